@@ -1,0 +1,11 @@
+workspace(name = "oarlock")
+
+load("//bazel:conda.bzl", "conda_environment")
+
+# Bazel's built-in WORKSPACE suffix asks for rules_cc, and would download it.
+local_repository(
+    name = "rules_cc",
+    path = "bazel/stubs/rules_cc",
+)
+
+conda_environment(name = "conda")

@@ -1,0 +1,29 @@
+"""The C++ rules of this project, with its compiler options."""
+
+COPTS = [
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-Wno-missing-field-initializers",
+    "-Wno-sign-compare",
+    # GCC reports these inside library headers, after inlining.
+    "-Wno-array-bounds",
+    "-Wno-maybe-uninitialized",
+    "-Wno-stringop-overflow",
+    "-Wno-stringop-overread",
+]
+
+def oarlock_library(name, copts = [], **kwargs):
+    native.cc_library(name = name, copts = COPTS + copts, linkstatic = True, **kwargs)
+
+def oarlock_binary(name, copts = [], **kwargs):
+    native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
+
+def oarlock_test(name, deps = [], **kwargs):
+    """A Catch2 test. Its own code is not optimised, which halves the time to compile it."""
+    native.cc_test(
+        name = name,
+        copts = COPTS + ["-O0", "-U_FORTIFY_SOURCE"],
+        deps = deps + ["@conda//:catch2"],
+        **kwargs
+    )
