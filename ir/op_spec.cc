@@ -1,0 +1,76 @@
+#include "ir/op_spec.h"
+
+#include "ir/schema.h"
+
+namespace oarlock {
+namespace {
+
+template <typename Slots>
+auto& StoredSlot(Slots& slots, Symbol name) {
+  for (auto& slot : slots) {
+    if (slot.name == name && slot.kind == SlotKind::kStored) return slot;
+  }
+  slots.push_back({.name = name});
+  return slots.back();
+}
+
+}  // namespace
+
+OpSpec::OpSpec(Symbol type) : type(type) {}
+
+OpSpec::OpSpec(const Op& op)
+    : type(op.type()), attrs(op.stored_attrs()), regions(op.regions().begin(), op.regions().end()) {
+  for (const Slot& slot : op.signature().inputs) {
+    inputs.push_back({slot.name, slot.kind, {}, slot.names});
+    for (const Use& use : op.operands(slot)) inputs.back().values.push_back(use.get());
+  }
+  for (const Slot& slot : op.signature().outputs) {
+    outputs.push_back({slot.name, slot.kind, {}, slot.names});
+    for (const Value& value : op.results(slot))
+      outputs.back().results.push_back({value.home(), value.type()});
+  }
+}
+
+OpSpec::OpSpec(const OpSpec&) = default;
+OpSpec::OpSpec(OpSpec&&) noexcept = default;
+OpSpec& OpSpec::operator=(const OpSpec&) = default;
+OpSpec& OpSpec::operator=(OpSpec&&) noexcept = default;
+OpSpec::~OpSpec() = default;
+
+OpSpec& OpSpec::In(Symbol slot, Value* value) { return In(slot, std::span(&value, value ? 1 : 0)); }
+
+OpSpec& OpSpec::In(Symbol slot, std::span<Value* const> values) {
+  StoredSlot(inputs, slot).values.assign(values.begin(), values.end());
+  return *this;
+}
+
+OpSpec& OpSpec::Out(Symbol slot, Variable* home, Type result_type) {
+  const Result result{home, result_type};
+  return Out(slot, std::span(&result, 1));
+}
+
+OpSpec& OpSpec::Out(Symbol slot, std::span<const Result> results) {
+  StoredSlot(outputs, slot).results.assign(results.begin(), results.end());
+  return *this;
+}
+
+OpSpec& OpSpec::Attr(Symbol name, AttrValue value) {
+  AttrKind kind = value.kind;
+  if (const Schema* schema = FindSchema(type.str());
+      schema && kind != AttrKind::kVar && kind != AttrKind::kVars) {
+    const AttrValue* declared = FindAttr(schema->defaults, name.str());
+    if (!declared) declared = FindAttr(schema->required_attrs, name.str());
+    if (declared && value.ConvertsTo(declared->kind)) kind = declared->kind;
+  }
+  value = value.As(kind);
+  for (auto attr = attrs.rbegin(); attr != attrs.rend(); ++attr) {
+    if (attr->name == name) {
+      attr->value = std::move(value);
+      return *this;
+    }
+  }
+  attrs.push_back({name, std::move(value)});
+  return *this;
+}
+
+}  // namespace oarlock

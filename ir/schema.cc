@@ -1,0 +1,234 @@
+#include "ir/schema.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace oarlock {
+namespace {
+
+std::map<std::string, Schema, std::less<>>& Registry() {
+  static auto& registry = *new std::map<std::string, Schema, std::less<>>;
+  return registry;
+}
+
+std::vector<std::string_view> Words(std::string_view text) {
+  return absl::StrSplit(text, ' ', absl::SkipEmpty());
+}
+
+void AddSlots(std::vector<SlotSchema>& slots, std::string_view text) {
+  for (std::string_view word : Words(text)) {
+    const bool optional = absl::ConsumeSuffix(&word, "?");
+    const bool list = absl::ConsumeSuffix(&word, "*");
+    slots.push_back({.name = word, .optional = optional || list, .list = list});
+  }
+}
+
+const SlotSchema* FindSlot(const std::vector<SlotSchema>& slots, std::string_view name) {
+  for (const SlotSchema& slot : slots) {
+    if (slot.name == name) return &slot;
+  }
+  return nullptr;
+}
+
+template <typename T>
+bool TryMark(std::vector<SlotSchema>& slots, std::string_view name, T SlotSchema::* field,
+             T value) {
+  for (SlotSchema& slot : slots) {
+    if (slot.name == name) {
+      slot.*field = value;
+      return true;
+    }
+  }
+  return false;
+}
+
+template <typename T>
+void Mark(std::vector<SlotSchema>& slots, std::string_view names, T SlotSchema::* field, T value) {
+  for (std::string_view name : Words(names)) {
+    if (!TryMark(slots, name, field, value)) {
+      CheckFailed(__FILE__, __LINE__,
+                  absl::StrCat("a schema marks the undeclared slot ", name).c_str());
+    }
+  }
+}
+
+void SetAttr(AttrList& attrs, std::string_view name, AttrValue value) {
+  std::erase_if(attrs, [&](const Attr& attr) { return attr.name == name; });
+  attrs.push_back({name, std::move(value)});
+}
+
+SlotPair Pair(const Schema& schema, std::string_view input, std::string_view output,
+              OffsetRule offset, OpPredicate when) {
+  if (!schema.FindInput(input) || !schema.FindOutput(output)) {
+    CheckFailed(__FILE__, __LINE__,
+                absl::StrCat(schema.type, " lacks ", input, " or ", output).c_str());
+  }
+  return {input, output, offset, when};
+}
+
+}  // namespace
+
+Schema& Schema::In(std::string_view slots) {
+  AddSlots(inputs, slots);
+  return *this;
+}
+
+Schema& Schema::Out(std::string_view slots) {
+  AddSlots(outputs, slots);
+  return *this;
+}
+
+Schema& Schema::Attr(std::string_view name, AttrValue default_value) {
+  SetAttr(defaults, name, default_value.As(default_value.kind));
+  return *this;
+}
+
+Schema& Schema::RequiredAttr(std::string_view name, AttrKind kind) {
+  SetAttr(required_attrs, name, kind);
+  return *this;
+}
+
+Schema& Schema::Infer(ShapeRule rule) {
+  infer = std::move(rule);
+  return *this;
+}
+
+Schema& Schema::HasEffect(Effect new_effect, OpPredicate when) {
+  effect = new_effect;
+  effect_when = when;
+  return *this;
+}
+
+Schema& Schema::Differentiable() {
+  differentiable = true;
+  return *this;
+}
+
+Schema& Schema::ShapeOnly(std::string_view slots) {
+  Mark(inputs, slots, &SlotSchema::shape_only, true);
+  return *this;
+}
+
+Schema& Schema::SetupData(std::string_view slots) {
+  Mark(inputs, slots, &SlotSchema::setup_data, true);
+  return *this;
+}
+
+Schema& Schema::MayBeUndefined(std::string_view slots) {
+  Mark(inputs, slots, &SlotSchema::may_be_undefined, true);
+  return *this;
+}
+
+Schema& Schema::AnyKind() {
+  any_kind = true;
+  return *this;
+}
+
+Schema& Schema::Auxiliary(std::string_view slots) {
+  Mark(outputs, slots, &SlotSchema::auxiliary, true);
+  return *this;
+}
+
+Schema& Schema::InPlace(std::string_view input, std::string_view output, OpPredicate when) {
+  in_place.push_back(Pair(*this, input, output, nullptr, when));
+  return *this;
+}
+
+Schema& Schema::View(std::string_view input, std::string_view output, OffsetRule offset) {
+  view = Pair(*this, input, output, offset, nullptr);
+  return *this;
+}
+
+Schema& Schema::Parts(std::string_view input, std::string_view output, OffsetRule offset) {
+  parts = Pair(*this, input, output, offset, nullptr);
+  return *this;
+}
+
+Schema& Schema::Tied(std::string_view input, std::string_view output) {
+  tied.push_back(Pair(*this, input, output, nullptr, nullptr));
+  return *this;
+}
+
+Schema& Schema::Unwritten(std::string_view slots, OpPredicate when) {
+  Mark(outputs, slots, &SlotSchema::unwritten, when);
+  return *this;
+}
+
+Schema& Schema::Keeps(std::string_view slots) {
+  Mark(outputs, slots, &SlotSchema::kept, true);
+  return *this;
+}
+
+Schema& Schema::BindsNames(std::string_view slots) {
+  Mark(inputs, slots, &SlotSchema::binds_name, true);
+  return *this;
+}
+
+Schema& Schema::NamesOnly(std::string_view slots) {
+  for (std::string_view name : Words(slots)) {
+    if (!TryMark(inputs, name, &SlotSchema::names_only, true))
+      Mark(outputs, name, &SlotSchema::names_only, true);
+  }
+  return *this;
+}
+
+Schema& Schema::Trait(std::string_view name) {
+  traits.emplace_back(name);
+  return *this;
+}
+
+const SlotSchema* Schema::FindInput(std::string_view name) const { return FindSlot(inputs, name); }
+
+const SlotSchema* Schema::FindOutput(std::string_view name) const {
+  return FindSlot(outputs, name);
+}
+
+bool Schema::HasTrait(std::string_view name) const {
+  return std::ranges::any_of(traits, [&](Symbol trait) { return trait == name; });
+}
+
+Schema& Define(std::string_view type) {
+  auto [entry, added] = Registry().try_emplace(std::string(type));
+  if (!added) CheckFailed(__FILE__, __LINE__, absl::StrCat(type, " has two schemas").c_str());
+  entry->second.type = type;
+  return entry->second;
+}
+
+Schema& DefineLike(std::string_view type, std::string_view other) {
+  OARLOCK_CHECK(FindSchema(other));
+  Schema& schema = Define(type) = *FindSchema(other);
+  schema.type = type;
+  return schema;
+}
+
+Schema& DefineWithAttrsOf(std::string_view type, std::string_view other) {
+  const Schema* source = FindSchema(other);
+  OARLOCK_CHECK(source);
+  Schema& schema = Define(type);
+  schema.defaults = source->defaults;
+  schema.required_attrs = source->required_attrs;
+  return schema;
+}
+
+const Schema* FindSchema(std::string_view type) {
+  const auto found = Registry().find(type);
+  return found == Registry().end() ? nullptr : &found->second;
+}
+
+std::vector<const Schema*> AllSchemas() {
+  std::vector<const Schema*> schemas;
+  for (const auto& [type, schema] : Registry()) schemas.push_back(&schema);
+  return schemas;
+}
+
+ShapeRule SameType(std::string_view input, std::string_view output) {
+  return [input = Symbol(input), output = Symbol(output)](ShapeContext& op) {
+    op.Set(output.str(), op.Input(input.str()));
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace oarlock
