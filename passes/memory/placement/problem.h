@@ -14,6 +14,7 @@ struct Buffer {
   int begin, end;
   int64_t size;
 
+  bool operator==(const Buffer&) const = default;
   int length() const { return end - begin; }
   bool Overlaps(const Buffer& other) const { return begin < other.end && other.begin < end; }
 };

@@ -1,0 +1,188 @@
+#include "passes/memory/placement/csv.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "support/status.h"
+
+namespace oarlock {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr std::array<std::string_view, 3> kColumns = {"lower", "upper", "size"};
+constexpr int64_t kMaxTotalSize = int64_t{1} << 60;
+
+// Rows as RFC 4180 has them, with any line ending and without the blanks around a cell.
+class RowReader {
+ public:
+  RowReader(std::string_view text, char separator) : text_(text), separator_(separator) {}
+
+  bool done() const { return text_.empty(); }
+  int64_t line() const { return line_; }  // Where the last row began.
+
+  absl::StatusOr<Row> Next() {
+    line_ = next_line_;
+    Row row(1);
+    bool quoted = false;
+    while (!text_.empty()) {
+      if (absl::ConsumePrefix(&text_, "\r\n") || absl::ConsumePrefix(&text_, "\n") ||
+          absl::ConsumePrefix(&text_, "\r")) {
+        ++next_line_;
+        if (!quoted) break;
+        row.back() += '\n';
+        continue;
+      }
+      const char c = text_.front();
+      text_.remove_prefix(1);
+      if (c == '"' && quoted) {
+        quoted = absl::ConsumePrefix(&text_, "\"");
+        if (quoted) row.back() += c;
+      } else if (c == '"' && absl::StripAsciiWhitespace(row.back()).empty()) {
+        quoted = true;
+      } else if (c == separator_ && !quoted) {
+        row.emplace_back();
+      } else {
+        row.back() += c;
+      }
+    }
+    OARLOCK_REQUIRE(!quoted, "line ", line_, ": a quotation mark is never closed");
+    for (std::string& cell : row) absl::StripAsciiWhitespace(&cell);
+    while (!row.empty() && row.back().empty()) row.pop_back();
+    return row;
+  }
+
+ private:
+  std::string_view text_;
+  char separator_;
+  int64_t line_ = 0;
+  int64_t next_line_ = 1;
+};
+
+std::vector<size_t> ColumnsNamed(const Row& header, std::string_view name) {
+  std::vector<size_t> found;
+  for (size_t i = 0; i < header.size(); ++i) {
+    if (absl::EqualsIgnoreCase(header[i], name)) found.push_back(i);
+  }
+  return found;
+}
+
+// The first row that names the columns, under whichever separator makes it do so. A title may
+// stand above it.
+std::optional<std::pair<Row, RowReader>> FindHeader(std::string_view text) {
+  for (const char separator : {',', ';', '\t', '|'}) {
+    for (RowReader reader(text, separator); !reader.done();) {
+      absl::StatusOr<Row> row = reader.Next();
+      const auto present = [&](std::string_view name) { return !ColumnsNamed(*row, name).empty(); };
+      if (row.ok() && std::ranges::all_of(kColumns, present)) return {{*std::move(row), reader}};
+    }
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<int64_t> ParseWhole(std::string_view cell, std::string_view column) {
+  OARLOCK_REQUIRE(!cell.empty(), column, " is missing");
+  // A spreadsheet may show 12 as 12.0 or 12,00; but 12.000 could be twelve thousand.
+  std::string_view digits = cell;
+  for (const std::string_view zeros : {".0", ".00", ",0", ",00"}) {
+    if (absl::ConsumeSuffix(&digits, zeros)) break;
+  }
+  int64_t value = 0;
+  OARLOCK_REQUIRE(absl::SimpleAtoi(digits, &value), column, " is '", cell,
+                  "'; write a whole number of at most 18 digits, with no separator or unit");
+  return value;
+}
+
+absl::StatusOr<Interval> ParseInterval(const Row& row, const std::array<size_t, 3>& columns) {
+  std::array<int64_t, 3> values{};
+  for (size_t i = 0; i < values.size(); ++i) {
+    OARLOCK_ASSIGN_OR_RETURN(values[i], ParseWhole(row[columns[i]], kColumns[i]));
+  }
+  const auto [lower, upper, size] = values;
+  OARLOCK_REQUIRE(lower <= upper, "upper (", upper, ") is less than lower (", lower, ")");
+  OARLOCK_REQUIRE(size >= 0, "size is negative (", size, ")");
+  return Interval{lower, upper, size};
+}
+
+// MiniMalloc's optional columns. To carry one along unheeded would give a wrong answer.
+absl::Status RefuseConstraints(const Row& header, const Row& row) {
+  for (size_t i = 0; i < header.size(); ++i) {
+    const bool binds = absl::EqualsIgnoreCase(header[i], "alignment")
+                           ? row[i] != "1"
+                           : absl::EqualsIgnoreCase(header[i], "gaps");
+    if (binds && !row[i].empty()) return Unsupported("the column ", header[i], " is not supported");
+  }
+  return absl::OkStatus();
+}
+
+void AppendCell(std::string_view cell, std::string& out) {
+  if (cell.find_first_of(",\"\n") == std::string_view::npos) {
+    absl::StrAppend(&out, cell, ",");
+  } else {
+    absl::StrAppend(&out, "\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\",");
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<BufferTable> ParseBufferTable(std::string_view text) {
+  auto found = FindHeader(text);
+  OARLOCK_REQUIRE(found, "no line names the columns lower, upper and size");
+  auto& [header, reader] = *found;
+  std::array<size_t, 3> columns{};
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const std::vector<size_t> named = ColumnsNamed(header, kColumns[i]);
+    OARLOCK_REQUIRE(named.size() == 1, "line ", reader.line(), ": two columns are named ",
+                    kColumns[i]);
+    columns[i] = named.front();
+  }
+
+  BufferTable table{.rows = {header}};
+  int64_t total = 0;
+  const auto add = [&](Row row) -> absl::Status {
+    OARLOCK_REQUIRE(row.size() <= header.size(), "the row has ", row.size(),
+                    " cells and the header has ", header.size());
+    row.resize(header.size());
+    OARLOCK_RETURN_IF_ERROR(RefuseConstraints(header, row));
+    OARLOCK_ASSIGN_OR_RETURN(const Interval interval, ParseInterval(row, columns));
+    OARLOCK_REQUIRE(interval.size <= kMaxTotalSize - total, "the sizes add up to more than 2^60");
+    total += interval.size;
+    row[columns[0]] = absl::StrCat(interval.begin);
+    row[columns[1]] = absl::StrCat(interval.end);
+    row[columns[2]] = absl::StrCat(interval.size);
+    table.intervals.push_back(interval);
+    table.rows.push_back(std::move(row));
+    return absl::OkStatus();
+  };
+  while (!reader.done()) {
+    OARLOCK_ASSIGN_OR_RETURN(Row row, reader.Next());
+    if (row.empty() || row == header) continue;
+    if (const absl::Status added = add(std::move(row)); !added.ok()) {
+      return InContext(added, absl::StrCat("line ", reader.line()));
+    }
+  }
+
+  std::vector<size_t> stale = ColumnsNamed(header, "offset");
+  for (; !stale.empty(); stale.pop_back()) {
+    for (Row& row : table.rows) row.erase(row.begin() + static_cast<ptrdiff_t>(stale.back()));
+  }
+  return table;
+}
+
+std::string FormatBufferTable(const BufferTable& table, std::span<const int64_t> offsets) {
+  std::string out;
+  for (size_t i = 0; i < table.rows.size(); ++i) {
+    for (const std::string& cell : table.rows[i]) AppendCell(cell, out);
+    absl::StrAppend(&out, i == 0 ? "offset" : absl::StrCat(offsets[i - 1]), "\n");
+  }
+  return out;
+}
+
+}  // namespace oarlock
