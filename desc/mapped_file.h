@@ -1,0 +1,36 @@
+// Files for reading.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "support/status.h"
+
+namespace llvm {
+class MemoryBuffer;
+}  // namespace llvm
+
+namespace oarlock {
+
+// Copies share the mapping, which lives as long as any of them.
+class MappedFile {
+ public:
+  // "-" is standard input, which is read, as pipes are. Errors name the path.
+  static absl::StatusOr<MappedFile> Open(const std::string& path);
+
+  std::string_view bytes() const;
+
+  // A pointer into bytes() that keeps the mapping alive.
+  std::shared_ptr<const std::byte> Share(const char* position) const;
+
+  // The bytes as UTF-8 without a byte-order mark, from UTF-8 or marked UTF-16.
+  absl::StatusOr<std::string_view> Text();
+
+ private:
+  std::shared_ptr<const llvm::MemoryBuffer> buffer_;
+  std::shared_ptr<const std::string> converted_;
+};
+
+}  // namespace oarlock
