@@ -5,66 +5,20 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "support/csv/row_reader.h"
 #include "support/status.h"
 
 namespace oarlock {
 namespace {
 
-using Row = std::vector<std::string>;
+using Row = RowReader::Row;
 
 constexpr std::array<std::string_view, 3> kColumns = {"lower", "upper", "size"};
 constexpr int64_t kMaxTotalSize = int64_t{1} << 60;
-
-// Rows as RFC 4180 has them, with any line ending and without the blanks around a cell.
-class RowReader {
- public:
-  RowReader(std::string_view text, char separator) : text_(text), separator_(separator) {}
-
-  bool done() const { return text_.empty(); }
-  int64_t line() const { return line_; }  // Where the last row began.
-
-  absl::StatusOr<Row> Next() {
-    line_ = next_line_;
-    Row row(1);
-    bool quoted = false;
-    while (!text_.empty()) {
-      if (absl::ConsumePrefix(&text_, "\r\n") || absl::ConsumePrefix(&text_, "\n") ||
-          absl::ConsumePrefix(&text_, "\r")) {
-        ++next_line_;
-        if (!quoted) break;
-        row.back() += '\n';
-        continue;
-      }
-      const char c = text_.front();
-      text_.remove_prefix(1);
-      if (c == '"' && quoted) {
-        quoted = absl::ConsumePrefix(&text_, "\"");
-        if (quoted) row.back() += c;
-      } else if (c == '"' && absl::StripAsciiWhitespace(row.back()).empty()) {
-        quoted = true;
-      } else if (c == separator_ && !quoted) {
-        row.emplace_back();
-      } else {
-        row.back() += c;
-      }
-    }
-    OARLOCK_REQUIRE(!quoted, "line ", line_, ": a quotation mark is never closed");
-    for (std::string& cell : row) absl::StripAsciiWhitespace(&cell);
-    while (!row.empty() && row.back().empty()) row.pop_back();
-    return row;
-  }
-
- private:
-  std::string_view text_;
-  char separator_;
-  int64_t line_ = 0;
-  int64_t next_line_ = 1;
-};
 
 std::vector<size_t> ColumnsNamed(const Row& header, std::string_view name) {
   std::vector<size_t> found;
@@ -77,7 +31,7 @@ std::vector<size_t> ColumnsNamed(const Row& header, std::string_view name) {
 // The first row that names the columns, under whichever separator makes it do so. A title may
 // stand above it.
 std::optional<std::pair<Row, RowReader>> FindHeader(std::string_view text) {
-  for (const char separator : {',', ';', '\t', '|'}) {
+  for (const char separator : kCellSeparators) {
     for (RowReader reader(text, separator); !reader.done();) {
       absl::StatusOr<Row> row = reader.Next();
       const auto present = [&](std::string_view name) { return !ColumnsNamed(*row, name).empty(); };
