@@ -46,6 +46,7 @@ cc_library(
 cc_library(
     name = "llvm",
     srcs = [
+        # do not sort
         "lib/libLLVMSupport.a",
         "lib/libLLVMDemangle.a",
     ],
