@@ -1,0 +1,146 @@
+#include "desc/model_paths.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "desc/file_kind.h"
+#include "desc/mapped_file.h"
+#include "desc/weights.h"
+
+namespace oarlock {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFluidProgram = "__model__";
+
+// In the order of preference, where a folder or a prefix has several.
+constexpr std::pair<std::string_view, ProgramFormat> kExtensions[] = {
+    {".pdmodel", ProgramFormat::kProgramDesc},
+    {".json", ProgramFormat::kPirJson},
+    {".oir", ProgramFormat::kText},
+    {".pbtxt", ProgramFormat::kProgramDescText},
+};
+
+bool IsFile(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+FileKind KindAt(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  char start[32];
+  file.read(start, sizeof(start));
+  return KindOfFile({start, static_cast<size_t>(file.gcount())});
+}
+
+// Model folders also hold configurations and vocabularies in JSON.
+bool IsPirJson(const fs::path& path) {
+  absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+  return file.ok() && absl::StrContains(file->Text().value_or(""), "\"base_code\"");
+}
+
+// Lower is better. Nothing if the file is no program.
+std::optional<size_t> Preference(const fs::path& path) {
+  if (!IsFile(path) || path.filename().native().starts_with('.')) return std::nullopt;
+  const std::optional<ProgramFormat> format = FormatOfName(path);
+  if (format == ProgramFormat::kPirJson && !IsPirJson(path)) return std::nullopt;
+  if (!format && KindAt(path) != FileKind::kProgramDesc) return std::nullopt;
+  const bool startup = absl::StrContainsIgnoreCase(path.filename().native(), "startup");
+  const auto* entry = std::ranges::find(kExtensions, format.value_or(ProgramFormat::kProgramDesc),
+                                        &std::pair<std::string_view, ProgramFormat>::second);
+  return (entry - kExtensions) + (startup ? std::size(kExtensions) : 0);
+}
+
+absl::StatusOr<std::string> FindProgramInFolder(const std::string& folder) {
+  std::map<size_t, std::vector<std::string>> found;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    if (const std::optional<size_t> preference = Preference(entry.path())) {
+      found[*preference].push_back(entry.path().filename());
+    }
+  }
+  OARLOCK_REQUIRE(!error, folder, ": cannot read: ", error.message());
+  OARLOCK_REQUIRE(!found.empty(), folder,
+                  ": the folder has no program (.pdmodel, __model__, .json, .oir or .pbtxt)");
+  std::vector<std::string>& best = found.begin()->second;
+  std::ranges::sort(best);
+  OARLOCK_REQUIRE(best.size() == 1, folder, ": the folder has several programs; name one of ",
+                  absl::StrJoin(best, ", "));
+  return (fs::path(folder) / best[0]).string();
+}
+
+std::string FolderOf(const fs::path& program) {
+  return program.has_parent_path() ? program.parent_path() : ".";
+}
+
+std::string BesideAsPdiparams(fs::path program) {
+  if (FormatOfName(program)) program.replace_extension();
+  return program += ".pdiparams";
+}
+
+std::string FindCombined(const fs::path& program) {
+  const fs::path candidates[] = {BesideAsPdiparams(program), program.parent_path() / "__params__",
+                                 program.parent_path() / "params"};
+  const fs::path* found = std::ranges::find_if(candidates, IsFile);
+  return found == std::end(candidates) ? "" : *found;
+}
+
+}  // namespace
+
+std::optional<ProgramFormat> FormatOfName(const std::string& path) {
+  if (fs::path(path).filename() == kFluidProgram) return ProgramFormat::kProgramDesc;
+  for (const auto& [extension, format] : kExtensions) {
+    if (absl::EndsWithIgnoreCase(path, extension)) return format;
+  }
+  return std::nullopt;
+}
+
+ProgramFormat FormatOfFile(const std::string& path, std::string_view text) {
+  const FileKind kind = KindOfFile(text);
+  if (kind == FileKind::kJson) return ProgramFormat::kPirJson;
+  // The ProgramDesc reader says what a foreign file is.
+  if (kind != FileKind::kUnknown) return ProgramFormat::kProgramDesc;
+  text = absl::StripLeadingAsciiWhitespace(text);
+  if (text.starts_with("blocks {")) return ProgramFormat::kProgramDescText;
+  const bool binary = absl::StrContains(text.substr(0, 4096), '\0');
+  return FormatOfName(path).value_or(binary ? ProgramFormat::kProgramDesc : ProgramFormat::kText);
+}
+
+absl::StatusOr<std::string> FindProgram(const std::string& model) {
+  std::error_code error;
+  if (fs::is_directory(model, error)) return FindProgramInFolder(model);
+  if (model == "-" || fs::exists(model, error) || error) return model;
+  for (const auto& [extension, format] : kExtensions) {
+    const std::string path = absl::StrCat(model, extension);
+    if (IsFile(path)) return path;
+  }
+  return Invalid(model, ": no such file or folder");
+}
+
+std::string FindWeights(const std::string& program, std::span<const std::string_view> names) {
+  if (!IsFile(program)) return "";
+  if (std::string combined = FindCombined(program); !combined.empty()) return combined;
+  const std::string folder = FolderOf(program);
+  const bool fluid = fs::path(program).stem() == kFluidProgram;
+  for (std::string_view name : names) {
+    // Beside another program, a file may have a weight's name by chance.
+    const absl::StatusOr<std::string> path = WeightPath(folder, std::string(name));
+    if (path.ok() && IsFile(*path) && (fluid || KindAt(*path) == FileKind::kWeights)) return folder;
+  }
+  return "";
+}
+
+std::string WeightsPathFor(const std::string& program) {
+  if (fs::path(program).filename() != kFluidProgram) return BesideAsPdiparams(program);
+  const std::string combined = FindCombined(program);
+  return combined.empty() ? FolderOf(program) + "/" : combined;
+}
+
+}  // namespace oarlock
