@@ -1,0 +1,307 @@
+#include "ir/infer.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/builder.h"
+#include "ir/program.h"
+#include "ir/regions.h"
+#include "ir/schema.h"
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
+
+namespace oarlock {
+
+struct KnownValues::Table {
+  struct Entry {
+    Tensor data;
+    Dims contents;
+  };
+  std::unordered_map<uint32_t, Entry> entries;  // By value id.
+
+  const Entry* Find(const Value& value) const {
+    const auto found = entries.find(value.id());
+    return found == entries.end() ? nullptr : &found->second;
+  }
+};
+
+KnownValues::KnownValues() : table_(std::make_unique<Table>()) {}
+KnownValues::KnownValues(KnownValues&&) noexcept = default;
+KnownValues& KnownValues::operator=(KnownValues&&) noexcept = default;
+KnownValues::~KnownValues() = default;
+
+const Tensor* KnownValues::Data(const Value& value) const {
+  const Table::Entry* entry = table_->Find(value);
+  return entry && entry->data ? &entry->data : nullptr;
+}
+
+const Dims* KnownValues::Contents(const Value& value) const {
+  const Table::Entry* entry = table_->Find(value);
+  return entry && !entry->contents.empty() ? &entry->contents : nullptr;
+}
+
+void KnownValues::Set(const Value& value, Tensor data, Dims contents) {
+  if (!data && contents.empty()) {
+    table_->entries.erase(value.id());
+    return;
+  }
+  if (!data && std::ranges::none_of(contents, IsSymbol)) {
+    data = Tensor::FromInts(value.type().dtype(), value.type().dims(), contents);
+  }
+  table_->entries[value.id()] = {data.Aligned(), std::move(contents)};
+}
+
+const Tensor* KnownValues::Data(const Op& op, int operand) const {
+  const Value* value = op.operands()[operand].get();
+  return value ? Data(*value) : nullptr;
+}
+
+const Dims* KnownValues::Contents(const Op& op, int operand) const {
+  const Value* value = op.operands()[operand].get();
+  return value ? Contents(*value) : nullptr;
+}
+
+namespace {
+
+bool IsSmall(Type type) { return type.IsStatic() && type.size() <= kMaxKnownElements; }
+
+Type TypeOf(const Use* use) { return use && use->get() ? use->get()->type() : Type(); }
+
+class Inference {
+ public:
+  Inference(Graph& graph, const InferOptions& options)
+      : graph_(graph), builder_(graph), options_(options) {}
+
+  absl::StatusOr<KnownValues> Run() && {
+    FindChangingVariables();
+    for (Value* argument : graph_.top().arguments()) InferTopArgument(*argument);
+    for (Block* block : graph_.blocks()) {
+      if (block == &graph_.top() || (!block->owner() && !options_.strict))
+        OARLOCK_RETURN_IF_ERROR(InferBlock(*block));
+    }
+    return std::move(known_);
+  }
+
+ private:
+  void FindChangingVariables() {
+    for (const Use& use : graph_.top().yield().Inputs(kStateSlot)) {
+      if (use.get()) written_state_.insert(use.get()->home());
+    }
+    for (const Block* block : graph_.blocks()) {
+      for (const Op& op : block->ops()) {
+        if (!op.schema() || op.schema()->effect != Effect::kHiddenAlias) continue;
+        for (const Use& use : op.operands()) {
+          if (use.get()) aliased_.insert(use.get()->home());
+        }
+        for (const Value& result : op.results()) aliased_.insert(result.home());
+      }
+    }
+  }
+
+  void SetType(Value& value, Type type) {
+    const auto anonymous = [](Dim dim) { return !MustEqual(dim, dim); };
+    if (!type.dense()) {
+      type = WithoutSymbols(type);  // The elements of an array need not agree.
+    } else if (!type.IsStatic() && std::ranges::any_of(type.dims(), anonymous)) {
+      Dims dims = type.dims();
+      for (Dim& dim : dims) dim = anonymous(dim) ? builder_.NewSymbol() : dim;
+      type = type.WithDims(dims);
+    }
+    builder_.SetType(value, type);
+  }
+
+  void InferTopArgument(Value& argument) {
+    const Tensor& weight = argument.home()->weight();
+    if (argument.kind() != ValueKind::kState || !weight || weight.rows)
+      return SetType(argument, argument.type());
+    SetType(argument, Type(weight.dtype(), weight.dims()));
+    if (IsSmall(argument.type()) && weight.lod.empty() &&
+        !written_state_.contains(argument.home()) && !aliased_.contains(argument.home())) {
+      known_.Set(argument, weight, {});
+    }
+  }
+
+  absl::Status InferBlock(const Block& block) {
+    for (Op& op : block.ops()) {
+      if (op.Is(kUndef)) {
+        for (Value& result : op.results()) SetType(result, Type());
+      } else if (op.regions().empty()) {
+        const absl::Status status = InferOp(op);
+        if (!status.ok() && options_.strict) return InContext(status, Describe(op));
+      } else {
+        OARLOCK_RETURN_IF_ERROR(InferRegions(op));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // For a result that no rule gives.
+  Type Fallback(const Op& op, const Value& result) const {
+    if (!options_.strict || op.Is("feed")) return result.type();
+    if (!op.Writes(result)) return {};
+    return Type::Unranked(result.type() ? result.type().kind() : TypeKind::kDense);
+  }
+
+  absl::Status InferOp(Op& op) {
+    absl::Status status = ApplyShapeRule(op, known_, types_, contents_);
+    bool small = true;
+    for (Value& result : op.results()) {
+      if (!result.home()) continue;
+      const Type type = types_[result.index()];
+      SetType(result, type ? type : Fallback(op, result));
+      small &= IsSmall(type) && !aliased_.contains(result.home());
+      if (revisiting_) known_.Set(result, {}, {});
+    }
+    if (small) FollowElements(op);
+    return status;
+  }
+
+  void FollowElements(const Op& op) {
+    if (!contents_.empty()) {
+      for (const Value& result : op.results()) {
+        if (IsInteger(result.type().dtype()) && result.type().size() == std::ssize(contents_)) {
+          return known_.Set(result, {}, contents_);
+        }
+      }
+    }
+    if (!options_.evaluate || op.results().empty() || !op.IsPure()) return;
+    std::vector<Tensor> operands;
+    for (const Use& use : op.operands()) {
+      const Tensor* data = known_.Data(op, use.index());
+      if (use.get() && !data && (use.ReadsData() || !use.get()->type().IsStatic())) return;
+      operands.push_back(data ? *data : Tensor());
+    }
+    if (HasTrait(op, "sets-lod")) return;
+    // A failure here is the run's to report, if the run gets this far.
+    const absl::StatusOr<std::vector<Tensor>> results = options_.evaluate(op, operands);
+    if (!results.ok()) return;
+    for (const Value& result : op.results()) {
+      if (result.home()) known_.Set(result, (*results)[result.index()], {});
+    }
+  }
+
+  // A value that a loop feeds back: `argument` holds `initial` first and `next` afterwards.
+  struct Feedback {
+    Value* argument;
+    Type initial;
+    const Use* next;
+  };
+
+  absl::Status InferRegions(Op& op) {
+    const bool understood =
+        op.regions().size() == 1 && (HasTrait(op, kLoopTrait) || HasTrait(op, kBranchTrait));
+    for (Value& result : op.results()) {
+      if (result.home() && op.SlotOf(result).kind != SlotKind::kRegion) {
+        const Type declared = result.home()->type();
+        SetType(result, understood && declared.kind() == TypeKind::kScopes ? declared
+                                                                           : Fallback(op, result));
+      }
+    }
+    for (size_t i = 0; i < op.regions().size(); ++i)
+      OARLOCK_RETURN_IF_ERROR(InferRegion(op, i, understood));
+    if (understood && HasTrait(op, kGradientRegionTrait)) {
+      for (const GradientLink& link : GradientLinks(op)) {
+        const Type inner = link.bound ? widest_[link.bound] : TypeOf(link.yielded);
+        SetType(*link.result, Join(TypeOf(link.input), inner));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status InferRegion(Op& op, size_t index, bool understood) {
+    Block& body = *op.regions()[index];
+    const std::span<Use> operands = op.RegionOperands(index);
+    const std::span<Use> yielded = body.yield().Inputs(kCarriedSlot);
+    const bool repeats = !understood || HasTrait(op, kLoopTrait);
+    std::vector<Feedback> feedback;
+    for (Value* argument : body.arguments()) {
+      const int i = argument->index();
+      if (argument->kind() == ValueKind::kSaved) {
+        const Block* forward = body.forward();
+        const Use* saved = forward ? FindYielded(*forward, kSavedSlot, argument->name()) : nullptr;
+        SetType(*argument, saved ? WithoutSymbols(TypeOf(saved)) : argument->type());
+      } else if (argument->kind() == ValueKind::kCarried && repeats) {
+        feedback.push_back({argument, TypeOf(&operands[i]), &yielded[i]});
+      } else if (argument->kind() != ValueKind::kBound && understood) {
+        SetType(*argument, TypeOf(&operands[i]));
+        const Tensor* data = known_.Data(op, operands[i].index());
+        const Dims* contents = known_.Contents(op, operands[i].index());
+        known_.Set(*argument, data ? *data : Tensor(), contents ? *contents : Dims());
+      } else if (argument->kind() != ValueKind::kBound && op.schema()) {
+        SetType(*argument, TypeOf(&operands[i]));
+      } else if (argument->kind() != ValueKind::kBound) {
+        // An unknown op may show its region something else under the name, as `recurrent` does.
+        const Type outer = TypeOf(&operands[i]);
+        SetType(*argument, graph_.info().dialect == ProgramInfo::kPir
+                               ? outer
+                               : Type::Unranked(outer.kind(), outer.dtype()));
+      }
+    }
+    if (understood) {
+      for (const BoundLink& link : BoundLinks(op)) {
+        feedback.push_back(
+            {link.argument, Join(TypeOf(link.initial), TypeOf(link.output)), link.next});
+      }
+    }
+    OARLOCK_RETURN_IF_ERROR(InferToFixedPoint(body, feedback));
+    for (size_t i = 0; i < yielded.size(); ++i) {
+      SetType(op.RegionResults(index)[i], repeats
+                                              ? widest_[body.arguments()[i]]
+                                              : Join(TypeOf(&operands[i]), TypeOf(&yielded[i])));
+    }
+    return absl::OkStatus();
+  }
+
+  // Types only widen, and an inner loop resumes from what it reached before, so that nesting does
+  // not multiply the rounds.
+  absl::Status InferToFixedPoint(const Block& body, std::span<const Feedback> feedback) {
+    for (const Feedback& value : feedback)
+      widest_[value.argument] = Join(widest_[value.argument], value.initial);
+    for (bool again = true; again;) {
+      for (const Feedback& value : feedback) SetType(*value.argument, widest_[value.argument]);
+      OARLOCK_RETURN_IF_ERROR(InferBlock(body));
+      again = false;
+      for (const Feedback& value : feedback) {
+        Type& widest = widest_[value.argument];
+        const Type wider =
+            widest ? Join(widest, TypeOf(value.next)) : WithoutSymbols(TypeOf(value.next));
+        if (std::exchange(widest, wider) == wider) continue;
+        SetType(*value.argument, wider);
+        again |= value.argument->HasUses();
+      }
+      revisiting_ |= again;
+    }
+    return absl::OkStatus();
+  }
+
+  Graph& graph_;
+  Builder builder_;
+  const InferOptions& options_;
+  KnownValues known_;
+  llvm::DenseSet<const Variable*> written_state_;
+  llvm::DenseSet<const Variable*> aliased_;  // Their elements may change behind the graph's back.
+  llvm::DenseMap<const Value*, Type> widest_;
+  bool revisiting_ = false;
+  std::vector<Type> types_;
+  Dims contents_;
+};
+
+}  // namespace
+
+absl::StatusOr<KnownValues> InferTypes(Graph& graph, const InferOptions& options) {
+  return Inference(graph, options).Run();
+}
+
+const Tensor* ConstantWeight(const Value& value) {
+  if (value.kind() == ValueKind::kCaptured) {
+    const Use* operand = OperandOf(value);
+    return operand && operand->get() ? ConstantWeight(*operand->get()) : nullptr;
+  }
+  if (value.kind() != ValueKind::kState || !value.home()->weight()) return nullptr;
+  for (const Use& use : value.block().yield().Inputs(kStateSlot)) {
+    if (use.get() && use.get()->home() == value.home()) return nullptr;
+  }
+  return &value.home()->weight();
+}
+
+}  // namespace oarlock

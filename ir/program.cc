@@ -1,0 +1,153 @@
+#include "ir/program.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "ir/schema.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+#include "support/text.h"
+
+namespace oarlock {
+namespace {
+
+constexpr int64_t kLossRole = 256;
+
+std::vector<Op*> OpsByColumn(const Graph& graph, Symbol type) {
+  std::vector<Op*> ops;
+  for (Op& op : graph.top().ops()) {
+    if (op.type() == type) ops.push_back(&op);
+  }
+  std::ranges::stable_sort(ops, {}, [](const Op* op) { return op->attrs().Int("col"); });
+  return ops;
+}
+
+bool IsByProduct(const Op& op, const Value& result) {
+  const SlotSchema* slot = op.SlotOf(result).schema;
+  return slot && slot->auxiliary;
+}
+
+std::string Name(const Op& op, int position) {
+  const int block = op.block().index();
+  if (op.Is(kYield))
+    return block == 0 ? "the end of the program" : absl::StrCat("the end of block ", block);
+  return absl::StrCat(op.type(), " at op ", position,
+                      block == 0 ? "" : absl::StrCat(" of block ", block));
+}
+
+// Of each variable, in the order of first writes.
+llvm::MapVector<const Variable*, Value*> LastWrites(const Block& block) {
+  llvm::MapVector<const Variable*, Value*> last;
+  for (const Op& op : block.ops()) {
+    if (op.Is(kUndef)) continue;
+    for (Value& result : op.results()) {
+      if (op.Writes(result)) last[result.home()] = &result;
+    }
+  }
+  return last;
+}
+
+}  // namespace
+
+std::vector<Value*> ProgramInputs(const Graph& graph) {
+  std::vector<Value*> inputs;
+  for (const Op* feed : OpsByColumn(graph, "feed")) {
+    if (Value* value = feed->Output("Out")) inputs.push_back(value);
+  }
+  for (Value* argument : graph.top().arguments()) {
+    if (argument->kind() == ValueKind::kInput) inputs.push_back(argument);
+  }
+  return inputs;
+}
+
+std::vector<Value*> ProgramOutputs(const Graph& graph) {
+  std::vector<Value*> outputs;
+  for (const Op* fetch : OpsByColumn(graph, "fetch")) {
+    if (Value* value = fetch->Input("X")) outputs.push_back(value);
+  }
+  for (const Use& use : graph.top().yield().Inputs(kOutputsSlot)) {
+    if (use.get()) outputs.push_back(use.get());
+  }
+  return outputs;
+}
+
+std::vector<Variable*> StateVariables(const Graph& graph) {
+  std::vector<Variable*> variables;
+  for (const Block* block : graph.blocks()) {
+    for (Variable* variable : block->variables()) {
+      if (variable->IsState() && block->Find(variable->name()) == variable)
+        variables.push_back(variable);
+    }
+  }
+  std::ranges::sort(variables, {}, &Variable::name);
+  return variables;
+}
+
+absl::StatusOr<Value*> FindLastValue(const Graph& graph, std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Op& op : llvm::reverse(graph.top().ops())) {
+    for (Value& result : llvm::reverse(op.results())) {
+      if (!op.Writes(result) || op.Is(kUndef)) continue;
+      if (result.name() == name) return &result;
+      names.push_back(result.name());
+    }
+  }
+  for (Value* argument : graph.top().arguments()) {
+    if (argument->name() == name) return argument;
+    names.push_back(argument->name());
+  }
+  return absl::NotFoundError(
+      absl::StrCat("the top block has no value named ", name, SuggestNearest(name, names)));
+}
+
+absl::Status SetOutputs(Graph& graph, std::span<const std::string> fetch) {
+  Block& top = graph.top();
+  Builder builder(graph);
+  llvm::SetVector<Value*> outputs;
+  for (const std::string& name : fetch) {
+    Variable* variable = top.Find(name);
+    absl::StatusOr<Value*> value = FindLastValue(graph, name);
+    if (!value.ok() && variable && variable->IsState()) {
+      value = &builder.AddArgument(top, ValueKind::kState, *variable, variable->type());
+    }
+    if (!value.ok()) return value.status();
+    outputs.insert(*value);
+  }
+  if (!top.ops().empty() && top.yield().Is(kYield)) builder.Erase(top.yield());
+
+  llvm::SetVector<Value*> fetched;
+  for (const Op* op : OpsByColumn(graph, "fetch")) fetched.insert(op->Input("X"));
+  const bool all_unread = fetched.empty() && fetch.empty();
+  std::vector<Value*> state;
+  for (const auto& [variable, value] : LastWrites(top)) {
+    const Op& op = *value->op();
+    if (variable->persistable()) {
+      state.push_back(value);
+    } else if (!IsByProduct(op, *value) && !op.Is("feed")) {
+      const bool loss = op.attrs().Int("op_role") == kLossRole;
+      if (loss || (all_unread && !value->HasUses())) outputs.insert(value);
+    }
+  }
+  outputs.set_subtract(fetched);
+  builder.Insert(top, nullptr,
+                 OpSpec(kYield).In(kOutputsSlot, outputs.getArrayRef()).In(kStateSlot, state));
+  return absl::OkStatus();
+}
+
+OpNamer::OpNamer(const Graph& graph) : positions_(graph.op_id_bound()) {
+  for (const Block* block : graph.blocks()) {
+    int position = 0;
+    for (const Op& op : block->ops()) positions_[op.id()] = op.Is(kUndef) ? position : position++;
+  }
+}
+
+std::string OpNamer::operator()(const Op& op) const { return Name(op, Position(op)); }
+
+std::string Describe(const Op& op) {
+  int position = 0;
+  for (const Op* earlier = op.previous(); earlier; earlier = earlier->previous())
+    position += !earlier->Is(kUndef);
+  return Name(op, position);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,110 @@
+#include "ir/regions.h"
+
+#include <algorithm>
+
+#include "ir/dims.h"
+#include "ir/schema.h"
+
+namespace oarlock {
+
+bool HasTrait(const Op& op, std::string_view trait) {
+  return op.schema() && op.schema()->HasTrait(trait);
+}
+
+Use* OperandOf(const Value& argument) {
+  const Op* owner = argument.block().owner();
+  if (!owner) return nullptr;
+  const size_t region =
+      std::ranges::find(owner->regions(), &argument.block()) - owner->regions().begin();
+  return &owner->RegionOperands(region)[argument.index()];
+}
+
+Value& ArgumentOf(const Use& operand) {
+  const Op& op = operand.user();
+  for (size_t region = 0;; ++region) {
+    const std::span<Use> operands = op.RegionOperands(region);
+    if (&operand < operands.data() + operands.size()) {
+      return *op.regions()[region]->arguments()[&operand - operands.data()];
+    }
+  }
+}
+
+Use* FindYielded(const Block& block, std::string_view slot, std::string_view name) {
+  for (Use& use : block.yield().Inputs(slot)) {
+    if (use.get() && use.get()->name() == name) return &use;
+  }
+  return nullptr;
+}
+
+std::vector<BoundLink> BoundLinks(const Op& op) {
+  std::vector<BoundLink> links;
+  const Block& body = *op.regions()[0];
+  const std::vector<std::string> names = op.attrs().Strings("original_output_grad");
+  const std::span<Use> gradients = op.Inputs("Out@GRAD");
+  for (Value* argument : body.arguments()) {
+    if (argument->kind() != ValueKind::kBound) continue;
+    const size_t i = std::ranges::find(names, argument->name()) - names.begin();
+    if (i >= names.size() || i >= gradients.size() || !gradients[i].get()) continue;
+    BoundLink link{argument, &gradients[i], nullptr,
+                   FindYielded(body, kGradientsSlot, argument->name())};
+    for (Use& output : op.Inputs("Out")) {
+      if (output.get() && absl::StrCat(output.get()->name(), "@GRAD") == argument->name())
+        link.output = &output;
+    }
+    links.push_back(link);
+  }
+  return links;
+}
+
+std::vector<GradientLink> GradientLinks(const Op& op) {
+  const bool loop = HasTrait(op, kLoopTrait);
+  const std::span<Use> inputs = op.Inputs(loop ? "X" : "Input");
+  const std::span<Value> results = op.Outputs(loop ? "X@GRAD" : "Input@GRAD");
+  const std::vector<BoundLink> bound = BoundLinks(op);
+  std::vector<GradientLink> links;
+  for (size_t i = 0; i < std::min(inputs.size(), results.size()); ++i) {
+    if (!inputs[i].get() || !results[i].home()) continue;
+    const std::string name = absl::StrCat(inputs[i].get()->name(), "@GRAD");
+    GradientLink link{&inputs[i], FindYielded(*op.regions()[0], kGradientsSlot, name), &results[i],
+                      nullptr};
+    for (const BoundLink& candidate : bound) {
+      if (candidate.initial->get()->home() == results[i].home()) link.bound = candidate.argument;
+    }
+    links.push_back(link);
+  }
+  return links;
+}
+
+Type KeptType(const OpView& op, std::string_view slot, int index) {
+  struct KeptView : OpView {
+    explicit KeptView(const OpView& view) : OpView(view) {}
+    Type Kept(std::string_view slot, size_t index) const {
+      const std::span<Use> kept = op_->Kept(slot);
+      return index < kept.size() ? facts_->OperandType(*op_, kept[index].index()) : Type();
+    }
+  };
+  return KeptView(op).Kept(slot, index);
+}
+
+Type Join(Type a, Type b) {
+  if (!a || !b) return a ? a : b;
+  if (a.kind() != b.kind()) return Type::Unranked(TypeKind::kDense);
+  const DType dtype = a.dtype() == b.dtype() ? a.dtype() : DType::kUnknown;
+  if (!a.ranked() || !b.ranked() || a.rank() != b.rank() || dtype == DType::kUnknown) {
+    return Type::Unranked(a.kind(), dtype);
+  }
+  Dims dims = a.dims();
+  for (int i = 0; i < a.rank(); ++i) {
+    if (!MustEqual(dims[i], b.dim(i))) dims[i] = kDynamic;
+  }
+  return a.WithDims(dims);
+}
+
+Type WithoutSymbols(Type type) {
+  if (std::ranges::none_of(type.dims(), IsSymbol)) return type;
+  Dims dims = type.dims();
+  std::ranges::replace_if(dims, IsSymbol, kDynamic);
+  return type.WithDims(dims);
+}
+
+}  // namespace oarlock

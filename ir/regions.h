@@ -1,0 +1,54 @@
+// How the operands, arguments, yields and results of an op with a region belong together.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/op_view.h"
+
+namespace oarlock {
+
+// Schema traits of the ops whose regions Oarlock understands.
+inline constexpr std::string_view kLoopTrait = "loop";
+inline constexpr std::string_view kBranchTrait = "branch";
+inline constexpr std::string_view kGradientRegionTrait = "gradient-region";
+
+bool HasTrait(const Op& op, std::string_view trait);
+
+// The operand behind a carried or captured argument; null in a block that no op owns.
+Use* OperandOf(const Value& argument);
+// The argument in front of an operand of a kRegion slot.
+Value& ArgumentOf(const Use& operand);
+
+// What a region yields in `slot` under that name, or null.
+Use* FindYielded(const Block& block, std::string_view slot, std::string_view name);
+
+// Of `while_grad` and `conditional_block_grad`: one forward input and its gradient.
+struct GradientLink {
+  Use* input;    // Only its type is read.
+  Use* yielded;  // Null if the region computes none.
+  Value* result;
+  Value* bound;  // If not null, the gradient is carried in this argument; otherwise it is summed.
+};
+std::vector<GradientLink> GradientLinks(const Op& op);
+
+// Of `while_grad`: an argument that holds the gradient of one of the loop's outputs.
+struct BoundLink {
+  Value* argument;
+  Use* initial;  // For the last iteration, which runs first.
+  Use* output;   // If that is undefined, zeros of this type stand in. May be null.
+  Use* next;     // For the iteration before. May be null.
+};
+std::vector<BoundLink> BoundLinks(const Op& op);
+
+// For shape rules: the type of what a result held before (Schema::Keeps).
+Type KeptType(const OpView& op, std::string_view slot, int index);
+
+// The most exact type that holds both. A dimension on which they may differ becomes kDynamic.
+Type Join(Type a, Type b);
+// Turns symbols into kDynamic, for a type that leaves the scope in which they mean something.
+Type WithoutSymbols(Type type);
+
+}  // namespace oarlock
