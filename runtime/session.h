@@ -1,0 +1,60 @@
+// Runs a program: optimises and plans it for the shapes that it is given, and keeps its state.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "support/status.h"
+#include "support/tensor.h"
+
+namespace oarlock {
+
+struct RunOptions {
+  // Applied to a copy of the graph once the types of its inputs are fixed. May be empty.
+  std::function<absl::Status(Graph&)> optimize;
+  // Every value in a buffer of its own, in place of the plan. The results have the same bits.
+  bool fresh_memory = false;
+  // Poisons dead buffers, and fails if a kernel changes an input that it did not declare.
+  bool sanitize = false;
+  bool profile = false;
+  int threads = 0;  // 0 means one per core.
+  uint64_t seed = 0;
+};
+
+// The time that one op took, over all runs.
+struct OpTime {
+  std::string type;
+  std::string description;  // "conv2d at op 3: f32[1,8,4,4] conv2d_0.tmp_0"
+  int64_t calls = 0;
+  double seconds = 0;
+};
+
+class Session {
+ public:
+  // The state starts as the graph's weights. Fails, listing them all, if ops have no kernel.
+  static absl::StatusOr<std::unique_ptr<Session>> Create(std::unique_ptr<Graph> graph,
+                                                         RunOptions options);
+  virtual ~Session() = default;
+
+  virtual const Graph& graph() const = 0;  // As it was given.
+
+  // One step. Inputs are found by name, must have the declared element types, and are never
+  // written; others are ignored. Returns ProgramOutputs, each name once. The first run with new
+  // input shapes compiles, and the latest few compilations are kept.
+  virtual absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) = 0;
+
+  // Each of StateVariables(graph()) that has a value now. Valid until the next Run.
+  virtual std::vector<NamedTensor> State() const = 0;
+
+  // With RunOptions::profile: in program order, for the latest input shapes.
+  virtual std::vector<OpTime> Profile() const = 0;
+};
+
+// The op types in the graph that cannot run, sorted.
+std::vector<std::string> MissingKernels(const Graph& graph);
+
+}  // namespace oarlock
