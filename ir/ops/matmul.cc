@@ -74,6 +74,9 @@ absl::Status InferFc(ShapeContext& op) {
   const Type bias = op.Input("Bias");
   OARLOCK_REQUIRE(!bias || MayEqual(bias.size(), product.n), "Bias is ", bias, ", but W has ",
                   product.n, " columns");
+  const Type residual = op.Input("Residual");
+  OARLOCK_REQUIRE(!residual || MayEqual(residual.dims(), product.result), "Residual is ", residual,
+                  ", but the product is ", ToString(product.result));
   op.Set("Out", op.Input("Input").WithDims(product.result));
   return absl::OkStatus();
 }
@@ -95,7 +98,7 @@ Schema& DefineProduct(std::string_view type) {
 absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op) {
   std::string_view type = op.type();
   if (type.ends_with("_grad")) type.remove_suffix(5);
-  if (type == "fc") {
+  if (type.ends_with("fc")) {
     Type weight = op.Input("W");
     OARLOCK_REQUIRE(weight.rank() == 2, "W must be a matrix, not ", weight);
     if (op.Bool("padding_weights")) {  // Paddle stores four unused rows and columns.
@@ -172,6 +175,13 @@ OARLOCK_SCHEMAS {
       .Attr("use_mkldnn", false)
       .Attr("padding_weights", false)
       .Infer(InferFc);
+  // activation(Input W + Bias + Residual), with the activations of packed_conv2d.
+  DefineLike("packed_fc", "fc")
+      .In("Residual?")
+      .Attr("slope", 0.2)
+      .Attr("offset", 0.5)
+      .InPlace("Residual", "Out")
+      .Trait("oarlock-only");
   // softmax(scale * Q K^T + Mask) V, for Q [batch..., queries, width] and K and V
   // [batch..., keys, width], with equal batches. Mask broadcasts to [batch..., queries, keys].
   // With key_transposed, K is [batch..., width, keys]. With heads_inner, Q, K, V and Out are

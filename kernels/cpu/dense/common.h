@@ -1,0 +1,48 @@
+// What the kernels of this folder share.
+#pragma once
+
+#include <memory>
+
+#include "kernels/cpu/dense/simd/epilogue.h"
+#include "kernels/kernel.h"
+
+namespace oarlock {
+
+// The one element type of the operands that are present in these slots.
+absl::StatusOr<DType> CommonDType(const OpView& op, const std::vector<std::string_view>& slots);
+
+// Calls the one of the two that suits the operands in `slots`.
+KernelFactory ByFloatType(std::vector<std::string_view> slots, KernelFactory for_float,
+                          KernelFactory for_double);
+
+// From the name in `attr`, and for hard_sigmoid the attributes `slope` and `offset`.
+absl::StatusOr<Epilogue> EpilogueOf(const OpView& op, std::string_view attr);
+
+// Memory for weights in a kernel's own layout, which it fills once if they are constant.
+class PackedStorage {
+ public:
+  PackedStorage(int64_t bytes, const Operand& weights, const Operand& bias)
+      : bytes_(bytes), constant_(weights.constant && (!bias || bias.constant)) {}
+
+  // Whether the caller must fill it now. The first call allocates.
+  bool NeedsFilling();
+  float* data() const { return reinterpret_cast<float*>(memory_.get()); }
+
+ private:
+  int64_t bytes_;
+  bool constant_;
+  std::shared_ptr<std::byte> memory_;
+};
+
+// The `grain` of a ParallelFor whose items each touch so many elements.
+inline int64_t GrainFor(int64_t elements) { return (16 << 10) / (elements + 1) + 1; }
+
+template <typename T>
+int64_t Reserve(KernelSetup& setup, int64_t count) {
+  return setup.ReserveWorkspace(count * int64_t{sizeof(T)});
+}
+
+// A kernel that fills each result with zeros, for operands without elements.
+Kernel ZeroResults(std::vector<Result> results);
+
+}  // namespace oarlock

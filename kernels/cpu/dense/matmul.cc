@@ -1,0 +1,214 @@
+// Matrix products and their gradients. Constant f32 weights are packed, other f32 operands go to
+// oneDNN, and the remaining types to loops.
+#include <algorithm>
+
+#include "kernels/cpu/dense/common.h"
+#include "kernels/cpu/dense/onednn.h"
+#include "kernels/cpu/dense/packed_matrix.h"
+
+namespace oarlock {
+namespace {
+
+// Which of an operand's matrices element `index` of the whole batch uses.
+int64_t MatrixIndex(int64_t index, const Dims& batch, const Dims& own) {
+  int64_t matrix = 0;
+  int64_t stride = 1;
+  for (auto axis = std::ssize(batch); axis-- > 0; index /= batch[axis]) {
+    matrix += index % batch[axis] % own[axis] * stride;
+    stride *= own[axis];
+  }
+  return matrix;
+}
+
+// A batch of left operands against one right operand is one taller product.
+MatrixProduct WithBatchAsRows(MatrixProduct product) {
+  if (Product(product.y_batch) == 1 && (!product.transpose_x || Product(product.batch) == 1)) {
+    product.m *= Product(product.batch);
+    product.x_batch = product.y_batch = product.batch = {};
+  }
+  return product;
+}
+
+// Integers are multiplied as unsigned, which wraps without being undefined.
+template <typename T>
+Routine ProductLoops(const MatrixProduct& p) {
+  return {[p](const std::byte* x_bytes, const std::byte* y_bytes, std::byte* out_bytes,
+              std::byte*) {
+    T* out = reinterpret_cast<T*>(out_bytes);
+    for (int64_t b = 0; b < Product(p.batch); ++b) {
+      const T* x =
+          reinterpret_cast<const T*>(x_bytes) + MatrixIndex(b, p.batch, p.x_batch) * p.m * p.k;
+      const T* y =
+          reinterpret_cast<const T*>(y_bytes) + MatrixIndex(b, p.batch, p.y_batch) * p.k * p.n;
+      for (int64_t i = 0; i < p.m; ++i, out += p.n) {
+        std::fill_n(out, p.n, T{0});
+        for (int64_t k = 0; k < p.k; ++k) {
+          const T factor = x[p.transpose_x ? k * p.m + i : i * p.k + k] * static_cast<T>(p.alpha);
+          for (int64_t j = 0; j < p.n; ++j) {
+            out[j] += factor * y[p.transpose_y ? j * p.k + k : k * p.n + j];
+          }
+        }
+      }
+    }
+    return absl::OkStatus();
+  }};
+}
+
+absl::StatusOr<Routine> RoutineFor(const MatrixProduct& product, DType dtype) {
+  if (dtype == DType::kF32) {
+    const bool empty = Product(product.batch) * product.m * product.n == 0 || product.k == 0;
+    const std::optional<Routine> routine = empty ? std::nullopt : OneDnnProduct(product);
+    return routine ? *routine : ProductLoops<float>(product);
+  }
+  if (dtype == DType::kF64) return ProductLoops<double>(product);
+  if (dtype == DType::kI32 && product.alpha == 1) return ProductLoops<uint32_t>(product);
+  if (dtype == DType::kI64 && product.alpha == 1) return ProductLoops<uint64_t>(product);
+  return Unsupported("the element type ", dtype, " is not supported");
+}
+
+// `stride` is the distance between the stored rows of `y`.
+absl::StatusOr<Kernel> PreparePacked(KernelSetup& setup, const MatrixProduct& p, const Operand& x,
+                                     const Operand& y, int64_t stride) {
+  OARLOCK_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(setup, "activation_type"));
+  const Operand bias = setup.In("Bias");
+  const Operand residual = setup.In("Residual");
+  const Result out = setup.Out("Out");
+  PackedStorage storage(PackedMatrix::ByteSize(p.k, p.n), y, bias);
+  std::optional<PackedMatrix> weights;
+  return Kernel([=](KernelArgs& args) mutable {
+    if (!out) return absl::OkStatus();
+    if (storage.NeedsFilling()) {
+      weights.emplace(p.k, p.n, storage.data());
+      weights->Pack(args.In<float>(y), p.transpose_y ? 1 : stride, p.transpose_y ? stride : 1);
+      weights->SetBias(args.In<float>(bias));
+    }
+    weights->Multiply(p.m, {args.In<float>(x), p.k},
+                      {args.Out<float>(out), p.n, args.In<float>(residual), epilogue});
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Kernel> PrepareProduct(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const DType dtype, CommonDType(setup, {"X", "Y"}));
+  OARLOCK_ASSIGN_OR_RETURN(MatrixProduct product, MatrixProductOf(setup));
+  if (setup.Int("head_number") > 1) return Unsupported("head_number is not supported");
+  product = WithBatchAsRows(product);
+  const Operand x = setup.In("X");
+  const Operand y = setup.In("Y");
+  const Result out = setup.Out("Out");
+  if (dtype == DType::kF32 && y.constant && product.batch.empty() && !product.transpose_x &&
+      product.alpha == 1) {
+    return PreparePacked(setup, product, x, y, product.transpose_y ? product.k : product.n);
+  }
+  OARLOCK_ASSIGN_OR_RETURN(const Routine routine, RoutineFor(product, dtype));
+  const int64_t scratch = setup.ReserveWorkspace(routine.scratch_bytes);
+  return Kernel([=](KernelArgs& args) {
+    if (!out) return absl::OkStatus();
+    return routine.run(args.In(x), args.In(y), args.Out(out), args.workspace(scratch));
+  });
+}
+
+absl::StatusOr<Kernel> PrepareFc(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(setup));
+  const Operand weights = setup.In("W");
+  return PreparePacked(setup, product, setup.In("Input"), weights, weights.type.dim(1));
+}
+
+absl::StatusOr<Kernel> PrepareDoubleFc(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(setup));
+  const bool relu = setup.String("activation_type") == "relu";
+  if (setup.Bool("padding_weights") || (!relu && !setup.String("activation_type").empty())) {
+    return Unsupported("f64 supports neither padding_weights nor an activation other than relu");
+  }
+  const Operand x = setup.In("Input");
+  const Operand weights = setup.In("W");
+  const Operand bias = setup.In("Bias");
+  const Result out = setup.Out("Out");
+  return Kernel([=, routine = ProductLoops<double>(product)](KernelArgs& args) {
+    if (!out) return absl::OkStatus();
+    OARLOCK_RETURN_IF_ERROR(routine.run(args.In(x), args.In(weights), args.Out(out), nullptr));
+    for (int64_t i = 0; i < out.type.size(); ++i) {
+      double& value = args.Out<double>(out)[i];
+      if (bias) value += args.In<double>(bias)[i % product.n];
+      if (relu && value < 0) value = 0;
+    }
+    return absl::OkStatus();
+  });
+}
+
+// A batch of matrices as a factor in a product.
+struct Factor {
+  Operand operand;
+  Dims batch;
+  int64_t rows;
+  int64_t columns;
+  bool stored_transposed;
+
+  Factor Transposed() const { return {operand, batch, columns, rows, !stored_transposed}; }
+};
+
+// The gradient of `target` is left * right, summed over the axes along which it was repeated.
+template <typename T>
+absl::StatusOr<Kernel> PrepareGradient(KernelSetup& setup, const MatrixProduct& forward,
+                                       const Factor& target, Factor left, Factor right,
+                                       const Result& out) {
+  if (!out || out.type.size() == 0) return ZeroResults({});
+  if (target.stored_transposed) {
+    left = std::exchange(right, left.Transposed()).Transposed();
+  }
+  const MatrixProduct product = {
+      left.batch,    right.batch,  forward.batch,          left.rows,
+      right.columns, left.columns, left.stored_transposed, right.stored_transposed,
+      forward.alpha};
+  OARLOCK_ASSIGN_OR_RETURN(const Routine routine, RoutineFor(product, kDTypeOf<T>));
+  const int64_t scratch = setup.ReserveWorkspace(routine.scratch_bytes);
+  const bool sums = target.batch != forward.batch;
+  const int64_t size = product.m * product.n;
+  const int64_t parts = sums ? Reserve<T>(setup, Product(product.batch) * size) : 0;
+  return Kernel([=](KernelArgs& args) {
+    OARLOCK_RETURN_IF_ERROR(routine.run(args.In(left.operand), args.In(right.operand),
+                                        sums ? args.workspace(parts) : args.Out(out),
+                                        args.workspace(scratch)));
+    if (!sums) return absl::OkStatus();
+    std::fill_n(args.Out<T>(out), out.type.size(), T{0});
+    for (int64_t b = 0; b < Product(product.batch); ++b) {
+      T* sum = args.Out<T>(out) + MatrixIndex(b, product.batch, target.batch) * size;
+      std::transform(sum, sum + size, args.workspace<T>(parts) + b * size, sum, std::plus<>());
+    }
+    return absl::OkStatus();
+  });
+}
+
+template <typename T>
+absl::StatusOr<Kernel> PrepareProductGrad(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(MatrixProduct p, MatrixProductOf(setup));
+  p = WithBatchAsRows(p);
+  const Factor x = {setup.In("X"), p.x_batch, p.m, p.k, p.transpose_x};
+  const Factor y = {setup.In("Y"), p.y_batch, p.k, p.n, p.transpose_y};
+  const Factor grad = {setup.In("Out@GRAD"), p.batch, p.m, p.n, false};
+  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_x, PrepareGradient<T>(setup, p, x, grad, y.Transposed(),
+                                                                 setup.Out("X@GRAD")));
+  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_y, PrepareGradient<T>(setup, p, y, x.Transposed(), grad,
+                                                                 setup.Out("Y@GRAD")));
+  return Kernel([=](KernelArgs& args) {
+    OARLOCK_RETURN_IF_ERROR(of_x(args));
+    return of_y(args);
+  });
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  for (const char* type : {"matmul_v2", "matmul", "mul", "bmm"}) {
+    RegisterKernel(Device::kCpu, type, PrepareProduct);
+    RegisterKernel(
+        Device::kCpu, absl::StrCat(type, "_grad"),
+        ByFloatType({"X", "Y", "Out@GRAD"}, PrepareProductGrad<float>, PrepareProductGrad<double>));
+  }
+  RegisterKernel(Device::kCpu, "fc",
+                 ByFloatType({"Input", "W", "Bias"}, PrepareFc, PrepareDoubleFc));
+  RegisterKernel(Device::kCpu, "packed_fc",
+                 ByFloatType({"Input", "W", "Bias", "Residual"}, PrepareFc, nullptr));
+}
+
+}  // namespace oarlock

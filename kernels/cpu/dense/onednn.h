@@ -1,0 +1,32 @@
+// Convolutions and matrix products of f32 on oneDNN. Its headers are compiled in one file only.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "ir/ops/matmul.h"
+#include "ir/ops/window.h"
+
+namespace oarlock {
+
+// Computes one array from two, all in Paddle's layouts.
+struct Routine {
+  std::function<absl::Status(const std::byte* a, const std::byte* b, std::byte* out,
+                             std::byte* scratch)>
+      run;
+  int64_t scratch_bytes = 0;
+};
+
+// Which of a convolution's three arrays is computed from the other two.
+enum class ConvResult : uint8_t {
+  kOutput,  // From the input and the filter.
+  kInput,   // Its gradient, from that of the output, and the filter.
+  kFilter,  // Its gradient, from the input and the gradient of the output.
+};
+
+// Nothing if oneDNN has no implementation. No array may be empty. Code is generated on the first
+// run, when a constant filter is also reordered for good.
+std::optional<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter);
+std::optional<Routine> OneDnnProduct(const MatrixProduct& product);
+
+}  // namespace oarlock

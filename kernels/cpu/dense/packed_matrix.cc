@@ -1,0 +1,146 @@
+#include "kernels/cpu/dense/packed_matrix.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/cpu/dense/simd/tiles.h"
+#include "kernels/cpu/threads.h"
+
+namespace oarlock {
+namespace {
+
+// So much of a panel stays in the second-level cache while the next part is fetched.
+constexpr int64_t kMaxDepth = 768;
+// Rows that pass over all panels together: few if the weights stay in the cache anyway, so that
+// the rows do too, and otherwise many, so that the weights are read seldom.
+constexpr int64_t kFewRows = 48;
+constexpr int64_t kManyRows = 288;
+constexpr int64_t kCachedWeights = 48 << 10;  // Elements.
+constexpr int64_t kWorkPerThread = 1 << 16;   // Multiplications.
+
+constexpr auto kCounting = [] {
+  std::array<int64_t, kMaxDepth> numbers{};
+  for (int64_t i = 0; i < kMaxDepth; ++i) numbers[i] = i;
+  return numbers;
+}();
+
+int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// The size of the fewest equal parts that are at most `limit`.
+int64_t EvenPart(int64_t size, int64_t limit) {
+  return size <= limit ? std::max<int64_t>(size, 1) : DivideUp(size, DivideUp(size, limit));
+}
+
+int64_t Padded(int64_t columns) { return DivideUp(columns, Tiles().lanes) * Tiles().lanes; }
+
+}  // namespace
+
+int64_t PackedMatrix::ByteSize(int64_t depth, int64_t columns) {
+  return (depth + 1) * Padded(columns) * int64_t{sizeof(float)};
+}
+
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, float* storage)
+    : depth_(depth),
+      columns_(columns),
+      padded_columns_(Padded(columns)),
+      panel_width_(EvenPart(padded_columns_ / Tiles().lanes, Tiles().max_vectors) * Tiles().lanes),
+      bias_(storage),
+      panels_(storage + padded_columns_) {}
+
+int64_t PackedMatrix::PaddedWidth(int64_t first_column) const {
+  return std::min(panel_width_, padded_columns_ - first_column);
+}
+
+void PackedMatrix::PackRows(int64_t first, int64_t count, const float* source, int64_t row_stride,
+                            int64_t column_stride) {
+  // A few rows at a time, so that a transposition reads and writes whole cache lines.
+  constexpr int64_t kBlock = 16;
+  for (int64_t block = 0; block < count; block += kBlock) {
+    const int64_t rows = std::min(kBlock, count - block);
+    for (int64_t column = 0; column < columns_; column += panel_width_) {
+      const int64_t width = PaddedWidth(column);
+      const int64_t used = std::min(width, columns_ - column);
+      const float* from = source + block * row_stride + column * column_stride;
+      float* to = panels_ + column * depth_ + (first + block) * width;
+      if (used < width) std::fill_n(to, rows * width, 0.0F);
+      if (column_stride == 1) {
+        for (int64_t k = 0; k < rows; ++k) std::copy_n(from + k * row_stride, used, to + k * width);
+        continue;
+      }
+      for (int64_t j = 0; j < used; ++j) {
+        for (int64_t k = 0; k < rows; ++k)
+          to[k * width + j] = from[k * row_stride + j * column_stride];
+      }
+    }
+  }
+}
+
+void PackedMatrix::SetBias(const float* bias) {
+  has_bias_ = bias != nullptr;
+  if (bias) std::fill(std::copy_n(bias, columns_, bias_), panels_, 0.0F);
+}
+
+void PackedMatrix::MultiplyPart(int64_t first_row, int64_t last_row, int64_t first_panel,
+                                int64_t last_panel, const LeftMatrix& left,
+                                const ProductOutput& out) const {
+  const auto multiply = Tiles().multiply;
+  const int64_t weights = depth_ * padded_columns_;
+  const bool cached = weights <= kCachedWeights;
+  const int64_t row_step = cached ? kFewRows : EvenPart(last_row - first_row, kManyRows);
+  const int64_t depth_step = EvenPart(depth_, kMaxDepth);
+  std::array<int64_t, kManyRows> strided_rows;
+  if (!left.row_offsets) {
+    const int64_t count = std::min(row_step, last_row - first_row);
+    for (int64_t i = 0; i < count; ++i) strided_rows[i] = i * left.row_stride;
+  }
+
+  for (int64_t row = first_row; row < last_row; row += row_step) {
+    const float* rows = left.row_offsets ? left.data : left.data + row * left.row_stride;
+    for (int64_t panel = first_panel; panel < last_panel; ++panel) {
+      const int64_t column = panel * panel_width_;
+      const int64_t width = PaddedWidth(column);
+      const int64_t corner = row * out.row_stride + column;
+      const float* addend = out.addend ? out.addend + corner : nullptr;
+      for (int64_t k = 0; k == 0 || k < depth_; k += depth_step) {
+        const int64_t depth = std::min(depth_step, depth_ - k);
+        const bool fetches = depth > 0 && (!cached || row == first_row);
+        multiply(
+            {.left = left.column_offsets ? rows : rows + k,
+             .row_offsets = left.row_offsets ? left.row_offsets + row : strided_rows.data(),
+             .column_offsets = left.column_offsets ? left.column_offsets + k : kCounting.data(),
+             .rows = std::min(row_step, last_row - row),
+             .depth = depth,
+             .columns = std::min(width, columns_ - column),
+             .panel = panels_ + column * depth_ + k * width,
+             .bias = has_bias_ && k == 0 ? bias_ + column : nullptr,
+             .addend = k == 0 ? addend : out.data + corner,
+             .out = out.data + corner,
+             .out_stride = out.row_stride,
+             .epilogue = k + depth == depth_ ? out.epilogue : Epilogue(),
+             .prefetch_bytes = fetches ? depth * width * int64_t{sizeof(float)} : 0});
+      }
+    }
+  }
+}
+
+void PackedMatrix::Multiply(int64_t rows, const LeftMatrix& left, const ProductOutput& out) const {
+  if (rows == 0 || columns_ == 0) return;
+  const int64_t panels = DivideUp(columns_, panel_width_);
+  // A row's share is at least that of a few, since those with little reuse wait for memory.
+  const int64_t work = std::max<int64_t>(rows, 4) * (depth_ + 1) * padded_columns_;
+  if (work < 2 * kWorkPerThread) return MultiplyPart(0, rows, 0, panels, left, out);
+  // Each thread reads all of one operand, so that had better be the smaller.
+  const int threads = ThreadCount();
+  const bool balanced = panels % threads == 0 || panels >= 8 * threads || rows < 4 * threads;
+  if (columns_ > rows && balanced) {
+    ParallelFor(panels, panels * kWorkPerThread / work, [&](int64_t first, int64_t last, int) {
+      MultiplyPart(0, rows, first, last, left, out);
+    });
+  } else {
+    ParallelFor(rows, rows * kWorkPerThread / work, [&](int64_t first, int64_t last, int) {
+      MultiplyPart(first, last, 0, panels, left, out);
+    });
+  }
+}
+
+}  // namespace oarlock

@@ -1,0 +1,61 @@
+// Products with a matrix that is laid out for the machine once and then used many times.
+// oneDNN generates code for each shape, which takes longer than a small model runs.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/dense/simd/epilogue.h"
+
+namespace oarlock {
+
+// Element (i, k) is data[row_offsets[i] + column_offsets[k]]. Without the tables, those are
+// i * row_stride and k.
+struct LeftMatrix {
+  const float* data;
+  int64_t row_stride = 0;
+  const int64_t* row_offsets = nullptr;
+  const int64_t* column_offsets = nullptr;
+};
+
+struct ProductOutput {
+  float* data;
+  int64_t row_stride;
+  const float* addend = nullptr;  // Laid out as `data`, which it may be.
+  Epilogue epilogue;
+};
+
+// The right operand of a product, [depth, columns], and a bias for its columns.
+class PackedMatrix {
+ public:
+  static int64_t ByteSize(int64_t depth, int64_t columns);
+
+  // Over ByteSize bytes at kAlignment that the caller owns.
+  PackedMatrix(int64_t depth, int64_t columns, float* storage);
+
+  // Element (k, j) is source[k * row_stride + j * column_stride].
+  void Pack(const float* source, int64_t row_stride, int64_t column_stride) {
+    PackRows(0, depth_, source, row_stride, column_stride);
+  }
+  // The same for `count` rows, where `source` is the row `first`.
+  void PackRows(int64_t first, int64_t count, const float* source, int64_t row_stride,
+                int64_t column_stride);
+  void SetBias(const float* bias);  // Null for none.
+
+  // out = epilogue(left * this + bias + addend), on several threads if it is large.
+  void Multiply(int64_t rows, const LeftMatrix& left, const ProductOutput& out) const;
+
+ private:
+  void MultiplyPart(int64_t first_row, int64_t last_row, int64_t first_panel, int64_t last_panel,
+                    const LeftMatrix& left, const ProductOutput& out) const;
+  int64_t PaddedWidth(int64_t first_column) const;
+
+  int64_t depth_;
+  int64_t columns_;
+  int64_t padded_columns_;
+  int64_t panel_width_;
+  float* bias_;
+  float* panels_;
+  bool has_bias_ = false;
+};
+
+}  // namespace oarlock

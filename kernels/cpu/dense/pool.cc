@@ -1,0 +1,226 @@
+// Pooling and its gradients. A channels-first image is a batch of images with one channel each.
+#include <algorithm>
+#include <limits>
+
+#include "ir/ops/window.h"
+#include "kernels/cpu/dense/common.h"
+#include "kernels/cpu/dense/simd/channels.h"
+#include "kernels/cpu/threads.h"
+
+namespace oarlock {
+namespace {
+
+// The part of one axis that an output covers, and what it counts for in an average.
+struct Span {
+  int64_t start;
+  int64_t count;
+  int64_t weight;
+};
+
+std::vector<Span> SpansOf(const WindowAxis& axis, bool adaptive, bool exclusive) {
+  std::vector<Span> spans;
+  for (int64_t i = 0; i < axis.output; ++i) {
+    int64_t begin = i * axis.stride - axis.pad_before;
+    // Paddle takes the first padding for both sides here.
+    int64_t end = std::min(begin + axis.kernel, axis.input + axis.pad_before);
+    if (adaptive) {
+      begin = i * axis.input / axis.output;
+      end = ((i + 1) * axis.input + axis.output - 1) / axis.output;
+    }
+    const int64_t start = std::max<int64_t>(begin, 0);
+    const int64_t count = std::min(end, axis.input) - start;
+    spans.push_back({std::min(start, axis.input), count, exclusive ? count : end - begin});
+  }
+  return spans;
+}
+
+class Pooling {
+ public:
+  Pooling(const OpView& op, const Window& window)
+      : images(window.batch * (window.channels_last ? 1 : window.input_channels)),
+        channels(window.channels_last ? window.input_channels : 1),
+        pixels(window.input_pixels()),
+        strides_{window.axes[1].input * window.axes[2].input * channels,
+                 window.axes[2].input * channels, channels} {
+    for (int i = 0; i < 3; ++i) {
+      spans_[i] = SpansOf(window.axes[i], op.Bool("adaptive"), op.Bool("exclusive"));
+    }
+  }
+
+  // Calls body(box, its first input element, output element, divisor) for each output pixel.
+  // Neighbouring boxes overlap, so threads that write to them must take `whole_images`.
+  template <typename Body>
+  void ForEachBox(bool whole_images, const Body& body) const {
+    const auto height = std::ssize(spans_[1]);
+    const auto width = std::ssize(spans_[2]);
+    const int64_t rows = std::ssize(spans_[0]) * height;
+    const int64_t step = whole_images ? rows : 1;
+    const int64_t grain = GrainFor(pixels * channels * step / rows);
+    ParallelFor(images * rows / step, grain, [&](int64_t first, int64_t last, int) {
+      for (int64_t row = first * step; row < last * step; ++row) {
+        const Span& z = spans_[0][row % rows / height];
+        const Span& y = spans_[1][row % height];
+        const int64_t start =
+            row / rows * pixels * channels + z.start * strides_[0] + y.start * strides_[1];
+        int64_t output = row * width * channels;
+        for (const Span& x : spans_[2]) {
+          body(PixelBox{{z.count, y.count, x.count}, strides_}, start + x.start * channels, output,
+               z.weight * y.weight * x.weight);
+          output += channels;
+        }
+      }
+    });
+  }
+
+  // Whether each image is averaged as a whole.
+  bool IsGlobalAverage() const {
+    int64_t count = 1;
+    for (const std::vector<Span>& spans : spans_) {
+      if (spans.size() != 1 || spans[0].count != spans[0].weight) return false;
+      count *= spans[0].count;
+    }
+    return count == pixels;
+  }
+
+  const int64_t images;
+  const int64_t channels;
+  const int64_t pixels;
+
+ private:
+  std::array<int64_t, 3> strides_;
+  std::array<std::vector<Span>, 3> spans_;
+};
+
+absl::StatusOr<bool> TakesMaximum(const OpView& op) {
+  const std::string_view type = op.String("pooling_type");
+  OARLOCK_REQUIRE(type == "max" || type == "avg", "pooling_type must be max or avg, not '", type,
+                  "'");
+  return type == "max";
+}
+
+template <typename T>
+Kernel GlobalAverage(const Pooling& pooling, const Operand& x, const Result& out) {
+  const int64_t size = pooling.pixels * pooling.channels;
+  const ChannelLayout layout = pooling.channels == 1
+                                   ? ChannelLayout{1, 1, pooling.pixels}
+                                   : ChannelLayout{pooling.pixels, pooling.channels, 1};
+  return [=, &kernels = Channels<T>()](KernelArgs& args) {
+    ParallelFor(pooling.images, GrainFor(size), [&](int64_t first, int64_t last, int) {
+      for (int64_t image = first; image < last; ++image) {
+        T* sums = args.Out<T>(out) + image * layout.channels;
+        kernels.sum(layout, 0, layout.channels, args.In<T>(x) + image * size, sums);
+        for (int64_t c = 0; c < layout.channels; ++c) sums[c] /= static_cast<T>(pooling.pixels);
+      }
+    });
+    return absl::OkStatus();
+  };
+}
+
+template <typename T>
+absl::StatusOr<Kernel> PreparePool(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const Window window, PoolWindow(setup));
+  OARLOCK_ASSIGN_OR_RETURN(const bool maximum, TakesMaximum(setup));
+  const Operand x = setup.In("X");
+  const Result out = setup.Out("Out");
+  if (!out || out.type.size() == 0) return ZeroResults({});
+  const Pooling pooling(setup, window);
+  if (!maximum && pooling.IsGlobalAverage()) return GlobalAverage<T>(pooling, x, out);
+  return Kernel([=, &kernels = Channels<T>()](KernelArgs& args) {
+    pooling.ForEachBox(false, [&](const PixelBox& box, int64_t i, int64_t o, int64_t divisor) {
+      if (maximum) return kernels.max_pool(box, args.In<T>(x) + i, args.Out<T>(out) + o);
+      kernels.average_pool(box, args.In<T>(x) + i, static_cast<T>(divisor), args.Out<T>(out) + o);
+    });
+    return absl::OkStatus();
+  });
+}
+
+template <typename T>
+absl::StatusOr<Kernel> PreparePoolGrad(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const Window window, PoolWindow(setup));
+  OARLOCK_ASSIGN_OR_RETURN(const bool maximum, TakesMaximum(setup));
+  const Operand x = setup.In("X");
+  const Operand y = setup.In("Out");
+  const Operand grad = setup.In("Out@GRAD");
+  const Result out = setup.Out("X@GRAD");
+  if (!out || grad.type.size() == 0) return ZeroResults({out});
+  return Kernel([=, pooling = Pooling(setup, window), &kernels = Channels<T>()](KernelArgs& args) {
+    const T* dy = args.In<T>(grad);
+    T* dx = args.Out<T>(out);
+    std::fill_n(dx, out.type.size(), T{0});
+    pooling.ForEachBox(true, [&](const PixelBox& box, int64_t i, int64_t o, int64_t divisor) {
+      if (!maximum) return kernels.average_pool_grad(box, dy + o, static_cast<T>(divisor), dx + i);
+      kernels.max_pool_grad(box, args.In<T>(x) + i, args.In<T>(y) + o, dy + o, dx + i);
+    });
+    return absl::OkStatus();
+  });
+}
+
+template <typename T>
+absl::StatusOr<Kernel> PrepareIndexedPool(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const Window window, PoolWindow(setup));
+  const Operand input = setup.In("X");
+  const Result out = setup.Out("Out");
+  const Result mask = setup.Out("Mask");
+  if (window.channels_last) return Unsupported("data_format=NHWC is not supported");
+  if (input.type.size() == 0) return ZeroResults({out, mask});
+  return Kernel([=, pooling = Pooling(setup, window)](KernelArgs& args) {
+    const T* x = args.In<T>(input);
+    pooling.ForEachBox(false, [&](const PixelBox& box, int64_t start, int64_t o, int64_t) {
+      T top = std::numeric_limits<float>::lowest();
+      int64_t place = -1;
+      for (int64_t z = 0; z < box.counts[0]; ++z) {
+        for (int64_t y = 0; y < box.counts[1]; ++y) {
+          const int64_t row = start + z * box.strides[0] + y * box.strides[1];
+          for (int64_t i = row; i < row + box.counts[2]; ++i) {
+            if (x[i] > top) top = x[place = i];
+          }
+        }
+      }
+      if (out) args.Out<T>(out)[o] = top;
+      if (mask)
+        args.Out<int32_t>(mask)[o] = place < 0 ? -1 : static_cast<int32_t>(place % pooling.pixels);
+    });
+    return absl::OkStatus();
+  });
+}
+
+template <typename T>
+absl::StatusOr<Kernel> PrepareIndexedPoolGrad(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const Window window, PoolWindow(setup));
+  const Operand mask = setup.In("Mask");
+  const Operand grad = setup.In("Out@GRAD");
+  const Result out = setup.Out("X@GRAD");
+  if (!out) return ZeroResults({});
+  return Kernel([=](KernelArgs& args) {
+    T* dx = args.Out<T>(out);
+    std::fill_n(dx, out.type.size(), T{0});
+    for (int64_t i = 0; i < grad.type.size(); ++i) {
+      const int64_t place = args.In<int32_t>(mask)[i];
+      if (place == -1) continue;  // Its window held no number.
+      OARLOCK_REQUIRE(place >= 0 && place < window.input_pixels(), "Mask holds ", place,
+                      ", outside an image of ", window.input_pixels(), " pixels");
+      dx[i / window.output_pixels() * window.input_pixels() + place] += args.In<T>(grad)[i];
+    }
+    return absl::OkStatus();
+  });
+}
+
+void Register(std::string_view type, KernelFactory for_float, KernelFactory for_double) {
+  RegisterKernel(
+      Device::kCpu, type,
+      ByFloatType({"X", "Out", "Out@GRAD"}, std::move(for_float), std::move(for_double)));
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  for (const std::string pool : {"pool2d", "pool3d"}) {
+    const std::string indexed = "max_" + pool + "_with_index";
+    Register(pool, PreparePool<float>, PreparePool<double>);
+    Register(pool + "_grad", PreparePoolGrad<float>, PreparePoolGrad<double>);
+    Register(indexed, PrepareIndexedPool<float>, PrepareIndexedPool<double>);
+    Register(indexed + "_grad", PrepareIndexedPoolGrad<float>, PrepareIndexedPoolGrad<double>);
+  }
+}
+
+}  // namespace oarlock

@@ -1,0 +1,52 @@
+// softmax, log_softmax and their gradients.
+#include "kernels/cpu/dense/common.h"
+#include "kernels/cpu/dense/simd/lines.h"
+#include "kernels/cpu/threads.h"
+
+namespace oarlock {
+namespace {
+
+template <typename T>
+absl::StatusOr<Kernel> PrepareSoftmax(KernelSetup& setup) {
+  const Operand grad = setup.In("Out@GRAD");
+  const Operand x = setup.In(grad ? "Out" : "X");
+  const Result out = setup.Out(grad ? "X@GRAD" : "Out");
+  const bool logarithm = setup.type().starts_with("log");
+  // A 0-D operand gives 1 or 0 whatever it holds.
+  if (x.type.rank() == 0 && out && !grad && !logarithm) {
+    return Kernel([=](KernelArgs& args) {
+      *args.Out<T>(out) = 1;
+      return absl::OkStatus();
+    });
+  }
+  if (!out || x.type.size() == 0 || x.type.rank() == 0) return ZeroResults({out});
+  OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(setup.Int("axis"), x.type.rank()));
+  const int64_t size = x.type.dim(axis);
+  const int64_t inner = Product(x.type.dims(), axis + 1, x.type.rank());
+  const int64_t block = size * inner;
+  return Kernel([=, &lines = Lines<T>()](KernelArgs& args) {
+    ParallelFor(x.type.size() / block, GrainFor(block), [&](int64_t first, int64_t last, int) {
+      for (int64_t i = first * block; i < last * block; i += block) {
+        if (grad) {
+          lines.softmax_grad(args.In<T>(x) + i, args.In<T>(grad) + i, args.Out<T>(out) + i, size,
+                             inner, logarithm);
+        } else {
+          lines.softmax(args.In<T>(x) + i, args.Out<T>(out) + i, size, inner, logarithm);
+        }
+      }
+    });
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  for (const char* type : {"softmax", "softmax_grad", "log_softmax", "log_softmax_grad"}) {
+    RegisterKernel(
+        Device::kCpu, type,
+        ByFloatType({"X", "Out", "Out@GRAD"}, PrepareSoftmax<float>, PrepareSoftmax<double>));
+  }
+}
+
+}  // namespace oarlock
