@@ -1,0 +1,27 @@
+// Writes the text form (.oir), which docs/ir.md describes.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace oarlock {
+
+struct PrintOptions {
+  // A view for reading, which is not lossless: no bookkeeping, default attributes or empty slots,
+  // and declarations only of variables with a flag that is true.
+  bool brief = false;
+  // Also the elements of the weights, if the program has only a few.
+  bool small_weights = false;
+};
+
+std::string PrintGraph(const Graph& graph, const PrintOptions& options = {});
+// The same in pieces, so that a large program is never in memory as a whole.
+void PrintGraph(const Graph& graph, const PrintOptions& options,
+                llvm::function_ref<void(std::string_view)> write);
+
+// One brief line, without versions, regions or a line end.
+std::string PrintOp(const Op& op);
+
+}  // namespace oarlock
