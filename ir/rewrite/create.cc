@@ -1,0 +1,257 @@
+// New ops, constants and weights.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "absl/strings/str_format.h"
+#include "ir/regions.h"
+#include "ir/rewrite/state.h"
+#include "ir/schema.h"
+
+namespace oarlock {
+namespace {
+
+constexpr int64_t kMaxEvaluatedElements = 1 << 16;
+
+class ConstantFacts : public OpFacts {
+ public:
+  ConstantFacts(const Op& op, Rewriter& rewriter) {
+    for (const Use& use : op.operands()) {
+      const Type type = use.get() ? use.get()->type() : Type();
+      const bool small = type.IsStatic() && type.size() <= kMaxKnownElements;
+      data_.push_back(small ? rewriter.Constant(*use.get()).Aligned() : Tensor());
+    }
+  }
+  const Tensor* Data(const Op&, int operand) const override {
+    return data_[operand] ? &data_[operand] : nullptr;
+  }
+
+ private:
+  std::vector<Tensor> data_;
+};
+
+// As Paddle keeps them, so that the text form can leave the names out.
+template <typename Slots>
+void SortSlots(Slots& slots) {
+  std::ranges::stable_sort(slots, {}, [](const auto& slot) {
+    const bool derived = slot.kind > SlotKind::kNames;
+    return std::pair(derived, derived ? "" : slot.name.str());
+  });
+}
+
+void AddWhatTheSchemaImplies(OpSpec& spec, const Schema& schema) {
+  for (const SlotSchema& slot : schema.outputs) {
+    const bool present =
+        std::ranges::find(spec.outputs, slot.name, &OpSpec::Output::name) != spec.outputs.end();
+    if (!present && !slot.optional && !slot.names_only) spec.Out(slot.name);
+  }
+  for (const Attr& attr : schema.defaults) {
+    if (!FindAttr(spec.attrs, attr.name.str())) spec.attrs.push_back(attr);
+  }
+}
+
+// What belongs to one value (the mark of the loss, op_role_var) is left for Replace to move.
+void AddBookkeeping(OpSpec& spec, const Op& source) {
+  for (const Attr& attr : source.stored_attrs()) {
+    const std::string_view name = attr.name.str();
+    if (!IsBookkeeping(name) || name == "op_role_var" || name == "@extra" ||
+        FindAttr(spec.attrs, name))
+      continue;
+    spec.attrs.push_back(attr);
+    if (name != "op_role") continue;
+    for (int64_t& role : spec.attrs.back().value.ints) role &= ~kLossRole;
+  }
+}
+
+bool IsSplat(const Tensor& tensor) {
+  const size_t width = SizeOf(tensor.dtype());
+  return tensor.size() > 0 &&
+         std::memcmp(tensor.data(), tensor.data() + width, tensor.byte_size() - width) == 0;
+}
+
+std::optional<OpSpec> FillSpec(const Tensor& tensor) {
+  const Tensor first(tensor.dtype(), {}, tensor.shared_data());
+  const std::vector<double> values = first.ToDoubles();
+  constexpr double kExactIntegers = 9007199254740992.0;  // Paddle reads the value as a double.
+  if (values.empty() || (IsInteger(tensor.dtype()) && std::abs(values[0]) >= kExactIntegers))
+    return std::nullopt;
+  OpSpec spec("fill_constant");
+  spec.Attr("shape", AttrValue(tensor.dims()).As(AttrKind::kLongs)).Attr("value", values[0]);
+  if (static_cast<float>(values[0]) != values[0] && !std::isnan(values[0]))
+    spec.Attr("str_value", absl::StrFormat("%.17g", values[0]));
+  return spec;
+}
+
+std::optional<OpSpec> AssignSpec(const Tensor& tensor) {
+  OpSpec spec("assign_value");
+  spec.Attr("shape", tensor.dims());
+  switch (tensor.dtype()) {
+    case DType::kF32:
+      return spec.Attr("fp32_values", tensor.ToDoubles());
+    case DType::kBool:
+      return spec.Attr("bool_values", tensor.ToInts());
+    case DType::kI32:
+      return spec.Attr("int32_values", tensor.ToInts());
+    case DType::kI64:
+      return spec.Attr("int64_values", AttrValue(tensor.ToInts()).As(AttrKind::kLongs));
+    default:
+      return std::nullopt;
+  }
+}
+
+// Absent unless some source has it.
+Flag Combine(std::span<const Flag> flags, bool need_all) {
+  if (std::ranges::count(flags, Flag::kAbsent) == std::ssize(flags)) return Flag::kAbsent;
+  const auto set = std::ranges::count(flags, Flag::kTrue);
+  return (need_all ? set == std::ssize(flags) : set > 0) ? Flag::kTrue : Flag::kFalse;
+}
+
+Flags FlagsFrom(std::span<const Variable* const> sources) {
+  std::vector<Flag> parameters;
+  std::vector<Flag> stops;
+  for (const Variable* source : sources) {
+    parameters.push_back(source->flags().is_parameter);
+    stops.push_back(source->flags().stop_gradient);
+  }
+  return {Flag::kTrue, Combine(parameters, false), Combine(stops, true)};
+}
+
+JitInfo JitInfoFrom(std::string_view name, std::span<const Variable* const> sources,
+                    const std::vector<JitInfo>& known) {
+  std::vector<Flag> stops;
+  std::vector<Flag> trainable;
+  for (const JitInfo& info : known) {
+    if (std::ranges::find(sources, info.name, &Variable::name) == sources.end()) continue;
+    stops.push_back(info.stop_gradient);
+    trainable.push_back(info.trainable);
+  }
+  // jit.load needs stop_gradient of every weight.
+  return {std::string(name), std::nullopt, stops.empty() ? Flag::kTrue : Combine(stops, true),
+          Combine(trainable, false)};
+}
+
+}  // namespace
+
+Op& Rewriter::Insert(Op& before, const OpSpec& spec) {
+  BeginEdit();
+  State& state = *state_;
+  Op& op = builder_.Insert(before.block(), &before, spec);
+  builder_.SetOrigin(op, state.rewrite.number);
+  record_->SetSite(op, record_->SiteOf(state.root ? *state.root : before));
+  state.created.push_back(&op);
+  Touch(&op);
+  return op;
+}
+
+void Rewriter::CompleteResult(Op& op, Value& result, Type inferred) {
+  if (!result.type())
+    builder_.SetType(result, inferred ? inferred : Type::Unranked(TypeKind::kDense));
+  if (!state_->fresh.contains(&result)) return;
+  builder_.declaration(*result.home()).type = WithoutSymbols(result.type());
+  state_->maybe_dead.push_back(&op);
+}
+
+Op& Rewriter::Create(Op& before, OpSpec spec) {
+  State& state = *state_;
+  if (const Schema* schema = FindSchema(spec.type.str())) AddWhatTheSchemaImplies(spec, *schema);
+  const Op* neighbour = before.Is(kYield) && before.previous() ? before.previous() : &before;
+  if (spec.type != kUndef) AddBookkeeping(spec, state.root ? *state.root : *neighbour);
+  SortSlots(spec.inputs);
+  SortSlots(spec.outputs);
+  const uint32_t first_fresh = graph().variable_id_bound();
+  for (OpSpec::Output& slot : spec.outputs) {
+    for (OpSpec::Result& result : slot.results) {
+      if (result.home) continue;
+      result.home = &builder_.AddFreshVariable(before.block(), absl::StrCat(spec.type, ".tmp"),
+                                               {.source = Declaration::kImplied});
+    }
+  }
+  Op& op = Insert(before, spec);
+  std::vector<Type> types;
+  Dims contents;
+  const absl::Status status = ApplyShapeRule(op, ConstantFacts(op, *this), types, contents);
+  if (!status.ok() && state.root)
+    state.fault = absl::StrCat("the new ", op.type(), " is invalid: ", status.message());
+  for (Value& result : op.results()) {
+    if (result.home()->id() >= first_fresh) state.fresh.insert(&result);
+    if (!op.Is(kUndef)) CompleteResult(op, result, types[result.index()]);
+  }
+  state.maybe_overwriting.insert(&op);
+  return op;
+}
+
+Value& Rewriter::Create(OpSpec spec) {
+  OARLOCK_CHECK(state_->root && !state_->root->erased());
+  Value* result = MainResult(Create(*state_->root, std::move(spec)));
+  OARLOCK_CHECK(result);
+  return *result;
+}
+
+Value* Rewriter::CreateConstant(const Tensor& tensor) {
+  if (!tensor.lod.empty() || tensor.rows || tensor.size() == 0) return nullptr;
+  const DType dtype = tensor.dtype();
+  const bool fillable = dtype == DType::kF32 || dtype == DType::kF64 || dtype == DType::kI32 ||
+                        dtype == DType::kI64 || dtype == DType::kBool;
+  std::optional<OpSpec> spec = fillable && IsSplat(tensor) ? FillSpec(tensor) : std::nullopt;
+  if (!spec && tensor.size() <= kMaxKnownElements) spec = AssignSpec(tensor);
+  if (!spec) return nullptr;
+  spec->Attr("dtype", static_cast<int>(dtype)).Out("Out", nullptr, Type(dtype, tensor.dims()));
+  Value& value = Create(*std::move(spec));
+  state_->constants[&value] = tensor;
+  return &value;
+}
+
+Value* Rewriter::CreateWeight(Tensor tensor, std::span<const Value* const> sources) {
+  State& state = *state_;
+  Block& block = state.root ? state.root->block() : graph().top();
+  for (const Op* owner = block.owner(); owner; owner = owner->block().owner()) {
+    if (!HasEditableArguments(*owner)) return nullptr;
+  }
+  BeginEdit();
+  std::vector<const Variable*> weights;
+  for (const Value* source : sources) {
+    if (source && source->home()->persistable()) weights.push_back(source->home());
+  }
+  constexpr std::string_view kSuffix = ".folded";
+  const std::string_view stem = weights.empty() ? "constant" : weights[0]->name();
+  const Type type(tensor.dtype(), tensor.dims());
+  Variable& variable = builder_.AddFreshVariable(
+      graph().top(), absl::StrCat(stem.substr(0, stem.find(kSuffix)), kSuffix),
+      {type, FlagsFrom(weights)});
+  builder_.details(variable).weight = tensor;
+  state.rewrite.weights.push_back(&variable);
+  if (auto& known = builder_.info().jit_info)
+    known->push_back(JitInfoFrom(variable.name(), weights, *known));
+
+  Value* value = state.weights.emplace_back(
+      &builder_.AddArgument(graph().top(), ValueKind::kState, variable, type));
+  if (&block != &graph().top()) {
+    value = state.weight_arguments.emplace_back(
+        &builder_.AddArgument(block, ValueKind::kCaptured, variable, type));
+  }
+  state.constants[value] = std::move(tensor);
+  return value;
+}
+
+Tensor Rewriter::Constant(const Value& value) {
+  auto& constants = state_->constants;
+  if (const auto known = constants.find(&value); known != constants.end()) return known->second;
+  if (value.kind() == ValueKind::kCaptured) {
+    const Use* operand = IsEditable(value.block()) ? OperandOf(value) : nullptr;
+    return operand && operand->get() ? Constant(*operand->get()) : Tensor();
+  }
+  const Op* op = value.op();
+  if (!op) {
+    const Tensor* weight = goal() == Goal::kTraining ? nullptr : ConstantWeight(value);
+    return constants[&value] = weight && weight->lod.empty() && !weight->rows ? *weight : Tensor();
+  }
+  const Type type = value.type();
+  if (!op->operands().empty() || !evaluator() || !type.IsStatic() ||
+      type.size() > kMaxEvaluatedElements || !op->IsPure()) {
+    return {};
+  }
+  const absl::StatusOr<std::vector<Tensor>> results = evaluator()(*op, {});
+  return constants[&value] = results.ok() ? (*results)[value.index()] : Tensor();
+}
+
+}  // namespace oarlock
