@@ -1,0 +1,36 @@
+// The names under which the parts of a PIR op appear in the graph, and how to read them there.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace oarlock::pir {
+
+inline constexpr std::string_view kOperands = "I";
+inline constexpr std::string_view kResults = "O";
+inline constexpr std::string_view kParameter = "builtin.parameter";
+inline constexpr std::string_view kData = "pd_op.data";
+
+// Entries of an op's OA that the flags of its results do not say are attributes with this prefix.
+inline constexpr std::string_view kResultAttrPrefix = "OA.";
+// The names in OA, if they are not sorted.
+inline constexpr std::string_view kResultAttrOrder = "json.order";
+// Keys of the op that are not modelled, if they are not the usual ones.
+inline constexpr std::string_view kOtherKeys = "json.rest";
+
+// A list of tensors. Paddle's number for a tuple serves.
+inline constexpr auto kVector = static_cast<TypeKind>(18);
+
+// The attribute, decoded even if the graph holds it as JSON. Element types are their names.
+std::optional<AttrValue> ReadAttr(const Op& op, std::string_view name);
+
+// Of a variable of kind kVector.
+std::vector<Type> MemberTypes(const Variable& variable);
+
+// From "float32". kUnknown for any other name, such as that of the undefined type.
+DType ParsePirDType(std::string_view name);
+
+}  // namespace oarlock::pir

@@ -1,0 +1,26 @@
+// Paddle 3's programs. docs/pir.md describes how they appear in the graph.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "ir/graph.h"
+#include "support/status.h"
+
+namespace oarlock {
+
+inline bool IsPir(const Graph& graph) { return graph.info().dialect == ProgramInfo::kPir; }
+
+// One to one: exporting what was imported gives the bytes that Paddle wrote.
+absl::StatusOr<std::unique_ptr<Graph>> ImportPirJson(std::string_view text);
+absl::StatusOr<std::string> ExportPirJson(const Graph& graph);
+
+// The same program in ProgramDesc ops, as Paddle 2.6 would save it, with the same weights. The
+// error lists all that cannot be converted.
+absl::StatusOr<std::unique_ptr<Graph>> LowerPir(const Graph& graph);
+
+// For describing a program: LowerPir, but with each op that it cannot convert left as it is.
+absl::StatusOr<std::unique_ptr<Graph>> LowerPirPartly(const Graph& graph);
+
+}  // namespace oarlock
