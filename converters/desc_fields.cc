@@ -307,7 +307,7 @@ absl::Status MergeExtra(const std::string& extra, pb::Message& message) {
   if (extra.empty()) return absl::OkStatus();
   std::string bytes;
   const bool merged = extra.starts_with('#') ? absl::HexStringToBytes(extra.substr(1), &bytes) &&
-                                                   message.MergePartialFromString(bytes)
+                                                   message.MergePartialFromString(absl::Cord(bytes))
                                              : ParseText(extra, message);
   OARLOCK_REQUIRE(merged, "\"", absl::CHexEscape(extra), "\" holds no fields of a ",
                   message.GetDescriptor()->name());

@@ -101,9 +101,7 @@ absl::Status ReadRecord(const MappedFile& file, ByteReader& reader, Weight& weig
                                                      : ReadSelectedRows;
   absl::StatusOr<Tensor> tensor = read(file, reader);
   OARLOCK_REQUIRE(tensor.ok(), tensor.status().message(), " at weight ", weight.name);
-  OARLOCK_REQUIRE(Fits(weight, *tensor), "weight ", weight.name, " is ", tensor->TypeName(),
-                  " here, but the program declares ", weight.dtype, "[",
-                  absl::StrJoin(weight.dims, ","), "]", kOtherModel);
+  OARLOCK_RETURN_IF_ERROR(CheckFit(weight, *tensor));
   weight.tensor = *std::move(tensor);
   return absl::OkStatus();
 }
@@ -184,6 +182,13 @@ absl::Status WriteRecord(const Weight& weight, llvm::raw_ostream& out) {
 }
 
 }  // namespace
+
+absl::Status CheckFit(const Weight& weight, const Tensor& tensor) {
+  OARLOCK_REQUIRE(Fits(weight, tensor), "weight ", weight.name, " is ", tensor.TypeName(),
+                  " here, but the program declares ", weight.dtype, "[",
+                  absl::StrJoin(weight.dims, ","), "]", kOtherModel);
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::string> WeightPath(const std::string& folder, const std::string& name) {
   for (std::string_view part : absl::StrSplit(name, '/')) {

@@ -28,6 +28,9 @@ struct Weight {
   Tensor tensor;
 };
 
+// Whether `tensor` agrees with the declaration.
+absl::Status CheckFit(const Weight& weight, const Tensor& tensor);
+
 // `weights` may come in any order. `path` is a combined file, or a folder with a file for each.
 // Fills in every tensor, or fails naming the file and the weight that does not fit.
 absl::Status ReadWeights(const std::string& path, std::span<Weight> weights);

@@ -1,0 +1,154 @@
+#include "cli/options.h"
+
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "cli/output.h"
+#include "desc/npz.h"
+#include "ir/infer.h"
+#include "ir/program.h"
+#include "ir/schema.h"
+#include "runtime/inputs/random.h"
+
+namespace oarlock {
+namespace {
+
+absl::StatusOr<std::vector<NamedTensor>> RunStartup(const std::string& path, uint64_t seed) {
+  return Unsupported(path, ": cannot run with seed ", seed);
+}
+
+absl::Status MakeWeights(const ModelOptions& options, Graph& graph) {
+  if (!options.startup.empty()) {
+    OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> state,
+                             RunStartup(options.startup, options.seed));
+    OARLOCK_RETURN_IF_ERROR(InContext(SetWeights(graph, state), options.startup));
+  }
+  if (!options.random_weights) return absl::OkStatus();
+  OARLOCK_RETURN_IF_ERROR(AddRandomWeights(graph, options.seed));
+  return InferTypes(graph).status();
+}
+
+absl::Status Fetch(const std::vector<std::string>& lists, Graph& graph) {
+  if (lists.empty()) return absl::OkStatus();
+  std::vector<std::string> names;
+  // A name may itself hold commas and spaces.
+  auto known = [&](std::string_view name) { return graph.top().Find(name) != nullptr; };
+  for (const std::string& list : lists) {
+    if (known(list)) {
+      names.push_back(list);
+      continue;
+    }
+    for (std::string_view name : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
+      names.emplace_back(known(name) ? name : absl::StripAsciiWhitespace(name));
+    }
+  }
+  return InContext(SetOutputs(graph, names), "--fetch");
+}
+
+// "in.npz", "x=x.npy", or "x.npy" for a program with one input.
+absl::Status ReadInput(const std::string& argument, const Graph& graph,
+                       std::vector<NamedTensor>& arrays) {
+  std::error_code ignored;
+  const size_t equals =
+      std::filesystem::exists(argument, ignored) ? std::string::npos : argument.find('=');
+  if (equals == std::string::npos && !argument.ends_with(".npy")) {
+    OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> read, ReadNpz(argument));
+    arrays.insert(arrays.end(), read.begin(), read.end());
+    return absl::OkStatus();
+  }
+  std::string name = argument.substr(0, equals);
+  if (equals == std::string::npos) {
+    const std::vector<Value*> inputs = ProgramInputs(graph);
+    OARLOCK_REQUIRE(inputs.size() == 1, "say which input this is: --input NAME=", argument);
+    name = inputs[0]->name();
+  }
+  OARLOCK_ASSIGN_OR_RETURN(const Tensor tensor, ReadNpy(argument.substr(equals + 1)));
+  arrays.push_back({name, tensor});
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void ModelOptions::DeclareFiles(CommandLine& line) {
+  line.Positional("MODEL", model,
+                  "A .pdmodel, __model__, .json, .pbtxt or .oir file, a folder with one, or -");
+  line.Option("--weights", "PATH", weights,
+              "A combined file, or a folder with a file per variable (default: beside MODEL)");
+}
+
+void ModelOptions::Declare(CommandLine& line) {
+  DeclareFiles(line);
+  line.Option("--startup", "PROGRAM", startup, "Take the weights from running this program");
+  line.Flag("--random-weights", random_weights, "Make up the weights");
+  line.Option("--seed", "N", seed, "For random inputs, weights and ops (default: 0)");
+  line.Option("--fetch", "a,b", fetch, "Variables that count as outputs");
+}
+
+absl::StatusOr<Model> ModelOptions::LoadAsItIs() const {
+  const bool make_weights = !startup.empty() || random_weights;
+  OARLOCK_REQUIRE(weights.empty() || !make_weights,
+                  "--weights cannot be combined with --startup or --random-weights");
+  OARLOCK_ASSIGN_OR_RETURN(Model loaded,
+                           LoadModel(model, {weights, find_weights && !make_weights}));
+  OARLOCK_RETURN_IF_ERROR(MakeWeights(*this, *loaded.graph));
+  OARLOCK_RETURN_IF_ERROR(InContext(Fetch(fetch, *loaded.graph), loaded.program_path));
+  return loaded;
+}
+
+absl::StatusOr<Model> ModelOptions::Load() const { return LoadAsItIs(); }
+
+absl::Status RequireWeights(const Graph& graph) {
+  for (const Value* argument : graph.top().arguments()) {
+    if (argument->kind() != ValueKind::kState || argument->home()->weight()) continue;
+    for (const Use& use : argument->uses()) {
+      const Slot& slot = use.user().SlotOf(use);
+      OARLOCK_REQUIRE(!slot.schema || slot.schema->may_be_undefined || !use.ReadsData() ||
+                          !argument->type().dense(),
+                      "there is no weight for ", argument->name(),
+                      "; put the weights beside the program, or give --weights, --startup or ",
+                      "--random-weights");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void InputOptions::Declare(CommandLine& line) {
+  line.Option("--input", "FILE", inputs, "An .npz file, or NAME=FILE.npy (default: random inputs)");
+  line.Option("--shape", "x=1,3,8,8", shapes, "The shape of a random input");
+}
+
+absl::StatusOr<std::vector<NamedTensor>> InputOptions::Load(const Graph& graph,
+                                                            uint64_t seed) const {
+  if (inputs.empty()) {
+    OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedShape> chosen, Shapes(graph));
+    return RandomInputs(graph, chosen, seed);
+  }
+  OARLOCK_REQUIRE(shapes.empty(),
+                  "--shape sizes random inputs, and cannot be combined with --input");
+  std::vector<NamedTensor> arrays;
+  for (const std::string& input : inputs) OARLOCK_RETURN_IF_ERROR(ReadInput(input, graph, arrays));
+  OARLOCK_RETURN_IF_ERROR(AttachLod(arrays));
+  std::vector<std::string> notes;
+  absl::StatusOr<std::vector<NamedTensor>> fitted = FitInputs(graph, arrays, &notes);
+  OARLOCK_RETURN_IF_ERROR(InContext(fitted.status(), absl::StrJoin(inputs, ", ")));
+  for (const std::string& note : notes) Note(note);
+  return fitted;
+}
+
+absl::StatusOr<std::vector<NamedShape>> InputOptions::Shapes(const Graph& graph) const {
+  std::vector<NamedShape> chosen;
+  if (!inputs.empty()) {
+    OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, Load(graph, 0));
+    for (const auto& [name, tensor] : tensors) chosen.push_back({name, tensor.dims()});
+    return chosen;
+  }
+  OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedShape> given, ParseShapes(shapes));
+  std::vector<std::string> notes;
+  OARLOCK_ASSIGN_OR_RETURN(chosen, InputShapes(graph, given, &notes));
+  for (const std::string& note : notes) Note(note);
+  return chosen;
+}
+
+}  // namespace oarlock

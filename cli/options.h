@@ -1,0 +1,50 @@
+// The options that several commands share. Each group declares its flags, and acts on them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "converters/model.h"
+#include "runtime/inputs/inputs.h"
+
+namespace oarlock {
+
+// MODEL, --weights, --startup, --random-weights, --seed and --fetch.
+struct ModelOptions {
+  void Declare(CommandLine& line);
+  // Only MODEL and --weights.
+  void DeclareFiles(CommandLine& line);
+
+  // With its weights and outputs, and in ProgramDesc ops: a PIR program is lowered.
+  absl::StatusOr<Model> Load() const;
+  // The same, but a PIR program stays as it is.
+  absl::StatusOr<Model> LoadAsItIs() const;
+
+  std::string model;
+  std::string weights;
+  std::string startup;
+  bool random_weights = false;
+  int64_t seed = 0;
+  std::vector<std::string> fetch;
+  bool find_weights = true;  // Beside the program, unless an option gives them.
+};
+
+// Fails, with the ways out, if the program reads a weight that it lacks.
+absl::Status RequireWeights(const Graph& graph);
+
+// --input and --shape. Both functions print their notes.
+struct InputOptions {
+  void Declare(CommandLine& line);
+
+  // One for each of ProgramInputs: from --input, or else seeded and random.
+  absl::StatusOr<std::vector<NamedTensor>> Load(const Graph& graph, uint64_t seed) const;
+  // Only their shapes.
+  absl::StatusOr<std::vector<NamedShape>> Shapes(const Graph& graph) const;
+
+  std::vector<std::string> inputs;
+  std::vector<std::string> shapes;
+};
+
+}  // namespace oarlock

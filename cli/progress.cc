@@ -1,0 +1,28 @@
+#include "cli/progress.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+
+namespace oarlock {
+
+void Progress::Update(int64_t done) {
+  const Clock::time_point now = Clock::now();
+  if (now < next_ || done == 0) return;
+  next_ = now + std::chrono::milliseconds(100);
+  if (isatty(STDERR_FILENO) == 0) return;
+  const absl::Duration left = absl::FromChrono(now - start_) / done * (total_ - done);
+  absl::FPrintF(stderr, "\r\033[K%s %d of %d, %s left", noun_, done, total_,
+                absl::FormatDuration(absl::Ceil(left, absl::Seconds(1))));
+  shown_ = true;
+}
+
+void Progress::Erase() {
+  if (shown_) std::fputs("\r\033[K", stderr);
+  shown_ = false;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+namespace oarlock {
+
+// A line such as "step 40 of 1000, 2m10s left". It appears only on a terminal, once the work has
+// taken a second, and is erased at the end.
+class Progress {
+ public:
+  Progress(std::string noun, int64_t total) : noun_(std::move(noun)), total_(total) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { Erase(); }
+
+  void Update(int64_t done);
+  void Erase();  // Before other output.
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::string noun_;
+  int64_t total_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point next_ = start_ + std::chrono::seconds(1);
+  bool shown_ = false;
+};
+
+}  // namespace oarlock
