@@ -155,9 +155,21 @@ void AveragePoolGrad(const PixelBox& box, const T* dy, T divisor, T* dx) {
 }
 
 template <typename T>
+void Interleave(const T* a, const T* b, int64_t size, T* out) {
+  const hn::ScalableTag<T> d;
+  ForEachVector<T>(size, [&](int64_t i, int64_t count) OARLOCK_INLINED {
+    const Vector<T> even = LoadSome(a + i, count);
+    const Vector<T> odd = LoadSome(b + i, count);
+    const int64_t rest = 2 * count - kLanes<T>;
+    StoreSome(hn::InterleaveWholeLower(d, even, odd), out + 2 * i, std::min(2 * count, kLanes<T>));
+    if (rest > 0) StoreSome(hn::InterleaveWholeUpper(d, even, odd), out + 2 * i + kLanes<T>, rest);
+  });
+}
+
+template <typename T>
 constexpr ChannelKernels<T> kKernels = {
-    Sum<T>,         Reduce<T, true>, Affine<T>,         MaxPool<T>,
-    AveragePool<T>, MaxPoolGrad<T>,  AveragePoolGrad<T>};
+    Sum<T>,         Reduce<T, true>, Affine<T>,          MaxPool<T>,
+    AveragePool<T>, MaxPoolGrad<T>,  AveragePoolGrad<T>, Interleave<T>};
 
 }  // namespace
 

@@ -54,6 +54,9 @@ struct ChannelKernels {
   // These add to `dx`; the first of several maxima takes the gradient.
   void (*max_pool_grad)(const PixelBox&, const T* x, const T* y, const T* dy, T* dx);
   void (*average_pool_grad)(const PixelBox&, const T* dy, T divisor, T* dx);
+
+  // out = a[0], b[0], a[1], b[1], ...
+  void (*interleave)(const T* a, const T* b, int64_t size, T* out);
 };
 
 template <typename T>

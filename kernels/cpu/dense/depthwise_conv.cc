@@ -1,0 +1,61 @@
+// Channels-last depthwise convolution.
+#include <algorithm>
+
+#include "kernels/cpu/dense/packed_conv.h"
+#include "kernels/cpu/dense/simd/depthwise.h"
+#include "kernels/cpu/threads.h"
+
+namespace oarlock {
+
+Kernel DepthwiseConv(const PackedConv& conv) {
+  const WindowAxis y = conv.window.axes[1];
+  const WindowAxis x = conv.window.axes[2];
+  const int64_t channels = conv.window.groups;
+  const int64_t taps = conv.window.taps();
+  constexpr int64_t kLine = kAlignment / sizeof(float);
+  const int64_t stride = (channels + kLine - 1) / kLine * kLine;
+  // A window that hangs over the end has more padding there than the op states.
+  const DepthwiseShape shape = {
+      channels,     x.input,
+      x.output,     x.kernel,
+      x.stride,     x.dilation,
+      x.pad_before, (x.output - 1) * x.stride + x.extent() - x.pad_before - x.input};
+  const DepthwiseFunction compute_row = ChooseDepthwise(shape);
+  PackedStorage storage((taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias);
+  return [=](KernelArgs& args) mutable {
+    if (storage.NeedsFilling()) {
+      for (int64_t c = 0; c < channels; ++c) {
+        float* column = storage.data() + c;
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          column[tap * stride] = args.In<float>(conv.filter)[c * taps + tap];
+        }
+        column[taps * stride] = conv.bias ? args.In<float>(conv.bias)[c] : 0;
+      }
+    }
+    const auto compute_rows = [&](int64_t begin, int64_t end, int) {
+      const int64_t row_size = x.input * channels;
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t top = row % y.output * y.stride - y.pad_before;
+        int64_t first = 0;
+        int64_t last = y.kernel;
+        while (first < last && top + first * y.dilation < 0) ++first;
+        while (first < last && top + (last - 1) * y.dilation >= y.input) --last;
+        const int64_t input_row = row / y.output * y.input + top + first * y.dilation;
+        compute_row({.shape = shape,
+                     .input = args.In<float>(conv.input) + input_row * row_size,
+                     .input_stride = y.dilation * row_size,
+                     .rows = last - first,
+                     .weights = storage.data() + first * x.kernel * stride,
+                     .bias = storage.data() + taps * stride,
+                     .weight_stride = stride,
+                     .out = args.Out<float>(conv.output) + row * x.output * channels,
+                     .epilogue = conv.epilogue});
+      }
+    };
+    ParallelFor(conv.window.batch * y.output, GrainFor(x.output * channels * taps / 4),
+                compute_rows);
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace oarlock

@@ -1,0 +1,197 @@
+// Channels-last convolutions as products with packed weights.
+#include "kernels/cpu/dense/packed_conv.h"
+
+#include <algorithm>
+
+#include "ir/ops/packed.h"
+#include "kernels/cpu/dense/packed_matrix.h"
+#include "kernels/cpu/threads.h"
+
+namespace oarlock {
+namespace {
+
+// Reads each patch where it lies, through tables of offsets. Only a padded input is copied.
+class DirectConv {
+ public:
+  DirectConv(KernelSetup& setup, const PackedConv& conv)
+      : conv_(conv),
+        y_(conv.window.axes[1]),
+        x_(conv.window.axes[2]),
+        channels_first_(setup.Bool("input_channels_first")),
+        inputs_(conv.window.input_channels / conv.window.groups),
+        outputs_(conv.window.output_channels / conv.window.groups),
+        // A window that hangs over the end still gives one output, as in Paddle.
+        height_(std::max(y_.input + y_.pad_before + y_.pad_after, y_.extent())),
+        width_(std::max(x_.input + x_.pad_before + x_.pad_after, x_.extent())),
+        pixel_stride_(channels_first_ ? 1 : conv.window.input_channels),
+        channel_stride_(channels_first_ ? height_ * width_ : 1),
+        group_bytes_(PackedMatrix::ByteSize(conv.window.taps() * inputs_, outputs_)),
+        storage_(conv.window.groups * group_bytes_, conv.filter, conv.bias) {
+    if (height_ != y_.input || width_ != x_.input) {
+      padded_ = Reserve<float>(setup, conv.window.batch * image_size());
+    }
+  }
+
+  absl::Status operator()(KernelArgs& args) {
+    if (weights_.empty()) FindPatches();
+    if (storage_.NeedsFilling()) Pack(args.In<float>(conv_.filter), args.In<float>(conv_.bias));
+    const auto* input = args.In<float>(conv_.input);
+    if (padded_ >= 0) input = Pad(input, args.workspace<float>(padded_));
+    const auto* residual = args.In<float>(conv_.residual);
+    const Window& window = conv_.window;
+    const auto multiply = [&](int64_t first, int64_t last, int) {
+      for (int64_t group = first; group < last; ++group) {
+        const int64_t column = group * outputs_;
+        weights_[group].Multiply(
+            window.batch * window.output_pixels(),
+            {input + group * inputs_ * channel_stride_, pixel_stride_,
+             patches_.empty() ? nullptr : patches_.data(), taps_.empty() ? nullptr : taps_.data()},
+            {args.Out<float>(conv_.output) + column, window.output_channels,
+             residual ? residual + column : nullptr, conv_.epilogue});
+      }
+    };
+    ParallelFor(window.groups, 4, multiply);
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t image_size() const { return height_ * width_ * conv_.window.input_channels; }
+
+  void FindPatches() {
+    const Window& window = conv_.window;
+    if (!channels_first_ && window.taps() == 1 && y_.stride == 1 && x_.stride == 1) return;
+    patches_.reserve(window.batch * window.output_pixels());
+    for (int64_t n = 0; n < window.batch; ++n) {
+      for (int64_t y = 0; y < y_.output; ++y) {
+        for (int64_t x = 0; x < x_.output; ++x) {
+          const int64_t pixel = y * y_.stride * width_ + x * x_.stride;
+          patches_.push_back(n * image_size() + pixel * pixel_stride_);
+        }
+      }
+    }
+    for (int64_t tap = 0; tap < window.taps(); ++tap) {
+      const int64_t pixel = tap / x_.kernel * y_.dilation * width_ + tap % x_.kernel * x_.dilation;
+      for (int64_t c = 0; c < inputs_; ++c) {
+        taps_.push_back(pixel * pixel_stride_ + c * channel_stride_);
+      }
+    }
+  }
+
+  void Pack(const float* filter, const float* bias) {
+    const int64_t taps = conv_.window.taps();
+    weights_.clear();
+    for (int64_t group = 0; group < conv_.window.groups; ++group) {
+      PackedMatrix& matrix = weights_.emplace_back(
+          taps * inputs_, outputs_, storage_.data() + group * group_bytes_ / sizeof(float));
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        matrix.PackRows(tap * inputs_, inputs_, filter + group * outputs_ * inputs_ * taps + tap,
+                        taps, inputs_ * taps);
+      }
+      matrix.SetBias(bias ? bias + group * outputs_ : nullptr);
+    }
+  }
+
+  const float* Pad(const float* input, float* padded) const {
+    const int64_t planes = conv_.window.batch * (channels_first_ ? conv_.window.input_channels : 1);
+    const int64_t row_size = width_ * pixel_stride_;
+    const int64_t used = x_.input * pixel_stride_;
+    ParallelFor(planes * height_, GrainFor(row_size), [&](int64_t first, int64_t last, int) {
+      for (int64_t row = first; row < last; ++row) {
+        float* to = padded + row * row_size;
+        float* const end = to + row_size;
+        const int64_t y = row % height_ - y_.pad_before;
+        if (y >= 0 && y < y_.input) {
+          to = std::fill_n(to, x_.pad_before * pixel_stride_, 0.0F);
+          to = std::copy_n(input + (row / height_ * y_.input + y) * used, used, to);
+        }
+        std::fill(to, end, 0.0F);
+      }
+    });
+    return padded;
+  }
+
+  PackedConv conv_;
+  WindowAxis y_;
+  WindowAxis x_;
+  bool channels_first_;
+  int64_t inputs_;  // Channels of one group.
+  int64_t outputs_;
+  int64_t height_;  // With padding.
+  int64_t width_;
+  int64_t pixel_stride_;
+  int64_t channel_stride_;
+  int64_t group_bytes_;
+  int64_t padded_ = -1;  // In the workspace.
+  PackedStorage storage_;
+  std::vector<PackedMatrix> weights_;
+  std::vector<int64_t> patches_;
+  std::vector<int64_t> taps_;
+};
+
+// Each row of the input makes one row of the output for each row of the filter.
+Kernel TiledTransposedConv(const PackedConv& conv) {
+  const WindowAxis y = conv.window.axes[1];
+  const WindowAxis x = conv.window.axes[2];
+  const int64_t inputs = conv.window.output_channels;
+  const int64_t outputs = conv.window.input_channels;
+  const int64_t columns = x.kernel * outputs;
+  const int64_t row_bytes = PackedMatrix::ByteSize(inputs, columns);
+  PackedStorage storage(y.kernel * row_bytes, conv.filter, conv.bias);
+  std::vector<PackedMatrix> weights;
+  std::vector<float> line(columns);
+  return [=](KernelArgs& args) mutable {
+    const bool packs = storage.NeedsFilling();
+    if (packs) weights.clear();
+    for (int64_t row = 0; packs && row < y.kernel; ++row) {
+      PackedMatrix& matrix =
+          weights.emplace_back(inputs, columns, storage.data() + row * row_bytes / sizeof(float));
+      for (int64_t i = 0; i < inputs; ++i) {
+        for (int64_t j = 0; j < columns; ++j) {
+          const int64_t plane = i * outputs + j % outputs;
+          line[j] = args.In<float>(conv.filter)[(plane * y.kernel + row) * x.kernel + j / outputs];
+        }
+        matrix.PackRows(i, 1, line.data(), 0, 1);
+      }
+      for (int64_t j = 0; conv.bias && j < columns; ++j)
+        line[j] = args.In<float>(conv.bias)[j % outputs];
+      matrix.SetBias(conv.bias ? line.data() : nullptr);
+    }
+    const auto multiply = [&](int64_t first, int64_t last, int) {
+      for (int64_t row = first; row < last; ++row) {
+        const float* input = args.In<float>(conv.input) + row / y.kernel * x.output * inputs;
+        float* output = args.Out<float>(conv.output) + row * x.output * columns;
+        weights[row % y.kernel].Multiply(x.output, {input, inputs},
+                                         {output, columns, nullptr, conv.epilogue});
+      }
+    };
+    ParallelFor(conv.window.batch * y.input, GrainFor(x.output * inputs), multiply);
+    return absl::OkStatus();
+  };
+}
+
+absl::StatusOr<Kernel> PreparePackedConv(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const Window window, PackedWindow(setup));
+  OARLOCK_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(setup, "activation_type"));
+  const PackedConv conv = {window,           setup.In("Input"),    setup.In("Filter"),
+                           setup.In("Bias"), setup.In("Residual"), setup.Out("Output"),
+                           epilogue};
+  if (!conv.output || conv.output.type.size() == 0) return ZeroResults({});
+  if (setup.type().ends_with("transpose")) return TiledTransposedConv(conv);
+  if (!setup.Bool("input_channels_first")) {
+    if (setup.Bool("winograd")) return WinogradConv(setup, conv);
+    if (IsDepthwise(window) && !conv.residual) return DepthwiseConv(conv);
+  }
+  return Kernel(DirectConv(setup, conv));
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  for (const char* type : {"packed_conv2d", "packed_conv2d_transpose"}) {
+    RegisterKernel(
+        Device::kCpu, type,
+        ByFloatType({"Input", "Filter", "Bias", "Residual"}, PreparePackedConv, nullptr));
+  }
+}
+
+}  // namespace oarlock
