@@ -117,7 +117,7 @@ absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& fi
   if (weights_in_text || !HasWeights(graph)) return absl::OkStatus();
 
   const std::string weights = WeightsPathFor(path);
-  if (source && SameFile(weights, source->weights_path) && !SameFile(path, source->program_path) &&
+  if (source && !SameFile(path, source->program_path) &&
       SameFile(weights, WeightsPathFor(source->program_path))) {
     OARLOCK_REQUIRE(HasWeightsOfFile(graph, weights), path, ": its weights would replace ", weights,
                     ", which ", source->program_path, " needs; choose another name");

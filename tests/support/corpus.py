@@ -110,7 +110,9 @@ class Case:
         arguments = ["--input", self.inputs, "--steps", self.steps, "-o", results]
         arguments += ["--save-state", state] if self.trains else []
         oarlock("run", program or self.program, *arguments, *self.fetch_flags(), *flags)
-        return dict(np.load(results)) | (self.read_state(state) if self.trains else {})
+        wanted = np.load(self.folder / "expected.npz")  # It may leave out LoD, and other outputs.
+        got = {name: array for name, array in np.load(results).items() if name in wanted}
+        return got | (self.read_state(state) if self.trains else {})
 
     def check(self, got: Arrays) -> None:
         assert_close(got, self.expected(), self.rtol, self.atol)

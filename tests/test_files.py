@@ -1,0 +1,189 @@
+"""Models as people name and save them, their usual mistakes, and writes that fail."""
+
+import os
+import pickle
+import resource
+import shutil
+
+import numpy as np
+import pytest
+
+from support import descs
+from support.builder import Builder
+from support.cli import EXAMPLES, oarlock, refusal
+
+GPT = EXAMPLES / "gpt-tiny-train"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
+ONNX = b"\x08\x07\x12\x07pytorch\x1a\x032.1:\x00"
+
+
+def small_model(weight=None, name="w"):
+    builder = Builder()
+    x = builder.input("x", np.ones((2, 3), np.float32))
+    builder.weight(name, np.float32([1, 2, 3]) if weight is None else weight)
+    builder.variable("y", builder.inputs[x])
+    builder.op("elementwise_add", {"X": x, "Y": name}, {"Out": "y"}, axis=-1)
+    builder.fetch("y")
+    return builder
+
+
+@pytest.fixture
+def model(tmp_path):
+    return small_model().save(tmp_path / "my 模型")
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def assert_loads_as(name, files, out):
+    oarlock("opt", name, "-o", out / "model.pdmodel")
+    assert snapshot(out) == {key: files[key] for key in ("model.pdmodel", "model.pdiparams")}
+
+
+@pytest.mark.parametrize(
+    "program, weights, given",
+    [
+        ("a.b.pdmodel", "a.b.pdiparams", "a.b"),
+        ("a.pdmodel", "a.pdiparams", ""),
+        ("__model__", "__params__", ""),
+        ("__model__", "params", "__model__"),
+        ("__model__", "w", ""),
+        ("model", "params", ""),
+        ("net.pdmodel", "w", "net"),
+    ],
+)
+def test_a_model_is_found_by_every_convention(program, weights, given, model, tmp_path):
+    folder, files = model.parent, snapshot(model.parent)
+    shutil.copy(GPT / "startup.pdmodel", folder)
+    (folder / "config.json").write_text("{}")
+    model.rename(folder / program)
+    model.with_suffix(".pdiparams").rename(folder / weights)
+    assert_loads_as(folder / given, files, tmp_path / "out")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("suffix", [".oir", ".pbtxt"])
+def test_text_as_windows_saves_it(suffix, encoding, model, tmp_path):
+    text = model.with_suffix(suffix)
+    oarlock("opt", model, "-o", text)
+    text.write_text(text.read_text(), encoding, newline="\r\n")
+    assert_loads_as(text, snapshot(model.parent), tmp_path / "out")
+
+
+def test_standard_input_takes_any_format(model):
+    printed = oarlock("print", model).stdout
+    oarlock("opt", model, "-o", model.with_suffix(".pbtxt"))
+    for suffix in ".pdmodel", ".pbtxt":
+        with model.with_suffix(suffix).open("rb") as stream:
+            assert oarlock("print", "-", stdin=stream).stdout == printed
+    assert oarlock("print", "-", input=oarlock("opt", model).stdout).stdout == printed
+
+
+@pytest.mark.parametrize(
+    "contents, cause",
+    [
+        (b"", "the file is empty"),
+        ((GPT / "model.pdmodel").read_bytes()[:5000], "cut short"),
+        (LFS_POINTER, "git lfs pull"),
+        (pickle.dumps({"w": 1}), "pickle"),
+        (ONNX, "ONNX"),
+        ((GPT / "model.pdiparams").read_bytes(), "a weights file"),
+        ((GPT / "inputs.npz").read_bytes(), ".npz"),
+        (b"<!DOCTYPE html>", "web page"),
+        (b'{"vocab": 3}', "not a Paddle program"),
+        (b"hello, world\n", "not a Paddle program"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_no_program_is_named(contents, cause, model, tmp_path):
+    bad, before = tmp_path / "bad.pdmodel", snapshot(model.parent)
+    bad.write_bytes(contents)
+    message = refusal("opt", bad, "-o", model)
+    assert str(bad) in message and cause in message
+    assert snapshot(model.parent) == before
+
+
+def record(values, dtype=np.float32):
+    return descs.weight_record(np.array(values, dtype))
+
+
+@pytest.mark.parametrize(
+    "contents, cause",
+    [
+        (b"", "the file is empty"),
+        (record([1, 2, 3])[:-1], "cut short at weight w"),
+        (record([1, 2, 3]) * 2, "left over"),
+        (record([1, 2]), "w is f32[2] here, but the program declares f32[3]"),
+        (record([1, 2, 3], np.int32), "w is i32[3]"),
+        (LFS_POINTER, "git lfs pull"),
+        (pickle.dumps({"w": 1}), "pickle"),
+        ((GPT / "model.pdmodel").read_bytes(), "swapped"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_weights_that_do_not_fit_are_named(contents, cause, model, tmp_path):
+    bad, before = tmp_path / "bad.pdiparams", snapshot(model.parent)
+    bad.write_bytes(contents)
+    message = refusal("opt", model, "--weights", bad, "-o", model)
+    assert str(bad) in message and cause in message
+    assert snapshot(model.parent) == before
+
+
+def test_a_name_that_finds_no_single_program_is_refused(model, tmp_path):
+    assert "no such file" in refusal("print", tmp_path / "absent")
+    assert "has no program" in refusal("print", tmp_path)
+    shutil.copy(model, model.with_stem("other"))
+    assert "model.pdmodel, other.pdmodel" in refusal("print", model.parent)
+    assert "must end in .pdmodel" in refusal("opt", model, "-o", tmp_path / "out.onnx")
+
+
+def test_an_error_in_pbtxt_has_its_line(tmp_path):
+    (tmp_path / "a.pbtxt").write_text("blocks {\n  idx: 0\n  parent: -1\n}\n")
+    assert "a.pbtxt:3:" in refusal("print", tmp_path / "a.pbtxt")
+
+
+def test_a_name_cannot_lead_out_of_the_folder(tmp_path):
+    program = small_model(name="../w").save(tmp_path / "in")
+    assert "../w" in refusal("opt", program, "-o", tmp_path / "out/__model__")
+    assert not (tmp_path / "w").exists() and not any((tmp_path / "out").iterdir())
+    (tmp_path / "w").write_bytes(record([1, 2, 3]))
+    assert "../w" in refusal("print", program, "--weights", program.parent)
+
+
+def test_a_pickle_is_never_executed(model, tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    model.with_suffix(".pdiparams.info").write_bytes(pickle.dumps({"w": MakesFolder()}, 2))
+    assert "more than names and flags" in refusal("print", model)
+    assert not (tmp_path / "made").exists()
+
+
+def test_input_and_output_may_be_one_file(tmp_path):
+    folder = shutil.copytree(GPT, tmp_path / "gpt")  # Large enough to be mapped.
+    (folder / "model.pdiparams").chmod(0o600)
+    oarlock("opt", folder / "model.pdmodel", "-o", folder / "model.pdmodel")
+    assert snapshot(folder) == snapshot(GPT)
+    assert (folder / "model.pdiparams").stat().st_mode & 0o777 == 0o600
+
+
+def test_weights_that_the_source_needs_are_not_replaced(model):
+    before = snapshot(model.parent)
+    message = refusal("opt", model, "--random-weights", "-o", model.with_suffix(".oir"))
+    assert "choose another name" in message
+    assert snapshot(model.parent) == before
+
+
+def test_a_full_disk_leaves_the_old_pair(tmp_path):
+    big = small_model(np.zeros((50000, 1, 3), np.float32)).save(tmp_path / "big")
+    old = small_model().save(tmp_path / "old")
+    before = snapshot(old.parent)
+
+    def limit_file_size():  # The program fits, and its weights do not.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10000, 10000))
+
+    message = refusal("opt", big, "-o", old, preexec_fn=limit_file_size)
+    assert "model.pdiparams: cannot write" in message
+    assert snapshot(old.parent) == before
