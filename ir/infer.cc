@@ -127,7 +127,9 @@ class Inference {
         for (Value& result : op.results()) SetType(result, Type());
       } else if (op.regions().empty()) {
         const absl::Status status = InferOp(op);
-        if (!status.ok() && options_.strict) return InContext(status, Describe(op));
+        // A region may never run; if it does, the executor applies the rule again.
+        if (!status.ok() && options_.strict && !block.owner())
+          return InContext(status, Describe(op));
       } else {
         OARLOCK_RETURN_IF_ERROR(InferRegions(op));
       }

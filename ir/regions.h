@@ -14,6 +14,8 @@ namespace oarlock {
 inline constexpr std::string_view kLoopTrait = "loop";
 inline constexpr std::string_view kBranchTrait = "branch";
 inline constexpr std::string_view kGradientRegionTrait = "gradient-region";
+// Of an op that only hands its operands on, so that an undefined one gives an undefined result.
+inline constexpr std::string_view kForwardsTrait = "forwards";
 
 bool HasTrait(const Op& op, std::string_view trait);
 

@@ -70,11 +70,13 @@ OARLOCK_SCHEMAS {
       .MayBeUndefined("X")
       .AnyKind()
       .Infer(InferSelectInput)
+      .Trait(kForwardsTrait)
       .Differentiable();
   Define("select_output")
       .In("X Mask")
       .Out("Out*")
       .Keeps("Out")
+      .Trait(kForwardsTrait)
       .MayBeUndefined("X")
       .AnyKind()
       .Differentiable()

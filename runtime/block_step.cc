@@ -1,0 +1,118 @@
+#include "runtime/block_step.h"
+
+#include <chrono>
+
+#include "ir/program.h"
+#include "runtime/builtins.h"
+#include "runtime/kernel_step.h"
+
+namespace oarlock {
+namespace {
+
+class BlockStep final : public Step {
+ public:
+  struct Entry {
+    const Op* op;
+    std::unique_ptr<Step> step;
+    std::vector<Cell*> released;
+    std::vector<const PlannedBuffer*> poisoned;
+    OpTime* time = nullptr;
+  };
+
+  explicit BlockStep(Machine& machine) : machine_(machine) {}
+
+  absl::Status Run() override {
+    for (Entry& entry : entries) {
+      const absl::Status status = entry.time ? RunTimed(entry) : entry.step->Run();
+      if (!status.ok()) return InContext(status, Describe(*entry.op));
+      for (Cell* cell : entry.released) cell->LetGo();
+      for (const PlannedBuffer* buffer : entry.poisoned)
+        Poison(machine_.buffers[buffer - machine_.plan.buffers.data()], buffer->size);
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<Entry> entries;
+
+ private:
+  static absl::Status RunTimed(Entry& entry) {
+    const auto start = std::chrono::steady_clock::now();
+    absl::Status status = entry.step->Run();
+    entry.time->seconds +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    ++entry.time->calls;
+    return status;
+  }
+
+  Machine& machine_;
+};
+
+class Binder {
+ public:
+  Binder(Compiled& compiled, Machine& machine, std::deque<OpTime>* times)
+      : compiled_(compiled), machine_(machine), times_(times), name_(*compiled.graph) {
+    if (!machine.sanitize) return;
+    for (const PlannedBuffer& buffer : machine.plan.buffers) {
+      if (buffer.space != PlannedBuffer::kArena) continue;
+      // At the edge of a region, the bytes may be in use again by the time that the step returns.
+      const Op* last = machine.plan.steps[buffer.end - 1];
+      if (last->regions().empty() && !last->Is(kYield)) dead_after_[last].push_back(&buffer);
+    }
+  }
+
+  absl::StatusOr<std::unique_ptr<Step>> Bind(const Block& block) {
+    auto bound = std::make_unique<BlockStep>(machine_);
+    for (const Op& op : block.ops()) {
+      if (op.Is(kYield)) break;
+      BlockStep::Entry entry{.op = &op, .poisoned = dead_after_.lookup(&op)};
+      if (times_ && op.regions().empty() && !op.Is(kUndef))
+        entry.time = &times_->emplace_back(std::string(op.type().str()), Description(op));
+      absl::StatusOr<std::unique_ptr<Step>> step = BindOp(op);
+      if (!step.ok()) return InContext(step.status(), name_(op));
+      entry.step = *std::move(step);
+      if (op.regions().empty()) {
+        for (const Value* value : machine_.plan.releases.lookup(&op))
+          entry.released.push_back(&machine_[*value]);
+      }
+      bound->entries.push_back(std::move(entry));
+    }
+    return bound;
+  }
+
+ private:
+  absl::StatusOr<std::unique_ptr<Step>> BindOp(const Op& op) {
+    if (op.regions().size() == 1) {
+      OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Step> body, Bind(*op.regions()[0]));
+      return MakeRegionStep(op, machine_, std::move(body));
+    }
+    OARLOCK_REQUIRE(op.regions().empty() && !FindAttr(op.stored_attrs(), "sub_block"),
+                    "it must have one block of its own");
+    if (RunsAsBuiltin(op, !op.results().empty() && machine_.IsPooled(op.results()[0])))
+      return MakeBuiltinStep(op, machine_);
+    return MakeKernelStep(op, machine_, std::move(compiled_.kernels[op.id()]));
+  }
+
+  std::string Description(const Op& op) const {
+    const Value* main = nullptr;
+    for (const Value& result : op.results()) {
+      if (result.home() && (!main || result.type().byte_size() > main->type().byte_size()))
+        main = &result;
+    }
+    return main ? absl::StrCat(name_(op), ": ", main->type(), " ", main->name()) : name_(op);
+  }
+
+  Compiled& compiled_;
+  Machine& machine_;
+  std::deque<OpTime>* times_;
+  const OpNamer name_;
+  llvm::DenseMap<const Op*, std::vector<const PlannedBuffer*>> dead_after_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Step>> BindTopBlock(Compiled& compiled, Machine& machine,
+                                                   std::deque<OpTime>* times) {
+  return Binder(compiled, machine, times).Bind(compiled.graph->top());
+}
+
+}  // namespace oarlock

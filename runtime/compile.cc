@@ -1,0 +1,113 @@
+#include "runtime/compile.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "ir/program.h"
+#include "ir/regions.h"
+#include "ir/schema.h"
+#include "llvm/ADT/DenseSet.h"
+#include "passes/memory/checker.h"
+#include "passes/memory/planner.h"
+#include "passes/memory/pooled.h"
+#include "runtime/builtins.h"
+#include "runtime/evaluate.h"
+
+namespace oarlock {
+namespace {
+
+absl::Status FixInputTypes(Graph& graph, const CompileOptions& options) {
+  for (Value* input : ProgramInputs(graph)) {
+    const auto given = std::ranges::find(options.input_types, input->name(), [](const auto& entry) {
+      return std::string_view(entry.first);
+    });
+    if (given == options.input_types.end()) continue;
+    // Paddle checks only inputs that ask for it; old programs declare sizes that they do not need.
+    const Type declared = input->home()->type();
+    const bool checked = input->home()->flags().need_check_feed == Flag::kTrue && declared.ranked();
+    OARLOCK_REQUIRE(!checked || MayEqual(declared.dims(), given->second.dims()), "the input ",
+                    input->name(), " is ", given->second, ", but the program wants ", declared);
+    Builder(graph).SetType(*input, given->second);
+  }
+  return absl::OkStatus();
+}
+
+// Prepares each kernel whose operands are known now, and tells the planner its workspace.
+class Preparer {
+ public:
+  Preparer(Compiled& compiled, bool to_run)
+      : compiled_(compiled), pooled_(*compiled.graph), to_run_(to_run) {
+    if (to_run) compiled.kernels.resize(compiled.graph->op_id_bound());
+    for (const Use& use : compiled.graph->top().yield().Inputs(kStateSlot))
+      written_.insert(use.get()->home());
+  }
+
+  absl::StatusOr<int64_t> operator()(const Op& op) {
+    if (!IsKnownNow(op)) return 0;
+    absl::StatusOr<PreparedKernel> prepared = Prepare(op, compiled_.known, [&](int operand) {
+      return IsConstant(*op.operands()[operand].get());
+    });
+    if (!to_run_) return prepared.ok() ? prepared->workspace_bytes : 0;
+    if (!prepared.ok()) return InContext(prepared.status(), Describe(op));
+    return (compiled_.kernels[op.id()] = *std::move(prepared)).workspace_bytes;
+  }
+
+ private:
+  bool IsConstant(const Value& value) const {
+    if (value.kind() == ValueKind::kCaptured) return IsConstant(*OperandOf(value)->get());
+    return value.kind() == ValueKind::kState && !written_.contains(value.home());
+  }
+
+  bool IsKnownNow(const Op& op) const {
+    const auto results = op.results();
+    if (!op.schema() || !op.schema()->infer ||
+        RunsAsBuiltin(op, !results.empty() && pooled_.contains(results[0])))
+      return false;
+    for (const Use& use : op.operands()) {
+      if (use.get() &&
+          (pooled_.contains(*use.get()) || (IsSetupData(use) && !compiled_.known.Data(*use.get()))))
+        return false;
+    }
+    // In a region, a rule that failed has left its results unranked.
+    return std::ranges::all_of(
+        results, [&](const Value& result) { return !op.Writes(result) || result.type().ranked(); });
+  }
+
+  Compiled& compiled_;
+  const PooledValues pooled_;
+  const bool to_run_;
+  llvm::DenseSet<const Variable*> written_;
+};
+
+}  // namespace
+
+absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+  const InferOptions strict{.evaluate = EvaluateOp, .strict = true};
+  OARLOCK_RETURN_IF_ERROR(FixInputTypes(*graph, options));
+  Compiled compiled;
+  compiled.graph = std::move(graph);
+  Graph& program = *compiled.graph;
+  OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
+  if (options.optimize) {
+    OARLOCK_RETURN_IF_ERROR(options.optimize(program));
+    OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
+  }
+  if (options.fresh_memory) {
+    Builder(program).ClearSharing();
+  } else {
+    compiled.refusals = DecideSharing(program, compiled.known);
+  }
+  Preparer prepare(compiled, options.to_run);
+  OARLOCK_ASSIGN_OR_RETURN(compiled.plan, MakePlan(program, {.workspace_bytes = std::ref(prepare),
+                                                             .reuse = !options.fresh_memory}));
+  OARLOCK_RETURN_IF_ERROR(CheckPlan(program, compiled.known, compiled.plan));
+  return compiled;
+}
+
+bool CanRun(std::string_view type) {
+  const Schema* schema = FindSchema(type);
+  return schema && (FindKernel(Device::kCpu, type) || IsBuiltin(type) ||
+                    schema->effect == Effect::kHiddenAlias);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,42 @@
+// From a graph to a checked plan, for given input types.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/infer.h"
+#include "passes/memory/inplace.h"
+#include "passes/memory/plan.h"
+#include "runtime/prepare.h"
+
+namespace oarlock {
+
+struct CompileOptions {
+  // By name. An input that is not here keeps its declared type.
+  std::vector<std::pair<std::string, Type>> input_types;
+  std::function<absl::Status(Graph&)> optimize;  // May be empty.
+  bool fresh_memory = false;
+  // Keeps the prepared kernels, and fails if one cannot be prepared. Without it such an op is
+  // planned with no workspace.
+  bool to_run = false;
+};
+
+struct Compiled {
+  std::unique_ptr<Graph> graph;
+  KnownValues known;
+  std::vector<Refusal> refusals;
+  Plan plan;
+  // By op id. None for an op that has to wait for its operands' types.
+  std::vector<PreparedKernel> kernels;
+};
+
+// Fixes the input types, optimises, makes aliases explicit, decides what is in place, plans, and
+// checks the plan.
+absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOptions& options);
+
+// Whether ops of this type run on the CPU: by a kernel, by the executor, or by being rewritten.
+bool CanRun(std::string_view type);
+
+}  // namespace oarlock

@@ -1,0 +1,223 @@
+#include "runtime/executable.h"
+
+#include <algorithm>
+
+#include "ir/program.h"
+#include "kernels/kernel.h"
+#include "runtime/block_step.h"
+#include "runtime/builtins.h"
+
+namespace oarlock {
+namespace {
+
+// The persistables that lie in one of the plan's state buffers: several if they were coalesced.
+struct StateGroup {
+  struct Member {
+    StateStore::Entry* entry;
+    int64_t offset;
+    const Value* first;  // Null if the step does not read it.
+    const Value* last;
+  };
+
+  int32_t buffer;
+  std::vector<Member> members;
+};
+
+class BoundPlan final : public Executable {
+ public:
+  BoundPlan(Compiled compiled, const RunOptions& options, StateStore& state, SeedSequence& seeds)
+      : compiled_(std::move(compiled)),
+        graph_(*compiled_.graph),
+        plan_(compiled_.plan),
+        state_(state),
+        machine_(graph_, plan_, seeds, options.sanitize),
+        arena_(AllocateBytes(plan_.arena_bytes)),
+        inputs_(ProgramInputs(graph_)),
+        copies_(machine_) {}
+
+  absl::Status Bind(bool profile) {
+    if (machine_.sanitize) Poison(arena_.get(), plan_.arena_bytes);
+    for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+      if (plan_.buffers[i].space == PlannedBuffer::kArena)
+        machine_.buffers[i] = arena_.get() + plan_.buffers[i].offset;
+    }
+    for (const Block* block : graph_.blocks()) {
+      for (const Value* argument : block->arguments()) BindValue(*argument);
+      for (const Op& op : block->ops()) {
+        for (const Value& result : op.results()) BindValue(result);
+      }
+    }
+    OARLOCK_RETURN_IF_ERROR(BindState());
+    OARLOCK_ASSIGN_OR_RETURN(top_, BindTopBlock(compiled_, machine_, profile ? &times_ : nullptr));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) override {
+    // Whatever the step reads stays alive until its end, though it may replace it in the store.
+    std::vector<Tensor> held;
+    for (const Value* input : inputs_) {
+      Attach(*input,
+             held.emplace_back(
+                 std::ranges::find(inputs, input->name(), &NamedTensor::name)->tensor.Aligned()));
+    }
+    for (const auto& [argument, entry] : replaced_)
+      Attach(*argument, held.emplace_back(entry->tensor.Aligned()));
+    for (const auto& [argument, tensor] : constants_) {
+      if (machine_.IsPooled(*argument)) Attach(*argument, tensor);
+    }
+    for (const StateGroup& group : groups_) Gather(group);
+    for (const Value* value : outside_) machine_[*value].data = machine_.Address(plan_[*value]);
+
+    machine_.outputs.clear();
+    OARLOCK_RETURN_IF_ERROR(top_->Run());
+    OARLOCK_RETURN_IF_ERROR(Finish());
+    return std::move(machine_.outputs);
+  }
+
+  std::vector<OpTime> Profile() const override { return {times_.begin(), times_.end()}; }
+
+ private:
+  void BindValue(const Value& value) {
+    const Location location = plan_[value];
+    if (location.pooled() || !value.type().IsStatic()) return;
+    machine_[value].type = value.type();
+    if (location.fixed() && plan_.buffers[location.buffer].space != PlannedBuffer::kArena) {
+      outside_.push_back(&value);
+    } else {
+      machine_[value].data = machine_.Address(location);
+    }
+  }
+
+  StateStore::Entry& EntryOf(const Value& value) {
+    return state_.entries[std::string(value.name())];
+  }
+
+  absl::Status BindState() {
+    llvm::DenseMap<const Variable*, const Value*> unwritten;
+    for (const Value* argument : graph_.top().arguments()) {
+      if (argument->kind() == ValueKind::kState) unwritten[argument->home()] = argument;
+    }
+    std::map<int32_t, StateGroup> groups;
+    for (const Use& use : graph_.top().yield().Inputs(kStateSlot)) {
+      const Value& last = *use.get();
+      const Value* first = unwritten.lookup(last.home());
+      unwritten.erase(last.home());
+      const Location place = plan_.state.lookup(last.home());
+      if (place.fixed()) {
+        groups[place.buffer].buffer = place.buffer;
+        groups[place.buffer].members.push_back({&EntryOf(last), place.offset, first, &last});
+        copies_.Add(use, place);
+      } else {
+        if (first) replaced_.emplace_back(first, &EntryOf(last));
+        copied_out_.emplace_back(&last, &EntryOf(last));
+      }
+    }
+    for (auto& [buffer, group] : groups) groups_.push_back(std::move(group));
+    std::vector<std::string_view> missing;
+    for (const Value* argument : graph_.top().arguments()) {
+      const Tensor& weight = argument->home()->weight();
+      if (argument->kind() != ValueKind::kState) continue;
+      if (!weight && argument->HasUses()) missing.push_back(argument->name());
+      if (!weight || !unwritten.contains(argument->home())) continue;
+      const auto shared = state_.constants.find(weight.data());
+      const bool given =
+          shared != state_.constants.end() && TypeOf(shared->second) == TypeOf(weight);
+      Attach(*argument,
+             constants_
+                 .emplace_back(argument,
+                               given ? shared->second = shared->second.Aligned() : weight.Aligned())
+                 .second);
+    }
+    OARLOCK_REQUIRE(missing.empty(), "there are no weights for ", missing[0],
+                    missing.size() > 1 ? absl::StrCat(" and ", missing.size() - 1, " more") : "");
+    return absl::OkStatus();
+  }
+
+  // Points a value at memory that is not the plan's.
+  void Attach(const Value& value, const Tensor& tensor) {
+    machine_[value] = ViewOf(tensor);
+    machine_.has_lod |= !tensor.lod.empty();
+    if (plan_[value].fixed()) machine_.buffers[plan_[value].buffer] = machine_[value].data;
+  }
+
+  // Makes the members lie as this plan wants them. Only the first run, or the first after another
+  // plan's, has anything to move.
+  void Gather(const StateGroup& group) {
+    const StateGroup::Member& lead = group.members[0];
+    const int64_t size = plan_.buffers[group.buffer].size;
+    std::byte*& base = machine_.buffers[group.buffer];
+    if (lead.entry->writable && group.members.size() == 1 && lead.entry->tensor.byte_size() == size)
+      base = lead.entry->tensor.mutable_data();
+    const auto in_place = [&](const StateGroup::Member& member) {
+      const Tensor& tensor = member.entry->tensor;
+      return base && member.entry->writable && tensor.data() == base + member.offset &&
+             TypeOf(tensor) == member.last->type();
+    };
+    if (!std::ranges::all_of(group.members, in_place)) {
+      const std::shared_ptr<std::byte> memory = AllocateBytes(size);
+      base = memory.get();
+      for (const StateGroup::Member& member : group.members) {
+        const Type type = member.last->type();
+        const Tensor& old = member.entry->tensor;
+        Tensor moved(type.dtype(), type.dims(),
+                     std::shared_ptr<const std::byte>(memory, base + member.offset));
+        if (member.first && old) CopyBytes(moved.mutable_data(), old.data(), moved.byte_size());
+        moved.lod = old.lod;
+        *member.entry = {std::move(moved), true};
+      }
+    }
+    for (const StateGroup::Member& member : group.members) {
+      const Lod& lod = member.entry->tensor.lod;
+      machine_.has_lod |= !lod.empty();
+      if (member.first)
+        machine_[*member.first].lod = lod.empty() ? nullptr : std::make_shared<Lod>(lod);
+    }
+  }
+
+  absl::Status Finish() {
+    const Op& yield = graph_.top().yield();
+    for (const Use& use : yield.Inputs(kOutputsSlot)) Output(*use.get(), machine_);
+    for (const auto& [value, entry] : copied_out_) {
+      if (machine_[*value].data) *entry = {ViewOf(machine_[*value]).Copy(), true};
+    }
+    OARLOCK_RETURN_IF_ERROR(copies_.Run());
+    for (const StateGroup& group : groups_) {
+      for (const StateGroup::Member& member : group.members) {
+        const std::shared_ptr<const Lod>& lod = machine_[*member.last].lod;
+        member.entry->tensor.lod = lod ? *lod : Lod();
+      }
+    }
+    machine_.Release(yield);
+    return absl::OkStatus();
+  }
+
+  Compiled compiled_;
+  const Graph& graph_;
+  const Plan& plan_;
+  StateStore& state_;
+  Machine machine_;
+  const std::shared_ptr<std::byte> arena_;
+  const std::vector<Value*> inputs_;
+  std::vector<const Value*> outside_;  // Fixed, but not in the arena.
+  std::vector<std::pair<const Value*, Tensor>> constants_;
+  std::vector<StateGroup> groups_;
+  // The first and last values of persistables that change their type or size, and get new tensors.
+  std::vector<std::pair<const Value*, StateStore::Entry*>> replaced_;
+  std::vector<std::pair<const Value*, StateStore::Entry*>> copied_out_;
+  ParallelCopy copies_;
+  std::deque<OpTime> times_;
+  std::unique_ptr<Step> top_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Executable>> Executable::Bind(Compiled compiled,
+                                                             const RunOptions& options,
+                                                             StateStore& state,
+                                                             SeedSequence& seeds) {
+  auto bound = std::make_unique<BoundPlan>(std::move(compiled), options, state, seeds);
+  OARLOCK_RETURN_IF_ERROR(bound->Bind(options.profile));
+  return bound;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/compile.h"
+#include "runtime/session.h"
+#include "runtime/state.h"
+
+namespace oarlock {
+
+class SeedSequence;
+
+// A plan bound to memory and kernels.
+class Executable {
+ public:
+  static absl::StatusOr<std::unique_ptr<Executable>> Bind(Compiled compiled,
+                                                          const RunOptions& options,
+                                                          StateStore& state, SeedSequence& seeds);
+  virtual ~Executable() = default;
+
+  // `inputs` holds every input of the graph, with the type that it was compiled for.
+  virtual absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) = 0;
+  virtual std::vector<OpTime> Profile() const = 0;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,234 @@
+#include "runtime/kernel_step.h"
+
+#include <algorithm>
+#include <list>
+
+#include "ir/infer.h"
+#include "ir/regions.h"
+#include "llvm/Support/xxhash.h"
+
+namespace oarlock {
+namespace {
+
+// The preparations that an op keeps when its operands' types vary.
+constexpr size_t kMaxVariants = 16;
+
+std::string_view BytesOf(const Cell& cell) {
+  return cell.data ? std::string_view(reinterpret_cast<const char*>(cell.data), cell.byte_size())
+                   : std::string_view();
+}
+
+bool Overlap(const Cell& a, const Cell& b) {
+  return a.data && b.data && a.data < b.data + b.byte_size() && b.data < a.data + a.byte_size();
+}
+
+class KernelStep final : public Step, public KernelArgs {
+ public:
+  KernelStep(const Op& op, Machine& machine, PreparedKernel prepared)
+      : op_(op),
+        machine_(machine),
+        fixed_(std::move(prepared)),
+        in_(op.operands().size()),
+        out_(op.results().size()),
+        lod_set_(op.results().size()) {
+    for (const Use& use : op.operands()) {
+      operands_.push_back(&machine[use]);
+      if (IsSetupData(use)) setup_data_.push_back(&machine[use]);
+    }
+    only_views_ = !op.sharing().empty() && !HasTrait(op, "sets-lod");
+    for (const Value& result : op.results()) {
+      if (!op.Writes(result)) continue;
+      const auto found = std::ranges::find(op.sharing(), result.index(), &Sharing::result);
+      const Sharing* sharing = found == op.sharing().end() ? nullptr : &*found;
+      results_.push_back({&result, &machine[result], sharing, machine.IsPooled(result)});
+      const bool needs_kernel =
+          result.HasUses() && result.type().byte_size() != 0 && result.type().size() != 0;
+      only_views_ &= (sharing && sharing->kind == Sharing::kView) || !needs_kernel;
+    }
+    only_views_ &= op.IsPure();
+    if (const auto workspace = machine.plan.workspaces.find(&op);
+        workspace != machine.plan.workspaces.end()) {
+      workspace_ = machine.Address({workspace->second});
+    }
+    inputs_ = in_.data();
+    outputs_ = out_.data();
+  }
+
+  absl::Status Run() override {
+    PreparedKernel* prepared = &fixed_;
+    ChunkRef workspace;
+    if (!fixed_.kernel) {
+      OARLOCK_ASSIGN_OR_RETURN(prepared, FindVariant());
+      if (prepared->workspace_bytes > 0) workspace = machine_.pool.Take(prepared->workspace_bytes);
+      workspace_ = workspace ? workspace->data() : nullptr;
+    }
+    for (size_t i = 0; i < operands_.size(); ++i) in_[i] = operands_[i]->data;
+    for (const Output& output : results_) OARLOCK_RETURN_IF_ERROR(Place(output, *prepared));
+    if (!only_views_)
+      OARLOCK_RETURN_IF_ERROR(machine_.sanitize ? RunSanitized(*prepared)
+                                                : prepared->kernel(*this));
+    if (machine_.has_lod) InheritLods();
+    return absl::OkStatus();
+  }
+
+  absl::Status Allocate(const Result& result, const Dims& dims) override {
+    if (!result) return absl::OkStatus();
+    OARLOCK_ASSIGN_OR_RETURN(const Type type, AllocatedType(result.type, dims));
+    const Value& value = op_.results()[result.index];
+    Cell& cell = machine_[value];
+    if (result.type.IsStatic()) return absl::OkStatus();
+    OARLOCK_REQUIRE(machine_.IsPooled(value) || cell.type == type, value.name(), " should be ",
+                    cell.type, ", but is ", type);
+    if (machine_.IsPooled(value)) {
+      Cell fresh = machine_.Allocate(type);
+      cell.data = fresh.data;
+      cell.type = type;
+      cell.chunk = std::move(fresh.chunk);
+    }
+    out_[result.index] = cell.data;
+    return absl::OkStatus();
+  }
+
+  const Lod& lod(const Operand& operand) const override {
+    static const Lod none;
+    return operand && operands_[operand.index]->lod ? *operands_[operand.index]->lod : none;
+  }
+  const Rows* rows(const Operand& operand) const override {
+    return operand ? operands_[operand.index]->rows.get() : nullptr;
+  }
+
+  void SetLod(const Result& result, Lod lod) override {
+    if (!result) return;
+    machine_[op_.results()[result.index]].lod =
+        lod.empty() ? nullptr : std::make_shared<Lod>(std::move(lod));
+    machine_.has_lod = true;
+    lod_set_[result.index] = true;
+  }
+  void SetRows(const Result& result, Rows rows) override {
+    if (result)
+      machine_[op_.results()[result.index]].rows = std::make_shared<Rows>(std::move(rows));
+  }
+  uint64_t NextSeed() override { return machine_.seeds.Next(); }
+
+ private:
+  struct Output {
+    const Value* value;
+    Cell* cell;
+    const Sharing* sharing;
+    bool pooled;
+  };
+  struct Variant {
+    std::vector<Type> types;
+    std::vector<std::string> setup_data;
+    PreparedKernel prepared;
+  };
+
+  absl::StatusOr<PreparedKernel*> FindVariant() {
+    const auto type_of = [](const Cell* cell) { return cell->type; };
+    const auto bytes_of = [](const Cell* cell) { return BytesOf(*cell); };
+    const auto found = std::ranges::find_if(variants_, [&](const Variant& variant) {
+      return std::ranges::equal(variant.types, operands_, {}, {}, type_of) &&
+             std::ranges::equal(variant.setup_data, setup_data_, {}, {}, bytes_of);
+    });
+    if (found != variants_.end()) {
+      variants_.splice(variants_.begin(), variants_, found);
+      return &found->prepared;
+    }
+    // If every variant packed its own copy of a weight, they would cost more than they save.
+    const bool one_variant =
+        setup_data_.empty() && std::ranges::all_of(op_.operands(), [](const Use& use) {
+          return !use.get() || use.get()->type().IsStatic();
+        });
+    const auto constant = [&](int operand) {
+      return one_variant && ConstantWeight(*op_.operands()[operand].get());
+    };
+    Variant variant;
+    OARLOCK_ASSIGN_OR_RETURN(variant.prepared, PrepareFor(op_, operands_, constant));
+    for (const Cell* cell : operands_) variant.types.push_back(cell->type);
+    for (const Cell* cell : setup_data_) variant.setup_data.emplace_back(BytesOf(*cell));
+    if (variants_.size() == kMaxVariants) variants_.pop_back();
+    variants_.push_front(std::move(variant));
+    return &variants_.front().prepared;
+  }
+
+  absl::Status Place(const Output& output, const PreparedKernel& prepared) {
+    const int index = output.value->index();
+    const Type type = prepared.results.empty() ? output.value->type() : prepared.results[index];
+    Cell& cell = *output.cell;
+    if (!output.pooled) {
+      OARLOCK_REQUIRE(type == cell.type || (type && !type.IsStatic()), output.value->name(),
+                      " should be ", cell.type, ", but is ", type);
+    } else if (const Cell* source = output.sharing ? operands_[output.sharing->operand] : nullptr;
+               source && MayShare(*source, *output.sharing, type)) {
+      cell = machine_.Keep(*source);
+      cell.type = type;
+    } else {
+      cell = type.IsStatic() ? machine_.Allocate(type) : Cell();
+      OARLOCK_REQUIRE(!only_views_ || !source || !source->defined(), "its result, of type ", type,
+                      ", is no view of ", source->type);
+    }
+    out_[index] = cell.data;
+    return absl::OkStatus();
+  }
+
+  // The analysis cannot see who else holds a pooled operand, so its count has the last word.
+  static bool MayShare(const Cell& source, const Sharing& sharing, Type type) {
+    if (!type.IsStatic() || source.type.byte_size() != type.byte_size()) return false;
+    return sharing.kind == Sharing::kView ||
+           (source.chunk && source.chunk->unique() && source.type.size() == type.size());
+  }
+
+  void InheritLods() {
+    for (const Output& output : results_) {
+      auto set = lod_set_[output.value->index()];
+      if (!set) output.cell->lod = InheritedLod(operands_, output.cell->type);
+      set = false;
+    }
+  }
+
+  absl::Status RunSanitized(PreparedKernel& prepared) {
+    std::vector<std::pair<const Use*, uint64_t>> hashes;
+    for (const Use& use : op_.operands()) {
+      const Cell& cell = *operands_[use.index()];
+      if (!use.get() || !use.ReadsData()) continue;
+      const auto overwrites = [&](const Output& output) {
+        return output.sharing && output.sharing->kind == Sharing::kInPlace &&
+               Overlap(*output.cell, cell);
+      };
+      if (std::ranges::none_of(results_, overwrites))
+        hashes.emplace_back(&use, llvm::xxh3_64bits(BytesOf(cell)));
+    }
+    for (const Output& output : results_) {
+      if (!output.sharing && output.cell->data) Poison(output.cell->data, output.cell->byte_size());
+    }
+    Poison(workspace_, prepared.workspace_bytes);
+    OARLOCK_RETURN_IF_ERROR(prepared.kernel(*this));
+    for (const auto& [use, hash] : hashes) {
+      if (hash == llvm::xxh3_64bits(BytesOf(*operands_[use->index()]))) continue;
+      return absl::AbortedError(absl::StrCat("its kernel changed the input ", op_.SlotOf(*use).name,
+                                             " (", use->get()->name(),
+                                             "), which it did not declare"));
+    }
+    return absl::OkStatus();
+  }
+
+  const Op& op_;
+  Machine& machine_;
+  PreparedKernel fixed_;
+  std::list<Variant> variants_;  // The latest first.
+  std::vector<const Cell*> operands_;
+  std::vector<const Cell*> setup_data_;
+  std::vector<Output> results_;
+  std::vector<const void*> in_;
+  std::vector<void*> out_;
+  std::vector<bool> lod_set_;
+  bool only_views_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> MakeKernelStep(const Op& op, Machine& machine, PreparedKernel prepared) {
+  return std::make_unique<KernelStep>(op, machine, std::move(prepared));
+}
+
+}  // namespace oarlock

@@ -1,0 +1,63 @@
+// The memory of one plan while it runs, and the steps that act on it.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ir/graph.h"
+#include "passes/memory/plan.h"
+#include "runtime/cell.h"
+#include "support/status.h"
+
+namespace oarlock {
+
+// Counts the random ops of a session, so that each draws from a stream of its own.
+class SeedSequence {
+ public:
+  explicit SeedSequence(uint64_t seed) : state_(seed) {}
+  uint64_t Next();
+
+ private:
+  uint64_t state_;
+};
+
+struct Machine {
+  Machine(const Graph& graph, const Plan& plan, SeedSequence& seeds, bool sanitize);
+
+  Cell& operator[](const Value& value) { return cells[value.id()]; }
+  Cell& operator[](const Use& use) { return use.get() ? (*this)[*use.get()] : absent; }
+  bool IsPooled(const Value& value) const { return plan[value].pooled(); }
+  std::byte* Address(Location location) const;
+
+  // Uninitialised, from the pool.
+  Cell Allocate(Type type);
+  Cell Zeros(Type type);
+  // A cell that stays as it is whatever later ops do: the same chunk, or else a copy.
+  Cell Keep(const Cell& cell);
+  // Gives `target` the contents of `source`, by reference if it is pooled and by copying if not.
+  absl::Status Store(const Cell& source, const Value& target);
+  // Lets go of the pooled values that the plan lists for this op.
+  void Release(const Op& op);
+
+  const Plan& plan;
+  SeedSequence& seeds;
+  const bool sanitize;
+  bool has_lod = false;  // Until some tensor has one, no op spends time on it.
+  Pool pool;
+  std::vector<std::byte*> buffers;  // The address of each of the plan's.
+  std::vector<Cell> cells;          // By value id.
+  Cell absent;
+  std::vector<NamedTensor> outputs;
+};
+
+// An op, bound to a machine.
+class Step {
+ public:
+  virtual ~Step() = default;
+  virtual absl::Status Run() = 0;
+};
+
+// The one element of a condition, a mask or an index.
+absl::StatusOr<int64_t> ReadScalar(const Cell& cell, std::string_view what);
+
+}  // namespace oarlock

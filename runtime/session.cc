@@ -1,0 +1,163 @@
+#include "runtime/session.h"
+
+#include <algorithm>
+#include <list>
+#include <new>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "ir/builder.h"
+#include "ir/program.h"
+#include "kernels/cpu/threads.h"
+#include "llvm/ADT/StringMap.h"
+#include "runtime/executable.h"
+#include "runtime/machine.h"
+
+namespace oarlock {
+namespace {
+
+// Each has an arena and packed weights of its own.
+constexpr size_t kMaxExecutables = 4;
+
+class CachingSession final : public Session {
+ public:
+  CachingSession(std::unique_ptr<Graph> graph, RunOptions options)
+      : graph_(std::move(graph)),
+        options_(std::move(options)),
+        inputs_(ProgramInputs(*graph_)),
+        seeds_(options_.seed) {
+    for (const Variable* variable : StateVariables(*graph_)) {
+      const Tensor& weight = variable->weight();
+      state_.entries[std::string(variable->name())].tensor = weight;
+      if (weight) state_.constants.emplace(weight.data(), weight);
+    }
+    for (const Value* argument : graph_->top().arguments()) {
+      if (argument->kind() == ValueKind::kState)
+        read_state_.push_back(&state_.entries[std::string(argument->name())]);
+    }
+    for (const Value* output : ProgramOutputs(*graph_))
+      output_order_.try_emplace(output->name(), output_order_.size());
+  }
+
+  const Graph& graph() const override { return *graph_; }
+
+  absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) override {
+    SetThreadCount(options_.threads);
+    try {
+      OARLOCK_ASSIGN_OR_RETURN(Executable * executable, ExecutableFor(inputs));
+      OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, executable->Run(inputs));
+      return InOrder(std::move(outputs));
+    } catch (const std::bad_alloc&) {
+      return absl::ResourceExhaustedError(
+          "there is not enough memory for this run; `oarlock plan` shows what it needs");
+    }
+  }
+
+  std::vector<NamedTensor> State() const override {
+    std::vector<NamedTensor> state;
+    for (const Variable* variable : StateVariables(*graph_)) {
+      const Tensor& tensor = state_.entries.find(variable->name())->second.tensor;
+      if (tensor) state.push_back({std::string(variable->name()), tensor});
+    }
+    return state;
+  }
+
+  std::vector<OpTime> Profile() const override {
+    return cache_.empty() ? std::vector<OpTime>() : cache_.front().executable->Profile();
+  }
+
+ private:
+  struct Cached {
+    std::vector<Type> types;  // Of the inputs, then of the persistables that a step reads.
+    std::unique_ptr<Executable> executable;
+  };
+
+  absl::StatusOr<std::vector<Type>> InputTypes(std::span<const NamedTensor> inputs) const {
+    std::vector<Type> types;
+    std::vector<std::string> missing;
+    for (const Value* input : inputs_) {
+      const auto given = std::ranges::find(inputs, input->name(), &NamedTensor::name);
+      const Type declared = input->home()->type();
+      if (given == inputs.end() || !given->tensor) {
+        missing.push_back(absl::StrCat(input->name(), " (", declared, ")"));
+        continue;
+      }
+      types.push_back(TypeOf(given->tensor));
+    }
+    OARLOCK_REQUIRE(missing.empty(), "no value is given for the input",
+                    missing.size() > 1 ? "s " : " ", absl::StrJoin(missing, ", "));
+    return types;
+  }
+
+  absl::StatusOr<Executable*> ExecutableFor(std::span<const NamedTensor> inputs) {
+    OARLOCK_ASSIGN_OR_RETURN(std::vector<Type> types, InputTypes(inputs));
+    // A persistable may have grown in the last step.
+    for (const StateStore::Entry* entry : read_state_) types.push_back(TypeOf(entry->tensor));
+    if (const auto found = std::ranges::find(cache_, types, &Cached::types);
+        found != cache_.end()) {
+      cache_.splice(cache_.begin(), cache_, found);
+      return found->executable.get();
+    }
+    if (cache_.size() == kMaxExecutables) cache_.pop_back();
+    CompileOptions options{
+        .optimize = options_.optimize, .fresh_memory = options_.fresh_memory, .to_run = true};
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      options.input_types.emplace_back(inputs_[i]->name(), types[i]);
+    OARLOCK_ASSIGN_OR_RETURN(Compiled compiled, Compile(CloneWithState(), options));
+    OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
+                             Executable::Bind(std::move(compiled), options_, state_, seeds_));
+    return cache_.emplace_front(std::move(types), std::move(executable)).executable.get();
+  }
+
+  std::unique_ptr<Graph> CloneWithState() const {
+    std::unique_ptr<Graph> copy = Clone(*graph_);
+    for (Variable* variable : StateVariables(*copy)) {
+      const StateStore::Entry& entry = state_.entries.find(variable->name())->second;
+      if (entry.writable) Builder(*copy).details(*variable).weight = entry.tensor;
+    }
+    return copy;
+  }
+
+  // By `col`, where the executor has them in the order of their ops. Of a name that is fetched
+  // twice, the later value counts.
+  std::vector<NamedTensor> InOrder(std::vector<NamedTensor> outputs) const {
+    std::set<std::string> seen;
+    std::ranges::reverse(outputs);
+    std::erase_if(outputs,
+                  [&](const NamedTensor& output) { return !seen.insert(output.name).second; });
+    std::ranges::reverse(outputs);
+    std::ranges::stable_sort(outputs, {}, [&](const NamedTensor& output) {
+      const auto found = output_order_.find(output.name);
+      return found == output_order_.end() ? output_order_.size() : found->second;
+    });
+    return outputs;
+  }
+
+  const std::unique_ptr<Graph> graph_;
+  const RunOptions options_;
+  const std::vector<Value*> inputs_;
+  llvm::StringMap<unsigned> output_order_;
+  StateStore state_;
+  std::vector<const StateStore::Entry*> read_state_;
+  SeedSequence seeds_;
+  std::list<Cached> cache_;  // The latest first.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(std::unique_ptr<Graph> graph,
+                                                         RunOptions options) {
+  if (const std::vector<std::string> missing = MissingKernels(*graph); !missing.empty()) {
+    return Unsupported("there is no CPU kernel for ", absl::StrJoin(missing, ", "));
+  }
+  return std::make_unique<CachingSession>(std::move(graph), std::move(options));
+}
+
+std::vector<std::string> MissingKernels(const Graph& graph) {
+  std::set<std::string_view> types;
+  Walk(graph.top(), [&](const Op& op) { types.insert(op.type().str()); });
+  std::erase_if(types, CanRun);
+  return {types.begin(), types.end()};
+}
+
+}  // namespace oarlock
