@@ -1,0 +1,179 @@
+#include "ir/match/rule.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "ir/match/matcher.h"
+#include "ir/match/node.h"
+#include "ir/schema.h"
+#include "llvm/ADT/DenseMap.h"
+
+namespace oarlock {
+namespace {
+
+using Node = Pattern::Node;
+
+class ResultBuilder {
+ public:
+  ResultBuilder(const Match& match, Rewriter& rewriter) : match_(match), rewriter_(rewriter) {}
+
+  // Null once it has declined.
+  Value* Build(const Pattern& pattern) {
+    if (Value* matched = match_.Find(pattern)) return matched;
+    if (Value* built = built_.lookup(&pattern.node())) return built;
+    Value* value =
+        pattern.node().kind == Node::kOp ? BuildOp(pattern.node()) : BuildConstant(pattern.node());
+    return built_[&pattern.node()] = value;
+  }
+
+ private:
+  Value* BuildConstant(const Node& node) {
+    const Type type = match_.result().type();
+    Value* value = nullptr;
+    if (node.value && (IsFloat(type.dtype()) || IsInteger(type.dtype()))) {
+      const Dims dims(std::min(type.rank(), 1), 1);
+      value = rewriter_.CreateConstant(
+          Tensor::FromDoubles(type.dtype(), dims, std::span(&*node.value, 1)));
+    }
+    if (!value)
+      rewriter_.Decline("the result uses a value that is neither matched nor a constant of type ",
+                        type.dtype());
+    return value;
+  }
+
+  Value* BuildOp(const Node& node) {
+    const Schema* schema = node.types.size() == 1 ? FindSchema(node.types[0].str()) : nullptr;
+    const auto slots = schema ? PositionalSlots(*schema, node.operands.size())
+                              : decltype(PositionalSlots(*schema, 0))();
+    if (!schema || slots.size() != node.operands.size()) {
+      rewriter_.Decline("the result has an op that is unknown, or has too many operands");
+      return nullptr;
+    }
+    OpSpec spec(schema->type);
+    for (size_t i = 0; i < slots.size(); ++i) {
+      Value* operand = Build(node.operands[i]);
+      if (!operand) return nullptr;
+      if (slots[i].second == 0) spec.inputs.push_back({slots[i].first});
+      spec.inputs.back().values.push_back(operand);
+    }
+    for (const auto& [slot, pattern] : node.named_operands) {
+      Value* operand = Build(pattern);
+      if (!operand) return nullptr;
+      spec.In(slot, operand);
+    }
+    for (const Attr& attr : node.attrs) spec.Attr(attr.name, attr.value);
+    Value* result = MainResult(rewriter_.Create(match_.root(), std::move(spec)));
+    if (!result) rewriter_.Decline(schema->type, " has no main result");
+    return result;
+  }
+
+  const Match& match_;
+  Rewriter& rewriter_;
+  llvm::SmallDenseMap<const Node*, Value*> built_;
+};
+
+class Driver {
+ public:
+  explicit Driver(Rewriter& rewriter) : rewriter_(rewriter) {}
+
+  absl::Status Add(const Rule& rule, const Node& root) {
+    OARLOCK_REQUIRE(root.kind == Node::kOp || root.kind == Node::kEither, "the pattern of ",
+                    rule.name, " must start with an op");
+    if (root.kind == Node::kEither) {
+      for (const Pattern& choice : root.operands) OARLOCK_RETURN_IF_ERROR(Add(rule, choice.node()));
+    }
+    for (Symbol type : root.types) {
+      std::vector<const Rule*>& rules = rules_[type.key()];
+      if (!llvm::is_contained(rules, &rule)) rules.push_back(&rule);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Run() {
+    const std::vector<Op*> ops = EditableOps(rewriter_.graph());
+    constexpr size_t kRewritesPerOp = 10;
+    size_t budget = kRewritesPerOp * ops.size() + 100;
+    for (Op* op : llvm::reverse(ops)) Push(*op);
+    while (!worklist_.empty() && !rewriter_.record().AtLimit()) {
+      Op& op = *worklist_.back();
+      worklist_.pop_back();
+      queued_[op.id()] = false;
+      if (op.erased() || !Visit(op)) continue;
+      if (--budget == 0) return NoConvergence();
+      for (Op* touched : llvm::reverse(rewriter_.touched())) PushWithReaders(*touched);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void Push(Op& op) {
+    if (op.erased() || !rules_.contains(op.type().key())) return;
+    if (op.id() >= queued_.size()) queued_.resize(rewriter_.graph().op_id_bound());
+    if (queued_[op.id()]) return;
+    queued_[op.id()] = true;
+    worklist_.push_back(&op);
+  }
+
+  // A pattern that has the op inside ends along its chain of sole readers.
+  void PushWithReaders(Op& touched) {
+    constexpr int kDeepestPattern = 8;
+    llvm::SmallVector<Op*, kDeepestPattern> chain = {&touched};
+    while (chain.size() < kDeepestPattern && !touched.erased()) {
+      const Value* result = MainResult(*chain.back());
+      if (!result || !result->HasOneUse()) break;
+      chain.push_back(&(*result->uses().begin()).user());
+    }
+    for (Op* op : llvm::reverse(chain)) Push(*op);
+  }
+
+  bool Visit(Op& op) {
+    for (const Rule* rule : rules_.find(op.type().key())->second) {
+      bool matched = false;
+      const auto apply = [&](const Match& match) {
+        matched = true;
+        return rewriter_.Apply(rule->name, op, [&] { return rule->rewrite(match, rewriter_); });
+      };
+      if (MatchAt(rule->source, op, rewriter_, apply)) return true;
+      if (matched || !rewriter_.explaining()) continue;
+      const std::string miss = ExplainNearMiss(rule->source, op, rewriter_);
+      if (!miss.empty()) rewriter_.Apply(rule->name, op, [&] { return rewriter_.Decline(miss); });
+    }
+    return false;
+  }
+
+  absl::Status NoConvergence() const {
+    constexpr size_t kRecent = 20;
+    const std::span<const Rewrite> rewrites = rewriter_.record().rewrites();
+    std::set<std::string_view> names;
+    for (const Rewrite& rewrite : rewrites.last(kRecent)) names.insert(rewrite.pattern.str());
+    return absl::AbortedError(absl::StrCat(
+        "the rules do not converge: ", absl::StrJoin(names, " and "), " still fired at ",
+        rewrites.back().site.ToString(), " as rewrite ", rewrites.back().number));
+  }
+
+  Rewriter& rewriter_;
+  llvm::DenseMap<const void*, std::vector<const Rule*>> rules_;  // By op type.
+  std::vector<Op*> worklist_;
+  std::vector<bool> queued_;  // By op id.
+};
+
+}  // namespace
+
+Rule::Rule(Symbol name, Pattern source, Function rewrite)
+    : name(name), source(std::move(source)), rewrite(std::move(rewrite)) {}
+
+Rule::Rule(Symbol name, Pattern source, Pattern result)
+    : Rule(name, std::move(source),
+           [result = std::move(result)](const Match& match, Rewriter& rewriter) {
+             Value* value = ResultBuilder(match, rewriter).Build(result);
+             return value && rewriter.Replace(match.root(), *value);
+           }) {}
+
+absl::Status ApplyRules(Rewriter& rewriter, std::span<const Rule> rules) {
+  Driver driver(rewriter);
+  for (const Rule& rule : rules) OARLOCK_RETURN_IF_ERROR(driver.Add(rule, rule.source.node()));
+  return driver.Run();
+}
+
+}  // namespace oarlock

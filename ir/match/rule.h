@@ -1,0 +1,29 @@
+// Rules, and the driver that applies them until none does.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "ir/match/pattern.h"
+#include "ir/rewrite/rewriter.h"
+
+namespace oarlock {
+
+struct Rule {
+  // Returns whether it applied: `return rewriter.Replace(...)` or `return rewriter.Decline(...)`.
+  using Function = std::function<bool(const Match&, Rewriter&)>;
+
+  Rule(Symbol name, Pattern source, Function rewrite);
+  // Replaces the root by `result`, which is made of ops, m::Const and parts of `source`.
+  Rule(Symbol name, Pattern source, Pattern result);
+
+  Symbol name;
+  Pattern source;  // An op, or a choice of ops.
+  Function rewrite;
+};
+
+// Tries the rules in order at each op, in the order of the program, and again wherever a rewrite
+// has changed something. Rules that never come to rest are an error.
+absl::Status ApplyRules(Rewriter& rewriter, std::span<const Rule> rules);
+
+}  // namespace oarlock
