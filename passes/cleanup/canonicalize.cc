@@ -1,0 +1,250 @@
+// Removes ops that change nothing, and merges chains of casts, scales, reshapes and transposes.
+// NaN and infinity come out as before, so x * 0 and x - x stay. Merged scales round differently.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ir/dims.h"
+#include "passes/pass.h"
+
+namespace oarlock {
+namespace {
+
+constexpr std::string_view kReshapes =
+    "reshape2 reshape squeeze2 squeeze unsqueeze2 unsqueeze flatten2 flatten "
+    "flatten_contiguous_range";
+
+bool IsSameTensorType(Type a, Type b) {
+  return a.dense() && b.dense() && a.ranked() && b.ranked() && a.dtype() == b.dtype() &&
+         a.dtype() != DType::kUnknown && MustEqual(a.dims(), b.dims());
+}
+
+// For ops whose result is their operand whenever the two have one type.
+Rule SameTypeIdentity(Symbol name, std::string_view types) {
+  const Pattern x = m::Any();
+  return {name, m::Op(types, {x}).AnyAttrs().AnyInputs(),
+          [=](const Match& match, Rewriter& rewriter) {
+            return IsSameTensorType(match[x].type(), match.result().type()) &&
+                   rewriter.Replace(match.root(), match[x]);
+          }};
+}
+
+Rule Copy() {
+  const Pattern x =
+      m::Any().Where("a dense tensor", [](const Value& value) { return value.type().dense(); });
+  return {"copy",
+          m::Either(
+              {m::Op("assign concat sum", {x}).AnyAttrs(), m::Op("pow", {x}).Attr("factor", 1.0)}),
+          x};
+}
+
+Rule NeutralOperand(Symbol name, std::string_view types, double neutral) {
+  const Pattern x = m::Any();
+  const Pattern constant = m::Constant();
+  return {name, m::Op(types, {x, constant}).AnyAttrs(),
+          [=](const Match& match, Rewriter& rewriter) {
+            // A weight that happens to be neutral may yet be trained, unless the goal says
+            // otherwise.
+            if (rewriter.goal() < Goal::kInference && match[constant].home()->persistable())
+              return false;
+            if (!IsSameTensorType(match[x].type(), match.result().type())) return false;
+            const std::vector<double> values = match.tensor(constant).ToDoubles();
+            return !values.empty() && std::ranges::count(values, neutral) == std::ssize(values) &&
+                   rewriter.Replace(match.root(), match[x]);
+          }};
+}
+
+struct Affine {
+  double scale;
+  double bias;
+};
+
+Affine AffineOf(const Op& scale) {
+  const AttrReader attrs = scale.attrs();
+  const double factor = attrs.Float("scale");
+  return {factor, attrs.Float("bias") * (attrs.Bool("bias_after_scale") ? 1 : factor)};
+}
+
+OpSpec ScaleSpec(Value& x, Affine affine) {
+  return OpSpec("scale").In("X", &x).Attr("scale", affine.scale).Attr("bias", affine.bias);
+}
+
+Rule IdentityScale() {
+  const Pattern x = m::Any();
+  return {"identity-scale", m::Op("scale", {x}).AnyAttrs("bias_after_scale"), x};
+}
+
+Rule ScaleChain() {
+  // The attributes are f32, and integers are truncated at each step.
+  const Pattern x = m::Any().Element(DType::kF32);
+  const Pattern inner = m::Op("scale", {x}).AnyAttrs();
+  return {"scale-chain", m::Op("scale", {inner}).AnyAttrs(),
+          [=](const Match& match, Rewriter& rewriter) {
+            const Affine first = AffineOf(match.op(inner));
+            const Affine second = AffineOf(match.root());
+            const Affine both = {first.scale * second.scale,
+                                 first.bias * second.scale + second.bias};
+            if (!std::isnormal(static_cast<float>(both.scale)) ||
+                !std::isfinite(static_cast<float>(both.bias)))
+              return rewriter.Decline("the merged factor or bias is out of range");
+            // Adding a large number and taking it away again is a way to round.
+            constexpr double kCancellation = 1e-3;
+            if (std::abs(both.bias) < kCancellation * std::abs(second.bias) &&
+                std::abs(second.bias) * kCancellation > std::abs(both.scale))
+              return rewriter.Decline("the two biases cancel");
+            return rewriter.Replace(match.root(), ScaleSpec(match[x], both));
+          }};
+}
+
+// Whether every value of `from` is one of `to`.
+bool Widens(DType from, DType to) {
+  using enum DType;
+  const auto to_any = [&](std::initializer_list<DType> types) {
+    return std::ranges::count(types, to) > 0;
+  };
+  switch (from) {
+    case kBool:
+      return to_any({kU8, kI8, kI16, kI32, kI64, kF16, kBF16, kF32, kF64});
+    case kU8:
+    case kI8:
+      return to_any({kI16, kI32, kI64, kF32, kF64});
+    case kI16:
+      return to_any({kI32, kI64, kF32, kF64});
+    case kI32:
+      return to_any({kI64, kF64});
+    case kF16:
+    case kBF16:
+      return to_any({kF32, kF64});
+    default:
+      return from == kF32 && to == kF64;
+  }
+}
+
+Rule CastChain() {
+  const Pattern x = m::Any();
+  const Pattern inner = m::Op("cast", {x}).AnyAttrs().Shared();
+  return {"cast-chain", m::Op("cast", {inner}).AnyAttrs(),
+          [=](const Match& match, Rewriter& rewriter) {
+            const DType from = match[x].type().dtype();
+            const DType through = match[inner].type().dtype();
+            const DType to = match.result().type().dtype();
+            if (!Widens(from, through))
+              return rewriter.Decline("the cast from ", from, " to ", through, " loses values");
+            if (from == to) return rewriter.Replace(match.root(), match[x]);
+            // Out of range, a float and an integer turn into a narrower integer in different ways.
+            if (IsFloat(from) != IsFloat(through) && !Widens(from, to)) return false;
+            return rewriter.Replace(match.root(), OpSpec("cast")
+                                                      .In("X", &match[x])
+                                                      .Attr("in_dtype", static_cast<int>(from))
+                                                      .Attr("out_dtype", static_cast<int>(to)));
+          }};
+}
+
+// A `shape` attribute that gives the op's result from any tensor of its size.
+std::optional<Dims> AbsoluteShape(const Op& reshape, Type result) {
+  if (reshape.type().str().starts_with("reshape") && reshape.operands().size() == 1) {
+    const Dims shape = reshape.attrs().Ints("shape");
+    if (!shape.empty() && std::ranges::count(shape, 0) == 0) return shape;
+  }
+  Dims shape = result.dims();
+  for (Dim& dim : shape) dim = IsKnown(dim) ? dim : kDynamic;
+  const bool fits =
+      std::ranges::all_of(shape, [](Dim dim) { return dim != 0 && std::in_range<int32_t>(dim); });
+  if (shape.empty() || !fits || std::ranges::count(shape, kDynamic) > 1) return std::nullopt;
+  return shape;
+}
+
+Rule ReshapeChain() {
+  const Pattern x = m::Any();
+  const Pattern inner = m::Op(kReshapes, {x}).AnyAttrs().AnyInputs();
+  return {
+      "reshape-chain", m::Op(kReshapes, {inner}).AnyAttrs().AnyInputs(),
+      [=](const Match& match, Rewriter& rewriter) {
+        const Type result = match.result().type();
+        if (IsSameTensorType(match[x].type(), result))
+          return rewriter.Replace(match.root(), match[x]);
+        const std::optional<Dims> shape = AbsoluteShape(match.root(), result);
+        if (!shape) return rewriter.Decline("no one shape attribute gives ", result);
+        return rewriter.Replace(
+            match.root(),
+            OpSpec("reshape2").In("X", &match[x]).Out("Out").Out("XShape").Attr("shape", *shape));
+      }};
+}
+
+// Empty unless it is a permutation.
+Dims Permutation(const Op& transpose) {
+  Dims axes = transpose.attrs().Ints("axis");
+  for (Dim& axis : axes) axis += axis < 0 ? std::ssize(axes) : 0;
+  Dims identity(axes.size());
+  std::iota(identity.begin(), identity.end(), 0);
+  return std::ranges::is_permutation(axes, identity) ? axes : Dims();
+}
+
+Rule IdentityTranspose() {
+  const Pattern x = m::Any();
+  return {"identity-transpose", m::Op("transpose2 transpose", {x}).AnyAttrs(),
+          [=](const Match& match, Rewriter& rewriter) {
+            const Dims axes = Permutation(match.root());
+            return !axes.empty() && std::ranges::is_sorted(axes) &&
+                   rewriter.Replace(match.root(), match[x]);
+          }};
+}
+
+Rule TransposeChain() {
+  const Pattern x = m::Any();
+  const Pattern inner = m::Op("transpose2 transpose", {x}).AnyAttrs().Shared();
+  return {
+      "transpose-chain", m::Op("transpose2 transpose", {inner}).AnyAttrs(),
+      [=](const Match& match, Rewriter& rewriter) {
+        const Dims first = Permutation(match.op(inner));
+        Dims axes = Permutation(match.root());
+        if (axes.empty() || axes.size() != first.size()) return false;
+        for (Dim& axis : axes) axis = first[axis];
+        if (std::ranges::is_sorted(axes)) return rewriter.Replace(match.root(), match[x]);
+        if (!match[inner].HasOneUse())
+          return rewriter.Decline(match[inner].name(), " has other readers");
+        return rewriter.Replace(
+            match.root(),
+            OpSpec("transpose2").In("X", &match[x]).Out("Out").Out("XShape").Attr("axis", axes));
+      }};
+}
+
+Rule TestModeDropout() {
+  const Pattern x = m::Any();
+  return {"test-mode-dropout", m::Op("dropout", {x}).Attr("is_test", true).AnyAttrs(),
+          [=](const Match& match, Rewriter& rewriter) {
+            const AttrReader attrs = match.root().attrs();
+            if (attrs.String("dropout_implementation") == "upscale_in_train")
+              return rewriter.Replace(match.root(), match[x]);
+            return rewriter.Replace(
+                match.root(),
+                ScaleSpec(match[x], {1.0F - static_cast<float>(attrs.Float("dropout_prob")), 0}));
+          }};
+}
+
+Rule DoubleRelu() {
+  const Pattern inner = m::Op("relu", {m::Any()}).Shared();
+  return {"double-relu", m::Op("relu", {inner}), inner};
+}
+
+}  // namespace
+
+OARLOCK_PASSES {
+  DefinePass("canonicalize", "Removes ops that change nothing, and merges chains of like ops")
+      .Add(Copy())
+      .Add(IdentityScale())
+      .Add(SameTypeIdentity("identity-cast", "cast"))
+      .Add(SameTypeIdentity("identity-reshape", kReshapes))
+      .Add(SameTypeIdentity("identity-slice", "slice expand_v2 expand tile"))
+      .Add(IdentityTranspose())
+      .Add(NeutralOperand("plus-zero", "elementwise_add elementwise_sub", 0))
+      .Add(NeutralOperand("times-one", "elementwise_mul elementwise_div", 1))
+      .Add(TestModeDropout())
+      .Add(ScaleChain())
+      .Add(CastChain())
+      .Add(ReshapeChain())
+      .Add(TransposeChain())
+      .Add(DoubleRelu());
+}
+
+}  // namespace oarlock

@@ -1,0 +1,90 @@
+// Computes pure ops whose operands are all constants. What comes from a weight becomes a weight;
+// anything else becomes a fill_constant or a short assign_value, or is left alone.
+#include <algorithm>
+
+#include "ir/regions.h"
+#include "passes/pass.h"
+
+namespace oarlock {
+namespace {
+
+bool MayFold(const Op& op, Goal goal) {
+  if (op.operands().empty() || !op.regions().empty() || !op.IsPure() || !op.HasUsedResults() ||
+      HasTrait(op, "sets-lod") || std::ranges::any_of(op.operands(), &Use::BindsName)) {
+    return false;
+  }
+  // A back end looks for these to find the integer form of a weight.
+  return goal == Goal::kRun || op.type().str().find("quantize") == std::string_view::npos;
+}
+
+// Empty unless all are constants. One whose data is not read needs only a static type.
+std::vector<Tensor> ConstantOperands(const Op& op, Rewriter& rewriter) {
+  std::vector<Tensor> operands;
+  for (const Use& use : op.operands()) {
+    const bool needed = use.get() && (use.ReadsData() || !use.get()->type().IsStatic());
+    operands.push_back(needed ? rewriter.Constant(*use.get()) : Tensor());
+    if (needed && !operands.back()) return {};
+  }
+  return operands;
+}
+
+bool Fold(Op& op, std::span<const Tensor> operands, int64_t max_elements, Rewriter& rewriter) {
+  std::vector<const Value*> weights;
+  int64_t elements_read = 0;
+  for (const Use& use : op.operands()) {
+    if (!operands[use.index()]) continue;
+    elements_read += operands[use.index()].size();
+    if (!use.get()->op() && use.get()->home()->persistable()) weights.push_back(use.get());
+  }
+  for (const Value& result : op.results()) {
+    if (!result.HasUses()) continue;
+    if (!result.type().IsStatic())
+      return rewriter.Decline("the size of ", result.name(), " is unknown");
+    if (result.type().size() > std::max(max_elements, elements_read))
+      return rewriter.Decline(result.name(), " would have ", result.type().size(), " elements");
+    if (std::ranges::any_of(result.uses(),
+                            [](const Use& use) { return use.user().SlotOf(use).name == "XShape"; }))
+      return false;
+  }
+  const absl::StatusOr<std::vector<Tensor>> results = rewriter.evaluator()(op, operands);
+  if (!results.ok()) return rewriter.Decline(results.status().message());
+
+  std::vector<Value*> values(op.results().size());
+  for (const Value& result : op.results()) {
+    if (!result.HasUses()) continue;
+    const Tensor& tensor = (*results)[result.index()];
+    if (!tensor || !tensor.lod.empty() || tensor.size() == 0) return false;
+    Value* value =
+        weights.empty() ? rewriter.CreateConstant(tensor) : rewriter.CreateWeight(tensor, weights);
+    if (!value && rewriter.goal() == Goal::kRun) value = rewriter.CreateWeight(tensor, weights);
+    if (!value)
+      return rewriter.Decline("there is no place for the ", tensor.size(), " elements of ",
+                              result.name());
+    values[result.index()] = value;
+  }
+  return rewriter.Replace(op, values);
+}
+
+absl::Status FoldConstants(PassContext& context) {
+  Rewriter& rewriter = context.rewriter();
+  if (!rewriter.evaluator()) return absl::OkStatus();
+  const int64_t max_elements = context.options().Int("max-elements");
+  for (Op* op : EditableOps(context.graph())) {
+    if (op->erased() || !MayFold(*op, rewriter.goal())) continue;
+    const std::vector<Tensor> operands = ConstantOperands(*op, rewriter);
+    if (!operands.empty())
+      rewriter.Apply("fold", *op, [&] { return Fold(*op, operands, max_elements, rewriter); });
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+OARLOCK_PASSES {
+  DefinePass("fold-constants", "Computes ops whose operands are constants")
+      .Option("max-elements", 1 << 16,
+              "No result grows beyond this, or beyond its operands if they are larger")
+      .Run(FoldConstants);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,156 @@
+#include "passes/manager.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "ir/program.h"
+#include "ir/schema.h"
+#include "ir/verifier.h"
+
+namespace oarlock {
+namespace {
+
+constexpr std::string_view kAliasPass = "explicit-aliases";
+
+const Op* FindOp(const Graph& graph, bool (*wanted)(const Op&)) {
+  for (const Block* block : graph.blocks()) {
+    const auto op = std::ranges::find_if(block->ops(), wanted);
+    if (op != block->ops().end()) return &*op;
+  }
+  return nullptr;
+}
+
+bool HidesAlias(const Op& op) {
+  return op.regions().empty() && op.effect() == Effect::kHiddenAlias;
+}
+
+// Such a block reads and writes names that the graph does not show as operands and results.
+bool NamesBlock(const Op& op) {
+  return std::ranges::any_of(op.stored_attrs(), [](const Attr& attr) {
+    return (attr.value.kind == AttrKind::kBlock || attr.value.kind == AttrKind::kBlocks) &&
+           !attr.value.ints.empty();
+  });
+}
+
+int64_t CountOps(const Graph& graph) {
+  static const Symbol undef = kUndef;
+  int64_t count = 0;
+  for (const Block* block : graph.blocks())
+    count +=
+        std::ranges::count_if(block->ops(), [](const Op& op) { return op.type() != undef; }) - 1;
+  return count;
+}
+
+// The flags of every variable, and whether it has a weight.
+class Snapshot {
+ public:
+  explicit Snapshot(const Graph& graph) : entries_(graph.variable_id_bound()) {
+    for (const Block* block : graph.blocks()) {
+      for (const Variable* variable : block->variables()) {
+        const bool weighted = variable->persistable() && variable->weight();
+        entries_[variable->id()] = {variable->flags(), weighted};
+        weights_ += weighted;
+      }
+    }
+  }
+
+  absl::Status Compare(const Graph& graph, const Pass& pass, PassRun& run) const {
+    run.weights_removed = weights_;
+    for (const Block* block : graph.blocks()) {
+      for (const Variable* variable : block->variables()) {
+        const bool old = variable->id() < entries_.size();
+        if (variable->persistable() && variable->weight())
+          old&& entries_[variable->id()].weighted ? --run.weights_removed : ++run.weights_added;
+        if (!old || pass.changes_flags) continue;
+        const Flags before = entries_[variable->id()].flags;
+        const Flags after = variable->flags();
+        const char* flag = before.persistable != after.persistable       ? "persistable"
+                           : before.is_parameter != after.is_parameter   ? "is_parameter"
+                           : before.stop_gradient != after.stop_gradient ? "stop_gradient"
+                                                                         : nullptr;
+        if (flag)
+          return absl::AbortedError(
+              absl::StrCat("the pass ", pass.name, " changed ", flag, " of ", variable->name()));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Entry {
+    Flags flags;
+    bool weighted = false;
+  };
+  std::vector<Entry> entries_;  // By variable id.
+  int64_t weights_ = 0;
+};
+
+}  // namespace
+
+PassManager::PassManager(Graph& graph, ManagerOptions options)
+    : graph_(graph), options_(std::move(options)), record_(graph, options_.record) {}
+
+absl::Status PassManager::Run(std::string_view pipeline) {
+  OARLOCK_ASSIGN_OR_RETURN(const Pipeline steps, ParsePipeline(pipeline));
+  return Run(steps);
+}
+
+absl::Status PassManager::Run(const Pipeline& pipeline) {
+  const auto is_last = [&](const PipelineStep& step) {
+    return step.pass->name == options_.stop_after;
+  };
+  OARLOCK_REQUIRE(options_.stop_after.empty() || options_.stop_after == kAliasPass ||
+                      std::ranges::any_of(pipeline, is_last),
+                  "the pipeline has no pass ", options_.stop_after, " to stop after");
+  if (pipeline.empty()) return absl::OkStatus();
+  if (const Op* op = FindOp(graph_, NamesBlock)) {
+    obstacle_ = absl::StrCat(Describe(*op), " refers to a block that is not its own");
+    for (const PipelineStep& step : pipeline) {
+      if (step.pass->is_edit) return Unsupported(step.pass->name, ": ", obstacle_);
+    }
+    return absl::OkStatus();
+  }
+  if (pipeline[0].pass->name != kAliasPass && FindOp(graph_, HidesAlias)) {
+    OARLOCK_ASSIGN_OR_RETURN(Pipeline first, ParsePipeline(kAliasPass));
+    first[0].goal = pipeline[0].goal;
+    OARLOCK_RETURN_IF_ERROR(RunStep(first[0]));
+    if (is_last(first[0])) return absl::OkStatus();
+  }
+  for (const PipelineStep& step : pipeline) {
+    if (record_.AtLimit()) break;
+    OARLOCK_RETURN_IF_ERROR(RunStep(step));
+    if (is_last(step)) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PassManager::RunStep(const PipelineStep& step) {
+  const Pass& pass = *step.pass;
+  const auto start = std::chrono::steady_clock::now();
+  PassRun run{pass.name, step.text, record_.rewrites().size()};
+  run.ops_before = run.ops_after = runs_.empty() ? CountOps(graph_) : runs_.back().ops_after;
+  const Snapshot before(graph_);
+
+  Rewriter rewriter(graph_, record_,
+                    {pass.name, step.goal, options_.evaluate, options_.before_replace});
+  PassContext context(rewriter, step.options, analyses_);
+  absl::Status status = pass.rules.empty() ? absl::OkStatus() : ApplyRules(rewriter, pass.rules);
+  if (status.ok() && pass.function) status = pass.function(context);
+  if (!status.ok()) return InContext(status, pass.name.str());
+  rewriter.Finish();
+
+  run.rewrites = record_.rewrites().size() - run.first_rewrite;
+  if (run.rewrites > 0) {
+    if (status = Verify(graph_); !status.ok())
+      return absl::AbortedError(
+          absl::StrCat("the pass ", pass.name, " left an invalid program: ", status.message()));
+    run.ops_after = CountOps(graph_);
+    analyses_.clear();
+  }
+  OARLOCK_RETURN_IF_ERROR(before.Compare(graph_, pass, run));
+  run.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  runs_.push_back(std::move(run));
+  return options_.after_pass ? options_.after_pass(runs_.back()) : absl::OkStatus();
+}
+
+}  // namespace oarlock

@@ -1,0 +1,59 @@
+// Runs pipelines. After each pass that changed something it verifies the graph and compares the
+// flags of every variable; a failure of either has the code kAborted.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "passes/pipeline.h"
+
+namespace oarlock {
+
+struct PassRun {
+  Symbol pass;
+  std::string text;  // With its options.
+  // Its rewrites are those of the record from `first_rewrite`.
+  size_t first_rewrite = 0;
+  size_t rewrites = 0;
+  int64_t ops_before = 0;
+  int64_t ops_after = 0;
+  int64_t weights_added = 0;
+  int64_t weights_removed = 0;
+  double seconds = 0;
+};
+
+struct ManagerOptions {
+  Evaluator evaluate;  // Without one, nothing is folded.
+  RecordOptions record;
+  std::string stop_after;  // The first pass of this name is the last to run.
+  decltype(RewriterOptions::before_replace) before_replace;
+  std::function<absl::Status(const PassRun&)> after_pass;
+};
+
+class PassManager {
+ public:
+  PassManager(Graph& graph, ManagerOptions options);
+
+  // If the graph has hidden aliases, explicit-aliases runs before any other pass.
+  absl::Status Run(const Pipeline& pipeline);
+  absl::Status Run(std::string_view pipeline);
+
+  const Record& record() const { return record_; }
+  const std::vector<PassRun>& runs() const { return runs_; }
+  // Why the passes have left the program alone, or empty.
+  const std::string& obstacle() const { return obstacle_; }
+
+ private:
+  absl::Status RunStep(const PipelineStep& step);
+
+  Graph& graph_;
+  ManagerOptions options_;
+  Record record_;
+  std::vector<PassRun> runs_;
+  std::string obstacle_;
+  PassContext::AnalysisCache analyses_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,57 @@
+#include <algorithm>
+
+#include "passes/pipeline.h"
+
+namespace oarlock {
+
+std::span<const NamedPipeline> NamedPipelines() {
+  static const auto& pipelines = *new std::vector<NamedPipeline>{
+      {"none", "Leaves the program as it is", Goal::kUnstated, {}},
+      {"training",
+       "Cleans up, and keeps every weight and gradient",
+       Goal::kTraining,
+       {
+           "dce",
+           "fold-constants",
+           "canonicalize",
+           "cse",
+           "dce",
+       }},
+      {"inference",
+       "Folds and fuses, into ops that stock Paddle runs on a CPU",
+       Goal::kInference,
+       {
+           "upgrade",
+           "dce",
+           "fold-constants",
+           "fold-shapes",
+           "canonicalize",
+           "cse",
+           "dce",
+           "drop-unused",
+       }},
+      {"run",
+       "The default of run and plan; may give ops that only Oarlock runs",
+       Goal::kRun,
+       {
+           "inference",
+           "dce",
+           "drop-unused",
+       }},
+      {"run-training",
+       "The default of run and plan for a program with a backward part",
+       Goal::kRun,
+       {
+           "training",
+       }},
+  };
+  return pipelines;
+}
+
+std::string_view DefaultRunPipeline(const Graph& graph) {
+  const bool backward = std::ranges::any_of(
+      graph.top().ops(), [](const Op& op) { return op.type().str().ends_with("_grad"); });
+  return backward ? "run-training" : "run";
+}
+
+}  // namespace oarlock

@@ -1,0 +1,96 @@
+// Passes register themselves, a file each; docs/writing-a-pass.md is the tutorial.
+//
+//   OARLOCK_PASSES {
+//     Pattern x = m::Any();
+//     DefinePass("fuse-square", "Turns x * x into square(x)")
+//         .Add({"square", m::Op("elementwise_mul", {x, x}), m::Op("square", {x})});
+//   }
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/match/rule.h"
+
+namespace oarlock {
+
+class PassContext {
+ public:
+  struct CachedAnalysis {
+    size_t rewrites = 0;  // How many there had been when it was made.
+    std::shared_ptr<const void> result;
+  };
+  using AnalysisCache = std::map<const void*, CachedAnalysis>;
+
+  PassContext(Rewriter& rewriter, const AttrList& options, AnalysisCache& analyses)
+      : rewriter_(&rewriter), options_(&options), analyses_(&analyses) {}
+
+  Graph& graph() const { return rewriter_->graph(); }
+  Rewriter& rewriter() const { return *rewriter_; }
+  // As given, or else the defaults. `stored()` also has the pairs of Pass::Pairs, as strings.
+  AttrReader options() const { return {*options_, nullptr}; }
+
+  // An analysis is a class that is constructed from a PassContext&. It is kept for later calls and
+  // later passes, until the next rewrite.
+  template <typename A>
+  std::shared_ptr<const A> Analysis() {
+    static const char kKey = 0;
+    const size_t rewrites = rewriter_->record().rewrites().size();
+    CachedAnalysis& cached = (*analyses_)[&kKey];
+    if (!cached.result || cached.rewrites != rewrites)
+      cached = {rewrites, std::make_shared<A>(*this)};
+    return std::static_pointer_cast<const A>(cached.result);
+  }
+
+ private:
+  Rewriter* rewriter_;
+  const AttrList* options_;
+  AnalysisCache* analyses_;
+};
+
+struct PassOption {
+  Symbol name;
+  AttrValue fallback;  // Its kind is the option's: a bool, a number, a string, or a list.
+  std::string help;
+};
+
+struct Pass {
+  // A pass has rules, a function, or both; the rules go first.
+  Pass& Add(Rule rule);
+  Pass& Run(std::function<absl::Status(PassContext&)> body);
+  Pass& Option(std::string_view name, AttrValue fallback, std::string_view help);
+  // Takes options of any name, as in rename{old=new}.
+  Pass& Pairs(std::string_view placeholder, std::string_view help);
+  // The goal when neither the option `for` nor a named pipeline gives one.
+  Pass& DefaultGoal(Goal goal);
+  // It may change the flags of a variable.
+  Pass& ChangesFlags();
+  // The user counts on its effect, so it refuses a program that other passes would leave alone.
+  Pass& IsEdit();
+
+  Symbol name;
+  std::string summary;
+  std::vector<Rule> rules;
+  std::function<absl::Status(PassContext&)> function;
+  std::vector<PassOption> options;
+  std::optional<PassOption> pairs;
+  Goal goal = Goal::kUnstated;
+  bool changes_flags = false;
+  bool is_edit = false;
+};
+
+Pass& DefinePass(std::string_view name, std::string_view summary);
+const Pass* FindPass(std::string_view name);
+std::vector<const Pass*> AllPasses();  // By name.
+
+// Its body runs when the program starts, perhaps before the schemas are defined. Once per file.
+#define OARLOCK_PASSES                                                        \
+  [[gnu::cold]] static void DefinePasses();                                   \
+  [[maybe_unused]] static const bool kPassesDefined = (DefinePasses(), true); \
+  static void DefinePasses()
+
+}  // namespace oarlock
