@@ -1,0 +1,100 @@
+// Kernels that join tensors or take one apart.
+#include "ir/ops/concat.h"
+
+#include "kernels/cpu/tensor/strided_loop.h"
+
+namespace oarlock::tensor_ops {
+namespace {
+
+SingleFactory Joining(std::string_view input) {
+  return [input](KernelSetup& setup, const Result& out) {
+    const std::vector<Operand> parts = setup.Ins(input);
+    std::vector<StridedLoop> loops;
+    for (const Selection& part : PartSelections(setup, out.type)) {
+      loops.push_back(StridedLoop::Writing(part, out.type.dtype()));
+    }
+    return Kernel([=](KernelArgs& args) {
+      for (size_t i = 0; i < parts.size(); ++i) loops[i].Copy(args.In(parts[i]), args.Out(out));
+      return absl::OkStatus();
+    });
+  };
+}
+
+// The sequences of the parts, one after the other; none unless all have as many levels.
+Lod JoinedLod(const KernelArgs& args, const std::vector<Operand>& parts) {
+  Lod joined(args.lod(parts[0]).size(), {0});
+  for (const Operand& part : parts) {
+    const Lod& lod = args.lod(part);
+    if (lod.size() != joined.size()) return {};
+    for (size_t level = 0; level < lod.size(); ++level) {
+      const int64_t base = joined[level].back();
+      for (size_t i = 1; i < lod[level].size(); ++i) joined[level].push_back(base + lod[level][i]);
+    }
+  }
+  return joined;
+}
+
+absl::StatusOr<Kernel> PrepareConcat(KernelSetup& setup, const Result& out) {
+  OARLOCK_ASSIGN_OR_RETURN(const Kernel join, Joining("X")(setup, out));
+  if (*NormalizeAxis(*setup.IntFrom("axis", "AxisTensor"), out.type.rank()) != 0) return join;
+  return Kernel([join, out, parts = setup.Ins("X")](KernelArgs& args) {
+    if (!args.lod(parts[0]).empty()) args.SetLod(out, JoinedLod(args, parts));
+    return join(args);
+  });
+}
+
+// Fills each result that is present with its selection of an operand.
+struct Part {
+  Operand source;
+  Result target;
+  StridedLoop loop;
+};
+
+Kernel CopyingParts(const std::vector<Part>& parts) {
+  return [parts](KernelArgs& args) {
+    for (const Part& part : parts) part.loop.Copy(args.In(part.source), args.Out(part.target));
+    return absl::OkStatus();
+  };
+}
+
+KernelFactory Separating(std::string_view input, std::string_view output) {
+  return [input, output](KernelSetup& setup) {
+    const Operand x = setup.In(input);
+    const std::vector<Selection> selections = PartSelections(setup, x.type);
+    std::vector<Part> parts;
+    for (int i = 0; i < std::ssize(selections); ++i) {
+      if (const Result out = setup.Out(output, i)) {
+        parts.push_back({x, out, StridedLoop::Reading(selections[i], x.type.dtype())});
+      }
+    }
+    return CopyingParts(parts);
+  };
+}
+
+absl::StatusOr<Kernel> PrepareMeshgrid(KernelSetup& setup) {
+  std::vector<Part> parts;
+  for (int i = 0; i < setup.InputCount("X"); ++i) {
+    const Result out = setup.Out("Out", i);
+    if (!out) continue;
+    OARLOCK_RETURN_IF_ERROR(RequireStatic(out));
+    Selection line = Selection::Broadcast({}, out.type.dims());
+    line.strides[i] = 1;
+    parts.push_back({setup.In("X", i), out, StridedLoop::Reading(line, out.type.dtype())});
+  }
+  return CopyingParts(parts);
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  RegisterSingle("concat", "Out", PrepareConcat);
+  RegisterSingle("stack", "Y", Joining("X"));
+  RegisterSingle("unstack_grad", "X@GRAD", Joining("Y@GRAD"));
+  RegisterAll("split unbind", Separating("X", "Out"));
+  RegisterAll("unstack", Separating("X", "Y"));
+  RegisterAll("concat_grad", Separating("Out@GRAD", "X@GRAD"));
+  RegisterAll("stack_grad", Separating("Y@GRAD", "X@GRAD"));
+  RegisterAll("meshgrid", PrepareMeshgrid);
+}
+
+}  // namespace oarlock::tensor_ops

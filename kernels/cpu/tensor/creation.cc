@@ -1,0 +1,206 @@
+// Kernels that make a tensor from attributes, sizes or the type of another.
+#include "ir/ops/creation.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/tensor/common.h"
+
+namespace oarlock::tensor_ops {
+namespace {
+
+// Fills the result with `values`, which has one element or all of them.
+Kernel Filling(const Result& out, const Tensor& values) {
+  return [=](KernelArgs& args) {
+    if (values.size() == 1) {
+      FillElements(args.Out(out), out.type.size(), values.data(), ElementBytes(out.type));
+    } else {
+      CopyBytes(args.Out(out), values.data(), values.byte_size());
+    }
+    return absl::OkStatus();
+  };
+}
+
+// The one element of an operand, converted.
+template <typename T>
+T ReadScalar(const KernelArgs& args, const Operand& operand) {
+  T value{};
+  ConvertElements(operand.type.dtype(), args.In(operand), kDTypeOf<T>, &value, 1);
+  return value;
+}
+
+absl::StatusOr<Kernel> PrepareFill(KernelSetup& setup, const Result& out) {
+  if (const Operand value = setup.In("ValueTensor")) {
+    return Kernel([=](KernelArgs& args) {
+      std::byte element[16];
+      if (!ConvertElements(value.type.dtype(), args.In(value), out.type.dtype(), element, 1)) {
+        return Unsupported("ValueTensor is ", value.type, ", which does not convert");
+      }
+      FillElements(args.Out(out), out.type.size(), element, ElementBytes(out.type));
+      return absl::OkStatus();
+    });
+  }
+  OARLOCK_ASSIGN_OR_RETURN(const Tensor value, FillValue(setup, out.type.dtype()));
+  return Filling(out, value);
+}
+
+// `empty` promises nothing, but zeros keep a run repeatable.
+absl::StatusOr<Kernel> PrepareZeros(KernelSetup&, const Result& out) {
+  return Kernel([=](KernelArgs& args) {
+    FillZeros(args.Out(out), out.type.byte_size());
+    return absl::OkStatus();
+  });
+}
+
+// The batch of a sequence is its number of sequences, not of rows.
+absl::StatusOr<Kernel> PrepareFillLikeBatch(KernelSetup& setup, const Result& out) {
+  OARLOCK_ASSIGN_OR_RETURN(const Kernel fill, PrepareFill(setup, out));
+  if (setup.Int("input_dim_idx") != 0) return fill;
+  return Kernel([fill, x = setup.In("Input")](KernelArgs& args) {
+    const Lod& lod = args.lod(x);
+    if (!lod.empty() && std::ssize(lod.back()) - 1 != x.type.dim(0)) {
+      return Unsupported("an Input with sequence offsets is not supported");
+    }
+    return fill(args);
+  });
+}
+
+absl::StatusOr<Kernel> PrepareAssignValue(KernelSetup& setup, const Result& out) {
+  OARLOCK_ASSIGN_OR_RETURN(const Tensor values, ListedValues(setup, out.type.dtype()));
+  OARLOCK_REQUIRE(values.size() == out.type.size(), "there are ", values.size(), " values for ",
+                  out.type);
+  return Filling(out, values);
+}
+
+absl::StatusOr<Kernel> PrepareShape(KernelSetup& setup, const Result& out) {
+  return Filling(out, Tensor::FromInts(DType::kI32, out.type.dims(), setup.Input("Input").dims()));
+}
+
+absl::StatusOr<Kernel> PrepareSize(KernelSetup& setup, const Result& out) {
+  return Filling(out, Tensor::FromInts(DType::kI64, {}, Dims{setup.Input("Input").size()}));
+}
+
+absl::StatusOr<Kernel> PrepareIsEmpty(KernelSetup& setup, const Result& out) {
+  return Filling(out, Tensor::FromInts(DType::kBool, {}, Dims{setup.Input("X").size() == 0}));
+}
+
+absl::StatusOr<Kernel> PrepareRange(KernelSetup& setup, const Result& out) {
+  const Operand start = setup.In("Start");
+  const Operand step = setup.In("Step");
+  return ForNumbers(out.type.dtype(), [&]<typename T>(T) {
+    return Kernel([=](KernelArgs& args) {
+      // Paddle adds the steps up, with their rounding.
+      T* values = args.Out<T>(out);
+      const T increment = ReadScalar<T>(args, step);
+      values[0] = ReadScalar<T>(args, start);
+      for (int64_t i = 1; i < out.type.size(); ++i) values[i] = values[i - 1] + increment;
+      return absl::OkStatus();
+    });
+  });
+}
+
+absl::StatusOr<Kernel> PrepareLinspace(KernelSetup& setup, const Result& out) {
+  const Operand start = setup.In("Start");
+  const Operand stop = setup.In("Stop");
+  return ForNumbers(out.type.dtype(), [&]<typename T>(T) {
+    return Kernel([=](KernelArgs& args) {
+      const int64_t count = out.type.size();
+      const auto first = static_cast<double>(ReadScalar<T>(args, start));
+      const auto last = static_cast<double>(ReadScalar<T>(args, stop));
+      const double step = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
+      // Each half counts from its own end, so both ends are exact.
+      for (int64_t i = 0; i < count; ++i) {
+        const double value = i == 0 || i < count / 2
+                                 ? first + step * static_cast<double>(i)
+                                 : last - step * static_cast<double>(count - 1 - i);
+        ConvertElements(DType::kF64, &value, kDTypeOf<T>, args.Out<T>(out) + i, 1);
+      }
+      return absl::OkStatus();
+    });
+  });
+}
+
+absl::StatusOr<Kernel> PrepareEye(KernelSetup&, const Result& out) {
+  const Tensor one = Tensor::FromInts(out.type.dtype(), {}, Dims{1});
+  return Kernel([=](KernelArgs& args) {
+    const int64_t size = ElementBytes(out.type);
+    FillZeros(args.Out(out), out.type.byte_size());
+    for (int64_t i = 0; i < std::min(out.type.dim(0), out.type.dim(1)); ++i) {
+      CopyBytes(args.Out(out) + i * (out.type.dim(1) + 1) * size, one.data(), size);
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Kernel> PrepareOneHot(KernelSetup& setup, const Result& out) {
+  const Operand x = setup.In("X");
+  const bool lenient = setup.Bool("allow_out_of_range");
+  return Kernel([=](KernelArgs& args) -> absl::Status {
+    const int64_t depth = out.type.dim(-1);
+    const Integers labels(args, x);
+    FillZeros(args.Out(out), out.type.byte_size());
+    for (int64_t i = 0; i < x.type.size(); ++i) {
+      const bool inside = labels[i] >= 0 && labels[i] < depth;
+      OARLOCK_REQUIRE(inside || lenient, "index ", labels[i], " is out of range for depth ", depth);
+      if (inside) args.Out<float>(out)[i * depth + labels[i]] = 1;
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Kernel> PrepareTriangle(KernelSetup& setup, const Result& out) {
+  const Operand x = setup.In(setup.Has("X") ? "X" : "Out@GRAD");
+  const int64_t diagonal = static_cast<int32_t>(setup.Int("diagonal"));
+  const bool lower = setup.Bool("lower");
+  return Kernel([=](KernelArgs& args) {
+    const int64_t height = x.type.dim(-2);
+    const int64_t width = x.type.dim(-1);
+    const int64_t size = ElementBytes(x.type);
+    CopyBytes(args.Out(out), args.In(x), x.type.byte_size());
+    for (int64_t row = 0; row < x.type.size() / width; ++row) {
+      const int64_t edge = std::clamp<int64_t>(row % height + diagonal + lower, 0, width);
+      std::memset(args.Out(out) + (row * width + (lower ? edge : 0)) * size, 0,
+                  (lower ? width - edge : edge) * size);
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Kernel> PrepareDiagonal(KernelSetup& setup, const Result& out) {
+  const Operand x = setup.In("X");
+  const int64_t offset = static_cast<int32_t>(setup.Int("offset"));
+  const double padding_value = setup.Float("padding_value");
+  const Tensor padding = Tensor::FromDoubles(x.type.dtype(), {}, {&padding_value, 1});
+  return Kernel([=](KernelArgs& args) {
+    const int64_t size = ElementBytes(x.type);
+    const bool builds = out.type.rank() == 2;
+    const int64_t width = builds ? out.type.dim(1) : x.type.dim(1);
+    if (builds) FillElements(args.Out(out), out.type.size(), padding.data(), size);
+    for (int64_t i = 0; i < (builds ? x.type : out.type).size(); ++i) {
+      const int64_t cell = (offset >= 0 ? offset : -offset * width) + i * (width + 1);
+      CopyBytes(args.Out(out) + (builds ? cell : i) * size, args.In(x) + (builds ? i : cell) * size,
+                size);
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  RegisterSingle("fill_constant fill_any_like fill_any", "Out", PrepareFill);
+  RegisterSingle("fill_constant_batch_size_like", "Out", PrepareFillLikeBatch);
+  RegisterSingle("fill_zeros_like fill_zeros_like2 empty", "Out", PrepareZeros);
+  RegisterSingle("assign_value", "Out", PrepareAssignValue);
+  RegisterSingle("shape", "Out", PrepareShape);
+  RegisterSingle("size", "Out", PrepareSize);
+  RegisterSingle("is_empty", "Out", PrepareIsEmpty);
+  RegisterSingle("range", "Out", PrepareRange);
+  RegisterSingle("linspace", "Out", PrepareLinspace);
+  RegisterSingle("eye", "Out", PrepareEye);
+  RegisterSingle("one_hot one_hot_v2", "Out", PrepareOneHot);
+  RegisterSingle("tril_triu", "Out", PrepareTriangle);
+  RegisterSingle("tril_triu_grad", "X@GRAD", PrepareTriangle);
+  RegisterSingle("diag_v2", "Out", PrepareDiagonal);
+}
+
+}  // namespace oarlock::tensor_ops

@@ -1,0 +1,159 @@
+// Kernels that pad or rotate a tensor, or cut it into patches.
+#include "ir/ops/pad.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/tensor/remap.h"
+#include "kernels/cpu/tensor/strided_loop.h"
+
+namespace oarlock::tensor_ops {
+namespace {
+
+int64_t Wrapped(int64_t position, int64_t length) { return (position % length + length) % length; }
+
+int64_t PaddedSource(std::string_view mode, int64_t position, int64_t length) {
+  if (position >= 0 && position < length) return position;
+  if (mode == "reflect") return position < 0 ? -position : 2 * (length - 1) - position;
+  if (mode == "circular") return Wrapped(position, length);
+  if (mode == "replicate" || mode == "edge") return position < 0 ? 0 : length - 1;
+  return kPadding;
+}
+
+absl::StatusOr<std::vector<AxisTable>> PadTables(const OpView& op, Type x) {
+  OARLOCK_ASSIGN_OR_RETURN(const Dims paddings, Paddings(op, x.rank()));
+  const std::string_view mode = op.String("mode");
+  std::vector<AxisTable> tables(x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t before = paddings[2 * axis];
+    const int64_t after = paddings[2 * axis + 1];
+    if (before == 0 && after == 0) continue;
+    OARLOCK_RETURN_IF_ERROR(RequireShortAxis(x.dim(axis)));
+    for (int64_t position = -before; position < x.dim(axis) + after; ++position) {
+      tables[axis].push_back(static_cast<int32_t>(PaddedSource(mode, position, x.dim(axis))));
+    }
+  }
+  return tables;
+}
+
+absl::StatusOr<Kernel> PreparePad(KernelSetup& setup, const Result& out) {
+  const Operand x = setup.In("X");
+  OARLOCK_ASSIGN_OR_RETURN(const auto tables, PadTables(setup, x.type));
+  const double value = *setup.FloatFrom(setup.type() == "pad3d" ? "value" : "pad_value");
+  return Remapping(x, out, x.type.dims(), tables, value);
+}
+
+absl::StatusOr<Kernel> PreparePadGrad(KernelSetup& setup, const Result& x_grad) {
+  OARLOCK_ASSIGN_OR_RETURN(const auto tables, PadTables(setup, x_grad.type));
+  return RemappingGradient(setup.In("Out@GRAD"), x_grad, x_grad.type.dims(), tables);
+}
+
+// The gradient rolls the other way.
+absl::StatusOr<Kernel> PrepareRoll(KernelSetup& setup, const Result& out) {
+  const bool backward = setup.Has("Out@GRAD");
+  const Dims shifts = *setup.IntsFrom("shifts", "ShiftsTensor");
+  Dims axes = setup.Ints("axis");
+  const Dims dims = axes.empty() ? Dims{out.type.size()} : out.type.dims();
+  axes.resize(shifts.size());
+  Dims total(dims.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = *NormalizeAxis(axes[i], dims.size());
+    total[axis] += shifts[i] % dims[axis];
+  }
+  std::vector<AxisTable> tables(dims.size());
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (total[axis] == 0) continue;
+    OARLOCK_RETURN_IF_ERROR(RequireShortAxis(dims[axis]));
+    for (int64_t i = 0; i < dims[axis]; ++i) {
+      const int64_t source = backward ? i + total[axis] : i - total[axis];
+      tables[axis].push_back(static_cast<int32_t>(Wrapped(source, dims[axis])));
+    }
+  }
+  return Remapping(setup.In(backward ? "Out@GRAD" : "X"), out, dims, tables);
+}
+
+// For one element of a patch: the patches in which it is no padding, in the image and the result.
+struct PatchElement {
+  Selection image;
+  Selection columns;
+};
+
+absl::StatusOr<std::vector<PatchElement>> PatchElements(const OpView& op, Type x) {
+  if (op.Has("Y")) return Unsupported("image sizes in Y are not supported");
+  OARLOCK_ASSIGN_OR_RETURN(const Patches patches, PatchesOf(op, x));
+  const auto [height, width] = patches.size;
+  const auto [rows, columns] = patches.count;
+  // As [image, channel, row, column, y, x].
+  const Selection result =
+      op.type().starts_with("unfold")
+          ? Selection::Whole({x.dim(0), x.dim(1), height, width, rows, columns})
+                .Permuted({0, 1, 4, 5, 2, 3})
+          : Selection::Whole({x.dim(0), rows, columns, x.dim(1), height, width})
+                .Permuted({0, 3, 1, 2, 4, 5});
+  std::vector<PatchElement> elements;
+  for (int64_t i = 0; i < height * width; ++i) {
+    PatchElement element{Selection::Whole(x.dims()), result};
+    for (int axis = 0; axis < 2; ++axis) {
+      const int64_t within = axis == 0 ? i / width : i % width;
+      const int64_t stride = patches.stride[axis];
+      const int64_t origin = within * patches.dilation[axis] - patches.before[axis];
+      const auto patches_before = [&](int64_t position) {
+        return std::clamp<int64_t>((position - origin + stride - 1) / stride, 0,
+                                   patches.count[axis]);
+      };
+      const int64_t first = patches_before(0);
+      const int64_t count = patches_before(x.dim(2 + axis)) - first;
+      element.image.Narrow(2 + axis, origin + first * stride, count, stride);
+      element.columns.Narrow(2 + axis, first, count);
+      element.columns.Narrow(4 + axis, within, 1);
+    }
+    elements.push_back(element);
+  }
+  return elements;
+}
+
+absl::StatusOr<Kernel> PreparePatches(KernelSetup& setup, const Result& out) {
+  const Operand x = setup.In("X");
+  OARLOCK_ASSIGN_OR_RETURN(const auto elements, PatchElements(setup, x.type));
+  std::vector<StridedLoop> loops;
+  for (const auto& [image, columns] : elements) loops.emplace_back(image, columns, x.type.dtype());
+  Lod lod;
+  if (setup.type() == "im2sequence") {
+    lod.emplace_back();
+    for (int64_t i = 0; i <= x.type.dim(0); ++i)
+      lod[0].push_back(out.type.dim(0) / x.type.dim(0) * i);
+  }
+  return Kernel([=](KernelArgs& args) {
+    FillZeros(args.Out(out), out.type.byte_size());
+    for (const StridedLoop& loop : loops) loop.Copy(args.In(x), args.Out(out));
+    if (!lod.empty()) args.SetLod(out, lod);
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Kernel> PreparePatchesGrad(KernelSetup& setup, const Result& x_grad) {
+  const Operand out_grad = setup.In(setup.Has("Y@GRAD") ? "Y@GRAD" : "Out@GRAD");
+  const DType dtype = x_grad.type.dtype();
+  OARLOCK_ASSIGN_OR_RETURN(const Adder add, AdderFor(dtype));
+  OARLOCK_ASSIGN_OR_RETURN(const auto elements, PatchElements(setup, x_grad.type));
+  std::vector<StridedLoop> loops;
+  for (const auto& [image, columns] : elements) loops.emplace_back(columns, image, dtype);
+  return Kernel([=](KernelArgs& args) {
+    FillZeros(args.Out(x_grad), x_grad.type.byte_size());
+    for (const StridedLoop& loop : loops) loop.Add(add, args.In(out_grad), args.Out(x_grad));
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  RegisterSingle("pad pad2d pad3d", "Out", PreparePad);
+  RegisterSingle("pad_grad pad2d_grad pad3d_grad", "X@GRAD", PreparePadGrad);
+  RegisterSingle("roll", "Out", PrepareRoll);
+  RegisterSingle("roll_grad", "X@GRAD", PrepareRoll);
+  RegisterSingle("unfold", "Y", PreparePatches);
+  RegisterSingle("im2sequence", "Out", PreparePatches);
+  RegisterSingle("unfold_grad im2sequence_grad", "X@GRAD", PreparePatchesGrad);
+}
+
+}  // namespace oarlock::tensor_ops
