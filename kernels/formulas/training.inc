@@ -1,0 +1,10 @@
+// The inner steps of losses and optimizers, which large tensors go through.
+
+// Paddle's softmax stops 64 below the largest logit, so that no probability is 0.
+Define("softmax_term", [](V x, V largest) { return Exp(Max(x - largest, -64)); });
+
+Define("weighted_sum",
+       [](V x, V x_weight, V y, V y_weight) { return x * x_weight + y * y_weight; });
+Define("mean_square", [](V mean, V decay, V x, V weight) { return mean * decay + x * x * weight; });
+Define("descend", [](V param, V rate, V direction) { return param - rate * direction; });
+Define("over_root", [](V x, V square, V epsilon) { return x / (Sqrt(square) + epsilon); });
