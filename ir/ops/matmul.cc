@@ -90,7 +90,12 @@ absl::Status InferAttention(ShapeContext& op) {
 }
 
 Schema& DefineProduct(std::string_view type) {
-  return Define(type).In("X Y").Out("Out").Infer(InferProduct).Differentiable();
+  return Define(type)
+      .In("X Y")
+      .Out("Out")
+      .Infer(InferProduct)
+      .Differentiable()
+      .Trait("matrix-product");
 }
 
 }  // namespace
@@ -174,7 +179,8 @@ OARLOCK_SCHEMAS {
       .Attr("activation_type", "")
       .Attr("use_mkldnn", false)
       .Attr("padding_weights", false)
-      .Infer(InferFc);
+      .Infer(InferFc)
+      .Trait("matrix-product");
   // activation(Input W + Bias + Residual), with the activations of packed_conv2d.
   DefineLike("packed_fc", "fc")
       .In("Residual?")
@@ -193,6 +199,7 @@ OARLOCK_SCHEMAS {
       .Attr("key_transposed", false)
       .Attr("heads_inner", false)
       .Infer(InferAttention)
+      .Trait("matrix-product")
       .Trait("oarlock-only");
 }
 

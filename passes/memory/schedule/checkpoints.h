@@ -1,0 +1,54 @@
+// Chooses which values to drop after the early part of a program, and compute again in the late
+// part. The early part is the forward pass, or else what comes before the peak.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "passes/memory/schedule/flow.h"
+
+namespace oarlock::schedule {
+
+inline constexpr int kBackwardRole = 1;  // A bit of the attribute op_role.
+
+struct Recomputation {
+  std::vector<bool> dropped;  // By root.
+  std::vector<int> sequence;  // Every step in order, with some early ones again among the late.
+  int64_t peak = 0;
+};
+
+class Checkpoints {
+ public:
+  Checkpoints(const Graph& graph, const Flow& flow);
+
+  // The lowest peak found, whatever it costs.
+  const Recomputation& least() const { return least_; }
+  // Keeps the values that are dearest to compute, as far as the peak allows.
+  Recomputation Within(int64_t peak) const;
+
+  // Whether this is state that the early part overwrites, so that a repeat needs a copy of it.
+  bool NeedsSnapshot(const Value& value) const;
+
+ private:
+  void FindOverwrites(const Graph& graph);
+  void FindDroppable();
+  bool CanRepeat(int step) const;
+  bool IsLost(int node, const std::vector<bool>& dropped) const;
+  Recomputation Schedule(std::vector<bool> dropped) const;
+  std::vector<bool> Segment(int64_t target) const;
+  std::vector<int> DearestFirst() const;
+
+  const Flow& flow_;
+  int split_;  // The first late step.
+
+  // By node.
+  std::vector<int> overwriter_;  // The step that replaces it, if it is state; otherwise -1.
+  std::vector<int> last_early_read_;
+  std::vector<bool> saved_;  // A late step reads it.
+  std::vector<bool> droppable_;
+
+  Lists<int> must_precede_;  // By step: early steps that read the state which it overwrites.
+  Recomputation least_;
+};
+
+}  // namespace oarlock::schedule

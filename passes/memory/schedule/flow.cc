@@ -1,0 +1,147 @@
+#include "passes/memory/schedule/flow.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/schema.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace oarlock::schedule {
+namespace {
+
+// So that the sum over any graph fits in 63 bits.
+constexpr int64_t kMaxBytes = int64_t{1} << 38;
+
+bool IsInArena(const Value& value) { return value.home() && !value.home()->persistable(); }
+
+// The operand whose bytes a result is, or null.
+const Value* ViewedBy(const Op& op, const Value& result) {
+  if (!op.schema() || !op.schema()->view) return nullptr;
+  const SlotPair& view = *op.schema()->view;
+  const std::span<Value> results = op.Outputs(view.output.str());
+  const Value* operand = op.Input(view.input.str());
+  if (!operand || &result < results.data() || &result >= results.data() + results.size()) {
+    return nullptr;
+  }
+  if (view.when && !view.when(OpView(op))) return nullptr;
+  if (!view.offset) return operand;
+  const auto is_static = [](const Value& value) { return value.type().IsStatic(); };
+  const bool fixed = is_static(*operand) && std::ranges::all_of(results, is_static);
+  return fixed && view.offset(OpView(op), static_cast<int>(&result - results.data())) ? operand
+                                                                                      : nullptr;
+}
+
+}  // namespace
+
+Flow::Flow(const Graph& graph, Dim unknown)
+    : unknown_(unknown), steps_(graph.op_id_bound(), -1), nodes_(graph.value_id_bound()) {
+  for (int id = 0; id < nodes(); ++id) nodes_[id].root = id;
+  for (Op& op : graph.top().ops()) {
+    steps_[op.id()] = steps();
+    AddResults(op);
+    AddReads(op);
+    ops_.push_back(&op);
+  }
+}
+
+int64_t Flow::BytesOf(Type type) const {
+  if (!type.ranked()) return 0;
+  int64_t bytes = static_cast<int64_t>(SizeOf(type.dtype()));
+  for (const Dim dim : type.dims()) {
+    if (llvm::MulOverflow(bytes, dim < 0 ? unknown_ : dim, bytes)) return kMaxBytes;
+  }
+  return static_cast<int64_t>(llvm::alignTo(std::min(bytes, kMaxBytes), kAlignment));
+}
+
+void Flow::AddResults(const Op& op) {
+  for (const Value& result : op.results()) {
+    Node& node = nodes_[result.id()];
+    node.step = steps();
+    if (!IsInArena(result) || !op.Writes(result) || op.Is(kUndef) || op.Is("feed")) continue;
+    if (const Value* viewed = ViewedBy(op, result)) {
+      node.root = nodes_[viewed->id()].root;
+    } else {
+      node.bytes = BytesOf(result.type());
+      if (node.bytes > 0) allocations_.Add(node.root);
+    }
+  }
+  allocations_.EndList();
+}
+
+void Flow::AddReads(const Op& op) {
+  llvm::SmallVector<bool, 16> may_overwrite(op.operands().size());
+  llvm::SmallVector<bool, 16> counted(op.results().size());
+  int64_t in_place_bytes = 0;
+  for (const SlotPair& pair : op.schema() ? op.schema()->in_place : std::span<const SlotPair>()) {
+    const std::span<Use> operands = op.Inputs(pair.input.str());
+    const std::span<Value> results = op.Outputs(pair.output.str());
+    for (size_t i = 0; i < std::min(operands.size(), results.size()); ++i) {
+      const Value* operand = operands[i].get();
+      const int64_t bytes = nodes_[results[i].id()].bytes;
+      if (!operand || bytes == 0 || bytes != BytesOf(operand->type())) continue;
+      if (pair.when && !pair.when(OpView(op))) continue;
+      may_overwrite[operands[i].index()] = true;
+      if (!std::exchange(counted[results[i].index()], true)) in_place_bytes += bytes;
+    }
+  }
+  for (const Use& use : op.operands()) {
+    if (!use.get() || !use.ReadsData()) continue;
+    reads_.Add({static_cast<int>(use.get()->id()), may_overwrite[use.index()]});
+  }
+  reads_.EndList();
+  in_place_bytes_.push_back(in_place_bytes);
+}
+
+Usage Flow::Present() const {
+  std::vector<int> sequence(ops_.size());
+  std::iota(sequence.begin(), sequence.end(), 0);
+  return Measure(sequence);
+}
+
+Usage Flow::Measure(std::span<const int> sequence, const std::vector<bool>& dropped) const {
+  struct Life {
+    int last_time = -1;
+    bool overwritten = false;
+  };
+  std::vector<Life> lives(nodes_.size());
+  std::vector<int64_t> change(sequence.size() + 1);
+  std::vector<int64_t> overwritten(sequence.size());
+  const auto release = [&](int root) {
+    const Life life = lives[root];
+    if (life.last_time < 0) return;
+    change[life.last_time + 1] -= nodes_[root].bytes;
+    if (life.overwritten) overwritten[life.last_time] += nodes_[root].bytes;
+  };
+  for (int time = 0; time < std::ssize(sequence); ++time) {
+    for (const Read read : reads(sequence[time])) {
+      Life& life = lives[nodes_[read.node].root];
+      life = {time, read.may_overwrite && (life.last_time < time || life.overwritten)};
+    }
+    for (const int root : allocations(sequence[time])) {
+      change[time] += nodes_[root].bytes;
+      if (lives[root].last_time >= 0 && !dropped[root]) {
+        change[time + 1] -= nodes_[root].bytes;  // Made again, but nothing reads it.
+        continue;
+      }
+      release(root);
+      lives[root] = {time, false};
+    }
+  }
+  for (int root = 0; root < nodes(); ++root) release(root);
+
+  Usage usage;
+  int64_t held = 0;
+  for (int time = 0; time < std::ssize(sequence); ++time) {
+    held += change[time];
+    const int64_t alive = held - std::min(overwritten[time], in_place_bytes_[sequence[time]]);
+    usage.area += static_cast<double>(alive);
+    if (alive > usage.peak) {
+      usage.peak = alive;
+      usage.peak_time = time;
+    }
+  }
+  return usage;
+}
+
+}  // namespace oarlock::schedule
