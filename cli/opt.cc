@@ -1,4 +1,7 @@
 #include "cli/options.h"
+#include "cli/output.h"
+#include "passes/manager.h"
+#include "runtime/evaluate.h"
 
 namespace oarlock {
 namespace {
@@ -14,8 +17,12 @@ class Opt : public Command {
 
   absl::Status Run() override {
     OARLOCK_RETURN_IF_ERROR(CheckModelName(output_));
-    OARLOCK_REQUIRE(pipeline_ == "none", "unknown pass ", pipeline_);
-    OARLOCK_ASSIGN_OR_RETURN(const Model model, model_.LoadAsItIs());
+    OARLOCK_ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(pipeline_));
+    OARLOCK_ASSIGN_OR_RETURN(const Model model,
+                             pipeline.empty() ? model_.LoadAsItIs() : model_.Load());
+    PassManager manager(*model.graph, {.evaluate = EvaluateOp});
+    OARLOCK_RETURN_IF_ERROR(InContext(manager.Run(pipeline), model.program_path));
+    if (!manager.obstacle().empty()) Note(manager.obstacle());
     return SaveModel(*model.graph, output_, &model);
   }
 

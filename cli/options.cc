@@ -11,12 +11,20 @@
 #include "ir/program.h"
 #include "ir/schema.h"
 #include "runtime/inputs/random.h"
+#include "runtime/session.h"
 
 namespace oarlock {
 namespace {
 
 absl::StatusOr<std::vector<NamedTensor>> RunStartup(const std::string& path, uint64_t seed) {
-  return Unsupported(path, ": cannot run with seed ", seed);
+  const ModelOptions options = {.model = path, .find_weights = false};
+  OARLOCK_ASSIGN_OR_RETURN(Model startup, options.Load());
+  const auto session = Session::Create(std::move(startup.graph), {.seed = seed});
+  OARLOCK_RETURN_IF_ERROR(InContext(session.status(), startup.program_path));
+  OARLOCK_RETURN_IF_ERROR(InContext((*session)->Run({}).status(), startup.program_path));
+  std::vector<NamedTensor> state = (*session)->State();
+  for (NamedTensor& named : state) named.tensor = named.tensor.Copy();  // To outlive the session.
+  return state;
 }
 
 absl::Status MakeWeights(const ModelOptions& options, Graph& graph) {

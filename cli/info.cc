@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_join.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "ir/program.h"
+#include "ir/regions.h"
+#include "llvm/Support/JSON.h"
+#include "runtime/session.h"
+#include "support/text.h"
+
+namespace oarlock {
+namespace {
+
+struct Summary {
+  explicit Summary(const Graph& graph);
+
+  int64_t ops = 0;
+  std::map<std::string, int64_t> op_counts;
+  std::vector<std::string> parameters;
+  std::vector<std::string> frozen;
+  std::vector<std::string> stop_gradient;
+  std::vector<std::string> persistables;
+  int64_t parameter_elements = 0;
+  int64_t state_bytes = 0;
+};
+
+Summary::Summary(const Graph& graph) {
+  for (const Block* block : graph.blocks()) {
+    for (const Op& op : block->ops()) {
+      if (op.Is(kUndef) || op.Is(kYield)) continue;
+      ++ops;
+      ++op_counts[std::string(op.type().str())];
+    }
+    for (const Variable* variable : block->variables()) {
+      if (variable->stop_gradient()) stop_gradient.emplace_back(variable->name());
+      if (!variable->is_parameter() || block->Find(variable->name()) != variable) continue;
+      parameters.emplace_back(variable->name());
+      if (variable->stop_gradient()) frozen.emplace_back(variable->name());
+      parameter_elements += std::max<int64_t>(variable->type().size(), 0);
+    }
+  }
+  for (const Variable* variable : StateVariables(graph)) {
+    persistables.emplace_back(variable->name());
+    state_bytes += std::max<int64_t>(variable->type().byte_size(), 0);
+  }
+}
+
+std::string FormatOf(const ProgramInfo& info) {
+  const int64_t version = info.version.value_or(0);
+  if (info.dialect == ProgramInfo::kPir) return absl::StrCat("PIR JSON, version ", version);
+  if (version == 0) return "ProgramDesc";
+  return absl::StrCat("ProgramDesc of Paddle ", version / 1000000, ".", version / 1000 % 1000, ".",
+                      version % 1000);
+}
+
+void WriteValues(llvm::json::OStream& json, const char* key, const std::vector<Value*>& values) {
+  json.attributeArray(key, [&] {
+    for (const Value* value : values) {
+      const Type type = WithoutSymbols(value->type());
+      json.object([&] {
+        json.attribute("name", std::string(value->name()));
+        json.attribute("dtype", NameOf(type.dtype()));
+        json.attribute("shape", type.ranked() ? llvm::json::Value(type.dims()) : nullptr);
+      });
+    }
+  });
+}
+
+// One row for each, under one heading, up to a limit.
+void AddRows(std::vector<std::vector<std::string>>& rows, const std::string& heading,
+             const std::vector<Value*>& values) {
+  constexpr size_t kShown = 12;
+  for (size_t i = 0; i < std::min(values.size(), kShown); ++i) {
+    rows.push_back({i == 0 ? heading : "",
+                    absl::StrCat(values[i]->name(), ": ", WithoutSymbols(values[i]->type()))});
+  }
+  if (values.empty()) rows.push_back({heading, "none"});
+  if (values.size() > kShown) {
+    rows.push_back({"", absl::StrCat("and ", values.size() - kShown, " more; --json lists all")});
+  }
+}
+
+class Info : public Command {
+ public:
+  void Declare(CommandLine& line) override {
+    options_.DeclareFiles(line);
+    line.Flag("--json", json_, "Print JSON");
+  }
+
+  absl::Status Run() override {
+    OARLOCK_ASSIGN_OR_RETURN(model_, options_.LoadAsItIs());
+    const Graph& graph = *model_.graph;
+    inputs_ = ProgramInputs(graph);
+    outputs_ = ProgramOutputs(graph);
+    missing_ = MissingKernels(graph);
+    json_ ? PrintAsJson(Summary(graph)) : PrintAsText(Summary(graph));
+    return absl::OkStatus();
+  }
+
+ private:
+  void PrintAsJson(const Summary& summary) const {
+    PrintJson([&](llvm::json::OStream& json) {
+      json.attribute("program", model_.program_path);
+      json.attribute("weights", model_.weights_path.empty()
+                                    ? nullptr
+                                    : llvm::json::Value(model_.weights_path));
+      json.attribute("format", FormatOf(model_.graph->info()));
+      WriteValues(json, "inputs", inputs_);
+      WriteValues(json, "outputs", outputs_);
+      json.attribute("ops", summary.ops);
+      json.attribute("blocks", model_.graph->blocks().size());
+      json.attributeObject("op_counts", [&] {
+        for (const auto& [type, count] : summary.op_counts) json.attribute(type, count);
+      });
+      json.attribute("parameters", summary.parameters);
+      json.attribute("frozen", summary.frozen);
+      json.attribute("stop_gradient", summary.stop_gradient);
+      json.attribute("persistable", summary.persistables);
+      json.attribute("missing_kernels", missing_);
+    });
+  }
+
+  void PrintAsText(const Summary& summary) const {
+    std::vector<std::vector<std::string>> rows = {
+        {"program", absl::StrCat(model_.program_path, " (", FormatOf(model_.graph->info()), ")")}};
+    if (!summary.persistables.empty()) {
+      const bool absent = model_.weights_path.empty();
+      rows.push_back({"weights", absl::StrCat(absent ? "no file found" : model_.weights_path, " (",
+                                              Count(std::ssize(summary.persistables), "tensor"),
+                                              ", ", FormatBytes(summary.state_bytes), ")")});
+    }
+    AddRows(rows, "inputs", inputs_);
+    AddRows(rows, "outputs", outputs_);
+    rows.push_back({"parameters", DescribeParameters(summary)});
+    rows.push_back({"stop_gradient", Count(std::ssize(summary.stop_gradient), "variable")});
+    rows.push_back({"cannot run", missing_.empty() ? "nothing" : absl::StrJoin(missing_, ", ")});
+    rows.push_back({"ops", absl::StrCat(summary.ops, " in ",
+                                        Count(std::ssize(model_.graph->blocks()), "block"))});
+    PrintTable(rows);
+
+    std::multimap<int64_t, std::string, std::greater<>> by_count;
+    for (const auto& [type, count] : summary.op_counts) by_count.emplace(count, type);
+    rows.clear();
+    for (const auto& [count, type] : by_count) rows.push_back({absl::StrCat(count), type});
+    PrintTable(rows, "  ", "r");
+  }
+
+  std::string DescribeParameters(const Summary& summary) const {
+    if (!summary.parameters.empty()) {
+      return absl::StrCat(summary.parameters.size(), " with ",
+                          Count(summary.parameter_elements, "element"), "; ", summary.frozen.size(),
+                          " frozen");
+    }
+    if (model_.graph->info().jit_info) return "none flagged; .pdiparams.info has the flags";
+    return summary.persistables.empty() ? "none" : "none flagged";
+  }
+
+  ModelOptions options_;
+  bool json_ = false;
+  Model model_;
+  std::vector<Value*> inputs_;
+  std::vector<Value*> outputs_;
+  std::vector<std::string> missing_;
+};
+
+OARLOCK_COMMAND(Info, "info", "Lists inputs, outputs, ops, parameters and what cannot run",
+                "oarlock info examples/gpt-tiny-train");
+
+}  // namespace
+}  // namespace oarlock

@@ -1,0 +1,24 @@
+// What `oarlock run` prints.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/session.h"
+
+namespace oarlock {
+
+struct RunReport {
+  void Print() const;
+  void PrintAsJson() const;
+
+  std::vector<NamedTensor> outputs;
+  std::vector<double> milliseconds;  // Of each repeat, sorted.
+  std::vector<OpTime> profile;
+};
+
+// "loss = 4.25" for each output with one element.
+std::string DescribeScalars(std::span<const NamedTensor> outputs);
+
+}  // namespace oarlock
