@@ -7,6 +7,8 @@
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseSet.h"
+#include "passes/manager.h"
+#include "passes/memory/aliases.h"
 #include "passes/memory/checker.h"
 #include "passes/memory/planner.h"
 #include "passes/memory/pooled.h"
@@ -88,8 +90,11 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
   compiled.graph = std::move(graph);
   Graph& program = *compiled.graph;
   OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
-  if (options.optimize) {
-    OARLOCK_RETURN_IF_ERROR(options.optimize(program));
+  const uint32_t ops_before = program.op_id_bound();
+  if (options.optimize) OARLOCK_RETURN_IF_ERROR(options.optimize(program));
+  if (HasHiddenAliases(program))
+    OARLOCK_RETURN_IF_ERROR(PassManager(program, {.evaluate = EvaluateOp}).Run("explicit-aliases"));
+  if (options.optimize || program.op_id_bound() != ops_before) {
     OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
   }
   if (options.fresh_memory) {

@@ -118,6 +118,9 @@ class BoundPlan final : public Executable {
       const Tensor& weight = argument->home()->weight();
       if (argument->kind() != ValueKind::kState) continue;
       if (!weight && argument->HasUses()) missing.push_back(argument->name());
+      // A pass may have added state of its own.
+      if (weight && !unwritten.contains(argument->home()) && !EntryOf(*argument).tensor)
+        EntryOf(*argument).tensor = weight;
       if (!weight || !unwritten.contains(argument->home())) continue;
       const auto shared = state_.constants.find(weight.data());
       const bool given =

@@ -159,7 +159,12 @@ void AddXShapeAndGradient(Schema& schema) {
 
 OARLOCK_SCHEMAS {
   using enum AttrKind;
-  DefineView("assign", Unchanged).AnyKind().MayBeUndefined("X").inputs[0].optional = true;
+  DefineView("assign", Unchanged)
+      .AnyKind()
+      .MayBeUndefined("X")
+      .Trait("forwards")
+      .inputs[0]
+      .optional = true;
 
   DefineView("reshape", Reshaped)
       .In("Shape? ShapeTensor*")
