@@ -162,5 +162,9 @@ void Sigmoid(float* values, int64_t count) { HWY_DYNAMIC_DISPATCH(Sigmoid)(value
 
 void Tanh(float* values, int64_t count) { HWY_DYNAMIC_DISPATCH(Tanh)(values, count); }
 
+void Relu(float* values, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) values[i] = values[i] < 0 ? 0 : values[i];
+}
+
 }  // namespace oarlock::tensor_ops
 #endif

@@ -23,5 +23,6 @@ void BlendElements(const float* source, const int32_t* indices, const float* wei
 // In place.
 void Sigmoid(float* values, int64_t count);
 void Tanh(float* values, int64_t count);
+void Relu(float* values, int64_t count);
 
 }  // namespace oarlock::tensor_ops

@@ -1,0 +1,212 @@
+// The `lstm` and `gru` ops, on sequences with LoD. All sequences advance together, longest first,
+// so that each step is one matrix product over those that have not ended.
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/cpu/dense/gemm.h"
+#include "kernels/cpu/tensor/common.h"
+#include "kernels/cpu/tensor/offsets.h"
+#include "kernels/cpu/tensor/simd.h"
+
+namespace oarlock::tensor_ops {
+namespace {
+
+using Activation = void (*)(float* values, int64_t count);
+
+absl::StatusOr<Activation> ActivationOf(const OpView& op, std::string_view attr) {
+  const std::string_view name = op.String(attr);
+  if (name == "sigmoid") return Sigmoid;
+  if (name == "tanh") return Tanh;
+  if (name == "relu") return Relu;
+  if (name == "identity" || name.empty()) return +[](float*, int64_t) {};
+  return Unsupported(attr, " '", name, "' is not supported");
+}
+
+// The sequences that run side by side, each in a lane, with their states.
+class Lanes {
+ public:
+  explicit Lanes(KernelSetup& setup)
+      : x_(setup.In("Input")),
+        bias_(setup.In("Bias")),
+        reverse_(setup.Bool("is_reverse")),
+        hidden_(setup.Input("Weight").dim(0)),
+        width_(x_.type.dim(1)) {}
+
+  absl::Status Start(const KernelArgs& args) {
+    OARLOCK_ASSIGN_OR_RETURN(offsets_, RowOffsets(args, x_));
+    order_.resize(SequenceCount(offsets_));
+    std::iota(order_.begin(), order_.end(), 0);
+    std::ranges::sort(order_, {}, [&](int64_t i) { return std::pair(-Length(i), i); });
+    gates_.resize(order_.size() * width_);
+    active_ = std::ssize(order_);
+    step_ = -1;
+    return absl::OkStatus();
+  }
+
+  absl::Status StartState(const KernelArgs& args, const Operand& initial,
+                          std::vector<float>& state) const {
+    state.assign(order_.size() * hidden_, 0);
+    if (!initial) return absl::OkStatus();
+    OARLOCK_REQUIRE(initial.type.dim(0) == std::ssize(order_), "the first state is ", initial.type,
+                    ", but there are ", order_.size(), " sequences");
+    for (int64_t lane = 0; lane < active_; ++lane) {
+      std::copy_n(args.In<float>(initial) + order_[lane] * hidden_, hidden_,
+                  &state[lane * hidden_]);
+    }
+    return absl::OkStatus();
+  }
+
+  // Loads the gates of the next step with its input and the bias. False after the last.
+  bool Advance(const KernelArgs& args) {
+    ++step_;
+    while (active_ > 0 && Length(order_[active_ - 1]) <= step_) --active_;
+    for (int64_t lane = 0; lane < active_; ++lane) {
+      float* sums =
+          std::copy_n(args.In<float>(x_) + Row(lane) * width_, width_, gates(lane)) - width_;
+      if (bias_) std::transform(sums, sums + width_, args.In<float>(bias_), sums, std::plus());
+    }
+    return active_ > 0;
+  }
+
+  void Store(const KernelArgs& args, const std::vector<float>& state, const Result& result) const {
+    for (int64_t lane = 0; result && lane < active_; ++lane) {
+      std::copy_n(&state[lane * hidden_], hidden_, args.Out<float>(result) + Row(lane) * hidden_);
+    }
+  }
+
+  int64_t active() const { return active_; }
+  float* gates(int64_t lane) { return &gates_[lane * width_]; }
+
+ private:
+  int64_t Length(int64_t sequence) const { return offsets_[sequence + 1] - offsets_[sequence]; }
+  int64_t Row(int64_t lane) const {
+    return reverse_ ? offsets_[order_[lane] + 1] - 1 - step_ : offsets_[order_[lane]] + step_;
+  }
+
+  Operand x_;
+  Operand bias_;
+  bool reverse_;
+  int64_t hidden_;
+  int64_t width_;
+  Offsets offsets_;
+  std::vector<int64_t> order_;
+  std::vector<float> gates_;
+  int64_t active_ = 0;
+  int64_t step_ = 0;
+};
+
+absl::Status CheckCell(KernelSetup& setup) {
+  for (std::string_view slot :
+       {"BatchGate", "BatchCellPreAct", "BatchHidden", "BatchResetHiddenPrev"}) {
+    if (setup.Out(slot).read)
+      return Unsupported("reading the by-product ", slot, " is not supported");
+  }
+  OARLOCK_REQUIRE(setup.Input("Weight").size() > 0, "Weight is empty");
+  return RequireF32(setup.Input("Input"));
+}
+
+void AddProducts(float* sums, const float* a, const float* b, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
+}
+
+// The gates are in the order candidate, input, forget, output. Peepholes follow the biases.
+absl::StatusOr<Kernel> PrepareLstm(KernelSetup& setup) {
+  OARLOCK_RETURN_IF_ERROR(CheckCell(setup));
+  OARLOCK_ASSIGN_OR_RETURN(const Activation of_gate, ActivationOf(setup, "gate_activation"));
+  OARLOCK_ASSIGN_OR_RETURN(const Activation of_cell, ActivationOf(setup, "cell_activation"));
+  OARLOCK_ASSIGN_OR_RETURN(const Activation of_candidate,
+                           ActivationOf(setup, "candidate_activation"));
+  const Operand weight = setup.In("Weight");
+  const Operand bias = setup.In("Bias");
+  const Operand first_hidden = setup.In("H0");
+  const Operand first_cell = setup.In("C0");
+  const Result hidden_out = setup.Out("Hidden");
+  const Result cell_out = setup.Out("Cell");
+  const bool peeps = setup.Bool("use_peepholes");
+  const int64_t n = weight.type.dim(0);
+  return Kernel([=, lanes = Lanes(setup), hidden = std::vector<float>(),
+                 cells = std::vector<float>()](KernelArgs& args) mutable -> absl::Status {
+    OARLOCK_RETURN_IF_ERROR(lanes.Start(args));
+    OARLOCK_RETURN_IF_ERROR(lanes.StartState(args, first_hidden, hidden));
+    OARLOCK_RETURN_IF_ERROR(lanes.StartState(args, first_cell, cells));
+    const float* peepholes = args.In<float>(bias) + 4 * n;
+    while (lanes.Advance(args)) {
+      Gemm(false, false, lanes.active(), 4 * n, n, 1, hidden.data(), n, args.In<float>(weight),
+           4 * n, 1, lanes.gates(0), 4 * n);
+      for (int64_t lane = 0; lane < lanes.active(); ++lane) {
+        float* candidate = lanes.gates(lane);
+        float* input = candidate + n;
+        float* forget = input + n;
+        float* output = forget + n;
+        float* cell = &cells[lane * n];
+        if (peeps) {
+          AddProducts(input, cell, peepholes, n);
+          AddProducts(forget, cell, peepholes + n, n);
+        }
+        of_candidate(candidate, n);
+        of_gate(input, 2 * n);
+        for (int64_t i = 0; i < n; ++i) cell[i] = candidate[i] * input[i] + cell[i] * forget[i];
+        if (peeps) AddProducts(output, cell, peepholes + 2 * n, n);
+        of_gate(output, n);
+        float* state = &hidden[lane * n];
+        std::copy_n(cell, n, state);
+        of_cell(state, n);
+        for (int64_t i = 0; i < n; ++i) state[i] *= output[i];
+      }
+      lanes.Store(args, hidden, hidden_out);
+      lanes.Store(args, cells, cell_out);
+    }
+    return absl::OkStatus();
+  });
+}
+
+// The gates are in the order update, reset, candidate. Whatever its shape says, Weight holds an
+// [n, 2n] matrix for the first two and then an [n, n] one.
+absl::StatusOr<Kernel> PrepareGru(KernelSetup& setup) {
+  OARLOCK_RETURN_IF_ERROR(CheckCell(setup));
+  OARLOCK_ASSIGN_OR_RETURN(const Activation of_gate, ActivationOf(setup, "gate_activation"));
+  OARLOCK_ASSIGN_OR_RETURN(const Activation of_candidate, ActivationOf(setup, "activation"));
+  const Operand weight = setup.In("Weight");
+  const Operand first_hidden = setup.In("H0");
+  const Result hidden_out = setup.Out("Hidden");
+  const bool update_keeps = setup.Bool("origin_mode");
+  const int64_t n = weight.type.dim(0);
+  return Kernel([=, lanes = Lanes(setup),
+                 hidden = std::vector<float>()](KernelArgs& args) mutable -> absl::Status {
+    OARLOCK_RETURN_IF_ERROR(lanes.Start(args));
+    OARLOCK_RETURN_IF_ERROR(lanes.StartState(args, first_hidden, hidden));
+    const float* matrices = args.In<float>(weight);
+    while (lanes.Advance(args)) {
+      Gemm(false, false, lanes.active(), 2 * n, n, 1, hidden.data(), n, matrices, 2 * n, 1,
+           lanes.gates(0), 3 * n);
+      for (int64_t lane = 0; lane < lanes.active(); ++lane) {
+        of_gate(lanes.gates(lane), 2 * n);
+        float* reset = lanes.gates(lane) + n;
+        for (int64_t i = 0; i < n; ++i) reset[i] *= hidden[lane * n + i];
+      }
+      Gemm(false, false, lanes.active(), n, n, 1, lanes.gates(0) + n, 3 * n, matrices + 2 * n * n,
+           n, 1, lanes.gates(0) + 2 * n, 3 * n);
+      for (int64_t lane = 0; lane < lanes.active(); ++lane) {
+        const float* update = lanes.gates(lane);
+        float* candidate = lanes.gates(lane) + 2 * n;
+        float* state = &hidden[lane * n];
+        of_candidate(candidate, n);
+        for (int64_t i = 0; i < n; ++i) {
+          const float taken = update_keeps ? 1 - update[i] : update[i];
+          state[i] += taken * (candidate[i] - state[i]);
+        }
+      }
+      lanes.Store(args, hidden, hidden_out);
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  RegisterAll("lstm", PrepareLstm);
+  RegisterAll("gru", PrepareGru);
+}
+
+}  // namespace oarlock::tensor_ops
