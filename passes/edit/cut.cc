@@ -1,0 +1,197 @@
+#include "passes/edit/cut.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "ir/program.h"
+#include "ir/regions.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetOperations.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace oarlock {
+namespace {
+
+using ValueSet = llvm::SetVector<const Value*>;
+
+// The variable that feed or fetch ops name as their list.
+Symbol Holder(Builder& builder, std::string_view name, TypeKind kind) {
+  Block& top = builder.graph().top();
+  for (const Variable* variable : top.variables()) {
+    if (variable->type().kind() == kind) return variable->name();
+  }
+  const Declaration declaration{Type::Unranked(kind), {.persistable = Flag::kTrue}};
+  return builder.AddFreshVariable(top, name, declaration).name();
+}
+
+bool IsFed(const Value& value) { return value.op() && value.op()->Is("feed"); }
+
+// Gives the readers of `value` a feed op in its place.
+Value& Feed(Rewriter& rewriter, Value& value) {
+  if (IsFed(value)) return value;
+  Builder& builder = rewriter.Edit();
+  Block& top = rewriter.graph().top();
+  // The declaration may describe another write to the name, or leave out what is known.
+  if (value.op() && value.type().ranked()) {
+    builder.declaration(*value.home()).type = WithoutSymbols(value.type());
+  }
+  OpSpec spec("feed");
+  spec.inputs.push_back(
+      {"X", SlotKind::kNames, {}, {Holder(builder, "feed", TypeKind::kFeedList)}});
+  spec.Out("Out", value.home(), value.type()).Attr("col", 0);
+  Op& first = *std::ranges::find_if(top.ops(), [](const Op& op) { return !op.Is("feed"); });
+  Value& fed = builder.Insert(top, &first, spec).results()[0];
+  builder.ReplaceAllUses(value, fed);
+  return fed;
+}
+
+void SetColumn(Builder& builder, Op& op, int column) {
+  builder.SetAttrs(op, OpSpec(op).Attr("col", column).attrs);
+}
+
+void Fetch(Rewriter& rewriter, std::span<Value* const> outputs) {
+  Builder& builder = rewriter.Edit();
+  Block& top = rewriter.graph().top();
+  std::vector<Op*> old;
+  for (Op& op : top.ops()) {
+    if (op.Is("fetch")) old.push_back(&op);
+  }
+  for (int column = 0; column < std::ssize(outputs); ++column) {
+    const auto same =
+        std::ranges::find(old, outputs[column], [](Op* op) { return op->Input("X"); });
+    if (same != old.end()) {
+      SetColumn(builder, **same, column);
+      old.erase(same);
+      continue;
+    }
+    OpSpec spec("fetch");
+    spec.In("X", outputs[column]).Attr("col", column);
+    spec.outputs.push_back(
+        {"Out", SlotKind::kNames, {}, {Holder(builder, "fetch", TypeKind::kFetchList)}});
+    builder.Insert(top, &top.yield(), spec);
+  }
+  for (Op* op : old) rewriter.Erase(*op);
+}
+
+// Unlike `dce`, this also erases ops with effects. Feed ops stay until the inputs are settled.
+bool EraseUnread(Rewriter& rewriter) {
+  bool erased = false;
+  for (Op* op = rewriter.graph().top().yield().previous(); op;) {
+    Op& current = *std::exchange(op, op->previous());
+    if (current.HasUsedResults() || current.Is("fetch") || current.Is("feed")) continue;
+    rewriter.Erase(current);
+    erased = true;
+  }
+  return erased;
+}
+
+std::string Names(const ValueSet& values) {
+  return absl::StrJoin(values, ", ", [](std::string* text, const Value* value) {
+    absl::StrAppend(text, value->name());
+  });
+}
+
+// Names the inputs that are missing, and the values in which they cross the cut.
+absl::Status CheckInputs(const Graph& graph, std::span<Value* const> inputs) {
+  ValueSet below(inputs.begin(), inputs.end());
+  ValueSet missing;
+  for (const Value* input : ProgramInputs(graph)) {
+    if (input->HasUses() && !below.contains(input)) missing.insert(input);
+  }
+  if (missing.empty()) return absl::OkStatus();
+  ValueSet above = missing;
+  ValueSet crossing;
+  for (const Op& op : graph.top().ops()) {
+    const auto reads = [&](const ValueSet& values) {
+      return std::ranges::any_of(op.operands(),
+                                 [&](const Use& use) { return values.contains(use.get()); });
+    };
+    const bool is_below = reads(below) || op.Is("fetch");
+    if (!is_below && !reads(above)) continue;
+    for (const Value& result : op.results()) (is_below ? below : above).insert(&result);
+    for (const Use& use : op.operands()) {
+      if (is_below && above.contains(use.get())) crossing.insert(use.get());
+    }
+  }
+  return Invalid(
+      "the outputs need more inputs: add ", Names(crossing),
+      llvm::set_is_subset(crossing, missing) ? "" : absl::StrCat(", or else ", Names(missing)));
+}
+
+}  // namespace
+
+absl::Status RunCleanup(PassContext& context, std::string_view pass) {
+  context.rewriter().Finish();
+  return FindPass(pass)->function(context);
+}
+
+absl::StatusOr<std::vector<Value*>> LastValues(const Graph& graph,
+                                               std::span<const std::string> names) {
+  std::vector<Value*> values;
+  for (const std::string& name : names) {
+    OARLOCK_ASSIGN_OR_RETURN(values.emplace_back(), FindLastValue(graph, name));
+  }
+  return values;
+}
+
+void YieldState(Rewriter& rewriter, std::span<Value* const> outputs) {
+  Block& top = rewriter.graph().top();
+  llvm::MapVector<const Variable*, Value*> last;
+  for (const Op& op : top.ops()) {
+    for (Value& result : op.results()) {
+      if (!op.Is(kUndef) && op.Writes(result) && result.home()->persistable())
+        last[result.home()] = &result;
+    }
+  }
+  std::vector<Value*> state;
+  for (const auto& [variable, value] : last) state.push_back(value);
+  rewriter.Rebuild(top.yield(), OpSpec(kYield).In(kOutputsSlot, outputs).In(kStateSlot, state));
+}
+
+absl::Status Cut(PassContext& context, std::span<Value* const> inputs,
+                 std::span<Value* const> outputs) {
+  Rewriter& rewriter = context.rewriter();
+  Graph& graph = context.graph();
+  OARLOCK_REQUIRE(!outputs.empty(), "the program has no outputs; name some with outputs=");
+  for (const Value* output : outputs) {
+    OARLOCK_REQUIRE(output->type().dense() || output->type().kind() == TypeKind::kArray,
+                    output->name(), " is ", output->type(), ", which cannot be fetched");
+  }
+  Fetch(rewriter, outputs);
+  rewriter.Rebuild(graph.top().yield(), OpSpec(kYield));
+  std::vector<Value*> fed;
+  for (Value* input : inputs) fed.push_back(&Feed(rewriter, *input));
+
+  // What `dce` drops from a loop may have been all that kept an op with effects.
+  EraseUnread(rewriter);
+  do {
+    OARLOCK_RETURN_IF_ERROR(RunCleanup(context, "dce"));
+  } while (EraseUnread(rewriter));
+
+  if (!inputs.empty()) OARLOCK_RETURN_IF_ERROR(CheckInputs(graph, fed));
+  for (Value* input : ProgramInputs(graph)) {
+    if (inputs.empty() && input->HasUses()) {
+      fed.push_back(&Feed(rewriter, *input));
+    } else if (IsFed(*input) && std::ranges::find(fed, input) == fed.end()) {
+      rewriter.Erase(*input->op());
+    }
+  }
+  Builder& builder = rewriter.Edit();
+  for (int column = 0; column < std::ssize(fed); ++column)
+    SetColumn(builder, *fed[column]->op(), column);
+  builder.RemoveArgumentsIf(
+      graph.top(), [](const Value& argument) { return argument.kind() == ValueKind::kInput; });
+  YieldState(rewriter, {});
+  return RunCleanup(context, "drop-unused");
+}
+
+bool HasRole(const Op& op, Role role) {
+  return (op.attrs().Int("op_role") & static_cast<int64_t>(role)) != 0;
+}
+
+bool IsTrainingOp(const Op& op) {
+  return HasRole(op, Role::kBackward) || HasRole(op, Role::kOptimize) ||
+         op.type().str().ends_with("_grad") || op.Output("ParamOut");
+}
+
+}  // namespace oarlock
