@@ -63,6 +63,28 @@ const Attr* FindQuantisation(const Op& op) {
   return nullptr;
 }
 
+bool Reads(const Op& op, const Variable& variable) {
+  return std::ranges::any_of(
+      op.operands(), [&](const Use& use) { return use.get() && use.get()->home() == &variable; });
+}
+
+std::vector<uint8_t> CountWrites(const Graph& graph) {
+  std::vector<uint8_t> writes(graph.variable_id_bound());
+  const auto count = [&](const Value& value) {
+    uint8_t& known = writes[value.home()->id()];
+    known = std::min(known + 1, 2);
+  };
+  for (const Value* argument : graph.top().arguments()) count(*argument);
+  for (const Block* block : graph.blocks()) {
+    for (const Op& op : block->ops()) {
+      for (const Value& result : op.results()) {
+        if (op.Writes(result)) count(result);
+      }
+    }
+  }
+  return writes;
+}
+
 }  // namespace
 
 Rewriter::Naming Rewriter::NamingFor(const Value& old_value, const Value& new_value) const {
@@ -74,7 +96,9 @@ Rewriter::Naming Rewriter::NamingFor(const Value& old_value, const Value& new_va
   if (!IsBound(old_value)) return Naming::kKeep;
   const bool same_flags =
       !old_home.persistable() && old_home.stop_gradient() == new_home.stop_gradient();
-  return same_flags && MayChangeHome(new_value) ? Naming::kTakeOver : Naming::kCopy;
+  return same_flags && MayChangeHome(new_value) && !Reads(*new_value.op(), old_home)
+             ? Naming::kTakeOver
+             : Naming::kCopy;
 }
 
 // Looks at the ops between `old_value` and the values from which `new_value` is made.
@@ -146,6 +170,15 @@ bool Rewriter::MayReplace(const Value& old_value, const Value& new_value) {
   if (goal() <= Goal::kUnstated && !fresh && new_value.home()->id() < state_->first_variable &&
       old_value.stop_gradient() != new_value.stop_gradient()) {
     return Decline("stop_gradient differs between ", old_value.name(), " and ", new_value.name());
+  }
+  // A gradient op finds forward values by name, and so would see a later write.
+  if (goal() == Goal::kTraining && !fresh) {
+    std::vector<uint8_t>& writes = state_->writes;
+    if (writes.empty()) writes = CountWrites(graph());
+    for (const Variable* home : {old_value.home(), new_value.home()}) {
+      if (home->id() < writes.size() && writes[home->id()] > 1)
+        return Decline(home->name(), " is written more than once");
+    }
   }
   if (!fresh && naming != Naming::kCopy && HasMarkedResult(op))
     return Decline(op->type(), " marks the loss or a parameter's gradient");

@@ -26,6 +26,7 @@ struct Rewriter::State {
   // Of the pass.
   uint32_t first_variable = 0;  // Those from this id on are its own.
   llvm::DenseMap<const Value*, Tensor> constants;
+  std::vector<uint8_t> writes;  // By variable: none, one or more. Counted when first needed.
   std::vector<const Variable*> maybe_orphans;
   llvm::DenseMap<const Variable*, const Variable*> successors;
   llvm::DenseSet<const Op*>
