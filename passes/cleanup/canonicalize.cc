@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ir/dims.h"
+#include "ir/ops/scale.h"
 #include "passes/pass.h"
 
 namespace oarlock {
@@ -54,18 +55,7 @@ Rule NeutralOperand(Symbol name, std::string_view types, double neutral) {
           }};
 }
 
-struct Affine {
-  double scale;
-  double bias;
-};
-
-Affine AffineOf(const Op& scale) {
-  const AttrReader attrs = scale.attrs();
-  const double factor = attrs.Float("scale");
-  return {factor, attrs.Float("bias") * (attrs.Bool("bias_after_scale") ? 1 : factor)};
-}
-
-OpSpec ScaleSpec(Value& x, Affine affine) {
+OpSpec ScaleSpec(Value& x, ScaleAndBias affine) {
   return OpSpec("scale").In("X", &x).Attr("scale", affine.scale).Attr("bias", affine.bias);
 }
 
@@ -80,10 +70,10 @@ Rule ScaleChain() {
   const Pattern inner = m::Op("scale", {x}).AnyAttrs();
   return {"scale-chain", m::Op("scale", {inner}).AnyAttrs(),
           [=](const Match& match, Rewriter& rewriter) {
-            const Affine first = AffineOf(match.op(inner));
-            const Affine second = AffineOf(match.root());
-            const Affine both = {first.scale * second.scale,
-                                 first.bias * second.scale + second.bias};
+            const ScaleAndBias first = ScaleAndBiasOf(match.attrs(inner));
+            const ScaleAndBias second = ScaleAndBiasOf(match.root().attrs());
+            const ScaleAndBias both = {first.scale * second.scale,
+                                       first.bias * second.scale + second.bias};
             if (!std::isnormal(static_cast<float>(both.scale)) ||
                 !std::isfinite(static_cast<float>(both.bias)))
               return rewriter.Decline("the merged factor or bias is out of range");
