@@ -1,6 +1,10 @@
+#include <cstdio>
+#include <limits>
+
 #include "cli/options.h"
 #include "cli/output.h"
-#include "passes/manager.h"
+#include "cli/pass_report.h"
+#include "ir/text/printer.h"
 #include "runtime/evaluate.h"
 
 namespace oarlock {
@@ -13,6 +17,15 @@ class Opt : public Command {
     line.Option("-p,--pipeline", "PIPELINE", pipeline_, "Passes to apply (default: none)");
     line.Option("-o,--output", "OUT", output_,
                 "A .pdmodel, .oir, .pbtxt or .json file; weights go beside it (default: print)");
+    line.Flag("--check", check_, "Evaluate each rewrite, and write nothing if one is wrong");
+    line.Flag("--report", report_, "Tell what each pass did");
+    line.Flag("--why-not", why_not_, "Tell of near misses and declined rewrites");
+    line.Flag("--json", json_, "Report in JSON; the program is then written only with -o");
+    line.Flag("--print-after-change", print_after_change_,
+              "Print the program after each pass that changes it");
+    line.Option("--stop-after", "PASS", stop_after_,
+                "End the pipeline after the first pass of this name");
+    line.Option("--max-rewrites", "N", max_rewrites_, "Make only the first N rewrites");
   }
 
   absl::Status Run() override {
@@ -20,16 +33,57 @@ class Opt : public Command {
     OARLOCK_ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(pipeline_));
     OARLOCK_ASSIGN_OR_RETURN(const Model model,
                              pipeline.empty() ? model_.LoadAsItIs() : model_.Load());
-    PassManager manager(*model.graph, {.evaluate = EvaluateOp});
-    OARLOCK_RETURN_IF_ERROR(InContext(manager.Run(pipeline), model.program_path));
-    if (!manager.obstacle().empty()) Note(manager.obstacle());
+    const bool reported = check_ || report_ || why_not_ || json_ || !stop_after_.empty();
+    if (!pipeline.empty() || reported) OARLOCK_RETURN_IF_ERROR(Optimize(model, pipeline));
+    if (json_ && output_ == "-") return absl::OkStatus();
     return SaveModel(*model.graph, output_, &model);
   }
 
  private:
+  // Standard output is for the program, or for JSON, if either goes there.
+  void Tell(std::string_view text) const {
+    std::fwrite(text.data(), 1, text.size(), output_ == "-" || json_ ? stderr : stdout);
+  }
+
+  absl::Status Optimize(const Model& model, const Pipeline& pipeline) const {
+    RewriteChecker checker(model_.seed);
+    ManagerOptions options{.evaluate = EvaluateOp, .stop_after = stop_after_};
+    options.record.limit = std::min<int64_t>(max_rewrites_, options.record.limit);
+    options.record.keep_remarks = why_not_;
+    if (check_) options.before_replace = std::bind_front(&RewriteChecker::Check, &checker);
+    options.after_pass = [&](const PassRun& run) {
+      if (print_after_change_ && run.rewrites > 0)
+        Tell(absl::StrCat("// After ", run.text, "\n", PrintGraph(*model.graph, {.brief = true}),
+                          "\n"));
+      return checker.status();
+    };
+    PassManager manager(*model.graph, std::move(options));
+    absl::Status status = manager.Run(pipeline);
+    // A wrong rewrite explains whatever went wrong after it.
+    if (!checker.status().ok()) status = checker.status();
+    OARLOCK_RETURN_IF_ERROR(InContext(status, model.program_path));
+
+    if (!manager.obstacle().empty()) Note(absl::StrCat("no pass ran, since ", manager.obstacle()));
+    if (json_) {
+      PrintPipelineJson(manager, check_ ? &checker : nullptr);
+      return absl::OkStatus();
+    }
+    if (report_) Tell(FormatReport(manager));
+    if (why_not_) Tell(FormatRemarks(manager.record()));
+    if (check_) Tell(FormatCheck(manager.record(), checker));
+    return absl::OkStatus();
+  }
+
   ModelOptions model_;
   std::string pipeline_ = "none";
   std::string output_ = "-";
+  std::string stop_after_;
+  int64_t max_rewrites_ = std::numeric_limits<int64_t>::max();
+  bool check_ = false;
+  bool report_ = false;
+  bool why_not_ = false;
+  bool json_ = false;
+  bool print_after_change_ = false;
 };
 
 OARLOCK_COMMAND(Opt, "opt", "Applies passes, and writes the program in any format",

@@ -29,6 +29,12 @@ void PrintJson(absl::FunctionRef<void(llvm::json::OStream&)> write) {
 
 void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent,
                 std::string_view alignment) {
+  PrintText(FormatTable(rows, indent, alignment));
+}
+
+std::string FormatTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent,
+                        std::string_view alignment) {
+  std::string text;
   std::vector<size_t> widths;
   for (const std::vector<std::string>& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -41,8 +47,9 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_v
       const bool right = i < alignment.size() && alignment[i] == 'r';
       absl::StrAppend(&line, right ? padding : "", row[i], right ? "" : padding, "  ");
     }
-    Print(absl::StripTrailingAsciiWhitespace(line), "\n");
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
+  return text;
 }
 
 void Note(std::string_view message) {

@@ -27,6 +27,8 @@ void PrintJson(absl::FunctionRef<void(llvm::json::OStream&)> write);
 // Aligns the columns. `alignment` has an 'l' or an 'r' for each; further ones go left.
 void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "",
                 std::string_view alignment = "");
+std::string FormatTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent,
+                        std::string_view alignment);
 
 // "oarlock: note: ...".
 void Note(std::string_view message);

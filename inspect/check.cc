@@ -1,0 +1,206 @@
+#include "inspect/check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "inspect/cone.h"
+#include "ir/dims.h"
+#include "ir/regions.h"
+#include "llvm/ADT/STLExtras.h"
+
+namespace oarlock {
+namespace {
+
+constexpr int64_t kMaxElements = int64_t{1} << 25;
+constexpr int64_t kEnoughElements = 256;
+
+// Each shows faults that the others hide: a wrong bound needs large values, and a wrong epsilon
+// small ones.
+struct Range {
+  double low;
+  double high;
+  double integers;  // They lie within plus or minus this.
+};
+constexpr Range kRanges[] = {{-2, 2, 8}, {-8, 8, 1e3}, {1e-3, 5e-2, 1e11}};
+
+// Tried in turn, until the old ops accept one.
+struct Setting {
+  Dim size;      // Of every unknown dimension; 0 gives each symbol its own.
+  bool indices;  // Integers are 0 or 1.
+};
+constexpr Setting kSettings[] = {{0, false}, {8, false}, {8, true},
+                                 {32, true}, {1, true},  {96, true}};
+
+// Empty if they agree.
+std::string Compare(const Tensor& before, const Tensor& after) {
+  if (before.dtype() != after.dtype() || before.dims() != after.dims())
+    return absl::StrCat("was ", before.TypeName(), " and becomes ", after.TypeName());
+  const std::vector<double> want = before.ToDoubles();
+  const std::vector<double> got = after.ToDoubles();
+  const DType dtype = before.dtype();
+  const double tolerance = !IsFloat(dtype)        ? 0
+                           : dtype == DType::kF64 ? 1e-9
+                           : dtype == DType::kF32 ? 1e-4
+                                                  : 2e-2;
+  double squares = 0;
+  for (const double value : want) squares += std::isfinite(value) ? value * value : 0;
+  const double typical = std::sqrt(squares / std::max(static_cast<double>(want.size()), 1.0));
+  double worst = 0;
+  size_t at = 0;
+  for (size_t i = 0; i < want.size(); ++i) {
+    if (want[i] == got[i] || (std::isnan(want[i]) && std::isnan(got[i]))) continue;
+    const bool finite = std::isfinite(want[i]) && std::isfinite(got[i]);
+    const double error =
+        finite ? std::abs(want[i] - got[i]) : std::numeric_limits<double>::infinity();
+    if (error <= worst || (finite && error <= tolerance * (typical + std::abs(want[i])))) continue;
+    worst = error;
+    at = i;
+  }
+  if (worst == 0) return {};
+  return absl::StrFormat("is off by %.3g: element %d was %.7g and becomes %.7g", worst, at,
+                         want[at], got[at]);
+}
+
+class Comparison {
+ public:
+  Comparison(const Cone& cone, const Value& old_value, const Value& new_value, uint64_t seed)
+      : cone_(cone),
+        old_(old_value),
+        new_(new_value),
+        random_(seed),
+        leaves_(cone.FreeLeaves(old_value)) {
+    const std::vector<const Value*> kept = cone.FreeLeaves(new_value);
+    std::ranges::copy_if(leaves_, std::back_inserter(dropped_), [&](const Value* leaf) {
+      return IsFloat(leaf->type().dtype()) && !llvm::is_contained(kept, leaf);
+    });
+    std::ranges::copy_if(kept, std::back_inserter(leaves_),
+                         [&](const Value* leaf) { return !llvm::is_contained(leaves_, leaf); });
+  }
+
+  // kAborted if the two differ, and another error if they cannot be compared.
+  absl::Status Run() {
+    absl::Status status;
+    for (const Setting& setting : kSettings) {
+      status = RunWith(setting);
+      if (status.ok() || absl::IsAborted(status) || leaves_.empty()) break;
+    }
+    return status;
+  }
+
+ private:
+  absl::Status RunWith(const Setting& setting) {
+    for (const Range& range : kRanges) {
+      constexpr int kMaxTrials = 32;
+      int64_t compared = 0;
+      for (int trial = 0; trial < kMaxTrials && compared < kEnoughElements; ++trial) {
+        OARLOCK_ASSIGN_OR_RETURN(Cone::Tensors known, Draw(setting, range));
+        OARLOCK_ASSIGN_OR_RETURN(const int64_t size, CompareOn(known));
+        if (leaves_.empty()) return absl::OkStatus();
+        compared += size;
+      }
+    }
+    // To ignore an operand, as x * 0 -> 0 does, is right for ordinary numbers only.
+    if (dropped_.empty()) return absl::OkStatus();
+    OARLOCK_ASSIGN_OR_RETURN(Cone::Tensors known, Draw(setting, kRanges[0]));
+    const double nan = std::numeric_limits<double>::quiet_NaN();
+    for (const Value* leaf : dropped_)
+      known[leaf] =
+          Tensor::FromDoubles(leaf->type().dtype(), known[leaf].dims(), std::span(&nan, 1));
+    return CompareOn(known).status();
+  }
+
+  absl::StatusOr<Cone::Tensors> Draw(const Setting& setting, const Range& range) {
+    Cone::Tensors known;
+    for (const Value* leaf : leaves_) {
+      const Type type = leaf->type();
+      Dims dims = type.dims();
+      for (Dim& dim : dims) {
+        if (!IsKnown(dim)) dim = setting.size > 0 ? setting.size : 5 + SymbolId(dim) % 7;
+      }
+      const Type sized = type.WithDims(dims);
+      if (!type.ranked() || !sized.IsStatic() || sized.size() > kMaxElements)
+        return Unsupported("there are no random values of type ", WithoutSymbols(type));
+      const bool real = IsFloat(type.dtype());
+      const bool bits = !real && (setting.indices || type.dtype() == DType::kBool);
+      const double bound = std::min(
+          range.integers, std::ldexp(1.0, 8 * static_cast<int>(SizeOf(type.dtype())) - 1) - 1);
+      std::uniform_real_distribution<double> uniform(real   ? range.low
+                                                     : bits ? 0
+                                                            : -bound,
+                                                     real   ? range.high
+                                                     : bits ? 2
+                                                            : bound);
+      std::vector<double> values(sized.size());
+      for (double& value : values) value = real ? uniform(random_) : std::floor(uniform(random_));
+      known[leaf] = Tensor::FromDoubles(type.dtype(), dims, values);
+    }
+    return known;
+  }
+
+  // Returns the number of elements.
+  absl::StatusOr<int64_t> CompareOn(Cone::Tensors& known) const {
+    OARLOCK_ASSIGN_OR_RETURN(const Tensor before, cone_.Evaluate(old_, known));
+    const absl::StatusOr<Tensor> after = cone_.Evaluate(new_, known);
+    if (absl::IsInvalidArgument(after.status()))
+      return absl::AbortedError(
+          absl::StrCat("can no longer be computed: ", after.status().message()));
+    OARLOCK_RETURN_IF_ERROR(after.status());
+    if (!before || !*after) return Unsupported("the value is not a tensor");
+    if (const std::string difference = Compare(before, *after); !difference.empty())
+      return absl::AbortedError(difference);
+    return before.size();
+  }
+
+  const Cone& cone_;
+  const Value& old_;
+  const Value& new_;
+  std::mt19937_64 random_;
+  std::vector<const Value*> leaves_;
+  std::vector<const Value*> dropped_;  // Floats that only the old value reads.
+};
+
+}  // namespace
+
+void RewriteChecker::Check(Rewriter& rewriter, const Value& old_value, const Value& new_value) {
+  if (!status_.ok()) return;
+  const Rewrite& rewrite = rewriter.current();
+  const auto compare = [&](bool deeper) {
+    return Comparison(Cone(rewriter, old_value, new_value, deeper), old_value, new_value,
+                      seed_ + rewrite.number)
+        .Run();
+  };
+  const Op* op = old_value.op();
+  absl::Status status = Unsupported("the old value is not the result of a pure op");
+  if (op && op->regions().empty() && op->IsPure()) status = compare(false);
+  // The rule may rest on how an existing value was made, as relu(relu(x)) -> relu(x) does.
+  const bool existing = new_value.op() && new_value.op()->origin() != rewrite.number;
+  if (absl::IsAborted(status) && existing && compare(true).ok()) status = absl::OkStatus();
+
+  std::string& obstacle = obstacles_[rewrite.number];
+  if (absl::IsAborted(status)) {
+    status_ = absl::AbortedError(absl::StrCat(
+        "rewrite ", rewrite.number, " is wrong: ", rewrite.pattern, " (pass ", rewrite.pass,
+        ") at ", rewrite.site.ToString(), ": ", old_value.name(), " ", status.message()));
+  } else if (!status.ok()) {
+    obstacle = status.message();
+  }
+}
+
+std::vector<RewriteChecker::Unchecked> RewriteChecker::UncheckedRewrites(
+    const Record& record) const {
+  std::vector<Unchecked> unchecked;
+  for (const Rewrite& rewrite : record.rewrites()) {
+    const auto obstacle = obstacles_.find(rewrite.number);
+    if (obstacle == obstacles_.end()) {
+      unchecked.push_back({&rewrite, "it replaces no value"});
+    } else if (!obstacle->second.empty()) {
+      unchecked.push_back({&rewrite, obstacle->second});
+    }
+  }
+  return unchecked;
+}
+
+}  // namespace oarlock
