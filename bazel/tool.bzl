@@ -1,0 +1,10 @@
+"""Builds the oarlock command with passes of your own."""
+
+def oarlock_tool(name, srcs, deps = [], **kwargs):
+    """The whole command line, and what `srcs` define in OARLOCK_PASSES or OARLOCK_SCHEMAS."""
+    native.cc_binary(
+        name = name,
+        srcs = srcs,
+        deps = deps + [Label("//cli:main"), Label("//passes:pass")],
+        **kwargs
+    )
