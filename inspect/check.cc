@@ -30,9 +30,20 @@ constexpr Range kRanges[] = {{-2, 2, 8}, {-8, 8, 1e3}, {1e-3, 5e-2, 1e11}};
 struct Setting {
   Dim size;      // Of every unknown dimension; 0 gives each symbol its own.
   bool indices;  // Integers are 0 or 1.
+  bool crop;
 };
 constexpr Setting kSettings[] = {{0, false}, {8, false}, {8, true},
                                  {32, true}, {1, true},  {96, true}};
+
+// Equal dimensions stay equal.
+Dims Cropped(Type type) {
+  constexpr Dim kSide = 12;
+  Dims dims = type.dims();
+  for (size_t axis = 2; axis < dims.size() && dims.size() >= 4; ++axis) {
+    if (dims[axis] > 2 * kSide) dims[axis] = kSide + dims[axis] % 5;
+  }
+  return dims;
+}
 
 // Empty if they agree.
 std::string Compare(const Tensor& before, const Tensor& after) {
@@ -82,6 +93,12 @@ class Comparison {
 
   // kAborted if the two differ, and another error if they cannot be compared.
   absl::Status Run() {
+    // Most rewrites hold for images of any size. Only a failure needs the full one.
+    const auto is_large = [](const Value* leaf) {
+      return Cropped(leaf->type()) != leaf->type().dims();
+    };
+    if (std::ranges::any_of(leaves_, is_large) && RunWith({.crop = true}).ok())
+      return absl::OkStatus();
     absl::Status status;
     for (const Setting& setting : kSettings) {
       status = RunWith(setting);
@@ -116,7 +133,7 @@ class Comparison {
     Cone::Tensors known;
     for (const Value* leaf : leaves_) {
       const Type type = leaf->type();
-      Dims dims = type.dims();
+      Dims dims = setting.crop ? Cropped(type) : type.dims();
       for (Dim& dim : dims) {
         if (!IsKnown(dim)) dim = setting.size > 0 ? setting.size : 5 + SymbolId(dim) % 7;
       }

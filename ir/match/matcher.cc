@@ -68,8 +68,8 @@ class Search {
   }
 
   std::string Verdict() const {
-    const bool near =
-        best_.matched * 2 > best_.total || (best_.present == best_.total && best_.total > 1);
+    const bool near = best_.matched * 2 > best_.total ||
+                      (best_.present == best_.total && best_.total > 1 && best_.failures == 1);
     if (!near || best_.reason.empty()) return {};
     return absl::StrCat(best_.matched, " of ", best_.total, " ops matched; ", best_.reason);
   }
@@ -170,6 +170,8 @@ class Search {
     const DType dtype = constant.dtype();
     const bool numbers = constant && (node.kind == Node::kConstant || dtype == DType::kBool ||
                                       IsInteger(dtype) || (IsFloat(dtype) && SizeOf(dtype) > 1));
+    // An activation in the place of a weight makes another pattern, not a near miss.
+    if (!numbers && node.kind == Node::kConstant && value.op()) return false;
     if (!numbers)
       return Fail(culprit, [&] { return absl::StrCat(value.name(), " is not a constant"); });
     if (!node.value) return true;

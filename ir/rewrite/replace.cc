@@ -109,7 +109,7 @@ bool Rewriter::MayBypass(const Value& old_value, const Value& new_value) {
   llvm::SmallVector<const Value*, 8> made = {&new_value};
   for (size_t i = 0; i < made.size() && i < kMaxBypassed; ++i) {
     const Op* op = made[i]->op();
-    if (!op || !state_->root || op->origin() != number) {
+    if (!op || !state_->open || op->origin() != number) {
       sources.insert(made[i]);
       continue;
     }
