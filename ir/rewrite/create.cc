@@ -250,6 +250,8 @@ Tensor Rewriter::Constant(const Value& value) {
       type.size() > kMaxEvaluatedElements || !op->IsPure()) {
     return {};
   }
+  // Data-parallel training finds the op that seeds the loss's gradient, and changes its value.
+  if (goal() != Goal::kRun && (op->attrs().Int("op_role") & kLossRole)) return {};
   const absl::StatusOr<std::vector<Tensor>> results = evaluator()(*op, {});
   return constants[&value] = results.ok() ? (*results)[value.index()] : Tensor();
 }
