@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "converters/pir/pir.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/Support/JSON.h"
@@ -26,18 +28,28 @@ struct Summary {
   int64_t state_bytes = 0;
 };
 
+// PIR has a flag of its own for this.
+bool IsUntrainableParameter(const Op& op) {
+  return op.Is("builtin.parameter") && !op.results().empty() && op.attrs().HasAttr("trainable") &&
+         !op.attrs().Bool("trainable");
+}
+
 Summary::Summary(const Graph& graph) {
+  std::set<const Variable*> untrainable;
   for (const Block* block : graph.blocks()) {
     for (const Op& op : block->ops()) {
       if (op.Is(kUndef) || op.Is(kYield)) continue;
       ++ops;
       ++op_counts[std::string(op.type().str())];
+      if (IsUntrainableParameter(op)) untrainable.insert(op.results()[0].home());
     }
     for (const Variable* variable : block->variables()) {
       if (variable->stop_gradient()) stop_gradient.emplace_back(variable->name());
       if (!variable->is_parameter() || block->Find(variable->name()) != variable) continue;
       parameters.emplace_back(variable->name());
-      if (variable->stop_gradient()) frozen.emplace_back(variable->name());
+      if (variable->stop_gradient() || untrainable.contains(variable)) {
+        frozen.emplace_back(variable->name());
+      }
       parameter_elements += std::max<int64_t>(variable->type().size(), 0);
     }
   }
@@ -92,9 +104,13 @@ class Info : public Command {
   absl::Status Run() override {
     OARLOCK_ASSIGN_OR_RETURN(model_, options_.LoadAsItIs());
     const Graph& graph = *model_.graph;
-    inputs_ = ProgramInputs(graph);
-    outputs_ = ProgramOutputs(graph);
-    missing_ = MissingKernels(graph);
+    if (IsPir(graph)) {
+      OARLOCK_ASSIGN_OR_RETURN(lowered_, LowerPirPartly(graph));
+    }
+    const Graph& runnable = lowered_ ? *lowered_ : graph;
+    inputs_ = ProgramInputs(runnable);
+    outputs_ = ProgramOutputs(runnable);
+    missing_ = MissingKernels(runnable);
     json_ ? PrintAsJson(Summary(graph)) : PrintAsText(Summary(graph));
     return absl::OkStatus();
   }
@@ -160,6 +176,7 @@ class Info : public Command {
   ModelOptions options_;
   bool json_ = false;
   Model model_;
+  std::unique_ptr<Graph> lowered_;
   std::vector<Value*> inputs_;
   std::vector<Value*> outputs_;
   std::vector<std::string> missing_;

@@ -7,6 +7,7 @@
 #include "ir/schema.h"
 #include "kernels/kernel.h"
 #include "llvm/Support/JSON.h"
+#include "runtime/compile.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -36,7 +37,7 @@ std::vector<std::string> SharingOf(const Schema& schema) {
 
 std::vector<std::string> DevicesOf(const Schema& schema) {
   std::vector<std::string> devices;
-  if (FindKernel(Device::kCpu, schema.type.str())) devices.emplace_back("cpu");
+  if (CanRun(schema.type.str())) devices.emplace_back("cpu");
   if (FindKernel(Device::kCuda, schema.type.str())) devices.emplace_back("cuda");
   return devices;
 }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "cli/output.h"
+#include "converters/pir/pir.h"
 #include "desc/npz.h"
 #include "ir/infer.h"
 #include "ir/program.h"
@@ -55,6 +56,23 @@ absl::Status Fetch(const std::vector<std::string>& lists, Graph& graph) {
   return InContext(SetOutputs(graph, names), "--fetch");
 }
 
+absl::StatusOr<Model> LoadWith(const ModelOptions& options, bool lower) {
+  const bool make_weights = !options.startup.empty() || options.random_weights;
+  OARLOCK_REQUIRE(options.weights.empty() || !make_weights,
+                  "--weights cannot be combined with --startup or --random-weights");
+  OARLOCK_ASSIGN_OR_RETURN(
+      Model model,
+      LoadModel(options.model, {options.weights, options.find_weights && !make_weights}));
+  if (lower && IsPir(*model.graph)) {
+    absl::StatusOr<std::unique_ptr<Graph>> lowered = LowerPir(*model.graph);
+    OARLOCK_RETURN_IF_ERROR(InContext(lowered.status(), model.program_path));
+    model.graph = *std::move(lowered);
+  }
+  OARLOCK_RETURN_IF_ERROR(MakeWeights(options, *model.graph));
+  OARLOCK_RETURN_IF_ERROR(InContext(Fetch(options.fetch, *model.graph), model.program_path));
+  return model;
+}
+
 // "in.npz", "x=x.npy", or "x.npy" for a program with one input.
 absl::Status ReadInput(const std::string& argument, const Graph& graph,
                        std::vector<NamedTensor>& arrays) {
@@ -94,18 +112,9 @@ void ModelOptions::Declare(CommandLine& line) {
   line.Option("--fetch", "a,b", fetch, "Variables that count as outputs");
 }
 
-absl::StatusOr<Model> ModelOptions::LoadAsItIs() const {
-  const bool make_weights = !startup.empty() || random_weights;
-  OARLOCK_REQUIRE(weights.empty() || !make_weights,
-                  "--weights cannot be combined with --startup or --random-weights");
-  OARLOCK_ASSIGN_OR_RETURN(Model loaded,
-                           LoadModel(model, {weights, find_weights && !make_weights}));
-  OARLOCK_RETURN_IF_ERROR(MakeWeights(*this, *loaded.graph));
-  OARLOCK_RETURN_IF_ERROR(InContext(Fetch(fetch, *loaded.graph), loaded.program_path));
-  return loaded;
-}
+absl::StatusOr<Model> ModelOptions::Load() const { return LoadWith(*this, /*lower=*/true); }
 
-absl::StatusOr<Model> ModelOptions::Load() const { return LoadAsItIs(); }
+absl::StatusOr<Model> ModelOptions::LoadAsItIs() const { return LoadWith(*this, /*lower=*/false); }
 
 absl::Status RequireWeights(const Graph& graph) {
   for (const Value* argument : graph.top().arguments()) {

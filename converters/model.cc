@@ -108,6 +108,11 @@ absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& fi
                       const Model* source) {
   OARLOCK_RETURN_IF_ERROR(CheckModelName(path));
   const ProgramFormat format = FormatOfName(path).value_or(ProgramFormat::kText);
+  if (IsPir(graph) && format != ProgramFormat::kPirJson && format != ProgramFormat::kText) {
+    OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> lowered,
+                             Named(LowerPir(graph), source ? source->program_path : path));
+    return AddModel(*lowered, path, files, source);
+  }
   // Text can hold the few weights that a program has without a weights file.
   const bool weights_in_text =
       path == "-" || (format == ProgramFormat::kText && !AbsentWeights(graph).empty());

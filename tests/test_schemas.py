@@ -17,7 +17,9 @@ KINDS = {"BOOLEAN": "bool", "BOOLEANS": "bools", "FLOAT64": "double", "FLOAT64S"
 def pairs():
     """(type, our schema, Paddle's) for each op that Paddle declares."""
     registry = json.loads((SHARED / "paddle-ops.json").read_text())["ops"]
-    found = [(name, ours, registry[name]) for name, ours in report("ops").items() if name in registry]
+    found = [
+        (name, ours, registry[name]) for name, ours in report("ops").items() if name in registry
+    ]
     assert len(found) > 50
     return [pair for pair in found if not pair[2].keys() & {"grad_of", "no_proto"}]
 
@@ -39,7 +41,11 @@ def test_attributes_have_paddles_kinds_and_defaults(pairs):
                 continue
             kind = KINDS.get(declared["type"], declared["type"].lower())
             both = "default" in ours and "default" in declared
-            if kind != ours["kind"] or both and not same(kind, ours["default"], declared["default"]):
+            if (
+                kind != ours["kind"]
+                or both
+                and not same(kind, ours["default"], declared["default"])
+            ):
                 wrong.append(f"{name}.{attr}: {ours}, but Paddle has {declared}")
             elif "default" in declared and "default" not in ours:
                 wrong.append(f"{name}.{attr} is required, but Paddle has {declared}")

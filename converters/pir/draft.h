@@ -1,0 +1,60 @@
+// A ProgramDesc in the making: ops over named variables.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "llvm/ADT/StringMap.h"
+#include "support/status.h"
+
+namespace oarlock::pir {
+
+using Names = std::vector<std::string>;
+
+// Slots and attributes are sorted by name, as Paddle writes them.
+struct DraftOp {
+  std::string type;
+  std::map<std::string, Names> inputs;
+  std::map<std::string, Names> outputs;
+  std::map<std::string, AttrValue> attrs;
+  int body = -1;  // The block of a while or a conditional_block.
+};
+
+struct DraftVariable {
+  std::string name;
+  int block = 0;
+  Type type;
+  Flags flags;
+  // Its value went into an attribute, so its op goes unless another reads it as a tensor.
+  bool folded = false;
+};
+
+struct DraftBlock {
+  int parent = -1;
+  std::vector<DraftOp> ops;
+};
+
+class Draft {
+ public:
+  DraftVariable& Declare(DraftVariable variable);
+  DraftVariable* Find(const std::string& name) const { return by_name_.lookup(name); }
+
+  // Adds what Paddle 2.6 would: default attributes, the slots that list what a block reads and
+  // writes, and versions.
+  absl::StatusOr<std::unique_ptr<Graph>> Finish();
+
+  std::deque<DraftBlock> blocks = {{}};
+
+ private:
+  void RemoveFoldedConstants();
+  void ListOuterVariables(DraftOp& op) const;
+
+  std::deque<DraftVariable> variables_;
+  llvm::StringMap<DraftVariable*> by_name_;
+};
+
+}  // namespace oarlock::pir

@@ -1,0 +1,199 @@
+#include "converters/pir/rules.h"
+
+namespace oarlock::pir {
+namespace {
+
+// clang-format off
+constexpr Rule kRules[] = {
+    // Element by element.
+    {"abs acos acosh asin asinh assign atan atanh bernoulli bitwise_not ceil celu cos cosh elu erf "
+     "exp expm1 floor gelu hardshrink=hard_shrink hardsigmoid=hard_sigmoid hardswish=hard_swish "
+     "hardtanh=brelu isfinite=isfinite_v2 isinf=isinf_v2 isnan=isnan_v2 log log10 log1p log2 "
+     "logical_not logit logsigmoid reciprocal relu relu6 rsqrt selu sigmoid sign silu sin sinh "
+     "soft_relu softplus softsign sqrt square stanh swish tan tanh tanh_shrink trunc", "X", "Out"},
+    {"leaky_relu", "X", "Out", "negative_slope>alpha"},
+    {"mish", "X", "Out", "lambda>threshold"},
+    {"pow", "X", "Out", "y>factor"},
+    {"round", "X", "Out", "decimals==0"},
+    {"softshrink", "X", "Out", "threshold>lambda"},
+    {"thresholded_relu", "X", "Out", "value==0"},
+    {"cast", "X", "Out", "dtype>out_dtype", FinishCast},
+    {"clip", "X min/Min:out max/Max:out", "Out", "min:float max:float"},
+    {"scale", "X scale/ScaleTensor", "Out"},
+    {"increment", "X", "Out", "value>step"},
+    {"prelu", "X Alpha", "Out"},
+    {"add=elementwise_add subtract=elementwise_sub multiply=elementwise_mul divide=elementwise_div "
+     "maximum=elementwise_max minimum=elementwise_min remainder=elementwise_mod elementwise_pow "
+     "floor_divide=elementwise_floordiv fmax=elementwise_fmax fmin=elementwise_fmin "
+     "heaviside=elementwise_heaviside", "X:out Y:out", "Out"},
+    {"bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor equal equal_all "
+     "not_equal greater_equal greater_than less_equal less_than", "X Y", "Out"},
+    {"atan2", "X1 X2", "Out"},
+    {"allclose isclose", "Input Other Rtol:f64 Atol:f64", "Out"},
+    {"lerp", "X Y Weight", "Out"},
+    {"where", "Condition X Y", "Out"},
+    {"dropout", "X Seed p>dropout_prob/@", "Out Mask", "mode>dropout_implementation"},
+
+    // Reductions.
+    {"sum=reduce_sum", "X axis>dim/@", "Out", "keepdim>keep_dim -dtype", FinishReduction},
+    {"max=reduce_max min=reduce_min mean=reduce_mean prod=reduce_prod all=reduce_all any=reduce_any "
+     "amax=reduce_amax amin=reduce_amin frobenius_norm",
+     "X axis>dim/@", "Out", "keepdim>keep_dim", FinishReduction},
+    {"logsumexp", "X", "Out", "", FinishReduction},
+    {"add_n=sum clip_by_norm l1_norm log_softmax mean_all=mean p_norm softmax squared_l2_norm",
+     "X", "Out"},
+    {"norm", "X", "Out Norm"},
+    {"argmax=arg_max argmin=arg_min cumsum", "X axis/@", "Out"},
+    {"cumprod", "X", "Out", "exclusive==0 reverse==0"},
+    {"argsort", "X", "Out Indices", "-stable"},
+    {"topk=top_k_v2", "X k/K:i32", "Out Indices"},
+    {"unique", "X", "Out Indices Index Counts"},
+
+    // Products, convolutions and normalisations.
+    {"matmul=matmul_v2", "X Y", "Out", "transpose_x>trans_x transpose_y>trans_y"},
+    {"legacy_matmul=matmul", "X Y", "Out", "transpose_x>transpose_X transpose_y>transpose_Y"},
+    {"bmm dot matmul_with_flatten=mul", "X Y", "Out"},
+    {"addmm", "Input X Y", "Out", "alpha>Alpha beta>Beta"},
+    {"fc", "Input W Bias", "Out"},
+    {"conv2d conv3d conv3d_transpose depthwise_conv2d", "Input Filter", "Output"},
+    {"conv2d_transpose depthwise_conv2d_transpose", "Input Filter output_size/@", "Output"},
+    {"pool2d", "X kernel_size>ksize/@", "Out"},
+    {"pool3d", "X", "Out", "kernel_size>ksize"},
+    {"max_pool2d_with_index max_pool3d_with_index", "X", "Out Mask", "kernel_size>ksize ceil_mode==0"},
+    {"batch_norm sync_batch_norm",  "X Mean Variance Scale Bias",
+     "Y MeanOut=Mean VarianceOut=Variance SavedMean SavedVariance ReserveSpace",
+     "data_format>data_layout"},
+    {"layer_norm", "X Scale Bias", "Y Mean Variance"},
+    {"group_norm", "X Scale Bias", "Y Mean Variance", "data_format>data_layout"},
+    {"instance_norm", "X Scale Bias", "Y SavedMean SavedVariance"},
+    {"affine_channel", "X Scale Bias", "Out"},
+    {"lrn", "X", "Out MidOut"},
+    {"embedding=lookup_table_v2", "Ids W", "Out", "sparse>is_sparse"},
+    {"rnn", "Input PreState WeightList SequenceLength _", "Out DropoutState State Reserve"},
+    {"viterbi_decode", "Input Transition Length", "Scores Path"},
+
+    // Losses.
+    {"cross_entropy_with_softmax=softmax_with_cross_entropy", "Logits Label", "Softmax Loss"},
+    {"sigmoid_cross_entropy_with_logits", "X Label pos_weight", "Out"},
+    {"bce_loss", "X Label", "Out"},
+    {"huber_loss", "X Y", "Out Residual"},
+    {"kldiv_loss", "X Target", "Loss", "log_target==0"},
+    {"label_smooth", "X PriorDist", "Out"},
+    {"log_loss", "Predicted Labels", "Loss"},
+    {"nll_loss", "X Label Weight", "Out Total_weight"},
+    {"accuracy", "Out Indices Label", "Accuracy Correct Total"},
+
+    // Making tensors.
+    {"full=fill_constant", "", "Out", "-value", FinishFill},
+    {"full_with_tensor=fill_constant", "ValueTensor shape/ShapeTensor/ShapeTensorList", "Out", "",
+     FinishFill},
+    {"full_batch_size_like=fill_constant_batch_size_like", "Input", "Out", "-value", FinishFill},
+    {"full_like=fill_any_like fill=fill_any", "X value/@", "Out"},
+    {"empty_like=fill_any_like", "X", "Out"},
+    {"full_int_array=assign_value", "", "Out", "-value", FinishIntArray},
+    {"assign_value", "?", "Out", "-values", FinishAssignValue},
+    {"assign_out=assign", "X ~Out", "Out=~Out"},
+    {"arange=range", "Start:out End:out Step:out", "Out", "-dtype"},
+    {"linspace", "Start Stop Num:i32", "Out"},
+    {"eye", "num_rows/@ num_columns/@", "Out"},
+    {"empty gaussian=gaussian_random randint", "shape/ShapeTensor/ShapeTensorList", "Out"},
+    {"uniform=uniform_random", "shape/ShapeTensor/ShapeTensorList min/@ max/@", "Out"},
+    {"truncated_gaussian_random", "", "Out", "a==-2 b==2"},
+    {"uniform_random_batch_size_like", "Input", "Out"},
+    {"randperm seed", "", "Out"},
+    {"one_hot=one_hot_v2", "X num_classes>depth/depth_tensor:i32", "Out"},
+    {"sequence_mask", "X max_len>maxlen/MaxLenTensor:i32", "Y"},
+    {"shape", "Input", "Out"},
+    {"shape64=shape", "Input", "Out", "", FinishShape64},
+    {"numel=size", "Input", "Out"},
+
+    // Moving elements.
+    {"reshape=reshape2", "X shape/Shape:i32/ShapeTensor:i32", "Out XShape"},
+    {"squeeze=squeeze2", "X axis>axes/@", "Out XShape"},
+    {"unsqueeze=unsqueeze2", "X axis>axes/AxesTensor/AxesTensorList", "Out XShape"},
+    {"flatten=flatten_contiguous_range", "X", "Out XShape"},
+    {"transpose=transpose2", "X", "Out XShape", "perm>axis"},
+    {"concat", "X axis/AxisTensor", "Out"},
+    {"split", "X sections//SectionsTensorList axis/AxisTensor", "Out"},
+    {"split_with_num=split", "X axis/AxisTensor", "Out"},
+    {"stack unfold unstack", "X", "Y"},
+    {"channel_shuffle diag=diag_v2 flip is_empty meshgrid pixel_shuffle pixel_unshuffle share_data "
+     "shuffle_channel temporal_shift unbind", "X", "Out"},
+    {"diagonal", "Input", "Out"},
+    {"tril=tril_triu", "X", "Out", "lower=1"},
+    {"triu=tril_triu", "X", "Out", "lower=0"},
+    {"expand=expand_v2", "X shape/Shape/expand_shapes_tensor", "Out"},
+    {"expand_as=expand_as_v2", "X Y", "Out"},
+    {"tile", "X repeat_times/RepeatTimes/repeat_times_tensor", "Out"},
+    {"repeat_interleave", "X", "Out", "repeats>Repeats axis>dim -output_size"},
+    {"reverse", "X axis/@", "Out"},
+    {"roll", "X shifts/ShiftsTensor", "Out"},
+    {"pad", "X pad_value/@", "Out"},
+    {"pad3d", "X paddings/Paddings:i32", "Out", "pad_value>value"},
+    {"slice", "Input starts/StartsTensor/StartsTensorList ends/EndsTensor/EndsTensorList", "Out",
+     "", FinishSlice},
+    {"strided_slice", "Input starts/StartsTensor/StartsTensorList ends/EndsTensor/EndsTensorList "
+     "strides/StridesTensor/StridesTensorList", "Out", "", FinishSlice},
+    {"set_value", "Input starts//StartsTensorList ends//EndsTensorList steps//StepsTensorList",
+     "Out", "-values", FinishSetValue},
+    {"set_value_with_tensor=set_value", "Input ValueTensor starts//StartsTensorList "
+     "ends//EndsTensorList steps//StepsTensorList", "Out", "", FinishSetValue},
+    {"gather", "X Index axis/Axis", "Out"},
+    {"gather_nd index_sample", "X Index", "Out"},
+    {"index_select", "X Index", "Out", "axis>dim"},
+    {"take_along_axis", "Input Index", "Result", "axis>Axis"},
+    {"put_along_axis", "Input Index Value", "Result",
+     "axis>Axis reduce>Reduce include_self>Include_self"},
+    {"scatter", "X Ids Updates", "Out"},
+    {"scatter_nd_add", "X Index Updates", "Out"},
+    {"masked_select", "X Mask", "Y"},
+    {"nonzero=where_index", "Condition", "Out"},
+
+    // Images and detection.
+    {"bicubic_interp=bicubic_interp_v2 bilinear_interp=bilinear_interp_v2 "
+     "linear_interp=linear_interp_v2 nearest_interp=nearest_interp_v2 "
+     "trilinear_interp=trilinear_interp_v2", "X OutSize:i32 SizeTensor:i32 Scale:f32", "Out",
+     "data_format>data_layout"},
+    {"im2sequence", "X Y", "Out"},
+    {"affine_grid", "Theta output_shape/OutputShape", "Output"},
+    {"grid_sample=grid_sampler", "X Grid", "Output"},
+    {"deformable_conv", "Input Offset Filter Mask", "Output"},
+    {"anchor_generator", "Input", "Anchors Variances"},
+    {"prior_box", "Input Image", "Boxes Variances"},
+    {"box_clip", "Input ImInfo", "Output"},
+    {"box_coder", "PriorBox PriorBoxVar TargetBox", "OutputBox"},
+    {"yolo_box", "X ImgSize", "Boxes Scores"},
+    {"nms", "Boxes", "KeepBoxesIdxs", "threshold>iou_threshold"},
+    {"matrix_nms", "BBoxes Scores", "Out Index RoisNum"},
+    {"multiclass_nms3", "BBoxes Scores RoisNum", "Out Index NmsRoisNum"},
+    {"roi_align", "X ROIs RoisNum", "Out"},
+    {"roi_pool", "X ROIs RoisNum", "Out Argmax"},
+    {"generate_proposals=generate_proposals_v2", "Scores BboxDeltas ImShape Anchors Variances",
+     "RpnRois RpnRoiProbs RpnRoisNum", "pre_nms_top_n>pre_nms_topN post_nms_top_n>post_nms_topN"},
+    {"distribute_fpn_proposals", "FpnRois RoisNum", "MultiFpnRois MultiLevelRoIsNum RestoreIndex"},
+
+    // Quantisation.
+    {"quantize_linear dequantize_linear", "X Scale ZeroPoint InAccum InState",
+     "Y OutState OutAccum OutScale", "qmin==-128 qmax==127"},
+    {"fake_channel_wise_quantize_abs_max fake_channel_wise_quantize_dequantize_abs_max "
+     "fake_quantize_abs_max fake_quantize_dequantize_abs_max", "X", "Out OutScale"},
+    {"fake_quantize_dequantize_moving_average_abs_max fake_quantize_moving_average_abs_max",
+     "X InScale InAccum InState", "Out OutScale=InScale OutState=InState OutAccum=InAccum"},
+    {"moving_average_abs_max_scale", "X InAccum InState",
+     "Out OutScale OutState=InState OutAccum=InAccum"},
+    {"fake_channel_wise_dequantize_max_abs", "X Scales", "Out"},
+    {"fake_dequantize_max_abs", "X Scale", "Out"},
+
+    // Tensor arrays.
+    {"array_length=lod_array_length assign_array=assign", "X", "Out"},
+    {"array_read=read_from_array", "X I:i64", "Out"},
+    {"array_write=write_to_array", "~Out X I:i64", "Out=~Out"},
+    {"array_to_tensor=tensor_array_to_tensor", "X", "Out OutIndex"},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const Rule> ForwardRules() { return kRules; }
+
+}  // namespace oarlock::pir

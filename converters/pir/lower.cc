@@ -1,0 +1,281 @@
+// The structure of a lowered program: inputs, outputs, lists and control flow. Other ops go by
+// rule.
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_join.h"
+#include "converters/pir/graph_form.h"
+#include "converters/pir/lowering.h"
+#include "converters/pir/pir.h"
+#include "ir/builder.h"
+#include "ir/infer.h"
+#include "ir/program.h"
+#include "support/text.h"
+
+namespace oarlock {
+namespace pir {
+namespace {
+
+constexpr int kBackwardRole = 1;
+
+class ProgramLowering {
+ public:
+  explicit ProgramLowering(const Graph& graph) : graph_(graph), lowering_(graph) {}
+
+  absl::StatusOr<std::unique_ptr<Graph>> Run(bool strict) {
+    OARLOCK_REQUIRE(graph_.top().arguments().empty(), "no PIR op defines ",
+                    graph_.top().arguments()[0]->name());
+    LowerBlock(graph_.top());
+    if (strict && !problems_.empty()) {
+      auto describe = [](std::string* out, const auto& problem) {
+        absl::StrAppend(out, "\n  ", problem.first, " (", Count(problem.second, "op"), ")");
+      };
+      return Unsupported("cannot convert to ProgramDesc ops:",
+                         absl::StrJoin(problems_, "", describe));
+    }
+    AddFeedsAndFetches();
+    OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Graph> lowered, lowering_.draft.Finish());
+    Builder builder(*lowered);
+    builder.info().jit_info = graph_.info().jit_info;
+    for (Variable* variable : StateVariables(*lowered)) {
+      const Variable* source = graph_.top().FindLocal(variable->name());
+      if (source && source->weight()) builder.details(*variable).weight = source->weight();
+    }
+    OARLOCK_RETURN_IF_ERROR(InferTypes(*lowered).status());
+    return lowered;
+  }
+
+ private:
+  // Returns what the block yields.
+  Names LowerBlock(const Block& block) {
+    Names yielded;
+    for (const Op& op : block.ops()) {
+      if (op.Is("cf.yield")) {
+        yielded = AllOperands(op);
+      } else if (const absl::Status status = LowerOp(op); !status.ok()) {
+        ++problems_[absl::StrCat(op.type(), ": ", status.message())];
+        Carry(op);
+      }
+    }
+    return yielded;
+  }
+
+  absl::Status LowerOp(const Op& op) {
+    if (op.Is(kYield)) return absl::OkStatus();
+    if (op.type().str().ends_with("_grad")) lowering_.role = kBackwardRole;
+    if (op.Is(kParameter) || op.Is(kData) || op.Is("pd_op.feed")) return LowerSource(op);
+    if (!BoundName(op).empty()) return LowerBinding(op);
+    if (op.Is("pd_op.if")) return LowerIf(op);
+    if (op.Is("pd_op.while")) return LowerWhile(op);
+    const std::span<Value> results = op.Outputs(kResults);
+    if (op.Is("pd_op.create_array")) {
+      AllResults(op);  // A variable of this kind starts empty.
+    } else if (op.Is("builtin.combine") && results.size() == 1) {
+      lowering_.Bind(results[0], AllOperands(op));
+    } else if (op.Is("builtin.split") || op.Is("builtin.slice")) {
+      const Names members = AllOperands(op);
+      size_t index = op.attrs().Int("index");
+      for (const Value& result : results) {
+        OARLOCK_REQUIRE(index < members.size(), "its list is too short");
+        lowering_.Bind(result, {members[index++]});
+      }
+    } else {
+      return LowerByRule(lowering_, op);
+    }
+    return absl::OkStatus();
+  }
+
+  // Keeps the program whole around an op that has no counterpart.
+  void Carry(const Op& op) {
+    lowering_.Emit(
+        {std::string(op.type().str()), {{"I", AllOperands(op)}}, {{"O", AllResults(op)}}});
+  }
+
+  absl::Status LowerSource(const Op& op) {
+    const Names names = AllResults(op);
+    OARLOCK_REQUIRE(names.size() == 1, "it must have one result");
+    Flags& flags = lowering_.draft.Find(names[0])->flags;
+    if (op.Is(kParameter)) flags.persistable = Flag::kTrue;
+    if (flags.persistable != Flag::kTrue && flags.need_check_feed != Flag::kTrue) {
+      flags.need_check_feed = Flag::kTrue;
+      feeds_.emplace(op.attrs().Int("col"), names[0]);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status LowerBinding(const Op& op) {
+    const std::string name(BoundName(op));
+    const Names operands = AllOperands(op);
+    OARLOCK_REQUIRE(operands.size() == 1, "it must name one tensor");
+    const DraftVariable& source = *lowering_.draft.Find(operands[0]);
+    const bool fetch = op.Is("pd_op.fetch");
+    const DraftVariable* other = lowering_.draft.Find(name);
+    OARLOCK_REQUIRE(
+        !other || other == &source || (!fetch && other->flags.persistable == Flag::kTrue),
+        "the name ", name, " is also that of another value");
+    DraftVariable& named = lowering_.draft.Declare(
+        {name, 0, source.type, {.stop_gradient = source.flags.stop_gradient}});
+    lowering_.Assign(source.name, name);
+    for (const Value& result : op.Outputs(kResults)) lowering_.Bind(result, {name});
+    if (fetch) {
+      fetches_.emplace(op.attrs().Int("col"), name);
+    } else if (op.Is("builtin.set_parameter")) {
+      named.flags.persistable = named.flags.is_parameter = Flag::kTrue;
+    } else if (IsMarkedPersistable(*op.Input(kOperands))) {
+      named.flags.persistable = Flag::kTrue;
+    }
+    return absl::OkStatus();
+  }
+
+  static bool IsMarkedPersistable(const Value& value) {
+    if (!value.op()) return false;
+    const Dims marks = value.op()->attrs().Ints(absl::StrCat(kResultAttrPrefix, "persistable"));
+    return value.index() < std::ssize(marks) && marks[value.index()] != 0;
+  }
+
+  // As paddle.static.nn.cond does it: a conditional_block for each side, then select_input.
+  absl::Status LowerIf(const Op& op) {
+    const Names operands = AllOperands(op);
+    OARLOCK_REQUIRE(operands.size() == 1 && op.regions().size() == 2,
+                    "it must have one condition and two regions");
+    const std::string& condition = operands[0];
+    const Names results = AllResults(op);
+    OARLOCK_ASSIGN_OR_RETURN(const Names if_true,
+                             LowerBranch(*op.regions()[0], condition, results));
+    const std::string negated =
+        lowering_.Temporary(condition + ".not", lowering_.TypeOf(condition));
+    lowering_.Emit({"logical_not", {{"X", {condition}}}, {{"Out", {negated}}}});
+    OARLOCK_ASSIGN_OR_RETURN(const Names if_false, LowerBranch(*op.regions()[1], negated, results));
+    if (results.empty()) return absl::OkStatus();
+    const std::string mask = lowering_.Cast(condition, DType::kI32);
+    for (size_t i = 0; i < results.size(); ++i) {
+      lowering_.Emit({"select_input",
+                      {{"X", {if_false[i], if_true[i]}}, {"Mask", {mask}}},
+                      {{"Out", {results[i]}}}});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Names> LowerBranch(const Block& region, const std::string& condition,
+                                    const Names& results) {
+    Names sides;
+    for (const std::string& result : results) {
+      sides.push_back(lowering_.Temporary(result + ".side", lowering_.TypeOf(result)));
+    }
+    OARLOCK_ASSIGN_OR_RETURN(const int body, LowerBody(region, sides));
+    lowering_.Emit({"conditional_block",
+                    {{"Cond", {condition}}},
+                    {{"Scope", {NewScopes()}}},
+                    {{"is_scalar_condition", true}},
+                    body});
+    return sides;
+  }
+
+  // The condition and the carried values are copied into variables, which the body writes last.
+  absl::Status LowerWhile(const Op& op) {
+    const Names initial = AllOperands(op);
+    Names state = AllResults(op);
+    OARLOCK_REQUIRE(op.regions().size() == 1 && initial.size() == state.size() + 1 &&
+                        state.size() == op.Outputs(kResults).size(),
+                    "it must have one region, and carry only tensors and arrays");
+    state.insert(state.begin(),
+                 lowering_.Temporary(initial[0] + ".loop", lowering_.TypeOf(initial[0])));
+    for (size_t i = 0; i < state.size(); ++i) {
+      if (i > 0 && lowering_.TypeOf(state[i]).kind() == TypeKind::kArray) {
+        state[i] = initial[i];  // An array grows in place.
+        lowering_.Bind(op.Outputs(kResults)[i - 1], {state[i]});
+      }
+      lowering_.Assign(initial[i], state[i]);
+    }
+    size_t next = 1;
+    for (const Value* argument : op.regions()[0]->arguments()) {
+      if (argument->kind() != ValueKind::kBound) continue;
+      OARLOCK_REQUIRE(next < state.size(), "its body has too many arguments");
+      lowering_.Bind(*argument, {state[next++]});
+    }
+    OARLOCK_ASSIGN_OR_RETURN(const int body, LowerBody(*op.regions()[0], state));
+    lowering_.Emit({"while",
+                    {{"Condition", {state[0]}}},
+                    {{"StepScopes", {NewScopes()}}},
+                    {{"is_test", true}},
+                    body});
+    return absl::OkStatus();
+  }
+
+  // Lowers a region to a new block that ends by assigning its yields to `targets`, all at once.
+  absl::StatusOr<int> LowerBody(const Block& region, const Names& targets) {
+    const int outer = std::exchange(lowering_.block, std::ssize(lowering_.draft.blocks));
+    lowering_.draft.blocks.push_back({outer});
+    Names yielded = LowerBlock(region);
+    const bool fits = yielded.size() == targets.size();
+    for (size_t i = 0; fits && i < targets.size(); ++i) {
+      const auto earlier = std::span(targets).first(i);
+      if (std::ranges::find(earlier, yielded[i]) == earlier.end()) continue;
+      const std::string saved =
+          lowering_.Temporary(yielded[i] + ".old", lowering_.TypeOf(yielded[i]));
+      lowering_.Assign(std::exchange(yielded[i], saved), saved);
+    }
+    for (size_t i = 0; fits && i < targets.size(); ++i) lowering_.Assign(yielded[i], targets[i]);
+    const int body = std::exchange(lowering_.block, outer);
+    OARLOCK_REQUIRE(fits, "a region yields ", yielded.size(), " values, not ", targets.size());
+    return body;
+  }
+
+  std::string NewScopes() {
+    return lowering_.Temporary("scopes", Type::Unranked(TypeKind::kScopes));
+  }
+
+  Names AllOperands(const Op& op) const {
+    Names names;
+    for (const Use& use : op.Inputs(kOperands)) {
+      std::ranges::move(lowering_.NamesOf(use.get()), std::back_inserter(names));
+    }
+    return names;
+  }
+
+  Names AllResults(const Op& op) {
+    Names names;
+    for (const Value& result : op.Outputs(kResults)) {
+      std::ranges::move(lowering_.Define(result), std::back_inserter(names));
+    }
+    return names;
+  }
+
+  void AddFeedsAndFetches() {
+    auto declare_holder = [&](const char* name, TypeKind kind) {
+      lowering_.draft.Declare({name, 0, Type::Unranked(kind), {.persistable = Flag::kTrue}});
+    };
+    if (!feeds_.empty()) declare_holder("feed", TypeKind::kFeedList);
+    if (!fetches_.empty()) declare_holder("fetch", TypeKind::kFetchList);
+    std::vector<DraftOp> feeds;
+    for (const auto& [unused, name] : feeds_) {
+      const int column = static_cast<int>(feeds.size());
+      feeds.push_back({"feed", {{"X", {"feed"}}}, {{"Out", {name}}}, {{"col", column}}});
+    }
+    std::vector<DraftOp>& ops = lowering_.draft.blocks[0].ops;
+    ops.insert(ops.begin(), feeds.begin(), feeds.end());
+    int column = 0;
+    for (const auto& [unused, name] : fetches_) {
+      ops.push_back({"fetch", {{"X", {name}}}, {{"Out", {"fetch"}}}, {{"col", column++}}});
+    }
+  }
+
+  const Graph& graph_;
+  Lowering lowering_;
+  std::multimap<int64_t, std::string> feeds_;  // By `col`, then in the order of the ops.
+  std::multimap<int64_t, std::string> fetches_;
+  std::map<std::string, int64_t> problems_;
+};
+
+}  // namespace
+}  // namespace pir
+
+absl::StatusOr<std::unique_ptr<Graph>> LowerPir(const Graph& graph) {
+  return pir::ProgramLowering(graph).Run(/*strict=*/true);
+}
+
+absl::StatusOr<std::unique_ptr<Graph>> LowerPirPartly(const Graph& graph) {
+  return pir::ProgramLowering(graph).Run(/*strict=*/false);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,69 @@
+// The state of lowering: which names hold each PIR value, and the block that is being written.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "converters/pir/draft.h"
+#include "ir/graph.h"
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace oarlock::pir {
+
+// "relu" for pd_op.relu and for pd_op.relu_; empty for an op of another dialect.
+std::string_view BaseName(const Op& op);
+// Whether it overwrites an operand, as pd_op.relu_ does.
+bool IsInPlace(const Op& op);
+// The name that a fetch, set_parameter or shadow_output op gives its operand, or else nothing.
+std::string_view BoundName(const Op& op);
+
+DraftOp CastOp(const std::string& from, DType from_type, const std::string& to, DType to_type);
+
+class Lowering {
+ public:
+  explicit Lowering(const Graph& graph);
+
+  // One for a tensor, one for each member of a list, and none for an absent operand.
+  Names NamesOf(const Value* value) const;
+  // Declares variables for a result, unless it is absent, and returns their names.
+  Names Define(const Value& value);
+  void Bind(const Value& value, Names names);
+  // A new variable of the current block.
+  std::string Temporary(const std::string& stem, Type type);
+  Type TypeOf(const std::string& name) const;
+
+  void Emit(DraftOp op);
+  void Assign(const std::string& from, const std::string& to);
+  std::string Cast(const std::string& name, DType dtype);  // The same name if it has that type.
+  // After an op in place: later readers of `name` must see what `result` holds.
+  void Overwrite(const std::string& name, const Value& result);
+
+  // The elements of small constants, which operands that stand for attributes are folded to.
+  void SetConstant(const Value& result, AttrValue elements);
+  std::optional<AttrValue> Fold(const Names& names);
+
+  // A variable with the shape [0, shape of `name`], as the gradients of reshaping ops read.
+  std::string& ShapeRecordOf(const std::string& name) { return shape_records_[name]; }
+
+  Draft draft;
+  int block = 0;
+  int role = 0;  // The op_role of new ops.
+
+ private:
+  void Survey(const Op& op);
+
+  llvm::StringSet<> taken_;
+  llvm::DenseMap<const Variable*, Names> names_;
+  llvm::DenseMap<const Variable*, std::string> preferred_names_;
+  llvm::DenseSet<const Variable*> overwritten_;
+  llvm::StringMap<std::string> successors_;
+  llvm::StringMap<AttrValue> constants_;
+  llvm::StringMap<std::string> shape_records_;
+};
+
+// Emits what the table has for an op without regions. The error says why there is nothing.
+absl::Status LowerByRule(Lowering& lowering, const Op& op);
+
+}  // namespace oarlock::pir

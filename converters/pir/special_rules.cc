@@ -1,0 +1,168 @@
+// What the columns of a rule cannot say.
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "converters/pir/graph_form.h"
+#include "converters/pir/rules.h"
+#include "ir/infer.h"
+
+namespace oarlock::pir {
+namespace {
+
+// As a tensor of that type would hold them.
+AttrValue AsElements(const AttrValue& numbers, DType dtype) {
+  if (dtype == DType::kBool) return numbers.As(AttrKind::kBools).As(AttrKind::kLongs);
+  if (IsInteger(dtype)) return numbers.As(AttrKind::kLongs);
+  return numbers.As(dtype == DType::kF64 ? AttrKind::kDoubles : AttrKind::kFloats);
+}
+
+absl::Status SetElements(Translation& op, const AttrValue& numbers) {
+  const DType dtype = op.Output("Out").dtype();
+  const std::string_view name = dtype == DType::kF32    ? "fp32_values"
+                                : dtype == DType::kF64  ? "fp64_values"
+                                : dtype == DType::kI32  ? "int32_values"
+                                : dtype == DType::kI64  ? "int64_values"
+                                : dtype == DType::kBool ? "bool_values"
+                                                        : "";
+  OARLOCK_REQUIRE(!name.empty(), "assign_value has no values of type ", dtype);
+  OARLOCK_RETURN_IF_ERROR(op.Set(name, numbers));
+  if (!IsInPlace(op.from))
+    op.lowering.SetConstant(*op.from.Output(kResults), AsElements(numbers, dtype));
+  return absl::OkStatus();
+}
+
+AttrValue AttrOr(const Op& op, std::string_view name, AttrValue fallback) {
+  return ReadAttr(op, name).value_or(std::move(fallback));
+}
+
+}  // namespace
+
+absl::Status FinishAssignValue(Translation& op) {
+  return SetElements(op, AttrOr(op.from, "values", AttrKind::kDoubles));
+}
+
+absl::Status FinishIntArray(Translation& op) {
+  const AttrValue numbers = AttrOr(op.from, "value", AttrKind::kLongs);
+  OARLOCK_RETURN_IF_ERROR(op.Set("shape", std::ssize(numbers.ints)));
+  return SetElements(op, numbers);
+}
+
+absl::Status FinishCast(Translation& op) {
+  op.to.attrs["in_dtype"] = static_cast<int>(op.Input("X").dtype());
+  return absl::OkStatus();
+}
+
+// `value` is an f32, so Paddle repeats the number as text.
+absl::Status FinishFill(Translation& op) {
+  const Type type = op.Output("Out");
+  std::optional<AttrValue> value = ReadAttr(op.from, "value");
+  if (!value) value = op.lowering.Fold(op.to.inputs["ValueTensor"]);
+  if (!value) return absl::OkStatus();
+  op.to.inputs.erase("ValueTensor");
+  OARLOCK_RETURN_IF_ERROR(op.Set("value", *value));
+  AttrValue elements = AsElements(*value, type.dtype());
+  const std::string text = elements.ints.empty() ? absl::StrFormat("%.17g", value->ToFloats()[0])
+                                                 : absl::StrCat(elements.ints[0]);
+  if (op.from.Inputs(kOperands).empty() && type.IsStatic() && type.size() <= kMaxKnownElements) {
+    if (!elements.ints.empty()) elements.ints.resize(type.size(), int64_t{elements.ints[0]});
+    if (!elements.floats.empty()) elements.floats.resize(type.size(), double{elements.floats[0]});
+    op.lowering.SetConstant(*op.from.Output(kResults), elements);
+  }
+  return op.Set("str_value", text);
+}
+
+// Paddle 2.6's gather_grad is wrong on any axis but the first.
+absl::Status FinishGatherGrad(Translation& op) {
+  OARLOCK_REQUIRE(op.to.inputs["Axis"].empty(), "its axis is computed");
+  const AttrValue axis = op.to.attrs["axis"];
+  if (axis.ints == Dims{0}) return absl::OkStatus();
+  OARLOCK_REQUIRE(op.Input("Index").rank() == 1, "its index is no vector, and its axis is not 0");
+  op.to.type = "index_select_grad";
+  op.to.inputs.erase("Axis");
+  op.to.attrs = {{"dim", axis}};
+  return absl::OkStatus();
+}
+
+absl::Status FinishReduction(Translation& op) {
+  const Type input = op.Input("X");
+  const AttrValue& axes = op.to.attrs[op.to.type.starts_with("logsumexp") ? "axis" : "dim"];
+  const bool all =
+      axes.kind == AttrKind::kInts && (axes.ints.empty() || axes.ints.size() == input.rank());
+  if (all) OARLOCK_RETURN_IF_ERROR(op.Set("reduce_all", true));
+  const Type output = op.Output("Out");
+  op.to.attrs.erase("out_dtype");
+  if (!output || output.dtype() == input.dtype()) return absl::OkStatus();
+  op.to.inputs["X"] = {op.lowering.Cast(op.to.inputs["X"].at(0), output.dtype())};
+  return absl::OkStatus();
+}
+
+// PIR reads the forward input for its shape, where ProgramDesc reads what the forward op recorded.
+absl::Status FinishReshapeGrad(Translation& op) {
+  const Names input = op.to.inputs["XShape"];
+  OARLOCK_REQUIRE(input.size() == 1, "it lacks its forward input");
+  const Type type = op.Input("XShape");
+  if (type.rank() == op.Output("X@GRAD").rank() + 1) return absl::OkStatus();  // A beta of 3.0.
+  std::string& record = op.lowering.ShapeRecordOf(input[0]);
+  if (record.empty()) {
+    record = op.lowering.Temporary(input[0] + ".XShape", ShapeRecordType(type));
+    const std::string flat =
+        op.lowering.Temporary(input[0] + ".flat", type.WithDims({type.size()}));
+    op.lowering.Emit({"reshape2",
+                      {{"X", input}},
+                      {{"Out", {flat}}, {"XShape", {record}}},
+                      {{"shape", Dims{-1}}}});
+  }
+  op.to.inputs["XShape"] = {record};
+  return absl::OkStatus();
+}
+
+absl::Status FinishSetValue(Translation& op) {
+  const DType dtype = op.Output("Out").dtype();
+  if (const std::optional<AttrValue> values = ReadAttr(op.from, "values")) {
+    OARLOCK_REQUIRE(values->strings.empty(), "its values are not real numbers");
+    const AttrKind kind =
+        dtype == DType::kBool ? AttrKind::kBools : AsElements(*values, dtype).kind;
+    OARLOCK_RETURN_IF_ERROR(op.Set("values", values->As(kind)));
+  }
+  return op.Set("dtype", static_cast<int>(dtype));
+}
+
+absl::Status FinishShape64(Translation& op) {
+  Names& result = op.to.outputs["Out"];
+  OARLOCK_REQUIRE(result.size() == 1, "it has no result");
+  const std::string narrow =
+      op.lowering.Temporary(result[0] + ".i32", op.Output("Out").WithDType(DType::kI32));
+  op.after.push_back(CastOp(narrow, DType::kI32, result[0], DType::kI64));
+  result = {narrow};
+  return absl::OkStatus();
+}
+
+// Paddle 2.6 reads one entry of each list per axis, unless infer_flags tells it not to.
+absl::Status FinishSlice(Translation& op) {
+  const size_t axes = op.to.attrs["axes"].ints.size();
+  const bool computed = std::ranges::any_of(op.to.inputs, [](const auto& slot) {
+    return slot.first.find("Tensor") != std::string::npos;
+  });
+  if (computed || !op.to.attrs.contains("infer_flags")) {
+    op.to.attrs["infer_flags"] = Dims(axes, computed ? -1 : 1);
+  }
+  for (const char* name : {"starts", "ends", "strides"}) {
+    if (FindAttr(op.declared, name)) op.to.attrs.emplace(name, Dims(axes, -1));
+  }
+  return absl::OkStatus();
+}
+
+// PIR's op has no forward input to find an XShape by, and the inverse transpose needs none.
+absl::Status FinishTransposeGrad(Translation& op) {
+  const Dims order = op.to.attrs["axis"].ints;
+  Dims inverse(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) {
+    const int64_t axis = order[i] < 0 ? order[i] + std::ssize(order) : order[i];
+    OARLOCK_REQUIRE(axis >= 0 && axis < std::ssize(order), "its perm is no permutation");
+    inverse[axis] = i;
+  }
+  return op.Set("axis", inverse);
+}
+
+}  // namespace oarlock::pir

@@ -1,0 +1,1 @@
+"""Scripts that run in the venvs of Paddle 3 and OpenVINO."""
