@@ -62,7 +62,7 @@ constexpr Rule kRules[] = {
     {"max_pool2d_with_index max_pool3d_with_index", "X", "Out Mask", "kernel_size>ksize ceil_mode==0"},
     {"batch_norm sync_batch_norm",  "X Mean Variance Scale Bias",
      "Y MeanOut=Mean VarianceOut=Variance SavedMean SavedVariance ReserveSpace",
-     "data_format>data_layout"},
+     "data_format>data_layout", FinishBatchNorm},
     {"layer_norm", "X Scale Bias", "Y Mean Variance"},
     {"group_norm", "X Scale Bias", "Y Mean Variance", "data_format>data_layout"},
     {"instance_norm", "X Scale Bias", "Y SavedMean SavedVariance"},

@@ -54,6 +54,7 @@ std::span<const Rule> TrainingRules();
 
 // What several rules finish with.
 absl::Status FinishAssignValue(Translation& op);
+absl::Status FinishBatchNorm(Translation& op);
 absl::Status FinishCast(Translation& op);
 absl::Status FinishFill(Translation& op);
 absl::Status FinishGatherGrad(Translation& op);

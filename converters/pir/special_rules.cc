@@ -48,6 +48,13 @@ absl::Status FinishIntArray(Translation& op) {
   return SetElements(op, numbers);
 }
 
+// In test mode there is nothing to synchronise, and a CPU build of Paddle has only the plain op.
+absl::Status FinishBatchNorm(Translation& op) {
+  const AttrReader attrs = op.from.attrs();
+  if (attrs.Bool("is_test") && !attrs.Bool("trainable_statistics")) op.to.type = "batch_norm";
+  return absl::OkStatus();
+}
+
 absl::Status FinishCast(Translation& op) {
   op.to.attrs["in_dtype"] = static_cast<int>(op.Input("X").dtype());
   return absl::OkStatus();
