@@ -48,9 +48,13 @@ def swap_in_loop(m: Any, n: Any, k: Any) -> Any:
 
 def collect_in_loop(v: Any, k: Any) -> Any:
     def body(i: Any, array: Any) -> Any:
-        return [i + 1, paddle.tensor.array_write(v * i.astype("float32"), i, array)]
+        paddle.tensor.array_write(v * i.astype("float32"), i, array)
+        return [i + 1, array]
 
-    start = [paddle.ones([1], "int64"), paddle.tensor.create_array("float32", [v])]
+    start = [
+        paddle.ones([1], "int64"),
+        paddle.tensor.array_write(v * 1, paddle.zeros([1], "int64")),
+    ]
     count, array = paddle.static.nn.while_loop(lambda i, _: i <= k, body, start)
     return paddle.tensor.array_length(array), paddle.tensor.array_read(array, count - 1)
 
