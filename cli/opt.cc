@@ -4,6 +4,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/pass_report.h"
+#include "converters/pir/pir.h"
 #include "ir/text/printer.h"
 #include "runtime/evaluate.h"
 
@@ -33,6 +34,9 @@ class Opt : public Command {
     OARLOCK_ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(pipeline_));
     OARLOCK_ASSIGN_OR_RETURN(const Model model,
                              pipeline.empty() ? model_.LoadAsItIs() : model_.Load());
+    if (check_ && IsPir(*model.graph)) {
+      Note("--check evaluates the rewrites of passes, and not the conversion from PIR");
+    }
     const bool reported = check_ || report_ || why_not_ || json_ || !stop_after_.empty();
     if (!pipeline.empty() || reported) OARLOCK_RETURN_IF_ERROR(Optimize(model, pipeline));
     if (json_ && output_ == "-") return absl::OkStatus();

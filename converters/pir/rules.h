@@ -12,7 +12,7 @@
 //             ParamOut=Param  written to the variable of that input
 //             _               must have no reader
 //   attrs     perm>axis       renamed. Without a word, an attribute keeps its name.
-//             -stable         dropped, or left to `finish`
+//             -values         dropped, or left to `finish`
 //             value==0        dropped if it has that value, which ProgramDesc's op assumes
 //             lower=1         set
 //             min:float       an attribute that Paddle declares, although the schema does not

@@ -46,7 +46,6 @@ constexpr Rule kRules[] = {
     {"p_norm_grad", "X Out Out@GRAD", "X@GRAD"},
     {"norm_grad", "X Norm Out@GRAD", "X@GRAD"},
     {"cumsum_grad", "X Out@GRAD axis/@", "X@GRAD"},
-    {"topk_grad=top_k_v2_grad", "X Indices Out@GRAD k/K:i32", "X@GRAD"},
 
     // Products, convolutions and normalisations.
     {"matmul_grad=matmul_v2_grad", "X Y Out@GRAD", "X@GRAD Y@GRAD",

@@ -138,11 +138,13 @@ def save_architecture(folder: Path) -> None:
     net = getattr(paddle.vision.models, folder.name)(num_classes=10)
     size = {"inception_v3": 139, "alexnet": 224, "googlenet": 224}.get(folder.name, 64)
     image = np.random.default_rng(0).standard_normal((2, 3, size, size), np.float32)
-    for layer in net.sublayers():
-        if hasattr(layer, "_momentum"):
-            layer._momentum = 0.0
+    norms = [layer for layer in net.sublayers() if hasattr(layer, "_momentum")]
+    for norm in norms:
+        norm._momentum = 0.0
     with paddle.no_grad():
         net(paddle.to_tensor(image))
+    for norm in norms:  # A variance near zero would magnify rounding errors.
+        norm._variance.set_value(norm._variance * 1.2 + 0.05)
     net.eval()
     spec = [paddle.static.InputSpec([None, 3, size, size], "float32", "image")]
     paddle.jit.save(
