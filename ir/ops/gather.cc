@@ -88,7 +88,8 @@ absl::StatusOr<Type> Scattered(const OpView& op, Type x) {
   Dims dims = Spliced(x, 0, 1, count).dims();
   // Paddle ignores rows of Updates beyond the last index.
   const Type updates = op.Input("Updates");
-  if (!count.empty() && updates.rank() > 0 && updates.dim(0) > count[0]) dims[0] = updates.dim(0);
+  if (!count.empty() && updates.rank() == x.rank() && updates.dim(0) > count[0])
+    dims[0] = updates.dim(0);
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Updates", x.dtype(), Product(dims)));
   return x;
 }
@@ -96,6 +97,12 @@ absl::StatusOr<Type> Scattered(const OpView& op, Type x) {
 absl::StatusOr<Type> ScatteredNd(const OpView& op, Type x) {
   OARLOCK_ASSIGN_OR_RETURN(const Type updates, GatheredNd(op, x));
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Updates", x.dtype(), updates.size()));
+  return x;
+}
+
+absl::StatusOr<Type> AddedAtIndices(const OpView& op, Type x) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type terms, Gathered(op, x));
+  OARLOCK_RETURN_IF_ERROR(RequireSize(op, "AddValue", x.dtype(), terms.size()));
   return x;
 }
 
@@ -208,6 +215,14 @@ OARLOCK_SCHEMAS {
       .ShapeOnly("Updates")
       .Infer(ScatterGradient(ScatteredNd))
       .InPlace("Out@GRAD", "X@GRAD");
+
+  Define("index_add")
+      .In("X Index AddValue")
+      .Out("Out")
+      .Attr("axis", 0)
+      .Infer(Forward(AddedAtIndices))
+      .InPlace("X", "Out")
+      .Differentiable();
 
   Define("masked_select").In("X Mask").Out("Y").Infer(Forward(Masked, "X", "Y")).Differentiable();
   DefineGradient("masked_select", Masked, "X", "Y").In("Mask");

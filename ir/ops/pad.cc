@@ -1,4 +1,4 @@
-// Ops that pad or rotate a tensor, or cut it into patches.
+// Ops that pad, rotate or stretch a tensor, or cut it into patches.
 #include "ir/ops/pad.h"
 
 #include <algorithm>
@@ -52,6 +52,25 @@ absl::StatusOr<Type> Rolled(const OpView& op, Type x) {
   OARLOCK_REQUIRE(!shifts || shifts->size() == std::max<size_t>(axes.size(), 1), "there are ",
                   shifts->size(), " shifts for ", axes.size(), " axes");
   return x;
+}
+
+absl::StatusOr<Type> Interleaved(const OpView& op, Type x) {
+  OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(op.Int("dim"), x.rank()));
+  const bool listed = op.Has("RepeatsTensor");
+  if (listed) {
+    OARLOCK_RETURN_IF_ERROR(RequireIndex(op, "RepeatsTensor"));
+    OARLOCK_RETURN_IF_ERROR(
+        RequireSize(op, "RepeatsTensor", op.Input("RepeatsTensor").dtype(), x.dim(axis)));
+  }
+  Dim sum = 0;
+  for (int64_t count : op.IntsFrom("Repeats", "RepeatsTensor").value_or(Dims{SymbolDim(0)})) {
+    OARLOCK_REQUIRE(IsSymbol(count) || (count >= 0 && count < INT32_MAX), "a repeat count is ",
+                    count);
+    sum = AddDims(sum, AsDim(count));
+  }
+  Dims dims = x.dims();
+  dims[axis] = listed ? sum : MultiplyDims(dims[axis], sum);
+  return x.WithDims(dims);
 }
 
 absl::StatusOr<Type> Unfolded(const OpView& op, Type x) {
@@ -148,6 +167,16 @@ OARLOCK_SCHEMAS {
       .Infer(Forward(Rolled))
       .Differentiable();
   DefineGradient("roll", Rolled).In("ShiftsTensor?").SetupData("ShiftsTensor");
+
+  Define("repeat_interleave")
+      .In("X RepeatsTensor?")
+      .Out("Out")
+      .Attr("Repeats", 0)
+      .Attr("dim", 0)
+      .SetupData("RepeatsTensor")
+      .Infer(Forward(Interleaved))
+      .Differentiable();
+  DefineGradient("repeat_interleave", Interleaved).In("RepeatsTensor?").SetupData("RepeatsTensor");
 
   Define("unfold")
       .In("X")

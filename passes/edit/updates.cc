@@ -104,16 +104,15 @@ absl::Status DropTermsOfSums(Rewriter& rewriter, const Parameters& frozen,
 void DropUnreadGradients(Rewriter& rewriter) {
   for (Op& op : llvm::make_early_inc_range(rewriter.graph().top().ops())) {
     if (!op.type().str().ends_with("_grad") || !op.schema() || !op.regions().empty()) continue;
+    // Without both of these, Paddle's batch_norm_grad fails and its layer_norm_grad is wrong.
     const auto unread = [&](std::string_view slot) {
-      return op.Outputs(slot).size() == 1 && op.Output(slot) && !op.Output(slot)->HasUses();
+      return slot != "Scale@GRAD" && slot != "Bias@GRAD" && op.Outputs(slot).size() == 1 &&
+             op.Output(slot) && !op.Output(slot)->HasUses();
     };
-    // Paddle's normalisations compute both of these or neither.
-    const bool split_pair = op.Output("Scale@GRAD") && op.Output("Bias@GRAD") &&
-                            unread("Scale@GRAD") != unread("Bias@GRAD");
     OpSpec spec(op);
     bool changed = false;
     for (OpSpec::Output& slot : spec.outputs) {
-      if (!unread(slot.name.str()) || (split_pair && slot.name != "X@GRAD")) continue;
+      if (!unread(slot.name.str())) continue;
       slot.results.clear();
       changed = true;
     }

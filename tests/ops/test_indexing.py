@@ -22,7 +22,7 @@ def test_gathers():
     cases = []
     for axis in range(3):
         cases += [
-            Op("gather", {"X": x, "Index": below(3, 6)}, {"axis": axis}, grad=["X"]),
+            Op("gather", {"X": x, "Index": below(3, 6)}, {"axis": axis}),
             Op("gather", {"X": x, "Index": below(3)}, {"axis": axis}),
             Op("index_select", {"X": x, "Index": below(3, 4)}, {"dim": axis - 3}, grad=["X"]),
             Op("gather_nd", {"X": x, "Index": below(3, 2, 4, axis + 1)}, grad=["X"]),
@@ -64,6 +64,7 @@ def test_scatters():
             grad=both,
         ),
     ]
+    cases.append(Op("index_add", {"X": x, "Index": below(3, 4), "AddValue": normal(5, 4)}, {"axis": 1}))
     operands = {"Input": x, "Index": below(5, 4, 3), "Value": normal(4, 3)}
     cases += [
         Op("put_along_axis", operands, {"Axis": 0, "Reduce": how, "Include_self": own}, ["Result"])

@@ -74,6 +74,8 @@ def test_repeats_and_shuffles():
     ]
     cases += [Op("flip", {"X": normal(2, 3, 4)}, {"axis": a}) for a in ([0], [-1], [0, 1, 2])]
     cases += [
+        Op("repeat_interleave", {"X": x, "RepeatsTensor": []}, {"Repeats": 2, "dim": -3}, grad=["X"]),
+        Op("repeat_interleave", {"X": x, "RepeatsTensor": i32(2, 0, 3)}, {"dim": 2}, grad=["X"]),
         unary("expand_v2", normal(), shape=[2, 3]),
         Op(
             "expand",
@@ -85,7 +87,7 @@ def test_repeats_and_shuffles():
         Op("expand_v2", {"X": x, "Shape": i32(-1, 2, 3)}, grad=["X"]),
         Op("tile", {"X": x, "repeat_times_tensor": [i32(2), i32(3)]}, {"repeat_times": [-1, -1]}),
         Op("reverse", {"X": x}, {"axis": [2]}),
-        unary("shuffle_channel", normal(2, 6, 2, 3), group=2),
+        Op("shuffle_channel", {"X": normal(2, 6, 2, 3)}, {"group": 2}),
     ]
     for layout in ("NCHW", "NHWC"):
         image = normal(2, 12, 4, 8)
@@ -108,7 +110,7 @@ def test_joins():
             Op("concat", {"X": [normal(*s) for s in shapes]}, {"axis": axis}, grad=["X"]),
             Op("stack", {"X": same}, {"axis": axis}, ["Y"], grad=["X"]),
             unary("split", x, {"Out": 3}, num=3, axis=axis % 3),
-            unary("split", x, {"Out": 2}, sections=[-1, 1], axis=axis),
+            unary("split", x, {"Out": 2}, sections=[-1, 1], axis=axis % 3),
             unary("unstack", x, {"Y": count}, axis=axis, num=count),
             unary("unbind", x, {"Out": count}, axis=axis),
         ]

@@ -139,7 +139,7 @@ def rnn(mode, gates, layers, directions, lengths):
             "input_size": width,
         },
         {"Out": 1, "State": len(states), "Reserve": 1, "DropoutState": 1},
-        grad=list(operands),
+        grad=[] if lengths else list(operands),  # See test_true_gradients.py.
         grad_from=["Out", "State"],
         ignore=["Reserve", "DropoutState"],
     )

@@ -59,7 +59,13 @@ class Proposer {
       }
       found_.insert(found_.end(), in_image_.begin(), in_image_.end());
     }
-    return WriteByImage(args, found_, scores_.type.dim(0), boxes_out_, scores_out_, counts_out_);
+    OARLOCK_RETURN_IF_ERROR(
+        WriteByImage(args, found_, scores_.type.dim(0), boxes_out_, scores_out_, counts_out_));
+    // The newer op gives only counts.
+    for (const Result& result : {boxes_out_, scores_out_}) {
+      if (result && !scaled_) args.SetLod(result, {});
+    }
+    return absl::OkStatus();
   }
 
  private:
@@ -172,6 +178,7 @@ absl::StatusOr<Kernel> PrepareDistribute(KernelSetup& setup) {
                  found = std::vector<Candidate>()](KernelArgs& args) mutable -> absl::Status {
     all.clear();
     OARLOCK_ASSIGN_OR_RETURN(const int64_t images, ReadByImage(args, boxes, {}, counts, all));
+    if (restore) args.SetLod(restore, {});
     int32_t position = 0;
     for (size_t level = 0; level < levels.size(); ++level) {
       found.clear();

@@ -14,6 +14,7 @@ class Detector {
  public:
   explicit Detector(KernelSetup& setup)
       : matrix_(setup.type() == "matrix_nms"),
+        sets_lod_(!matrix_ && setup.type() != "multiclass_nms3"),
         boxes_(setup.In("BBoxes")),
         scores_(setup.In("Scores")),
         box_counts_(setup.In("RoisNum")),
@@ -115,12 +116,13 @@ class Detector {
       if (index_) args.Out<int32_t>(index_)[i] = static_cast<int32_t>(index);
     }
     for (const Result& result : {out_, index_}) {
-      if (result) args.SetLod(result, {offsets});
+      if (result) args.SetLod(result, sets_lod_ ? Lod{offsets} : Lod());
     }
     return absl::OkStatus();
   }
 
   bool matrix_;
+  bool sets_lod_;  // The newer ops give only counts.
   Operand boxes_;
   Operand scores_;
   Operand box_counts_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/cpu/dense/gemm.h"
+#include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/cpu/tensor/common.h"
 #include "kernels/cpu/tensor/offsets.h"
 #include "kernels/cpu/tensor/simd.h"
@@ -74,6 +74,12 @@ class Lanes {
     }
   }
 
+  // Adds the products of the lanes' rows in `left` to their gates from `column` on.
+  void AddProduct(const LeftMatrix& left, const PackedMatrix& weight, int64_t column) {
+    weight.Multiply(active_, left,
+                    {.data = &gates_[column], .row_stride = width_, .addend = &gates_[column]});
+  }
+
   int64_t active() const { return active_; }
   float* gates(int64_t lane) { return &gates_[lane * width_]; }
 
@@ -95,6 +101,27 @@ class Lanes {
   int64_t step_ = 0;
 };
 
+// A weight, packed in the workspace at the start of each run.
+class StepWeight {
+ public:
+  StepWeight(KernelSetup& setup, int64_t depth, int64_t columns)
+      : depth_(depth),
+        columns_(columns),
+        workspace_(setup.ReserveWorkspace(PackedMatrix::ByteSize(depth, columns))) {}
+
+  PackedMatrix Pack(const KernelArgs& args, const float* weight) const {
+    PackedMatrix matrix(depth_, columns_, args.workspace<float>(workspace_));
+    matrix.Pack(weight, columns_, 1);
+    matrix.SetBias(nullptr);
+    return matrix;
+  }
+
+ private:
+  int64_t depth_;
+  int64_t columns_;
+  int64_t workspace_;
+};
+
 absl::Status CheckCell(KernelSetup& setup) {
   for (std::string_view slot :
        {"BatchGate", "BatchCellPreAct", "BatchHidden", "BatchResetHiddenPrev"}) {
@@ -105,7 +132,7 @@ absl::Status CheckCell(KernelSetup& setup) {
   return RequireF32(setup.Input("Input"));
 }
 
-void AddProducts(float* sums, const float* a, const float* b, int64_t count) {
+void AddPeephole(float* sums, const float* a, const float* b, int64_t count) {
   for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
 }
 
@@ -124,15 +151,16 @@ absl::StatusOr<Kernel> PrepareLstm(KernelSetup& setup) {
   const Result cell_out = setup.Out("Cell");
   const bool peeps = setup.Bool("use_peepholes");
   const int64_t n = weight.type.dim(0);
+  const StepWeight of_hidden(setup, n, 4 * n);
   return Kernel([=, lanes = Lanes(setup), hidden = std::vector<float>(),
                  cells = std::vector<float>()](KernelArgs& args) mutable -> absl::Status {
     OARLOCK_RETURN_IF_ERROR(lanes.Start(args));
     OARLOCK_RETURN_IF_ERROR(lanes.StartState(args, first_hidden, hidden));
     OARLOCK_RETURN_IF_ERROR(lanes.StartState(args, first_cell, cells));
     const float* peepholes = args.In<float>(bias) + 4 * n;
+    const PackedMatrix matrix = of_hidden.Pack(args, args.In<float>(weight));
     while (lanes.Advance(args)) {
-      Gemm(false, false, lanes.active(), 4 * n, n, 1, hidden.data(), n, args.In<float>(weight),
-           4 * n, 1, lanes.gates(0), 4 * n);
+      lanes.AddProduct({hidden.data(), n}, matrix, 0);
       for (int64_t lane = 0; lane < lanes.active(); ++lane) {
         float* candidate = lanes.gates(lane);
         float* input = candidate + n;
@@ -140,13 +168,13 @@ absl::StatusOr<Kernel> PrepareLstm(KernelSetup& setup) {
         float* output = forget + n;
         float* cell = &cells[lane * n];
         if (peeps) {
-          AddProducts(input, cell, peepholes, n);
-          AddProducts(forget, cell, peepholes + n, n);
+          AddPeephole(input, cell, peepholes, n);
+          AddPeephole(forget, cell, peepholes + n, n);
         }
         of_candidate(candidate, n);
         of_gate(input, 2 * n);
         for (int64_t i = 0; i < n; ++i) cell[i] = candidate[i] * input[i] + cell[i] * forget[i];
-        if (peeps) AddProducts(output, cell, peepholes + 2 * n, n);
+        if (peeps) AddPeephole(output, cell, peepholes + 2 * n, n);
         of_gate(output, n);
         float* state = &hidden[lane * n];
         std::copy_n(cell, n, state);
@@ -171,21 +199,22 @@ absl::StatusOr<Kernel> PrepareGru(KernelSetup& setup) {
   const Result hidden_out = setup.Out("Hidden");
   const bool update_keeps = setup.Bool("origin_mode");
   const int64_t n = weight.type.dim(0);
+  const StepWeight of_hidden(setup, n, 2 * n);
+  const StepWeight of_reset(setup, n, n);
   return Kernel([=, lanes = Lanes(setup),
                  hidden = std::vector<float>()](KernelArgs& args) mutable -> absl::Status {
     OARLOCK_RETURN_IF_ERROR(lanes.Start(args));
     OARLOCK_RETURN_IF_ERROR(lanes.StartState(args, first_hidden, hidden));
-    const float* matrices = args.In<float>(weight);
+    const PackedMatrix for_gates = of_hidden.Pack(args, args.In<float>(weight));
+    const PackedMatrix for_candidate = of_reset.Pack(args, args.In<float>(weight) + 2 * n * n);
     while (lanes.Advance(args)) {
-      Gemm(false, false, lanes.active(), 2 * n, n, 1, hidden.data(), n, matrices, 2 * n, 1,
-           lanes.gates(0), 3 * n);
+      lanes.AddProduct({hidden.data(), n}, for_gates, 0);
       for (int64_t lane = 0; lane < lanes.active(); ++lane) {
         of_gate(lanes.gates(lane), 2 * n);
         float* reset = lanes.gates(lane) + n;
         for (int64_t i = 0; i < n; ++i) reset[i] *= hidden[lane * n + i];
       }
-      Gemm(false, false, lanes.active(), n, n, 1, lanes.gates(0) + n, 3 * n, matrices + 2 * n * n,
-           n, 1, lanes.gates(0) + 2 * n, 3 * n);
+      lanes.AddProduct({lanes.gates(0) + n, 3 * n}, for_candidate, 2 * n);
       for (int64_t lane = 0; lane < lanes.active(); ++lane) {
         const float* update = lanes.gates(lane);
         float* candidate = lanes.gates(lane) + 2 * n;

@@ -32,7 +32,8 @@ class Layers {
     for (int64_t i = 0; i < layout.layers; ++i) {
       outs_.push_back(keeps_traces || i < 2 ? ReserveFloats(setup, out_size_) : outs_[i - 2]);
     }
-    scratch_ = ReserveFloats(setup, cells_[0].scratch_size());
+    scratch_ =
+        ReserveFloats(setup, std::max(cells_.front().scratch_size(), cells_.back().scratch_size()));
   }
 
   absl::Status Forward(KernelArgs& args, const Result& out,

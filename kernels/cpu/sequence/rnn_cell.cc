@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/dense/gemm.h"
+#include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/cpu/tensor/simd.h"
 
 namespace oarlock::tensor_ops {
@@ -14,8 +15,13 @@ void AddTo(float* sums, const float* terms, int64_t count) {
   for (int64_t i = 0; i < count; ++i) sums[i] += terms[i];
 }
 
-void FillRows(float* rows, int64_t count, const float* row, int64_t width) {
-  for (int64_t i = 0; i < count; ++i) std::copy_n(row, width, rows + i * width);
+// Stores a weight of [columns, depth] and its bias in `storage`, for products with its transpose.
+PackedMatrix Packed(const float* weight, const float* bias, int64_t depth, int64_t columns,
+                    float* storage) {
+  PackedMatrix matrix(depth, columns, storage);
+  matrix.Pack(weight, 1, depth);
+  matrix.SetBias(bias);
+  return matrix;
 }
 
 void AddRows(float* sums, const float* rows, int64_t count, int64_t width) {
@@ -41,7 +47,12 @@ int64_t RnnCell::StateAt(int which, int64_t done, int64_t lane) const {
 
 int64_t RnnCell::trace_size() const { return StateAt(2, 0, 0); }
 
-int64_t RnnCell::scratch_size() const { return (batch_ + layout_.hidden) * layout_.gate_width; }
+// A packed weight, and then the hidden state's share in the gates of one step.
+int64_t RnnCell::scratch_size() const {
+  const int64_t depth = std::max(input_width_, layout_.hidden);
+  return PackedMatrix::ByteSize(depth, layout_.gate_width) / static_cast<int64_t>(sizeof(float)) +
+         batch_ * layout_.gate_width;
+}
 
 const float* RnnCell::LastState(const float* trace, int which) const {
   return trace + StateAt(which, steps_, 0);
@@ -84,23 +95,19 @@ void RnnCell::Forward(const float* x, const Parameters<const float*>& parameters
   const int64_t n = layout_.hidden;
   const int64_t width = layout_.gate_width;
   const int kept_states = layout_.kind == CellKind::kLstm ? 2 : 1;
-  FillRows(trace, steps_ * batch_, parameters.biases[0], width);
-  Gemm(false, true, steps_ * batch_, width, input_width_, 1, x, input_width_, parameters.weights[0],
-       input_width_, 1, trace, width);
+  Packed(parameters.weights[0], parameters.biases[0], input_width_, width, scratch)
+      .Multiply(steps_ * batch_, {x, input_width_}, {trace, width});
   for (int i = 0; i < kept_states; ++i)
     std::copy_n(states[i], batch_ * n, trace + StateAt(i, 0, 0));
-  // The products of a step are thin, and much faster on a weight that is not transposed.
-  float* weight = scratch + batch_ * width;
-  Transpose32(reinterpret_cast<const uint32_t*>(parameters.weights[1]), n,
-              reinterpret_cast<uint32_t*>(weight), width, n, width);
+  const PackedMatrix weight =
+      Packed(parameters.weights[1], parameters.biases[1], n, width, scratch);
+  float* recurrent = scratch + scratch_size() - batch_ * width;
   for (int64_t step = 0; step < steps_; ++step) {
-    FillRows(scratch, batch_, parameters.biases[1], width);
-    Gemm(false, false, batch_, width, n, 1, trace + StateAt(0, step, 0), n, weight, width, 1,
-         scratch, width);
+    weight.Multiply(batch_, {trace + StateAt(0, step, 0), n}, {recurrent, width});
     for (int64_t lane = 0; lane < batch_; ++lane) {
       float* result = out + ((TimeOf(step) * batch_ + lane) * layout_.directions + reverse_) * n;
       if (TimeOf(step) < lengths[lane]) {
-        StepLane(scratch + lane * width, step, lane, trace);
+        StepLane(recurrent + lane * width, step, lane, trace);
         std::copy_n(trace + StateAt(0, step + 1, lane), n, result);
         continue;
       }

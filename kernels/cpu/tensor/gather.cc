@@ -68,6 +68,11 @@ absl::StatusOr<Kernel> PrepareScatterNdAdd(KernelSetup& setup, const Result& out
                     Update::kAdd);
 }
 
+absl::StatusOr<Kernel> PrepareIndexAdd(KernelSetup& setup, const Result& out) {
+  return Scattering(GatherPicks(setup, out.type), setup.In("X"), setup.In("AddValue"), out,
+                    Update::kAdd);
+}
+
 absl::StatusOr<Kernel> PreparePutAlongAxis(KernelSetup& setup, const Result& out) {
   const std::string_view reduce = setup.String("Reduce");
   if (reduce != "assign" && reduce != "add") {
@@ -225,6 +230,7 @@ OARLOCK_KERNELS {
   RegisterAll("scatter_grad", ScatterGradient(ScatterPicks, true));
   RegisterSingle("scatter_nd_add", "Out", PrepareScatterNdAdd);
   RegisterAll("scatter_nd_add_grad", ScatterGradient(CoordinatePicks, false));
+  RegisterSingle("index_add", "Out", PrepareIndexAdd);
   RegisterSingle("put_along_axis", "Result", PreparePutAlongAxis);
 
   RegisterSingle("lookup_table lookup_table_v2", "Out", Gathering(EmbeddingPicks, "W"));

@@ -1,4 +1,4 @@
-// Kernels that pad or rotate a tensor, or cut it into patches.
+// Kernels that pad, rotate or stretch a tensor, or cut it into patches.
 #include "ir/ops/pad.h"
 
 #include <algorithm>
@@ -69,6 +69,18 @@ absl::StatusOr<Kernel> PrepareRoll(KernelSetup& setup, const Result& out) {
     }
   }
   return Remapping(setup.In(backward ? "Out@GRAD" : "X"), out, dims, tables);
+}
+
+absl::StatusOr<Kernel> PrepareInterleave(KernelSetup& setup, const Result& out) {
+  const Type x = setup.Input("X");
+  const int axis = *NormalizeAxis(setup.Int("dim"), x.rank());
+  OARLOCK_RETURN_IF_ERROR(RequireShortAxis(x.dim(axis)));
+  Dims counts = *setup.IntsFrom("Repeats", "RepeatsTensor");
+  counts.resize(x.dim(axis), setup.Int("Repeats"));
+  std::vector<AxisTable> tables(x.rank());
+  for (int32_t i = 0; i < x.dim(axis); ++i) tables[axis].insert(tables[axis].end(), counts[i], i);
+  return setup.Has("Out@GRAD") ? RemappingGradient(setup.In("Out@GRAD"), out, x.dims(), tables)
+                               : Remapping(setup.In("X"), out, x.dims(), tables);
 }
 
 // For one element of a patch: the patches in which it is no padding, in the image and the result.
@@ -151,6 +163,8 @@ OARLOCK_KERNELS {
   RegisterSingle("pad_grad pad2d_grad pad3d_grad", "X@GRAD", PreparePadGrad);
   RegisterSingle("roll", "Out", PrepareRoll);
   RegisterSingle("roll_grad", "X@GRAD", PrepareRoll);
+  RegisterSingle("repeat_interleave", "Out", PrepareInterleave);
+  RegisterSingle("repeat_interleave_grad", "X@GRAD", PrepareInterleave);
   RegisterSingle("unfold", "Y", PreparePatches);
   RegisterSingle("im2sequence", "Out", PreparePatches);
   RegisterSingle("unfold_grad im2sequence_grad", "X@GRAD", PreparePatchesGrad);
