@@ -168,9 +168,7 @@ def test_set_shape_declares_what_paddle_computes(name, tmp_path):
     assert {name: declared[name] for name in main} == {name: actual[name].shape for name in main}
 
 
-@pytest.mark.parametrize(
-    "frozen", [["conv2d", "batch_norm"], ["fc_0.w"], ["batch_norm_0", "fc_1"]]
-)
+@pytest.mark.parametrize("frozen", [["conv2d", "batch_norm"], ["fc_0.w"], ["batch_norm_0", "fc_1"]])
 def test_freeze_trains_as_if_paddle_had_frozen_them(frozen, tmp_path):
     whole = Network(tmp_path / "whole", clip=True)
     reference = Network(tmp_path / "reference", frozen, clip=True)

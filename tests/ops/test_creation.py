@@ -1,6 +1,7 @@
 """Ops that make a tensor from attributes, sizes or the type of another."""
 
 import numpy as np
+
 from support.op_check import Op, check_ops
 
 random = np.random.default_rng(1)

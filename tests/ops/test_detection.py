@@ -1,6 +1,7 @@
 """The ops of object detectors."""
 
 import numpy as np
+
 from support.op_check import Lod, Op, check_ops
 
 random = np.random.default_rng(5)

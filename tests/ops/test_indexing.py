@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support.builder import Builder
 from support.cli import refusal
 from support.op_check import Lod, Op, Rows, check_ops
@@ -64,7 +65,9 @@ def test_scatters():
             grad=both,
         ),
     ]
-    cases.append(Op("index_add", {"X": x, "Index": below(3, 4), "AddValue": normal(5, 4)}, {"axis": 1}))
+    cases.append(
+        Op("index_add", {"X": x, "Index": below(3, 4), "AddValue": normal(5, 4)}, {"axis": 1})
+    )
     operands = {"Input": x, "Index": below(5, 4, 3), "Value": normal(4, 3)}
     cases += [
         Op("put_along_axis", operands, {"Axis": 0, "Reduce": how, "Include_self": own}, ["Result"])

@@ -1,6 +1,7 @@
 """Ops that only move elements: reshapes, transposes, joins, slices and pads."""
 
 import numpy as np
+
 from support.op_check import Lod, Op, check_ops
 
 random = np.random.default_rng(2)
@@ -74,7 +75,12 @@ def test_repeats_and_shuffles():
     ]
     cases += [Op("flip", {"X": normal(2, 3, 4)}, {"axis": a}) for a in ([0], [-1], [0, 1, 2])]
     cases += [
-        Op("repeat_interleave", {"X": x, "RepeatsTensor": []}, {"Repeats": 2, "dim": -3}, grad=["X"]),
+        Op(
+            "repeat_interleave",
+            {"X": x, "RepeatsTensor": []},
+            {"Repeats": 2, "dim": -3},
+            grad=["X"],
+        ),
         Op("repeat_interleave", {"X": x, "RepeatsTensor": i32(2, 0, 3)}, {"dim": 2}, grad=["X"]),
         unary("expand_v2", normal(), shape=[2, 3]),
         Op(

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+
 from support.op_check import Op, check_ops
 
 random = np.random.default_rng(4)

@@ -33,13 +33,16 @@ def rnn(mode, gates):
 def differences(trial):
     """The gradient of each operand, by central differences in f64."""
     values = {
-        name: x.astype(np.float64) if x.dtype.kind == "f" else x for name, x in trial.operands.items()
+        name: x.astype(np.float64) if x.dtype.kind == "f" else x
+        for name, x in trial.operands.items()
     }
     inputs = {slot: [values[name] for name in names] for slot, names in trial.inputs.items()}
     forward = dataclasses.replace(trial.case, inputs=inputs, grad=())
 
     def loss():
-        return sum((y * values[f"{name}@GRAD"]).sum() for name, y in paddle_results(forward).items())
+        return sum(
+            (y * values[f"{name}@GRAD"]).sum() for name, y in paddle_results(forward).items()
+        )
 
     def slope(x, index):
         x[index] += STEP
