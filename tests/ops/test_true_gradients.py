@@ -1,4 +1,4 @@
-"""Gradients that Paddle 2.6 gets wrong on the CPU. Ours agree with differences of its forward op."""
+"""Gradients that Paddle 2.6 gets wrong on the CPU, checked by differences of its forward op."""
 
 import dataclasses
 
