@@ -51,6 +51,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        "The default of run and plan for a program with a backward part",
        Goal::kRun,
        {
+           "upgrade",
            "training",
        }},
   };

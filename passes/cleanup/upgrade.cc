@@ -6,8 +6,21 @@
 namespace oarlock {
 namespace {
 
+// Early Fluid never broadcast X, so the gradient of a sum took its shape from Out@GRAD.
+void AddShapeOperands(Rewriter& rewriter) {
+  for (Op* op : EditableOps(rewriter.graph())) {
+    const bool of_sum = op->Is("elementwise_add_grad") || op->Is("elementwise_sub_grad");
+    if (!of_sum || op->erased() || op->Input("X") || !op->Input("Out@GRAD")) continue;
+    rewriter.Apply("missing-operand", *op, [&] {
+      rewriter.Rebuild(*op, OpSpec(*op).In("X", op->Input("Out@GRAD")));
+      return true;
+    });
+  }
+}
+
 absl::Status Upgrade(PassContext& context) {
   Rewriter& rewriter = context.rewriter();
+  AddShapeOperands(rewriter);
   for (Op* op : EditableOps(context.graph())) {
     if (!op->schema() || op->erased()) continue;
     std::optional<OpSpec> spec;
@@ -35,8 +48,7 @@ absl::Status Upgrade(PassContext& context) {
 }  // namespace
 
 OARLOCK_PASSES {
-  DefinePass("upgrade", "Rewrites old forms of attributes that Paddle no longer reads")
-      .Run(Upgrade);
+  DefinePass("upgrade", "Rewrites old forms of ops that Paddle no longer reads").Run(Upgrade);
 }
 
 }  // namespace oarlock
