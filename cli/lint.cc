@@ -1,7 +1,9 @@
 #include <algorithm>
 
-#include "cli/command.h"
+#include "cli/lint_model.h"
+#include "cli/options.h"
 #include "cli/output.h"
+#include "cli/utf8.h"
 #include "desc/mapped_file.h"
 #include "inspect/patch_lint.h"
 #include "llvm/Support/JSON.h"
@@ -18,11 +20,6 @@ auto ParseFile(const std::string& path, Parse parse) -> decltype(parse("")) {
   decltype(parse("")) parsed = text.ok() ? parse(*text) : text.status();
   if (!parsed.ok()) return InContext(parsed.status(), path == "-" ? "standard input" : path);
   return parsed;
-}
-
-// A patch need not be UTF-8, but JSON must.
-std::string Utf8(const std::string& text) {
-  return llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text);
 }
 
 std::string Remedy(const SharingCall& call) {
@@ -59,14 +56,20 @@ void WriteCall(llvm::json::OStream& json, const SharingCall& call) {
 class Lint : public Command {
  public:
   void Declare(CommandLine& line) override {
+    line.Positional("MODEL", model_.model, "A program, in any format", /*required=*/false);
     line.Option("--patch", "FILE", patch_, "A unified diff of C++ or CUDA sources, or -");
     line.Option("--approvals", "FILE", approvals_,
                 "Exceptions for --patch: a path, an approver and a reason on each line");
     line.Flag("--json", json_, "Report as JSON");
-    line.Require("--patch");
   }
 
-  absl::Status Run() override { return LintThePatch(); }
+  absl::Status Run() override {
+    OARLOCK_REQUIRE(model_.model.empty() != patch_.empty(), "give either a MODEL or --patch FILE");
+    if (!patch_.empty()) return LintThePatch();
+    OARLOCK_REQUIRE(approvals_.empty(), "--approvals goes with --patch");
+    OARLOCK_ASSIGN_OR_RETURN(const Model model, model_.Load());
+    return LintModel(*model.graph, json_);
+  }
 
  private:
   absl::Status LintThePatch() const {
@@ -99,6 +102,7 @@ class Lint : public Command {
     return count == 0 ? absl::OkStatus() : absl::AbortedError("");
   }
 
+  ModelOptions model_ = {.find_weights = false};
   std::string patch_;
   std::string approvals_;
   bool json_ = false;

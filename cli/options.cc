@@ -23,9 +23,7 @@ absl::StatusOr<std::vector<NamedTensor>> RunStartup(const std::string& path, uin
   const auto session = Session::Create(std::move(startup.graph), {.seed = seed});
   OARLOCK_RETURN_IF_ERROR(InContext(session.status(), startup.program_path));
   OARLOCK_RETURN_IF_ERROR(InContext((*session)->Run({}).status(), startup.program_path));
-  std::vector<NamedTensor> state = (*session)->State();
-  for (NamedTensor& named : state) named.tensor = named.tensor.Copy();  // To outlive the session.
-  return state;
+  return (*session)->State();
 }
 
 absl::Status MakeWeights(const ModelOptions& options, Graph& graph) {

@@ -3,11 +3,12 @@
 #include "absl/strings/str_format.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/pipeline_options.h"
+#include "cli/plan_table.h"
+#include "cli/utf8.h"
 #include "llvm/Support/JSON.h"
-#include "passes/manager.h"
 #include "passes/memory/report.h"
 #include "runtime/compile.h"
-#include "runtime/evaluate.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -15,11 +16,6 @@ namespace {
 
 // Rows of each list in the report, unless --all.
 constexpr size_t kRows = 10;
-
-// Names need not be UTF-8, but JSON must.
-std::string Utf8(std::string_view text) {
-  return llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
-}
 
 class PlanReport {
  public:
@@ -155,17 +151,23 @@ class PlanCommand : public Command {
   void Declare(CommandLine& line) override {
     model_.Declare(line);
     inputs_.Declare(line);
-    line.Option("-p,--pipeline", "PIPELINE", pipeline_,
-                "Passes to apply first (default: those of `run`)");
+    pipeline_.Declare(line);
     line.Option("--why", "VAR", why_,
                 "Explain where this variable's values lie, in place of the summary");
     line.Option("--require-inplace", "VAR", required_,
                 "Exit with 1 unless the last write of VAR shares memory");
     line.Flag("--all", all_, "List every buffer at the peak, and every refusal");
     line.Flag("--json", json_, "Print JSON");
+    table_.Declare(line);
   }
 
   absl::Status Run() override {
+    if (TablePlanner::IsTable(model_.model)) {
+      OARLOCK_REQUIRE(pipeline_.budget.empty(),
+                      "--memory-budget is for a model; a .csv takes --capacity");
+      return table_.Run(model_.model, json_);
+    }
+    OARLOCK_RETURN_IF_ERROR(table_.CheckUnused());
     OARLOCK_ASSIGN_OR_RETURN(Model model, model_.Load());
     return InContext(Report(std::move(model.graph)), model.program_path);
   }
@@ -173,14 +175,7 @@ class PlanCommand : public Command {
  private:
   absl::Status Report(std::unique_ptr<Graph> graph) {
     CompileOptions options;
-    OARLOCK_ASSIGN_OR_RETURN(
-        const Pipeline pipeline,
-        ParsePipeline(pipeline_.empty() ? DefaultRunPipeline(*graph) : pipeline_));
-    if (!pipeline.empty()) {
-      options.optimize = [&](Graph& fixed) {
-        return PassManager(fixed, {.evaluate = EvaluateOp}).Run(pipeline);
-      };
-    }
+    OARLOCK_ASSIGN_OR_RETURN(options.optimize, pipeline_.Optimizer(*graph));
     OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedShape> shapes, inputs_.Shapes(*graph));
     for (const Value* input : ProgramInputs(*graph)) {
       const Dims& dims = std::ranges::find(shapes, input->name(), &NamedShape::name)->dims;
@@ -226,7 +221,8 @@ class PlanCommand : public Command {
 
   ModelOptions model_;
   InputOptions inputs_;
-  std::string pipeline_;
+  PipelineOptions pipeline_;
+  TablePlanner table_;
   std::vector<std::string> why_;
   std::vector<std::string> required_;
   bool all_ = false;

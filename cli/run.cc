@@ -3,12 +3,11 @@
 
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/pipeline_options.h"
 #include "cli/progress.h"
 #include "cli/run_report.h"
 #include "desc/model_paths.h"
 #include "desc/npz.h"
-#include "passes/manager.h"
-#include "runtime/evaluate.h"
 #include "runtime/session.h"
 
 namespace oarlock {
@@ -21,8 +20,7 @@ class RunCommand : public Command {
   void Declare(CommandLine& line) override {
     model_.Declare(line);
     inputs_.Declare(line);
-    line.Option("-p,--pipeline", "PIPELINE", pipeline_,
-                "Passes to apply first (default: the best for the program)");
+    pipeline_.Declare(line);
     line.Option("-o,--output", "FILE.npz", output_, "Write the outputs of the last step");
     line.Option("--steps", "N", steps_, "Run N times on the same input, keeping the state", 1);
     line.Option("--save-state", "F.pdiparams", state_,
@@ -42,7 +40,7 @@ class RunCommand : public Command {
     OARLOCK_RETURN_IF_ERROR(CheckOptions());
     OARLOCK_ASSIGN_OR_RETURN(Model model, model_.Load());
     const std::string& program = model.program_path;
-    if (pipeline_.empty()) pipeline_ = DefaultRunPipeline(*model.graph);
+    OARLOCK_ASSIGN_OR_RETURN(options_.optimize, pipeline_.Optimizer(*model.graph));
     const auto session = Session::Create(std::move(model.graph), options_);
     OARLOCK_RETURN_IF_ERROR(InContext(session.status(), program));
     const Graph& graph = (*session)->graph();
@@ -72,10 +70,6 @@ class RunCommand : public Command {
                     ": -o writes arrays, so name an .npz file");
     OARLOCK_REQUIRE(!FormatOfName(state_), state_,
                     ": --save-state writes weights, so name a .pdiparams file");
-    if (!pipeline_.empty()) OARLOCK_RETURN_IF_ERROR(ParsePipeline(pipeline_).status());
-    options_.optimize = [this](Graph& graph) {
-      return PassManager(graph, {.evaluate = EvaluateOp}).Run(pipeline_);
-    };
     options_.fresh_memory = memory_ == "fresh";
     options_.threads = static_cast<int>(threads_);
     options_.seed = model_.seed;
@@ -123,7 +117,7 @@ class RunCommand : public Command {
   ModelOptions model_;
   InputOptions inputs_;
   RunOptions options_;
-  std::string pipeline_;
+  PipelineOptions pipeline_;
   std::string output_;
   std::string state_;
   std::string memory_ = "plan";

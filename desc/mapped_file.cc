@@ -26,6 +26,13 @@ std::shared_ptr<const std::byte> MappedFile::Share(const char* position) const {
   return {buffer_, reinterpret_cast<const std::byte*>(position)};
 }
 
+std::shared_ptr<const std::byte> MappedFile::SharePart(std::string_view part) const {
+  constexpr size_t kLarge = size_t{1} << 20;
+  if (part.size() < kLarge) return Share(part.data());
+  return {reinterpret_cast<const std::byte*>(part.data()),
+          [buffer = buffer_](const std::byte*) { buffer->dontNeedIfMmap(); }};
+}
+
 absl::StatusOr<std::string_view> MappedFile::Text() {
   std::string_view text = bytes();
   const llvm::ArrayRef<char> characters(text.data(), text.size());

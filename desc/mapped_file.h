@@ -24,12 +24,15 @@ class MappedFile {
 
   // A pointer into bytes() that keeps the mapping alive.
   std::shared_ptr<const std::byte> Share(const char* position) const;
+  // The same for one of many parts. When a large part is let go, as after it has been copied, the
+  // file's pages stop counting as the process's memory until they are read again.
+  std::shared_ptr<const std::byte> SharePart(std::string_view part) const;
 
   // The bytes as UTF-8 without a byte-order mark, from UTF-8 or marked UTF-16.
   absl::StatusOr<std::string_view> Text();
 
  private:
-  std::shared_ptr<const llvm::MemoryBuffer> buffer_;
+  std::shared_ptr<llvm::MemoryBuffer> buffer_;
   std::shared_ptr<const std::string> converted_;
 };
 

@@ -41,7 +41,7 @@ absl::StatusOr<Tensor> ReadElements(const MappedFile& file, ByteReader& reader) 
                   "]");
   const std::string_view elements = reader.Take(*bytes);
   OARLOCK_REQUIRE(!reader.cut(), kCut);
-  return Tensor(dtype, dims, file.Share(elements.data()));
+  return Tensor(dtype, dims, file.SharePart(elements));
 }
 
 absl::StatusOr<Tensor> ReadDense(const MappedFile& file, ByteReader& reader) {

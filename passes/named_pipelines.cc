@@ -46,6 +46,7 @@ std::span<const NamedPipeline> NamedPipelines() {
            "fuse-attention",
            "dce",
            "drop-unused",
+           "schedule-memory",
        }},
       {"run-training",
        "The default of run and plan for a program with a backward part",
@@ -53,6 +54,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        {
            "upgrade",
            "training",
+           "schedule-memory",
        }},
   };
   return pipelines;

@@ -26,10 +26,19 @@ class CachingSession final : public Session {
         options_(std::move(options)),
         inputs_(ProgramInputs(*graph_)),
         seeds_(options_.seed) {
+    // What the program writes takes the place of the graph's weight, which would double the state.
+    for (const Use& use : graph_->top().yield().Inputs(kStateSlot)) {
+      Variable& variable = *use.get()->home();
+      if (!variable.weight()) continue;
+      Tensor& weight = Builder(*graph_).details(variable).weight;
+      weight = weight.Copy();
+      state_.entries[std::string(variable.name())] = {weight, true};
+    }
     for (const Variable* variable : StateVariables(*graph_)) {
       const Tensor& weight = variable->weight();
-      state_.entries[std::string(variable->name())].tensor = weight;
-      if (weight) state_.constants.emplace(weight.data(), weight);
+      StateStore::Entry& entry = state_.entries[std::string(variable->name())];
+      entry.tensor = weight;
+      if (weight && !entry.writable) state_.constants.emplace(weight.data(), weight);
     }
     for (const Value* argument : graph_->top().arguments()) {
       if (argument->kind() == ValueKind::kState)

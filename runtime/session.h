@@ -40,7 +40,7 @@ class Session {
                                                          RunOptions options);
   virtual ~Session() = default;
 
-  virtual const Graph& graph() const = 0;  // As it was given.
+  virtual const Graph& graph() const = 0;  // As it was given, but for the weights that it writes.
 
   // One step. Inputs are found by name, must have the declared element types, and are never
   // written; others are ignored. Returns ProgramOutputs, each name once. The first run with new

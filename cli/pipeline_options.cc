@@ -1,0 +1,34 @@
+#include "cli/pipeline_options.h"
+
+#include <optional>
+
+#include "passes/manager.h"
+#include "runtime/budget.h"
+#include "runtime/evaluate.h"
+#include "support/byte_count.h"
+
+namespace oarlock {
+
+void PipelineOptions::Declare(CommandLine& line) {
+  line.Option("-p,--pipeline", "PIPELINE", pipeline,
+              "Passes to apply first (default: the best for the program)");
+  line.Option("--memory-budget", "BYTES", budget,
+              "Recompute activations until the arena fits, as in 512MiB");
+}
+
+absl::StatusOr<std::function<absl::Status(Graph&)>> PipelineOptions::Optimizer(
+    const Graph& graph) const {
+  OARLOCK_ASSIGN_OR_RETURN(const Pipeline steps,
+                           ParsePipeline(pipeline.empty() ? DefaultRunPipeline(graph) : pipeline));
+  std::optional<int64_t> bytes;
+  if (!budget.empty()) {
+    OARLOCK_ASSIGN_OR_RETURN(bytes, ParseByteCount(budget, "--memory-budget"));
+  }
+  if (steps.empty() && !bytes) return std::function<absl::Status(Graph&)>();
+  return [steps, bytes](Graph& fixed) {
+    OARLOCK_RETURN_IF_ERROR(PassManager(fixed, {.evaluate = EvaluateOp}).Run(steps));
+    return bytes ? FitMemoryBudget(fixed, *bytes) : absl::OkStatus();
+  };
+}
+
+}  // namespace oarlock

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ir/graph.h"
+#include "support/status.h"
+
+namespace oarlock {
+
+// Recomputes values until the arena that Compile plans, workspace included, is within `bytes`; or
+// fails with the least that it reached. The graph's inputs must have their final types.
+absl::Status FitMemoryBudget(Graph& graph, int64_t bytes);
+
+}  // namespace oarlock
