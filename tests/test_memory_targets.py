@@ -59,29 +59,37 @@ def test_exports_run_in_paddle(tmp_path, name, pipeline):
     )
     assert after < before if name in TRAINING and "recompute" in pipeline else after <= before
     flags = descs.flags(export)
-    assert all(flags[variable] == old for variable, old in descs.flags(case.program).items() if variable in flags)
+    assert all(
+        flags[variable] == old
+        for variable, old in descs.flags(case.program).items()
+        if variable in flags
+    )
 
 
 @pytest.mark.parametrize("name", [*TRAINING, "gpt-tiny-train-dropout"])
 def test_a_budget_changes_no_bit(tmp_path, name):
-    model = corpus.folder(f"made/{name}")
+    folder = corpus.folder(f"made/{name}")
+    batches = {"gpt": ["ids=8,12", "labels=8,12", "loss_mask=8,12"]}.get(name[:3], [])
+    model = [folder, *(flag for shape in batches for flag in ("--shape", shape))]
 
     def results(*flags):
         out, state = tmp_path / "out.npz", tmp_path / "state.pdiparams"
-        oarlock("run", model, "--steps", 2, "--sanitize", "-o", out, "--save-state", state, *flags)
+        # Workspace depends on the number of threads, and the tests plan for one.
+        flags += ("--threads", 1, "--steps", 2, "--sanitize", "-o", out, "--save-state", state)
+        oarlock("run", *model, *flags)
         return dict(np.load(out)) | {"state": np.fromfile(state, np.uint8)}
 
-    least, default = least_arena(model), arena(model)
+    least, default = least_arena(*model), arena(*model)
     assert least < 0.8 * default
     plain = results("-p", "training")
     for budget in least, (least + default) // 2:
-        assert arena(model, "--memory-budget", budget) <= budget
+        assert arena(*model, "--memory-budget", budget) <= budget
         corpus.assert_same_bits(results("--memory-budget", budget), plain)
 
 
 def random_program(rng):
     """Grows, shrinks and mixes values, overwrites names, and reads and updates state throughout."""
-    lines = ["var %w : f32[16] persistable = [0.5]", "%v0 = feed : f32[16]"]
+    lines = [f"var %w : f32[16] persistable = {[0.5] * 16}", "%v0 = feed : f32[16]"]
     values, weight = {"%v0": 16}, "%w"
     for i in range(1, 50):
         name, a = f"%v{i}", rng.choice(list(values))

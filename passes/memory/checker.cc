@@ -263,8 +263,9 @@ class Checker {
     // A kernel reads while it writes.
     for (const Use& use : op.operands()) {
       if (!use.get() || !use.ReadsData()) continue;
-      if (absl::Status status = Read(*use.get()); !status.ok() && !MayOverwrite(op, use))
-        return status;
+      // Read describes the writer when it fails, in time linear in the block.
+      const bool intact = memory_.Latest(BytesOf(*use.get())).time <= made_[use.get()->id()];
+      if (!intact && !MayOverwrite(op, use)) return Read(*use.get());
     }
     return absl::OkStatus();
   }

@@ -59,7 +59,7 @@ def training(ops: int) -> Lines:
         yield f"%v{i} = tanh(%m{i})"
     yield f"%dv{layers[-1]} = scale(%v{layers[-1]}) {{scale = 2, op_role = 1}}"
     for i in reversed(layers):
-        yield f"%dm{i} = tanh_grad(%v{i}, %dv{i}) {{op_role = 1}}"
+        yield f"%dm{i} = tanh_grad(Out: %v{i}, Out@GRAD: %dv{i}) {{op_role = 1}}"
         yield f"%dv{i - 1}, %dw{i} = matmul_v2_grad(%v{i - 1}, %w{i}, %dm{i}) {{op_role = 1}}"
     for i in layers:
         yield f"%w{i}#2 = sgd(Param: %w{i}, Grad: %dw{i}, LearningRate: %rate) {{op_role = 2}}"

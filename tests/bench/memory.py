@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from bench._measure import Failed, launch, print_table
+
 from support.cli import BINARY, ROOT
 
 CORPUS = ROOT.parent / "shared" / "corpus"
@@ -45,16 +46,29 @@ def gaps() -> None:
 
 
 def arena(name: str, *flags: object) -> int:
-    return int(launch(BINARY, "plan", CORPUS / "made" / name, "--json", *flags).json()["arena_bytes"])
+    return int(
+        launch(BINARY, "plan", CORPUS / "made" / name, "--json", *flags).json()["arena_bytes"]
+    )
 
 
 def plans() -> None:
     rows = [["MiB", "live", "-p none", "default", "default / live", "-p run-training,recompute"]]
     for name, live in LIVE_MIB.items():
-        sizes = [arena(name, "-p", "none"), arena(name), arena(name, "-p", "run-training,recompute")]
+        sizes = [
+            arena(name, "-p", "none"),
+            arena(name),
+            arena(name, "-p", "run-training,recompute"),
+        ]
         none, default, least = (size / MIB for size in sizes)
         rows.append(
-            [name, str(live), f"{none:.0f}", f"{default:.0f}", f"{default / live:.2f}", f"{least:.0f}"]
+            [
+                name,
+                str(live),
+                f"{none:.0f}",
+                f"{default:.0f}",
+                f"{default / live:.2f}",
+                f"{least:.0f}",
+            ]
         )
     print_table(rows)
 
@@ -67,7 +81,14 @@ def recomputation() -> None:
         for flags in [], ["--memory-budget", arena(name) // 2]:
             with tempfile.TemporaryDirectory() as scratch:
                 state = Path(scratch) / "state.pdiparams"
-                run = ["run", folder, "--startup", folder / "startup.pdmodel", "--save-state", state]
+                run = [
+                    "run",
+                    folder,
+                    "--startup",
+                    folder / "startup.pdmodel",
+                    "--save-state",
+                    state,
+                ]
                 done = launch(BINARY, *run, "--threads", 1, "--repeat", 1, "--json", *flags)
                 with state.open("rb") as file:
                     results.append(hashlib.file_digest(file, "sha256").digest())

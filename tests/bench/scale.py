@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from bench._measure import Process, launch, print_table
 
 from bench import _graphs
-from bench._measure import Process, launch, print_table
 from support.cli import BINARY
 
 MLIR = "21.1.8"

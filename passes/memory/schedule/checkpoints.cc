@@ -58,6 +58,7 @@ Checkpoints::Checkpoints(const Graph& graph, const Flow& flow)
     worse = tried.peak < least_.peak ? 0 : worse + 1;
     if (worse == 0) least_ = std::move(tried);
   }
+  least_ = Within(0);  // To keep a value can also lower the peak.
 }
 
 bool Checkpoints::NeedsSnapshot(const Value& value) const {
@@ -111,7 +112,10 @@ void Checkpoints::FindDroppable() {
     for (const int root : flow_.allocations(step)) {
       largest = std::max(largest, flow_.node(root).bytes);
     }
-    // A small by-product, such as a mean, is not worth making its op run earlier.
+    for (const Flow::Read read : flow_.reads(step)) {
+      largest = std::max(largest, flow_.node(flow_.node(read.node).root).bytes);
+    }
+    // A small result, such as a mean, is not worth bringing back the large values behind it.
     for (const int root : flow_.allocations(step)) {
       droppable_[root] = repeatable && flow_.node(root).bytes * 16 >= largest;
     }
@@ -249,7 +253,7 @@ Recomputation Checkpoints::Within(int64_t peak) const {
     std::vector<bool> dropped = best.dropped;
     for (const int root : std::span(roots).subspan(next, batch)) dropped[root] = false;
     Recomputation tried = Schedule(std::move(dropped));
-    if (tried.peak <= std::max(peak, least_.peak)) {
+    if (tried.peak <= std::max(peak, best.peak)) {
       best = std::move(tried);
       next += std::exchange(batch, 2 * batch);
     } else if (batch > 1) {
