@@ -1,5 +1,7 @@
 #include "support/tensor.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <new>
 
@@ -46,9 +48,13 @@ std::optional<int64_t> ByteSize(DType dtype, std::span<const int64_t> dims) {
 }
 
 std::shared_ptr<std::byte> AllocateBytes(size_t bytes) {
-  constexpr std::align_val_t kAlign{kAlignment};
-  return {static_cast<std::byte*>(::operator new(bytes, kAlign)),
-          [](std::byte* data) { ::operator delete(data, kAlign); }};
+  // Huge pages spare a large array most of its page faults and TLB misses.
+  constexpr size_t kHugePage = 2 << 20;
+  const std::align_val_t alignment{bytes < kHugePage ? kAlignment : kHugePage};
+  void* memory = ::operator new(bytes, alignment);
+  if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(memory),
+          [alignment](std::byte* data) { ::operator delete(data, alignment); }};
 }
 
 Tensor::Tensor(DType dtype, std::span<const int64_t> dims) : Tensor(dtype, dims, nullptr) {

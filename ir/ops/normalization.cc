@@ -59,10 +59,10 @@ absl::Status InferLayerNorm(ShapeContext& op) {
   const Type x = op.Input("X");
   const int64_t axis = op.Int("begin_norm_axis");
   OARLOCK_REQUIRE(axis >= 0 && axis < x.rank(), "begin_norm_axis ", axis, " is no axis of ", x);
-  const Dim rows = Product(x.dims(), 0, axis);
-  op.Set("Mean", Statistics(x, {rows}));
-  op.Set("Variance", Statistics(x, {rows}));
-  OARLOCK_RETURN_IF_ERROR(CheckSizes(op, {"Mean", "Variance"}, rows));
+  const Dims rows(x.dims().begin(), x.dims().begin() + axis);
+  op.Set("Mean", Statistics(x, rows));
+  op.Set("Variance", Statistics(x, rows));
+  OARLOCK_RETURN_IF_ERROR(CheckSizes(op, {"Mean", "Variance"}, Product(rows)));
   return InferAffine(op, Product(x.dims(), axis, x.rank()));
 }
 

@@ -57,6 +57,7 @@ Schema& DefinePackedConv(std::string_view type) {
       .Out("Output")
       .Attr("strides", Ints(2, 1))
       .Attr("paddings", Ints(2, 0))
+      .Attr("padding_algorithm", "EXPLICIT")
       .Attr("dilations", Ints(2, 1))
       .Attr("groups", 1)
       .Attr("data_format", "NHWC")

@@ -64,15 +64,21 @@ struct Step {
   Routine routine;
 };
 
+// Paddle also lets a window hang over the end, and output_padding exceed the stride.
+bool IsRegular(const WindowAxis& axis) {
+  const int64_t room = axis.input + axis.pad_before + axis.pad_after - axis.extent();
+  return room >= 0 && room / axis.stride + 1 == axis.output;
+}
+
 template <typename T>
-Routine RoutineFor(const Window& window, const Step& step) {
+absl::StatusOr<Routine> RoutineFor(const Window& window, const Step& step) {
   const int64_t size = step.out.type.size();
   const bool empty = size == 0 || step.a.type.size() == 0 || step.b.type.size() == 0;
-  if (std::is_same_v<T, float> && !empty) {
-    if (auto routine = OneDnnConv(window, step.computes, step.b.constant)) return *routine;
+  if (std::is_same_v<T, float> && !empty && std::ranges::all_of(window.axes, IsRegular)) {
+    return OneDnnConv(window, step.computes, step.b.constant);
   }
-  return {[=, computes = step.computes](const std::byte* a, const std::byte* b, std::byte* out,
-                                        std::byte*) {
+  return Routine{[=, computes = step.computes](const std::byte* a, const std::byte* b,
+                                               std::byte* out, std::byte*) {
     std::fill_n(reinterpret_cast<T*>(out), size, T{0});
     if (empty) return absl::OkStatus();
     ConvLoops(window, computes, reinterpret_cast<const T*>(a), reinterpret_cast<const T*>(b),
@@ -111,7 +117,7 @@ absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
   std::erase_if(steps, [](const Step& step) { return !step.out; });
   int64_t scratch_bytes = 0;
   for (Step& step : steps) {
-    step.routine = RoutineFor<T>(window, step);
+    OARLOCK_ASSIGN_OR_RETURN(step.routine, RoutineFor<T>(window, step));
     scratch_bytes = std::max(scratch_bytes, step.routine.scratch_bytes);
   }
   const int64_t scratch = setup.ReserveWorkspace(scratch_bytes);

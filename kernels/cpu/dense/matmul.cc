@@ -1,10 +1,11 @@
-// Matrix products and their gradients. Constant f32 weights are packed, other f32 operands go to
-// oneDNN, and the remaining types to loops.
+// Matrix products and their gradients. Constant f32 weights are packed, most other f32 operands go
+// to oneDNN, and the remaining types to loops.
 #include <algorithm>
 
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/onednn.h"
 #include "kernels/cpu/dense/packed_matrix.h"
+#include "kernels/cpu/threads.h"
 
 namespace oarlock {
 namespace {
@@ -54,11 +55,42 @@ Routine ProductLoops(const MatrixProduct& p) {
   }};
 }
 
+// Packs a block of `y` at a time, and passes all rows of `x` over it while it is in the cache.
+Routine BlockedProduct(const MatrixProduct& p) {
+  constexpr int64_t kColumns = 128;
+  constexpr int64_t kDepth = 768;
+  const int64_t block_bytes = PackedMatrix::ByteSize(kDepth, kColumns);
+  const auto run = [=](const std::byte* x_bytes, const std::byte* y_bytes, std::byte* out_bytes,
+                       std::byte* scratch) {
+    const auto* x = reinterpret_cast<const float*>(x_bytes);
+    const auto* y = reinterpret_cast<const float*>(y_bytes);
+    ParallelFor((p.n + kColumns - 1) / kColumns, 1, [&](int64_t first, int64_t last, int thread) {
+      auto* storage = reinterpret_cast<float*>(scratch + thread * block_bytes);
+      for (int64_t k = 0; k < p.k; k += kDepth) {
+        for (int64_t column = first * kColumns; column < last * kColumns; column += kColumns) {
+          PackedMatrix block(std::min(kDepth, p.k - k), std::min(kColumns, p.n - column), storage);
+          block.Pack(y + k * p.n + column, p.n, 1);
+          float* out = reinterpret_cast<float*>(out_bytes) + column;
+          block.Multiply(p.m, {x + k, p.k}, {out, p.n, k > 0 ? out : nullptr});
+        }
+      }
+    });
+    return absl::OkStatus();
+  };
+  return {run, ThreadCount() * block_bytes};
+}
+
+// oneDNN reads a `y` that is not transposed where it lies, which is slow once it is large.
+bool GainsFromBlocks(const MatrixProduct& p) {
+  return p.batch.empty() && !p.transpose_x && !p.transpose_y && p.alpha == 1 && p.m >= 128 &&
+         p.n >= 512 && p.k >= 512;
+}
+
 absl::StatusOr<Routine> RoutineFor(const MatrixProduct& product, DType dtype) {
   if (dtype == DType::kF32) {
     const bool empty = Product(product.batch) * product.m * product.n == 0 || product.k == 0;
-    const std::optional<Routine> routine = empty ? std::nullopt : OneDnnProduct(product);
-    return routine ? *routine : ProductLoops<float>(product);
+    if (GainsFromBlocks(product)) return BlockedProduct(product);
+    return empty ? ProductLoops<float>(product) : OneDnnProduct(product);
   }
   if (dtype == DType::kF64) return ProductLoops<double>(product);
   if (dtype == DType::kI32 && product.alpha == 1) return ProductLoops<uint32_t>(product);

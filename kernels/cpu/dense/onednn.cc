@@ -175,22 +175,21 @@ Routine Conv(const Window& window, ConvResult result, bool constant_filter) {
   const dnnl::primitive_attr attr = WithOurScratchpad();
   const Argument weights = {DNNL_ARG_WEIGHTS, our_filter, constant_filter};
   const Argument output_grad = {DNNL_ARG_DIFF_DST, our_output};
+  const dnnl::convolution_forward::primitive_desc forward(
+      Engine(), dnnl::prop_kind::forward_training, kDirect, input, filter, output, strides, gaps,
+      before, after, attr);
   if (result == ConvResult::kOutput) {
-    return RoutineOf(dnnl::convolution_forward::primitive_desc(
-                         Engine(), dnnl::prop_kind::forward_inference, kDirect, input, filter,
-                         output, strides, gaps, before, after, attr),
-                     {{{DNNL_ARG_SRC, our_input}, weights, {DNNL_ARG_DST, our_output}}});
+    return RoutineOf(forward, {{{DNNL_ARG_SRC, our_input}, weights, {DNNL_ARG_DST, our_output}}});
   }
-  const dnnl::convolution_forward::primitive_desc no_hint;
   if (result == ConvResult::kInput) {
     return RoutineOf(
         dnnl::convolution_backward_data::primitive_desc(
-            Engine(), kDirect, input, filter, output, strides, gaps, before, after, no_hint, attr),
+            Engine(), kDirect, input, filter, output, strides, gaps, before, after, forward, attr),
         {{output_grad, weights, {DNNL_ARG_DIFF_SRC, our_input}}});
   }
   return RoutineOf(
       dnnl::convolution_backward_weights::primitive_desc(
-          Engine(), kDirect, input, filter, output, strides, gaps, before, after, no_hint, attr),
+          Engine(), kDirect, input, filter, output, strides, gaps, before, after, forward, attr),
       {{{DNNL_ARG_SRC, our_input}, output_grad, {DNNL_ARG_DIFF_WEIGHTS, our_filter}}});
 }
 
@@ -210,19 +209,19 @@ Routine Product(const MatrixProduct& product) {
 
 }  // namespace
 
-std::optional<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter) {
+absl::StatusOr<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter) {
   try {
     return Conv(window, result, constant_filter);
-  } catch (const dnnl::error&) {
-    return std::nullopt;
+  } catch (const dnnl::error& error) {
+    return Unsupported("oneDNN: ", error.what());
   }
 }
 
-std::optional<Routine> OneDnnProduct(const MatrixProduct& product) {
+absl::StatusOr<Routine> OneDnnProduct(const MatrixProduct& product) {
   try {
     return Product(product);
-  } catch (const dnnl::error&) {
-    return std::nullopt;
+  } catch (const dnnl::error& error) {
+    return Unsupported("oneDNN: ", error.what());
   }
 }
 

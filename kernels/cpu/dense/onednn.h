@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "ir/ops/matmul.h"
 #include "ir/ops/window.h"
@@ -24,9 +23,9 @@ enum class ConvResult : uint8_t {
   kFilter,  // Its gradient, from the input and the gradient of the output.
 };
 
-// Nothing if oneDNN has no implementation. No array may be empty. Code is generated on the first
-// run, when a constant filter is also reordered for good.
-std::optional<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter);
-std::optional<Routine> OneDnnProduct(const MatrixProduct& product);
+// No array may be empty. Code is generated on the first run, when a constant filter is also
+// reordered for good.
+absl::StatusOr<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter);
+absl::StatusOr<Routine> OneDnnProduct(const MatrixProduct& product);
 
 }  // namespace oarlock

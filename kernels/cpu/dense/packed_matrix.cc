@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kernels/cpu/dense/simd/tiles.h"
+#include "kernels/cpu/tensor/simd.h"
 #include "kernels/cpu/threads.h"
 
 namespace oarlock {
@@ -53,10 +54,10 @@ int64_t PackedMatrix::PaddedWidth(int64_t first_column) const {
 
 void PackedMatrix::PackRows(int64_t first, int64_t count, const float* source, int64_t row_stride,
                             int64_t column_stride) {
-  // A few rows at a time, so that a transposition reads and writes whole cache lines.
-  constexpr int64_t kBlock = 16;
-  for (int64_t block = 0; block < count; block += kBlock) {
-    const int64_t rows = std::min(kBlock, count - block);
+  // A wide matrix is read a few whole rows at a time, and a transposed one by its own rows.
+  const int64_t step = column_stride == 1 ? 16 : count;
+  for (int64_t block = 0; block < count; block += step) {
+    const int64_t rows = std::min(step, count - block);
     for (int64_t column = 0; column < columns_; column += panel_width_) {
       const int64_t width = PaddedWidth(column);
       const int64_t used = std::min(width, columns_ - column);
@@ -65,11 +66,14 @@ void PackedMatrix::PackRows(int64_t first, int64_t count, const float* source, i
       if (used < width) std::fill_n(to, rows * width, 0.0F);
       if (column_stride == 1) {
         for (int64_t k = 0; k < rows; ++k) std::copy_n(from + k * row_stride, used, to + k * width);
-        continue;
-      }
-      for (int64_t j = 0; j < used; ++j) {
-        for (int64_t k = 0; k < rows; ++k)
-          to[k * width + j] = from[k * row_stride + j * column_stride];
+      } else if (row_stride == 1) {
+        tensor_ops::Transpose32(reinterpret_cast<const uint32_t*>(from), column_stride,
+                                reinterpret_cast<uint32_t*>(to), width, rows, used);
+      } else {
+        for (int64_t j = 0; j < used; ++j) {
+          for (int64_t k = 0; k < rows; ++k)
+            to[k * width + j] = from[k * row_stride + j * column_stride];
+        }
       }
     }
   }

@@ -42,8 +42,10 @@ class Pooling {
         pixels(window.input_pixels()),
         strides_{window.axes[1].input * window.axes[2].input * channels,
                  window.axes[2].input * channels, channels} {
+    // In Paddle an adaptive maximum has the adaptive number of outputs, but ordinary windows.
+    const bool adaptive = op.Bool("adaptive") && op.String("pooling_type") != "max";
     for (int i = 0; i < 3; ++i) {
-      spans_[i] = SpansOf(window.axes[i], op.Bool("adaptive"), op.Bool("exclusive"));
+      spans_[i] = SpansOf(window.axes[i], adaptive, op.Bool("exclusive"));
     }
   }
 

@@ -18,7 +18,14 @@ constexpr int64_t kWidth = kLanes<float>;
 
 // The sums, a row of the panel and one broadcast must fit in 32 registers, or in 16.
 constexpr int kMaxVectors = kWidth == 16 ? 4 : 2;
+constexpr int64_t kLongDepth = 256;
 constexpr int MaxRows(int vectors) { return kWidth < 8 ? 4 : vectors == kMaxVectors ? 6 : 8; }
+
+// Into the second-level cache. The address may lie past the end of the weights.
+HWY_INLINE void Fetch(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
 
 // Computes `tiles` tiles from the row `first` on. Each step of each tile fetches `ahead_step`
 // bytes.
@@ -38,6 +45,18 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
       for (int r = 0; r < kRows; ++r) sums[r * kVectors + v] = bias;
     }
 
+    // In a long product there is time to fetch the tile's place, and the start of the next rows.
+    if (job.depth >= kLongDepth) {
+      const float* place = (job.addend ? job.addend : job.out) + first * job.out_stride;
+      for (int r = 0; r < kRows; ++r, place += job.out_stride) {
+        for (int64_t j = 0; j < job.columns; j += 16) __builtin_prefetch(place + j, 1, 2);
+        if (tiles > 1) {
+          const float* next = job.left + job.row_offsets[first + kRows + r] + job.column_offsets[0];
+          for (int j = 0; j < 64; j += 16) __builtin_prefetch(next + j, 0, 2);
+        }
+      }
+    }
+
     const float* panel = job.panel;
     const int64_t* const end = job.column_offsets + job.depth;
     for (const int64_t* offset = job.column_offsets; offset != end; ++offset) {
@@ -45,8 +64,9 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
       OARLOCK_UNROLLED
       for (int v = 0; v < kVectors; ++v) weights[v] = LoadSome(panel + v * kWidth);
       panel += kVectors * kWidth;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the weights.
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      // With few tiles, a step of a wide panel is more than one cache line.
+      Fetch(ahead);
+      if (kVectors > 2) Fetch(ahead + ahead_step / 2);
       ahead += ahead_step;
       OARLOCK_UNROLLED
       for (int r = 0; r < kRows; ++r) {

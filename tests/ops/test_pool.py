@@ -1,0 +1,55 @@
+"""Pooling and its gradients, against stock Paddle."""
+
+import numpy as np
+import pytest
+
+from support.op_check import Op, check_ops
+
+
+def random_pool(random, rank, dtype):
+    last = bool(random.integers(2))
+    shape = [2, *random.integers(5, 10, rank)]
+    shape.insert(len(shape) if last else 1, random.choice([1, 3, 20]))
+    kind = random.choice(["window", "window", "window", "adaptive", "global"])
+    kernel = random.integers(2, 5, rank)
+    paddings = random.integers(0, 2, rank * random.integers(1, 3))
+    attrs = {
+        "pooling_type": str(random.choice(["max", "avg"])),
+        "ksize": kernel,
+        "strides": random.integers(1, np.maximum(kernel, 2)),
+        "paddings": paddings,
+        "padding_algorithm": str(random.choice(["EXPLICIT", "EXPLICIT", "SAME", "VALID"])),
+        "ceil_mode": bool(random.integers(2)),
+        "exclusive": bool(random.integers(2)),
+        "adaptive": bool(kind == "adaptive"),
+        "global_pooling": bool(kind == "global"),
+        "data_format": [["NCHW", "NHWC"], ["NCDHW", "NDHWC"]][rank - 2][last],
+    }
+    # Few values, so that maxima tie.
+    x = random.integers(-4, 5, shape).astype(dtype)
+    return Op(f"pool{rank}d", {"X": x}, attrs, grad=["X"])
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_seeded_attributes(rank):
+    random = np.random.default_rng(rank)
+    check_ops(random_pool(random, rank, dtype) for dtype in [np.float32] * 36 + [np.float64] * 4)
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_with_index(rank):
+    x = np.random.default_rng(4).integers(-4, 5, [2, 3, 7, 6, 5][: rank + 2]).astype(np.float32)
+    window = {"ksize": [3] * rank, "strides": [2] * rank, "paddings": [1] * rank}
+    check_ops(
+        Op(f"max_pool{rank}d_with_index", {"X": x}, window | more, ["Out", "Mask"], ["X"])
+        for more in [{}, {"adaptive": True}, {"global_pooling": True}]
+    )
+
+
+def test_nan_and_infinity():
+    x = np.random.default_rng(5).standard_normal((1, 2, 6, 6), np.float32)
+    x[0, 0, 0, 0], x[0, 0, 3, 3], x[0, 1, 0, 0], x[0, 1, 4:, 4:] = np.nan, np.nan, np.inf, -np.inf
+    check_ops(
+        Op("pool2d", {"X": x}, {"pooling_type": kind, "ksize": [2, 2], "strides": [2, 2]})
+        for kind in ["max", "avg"]
+    )
