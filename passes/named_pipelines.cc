@@ -44,6 +44,12 @@ std::span<const NamedPipeline> NamedPipelines() {
        {
            "inference",
            "fuse-attention",
+           "channels-last",
+           "fuse-shuffles",
+           "pack-convs",
+           "fuse-post-ops",
+           "winograd",
+           "canonicalize",
            "dce",
            "drop-unused",
            "schedule-memory",
@@ -54,6 +60,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        {
            "upgrade",
            "training",
+           "channels-last",
            "schedule-memory",
        }},
   };
