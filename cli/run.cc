@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 
 #include "cli/options.h"
 #include "cli/output.h"
@@ -96,10 +97,13 @@ class RunCommand : public Command {
     using Clock = std::chrono::steady_clock;
     Progress progress("run", repeat_);
     for (int64_t run = 1; run <= repeat_; ++run) {
+      const std::clock_t cpu_start = std::clock();
       const Clock::time_point start = Clock::now();
       OARLOCK_RETURN_IF_ERROR(session.Run(inputs).status());
       const std::chrono::duration<double, std::milli> elapsed = Clock::now() - start;
       report_.milliseconds.push_back(elapsed.count());
+      const double cpu_ms = 1e3 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
+      report_.min_cpu_ms = run == 1 ? cpu_ms : std::min(report_.min_cpu_ms, cpu_ms);
       progress.Update(run);
     }
     std::ranges::sort(report_.milliseconds);

@@ -103,6 +103,7 @@ void RunReport::PrintAsJson() const {
     if (!milliseconds.empty()) {
       json.attribute("median_ms", Median(milliseconds));
       json.attribute("min_ms", milliseconds.front());
+      json.attribute("min_cpu_ms", min_cpu_ms);
     }
     if (profile.empty()) return;
     json.attributeArray("profile", [&] {
@@ -112,6 +113,7 @@ void RunReport::PrintAsJson() const {
           json.attribute("op", time.description);
           json.attribute("calls", time.calls);
           json.attribute("ms", time.seconds * 1e3);
+          json.attribute("min_ms", time.min_seconds * 1e3);
         });
       }
     });

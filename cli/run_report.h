@@ -15,6 +15,7 @@ struct RunReport {
 
   std::vector<NamedTensor> outputs;
   std::vector<double> milliseconds;  // Of each repeat, sorted.
+  double min_cpu_ms = 0;             // Of all threads together.
   std::vector<OpTime> profile;
 };
 

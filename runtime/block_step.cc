@@ -1,5 +1,6 @@
 #include "runtime/block_step.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "ir/program.h"
@@ -38,9 +39,11 @@ class BlockStep final : public Step {
   static absl::Status RunTimed(Entry& entry) {
     const auto start = std::chrono::steady_clock::now();
     absl::Status status = entry.step->Run();
-    entry.time->seconds +=
+    const double seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    ++entry.time->calls;
+    OpTime& time = *entry.time;
+    time.seconds += seconds;
+    time.min_seconds = time.calls++ == 0 ? seconds : std::min(time.min_seconds, seconds);
     return status;
   }
 

@@ -31,6 +31,7 @@ struct OpTime {
   std::string description;  // "conv2d at op 3: f32[1,8,4,4] conv2d_0.tmp_0"
   int64_t calls = 0;
   double seconds = 0;
+  double min_seconds = 0;  // Of one call, which leaves out packing and other programs' turns.
 };
 
 class Session {
