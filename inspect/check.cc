@@ -83,11 +83,11 @@ class Comparison {
         new_(new_value),
         random_(seed),
         leaves_(cone.FreeLeaves(old_value)) {
-    const std::vector<const Value*> kept = cone.FreeLeaves(new_value);
+    const std::vector<const Value*> kept = cone.FreeLeaves(new_value, true);
     std::ranges::copy_if(leaves_, std::back_inserter(dropped_), [&](const Value* leaf) {
       return IsFloat(leaf->type().dtype()) && !llvm::is_contained(kept, leaf);
     });
-    std::ranges::copy_if(kept, std::back_inserter(leaves_),
+    std::ranges::copy_if(cone.FreeLeaves(new_value), std::back_inserter(leaves_),
                          [&](const Value* leaf) { return !llvm::is_contained(leaves_, leaf); });
   }
 

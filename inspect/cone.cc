@@ -86,7 +86,7 @@ void Cone::AddShapeArithmetic(const Value& value, int depth) {
   }
 }
 
-std::vector<const Value*> Cone::FreeLeaves(const Value& value) const {
+std::vector<const Value*> Cone::FreeLeaves(const Value& value, bool data_only) const {
   std::vector<const Value*> leaves;
   std::vector<const Value*> pending = {&value};
   llvm::DenseSet<const Value*> seen;
@@ -99,7 +99,7 @@ std::vector<const Value*> Cone::FreeLeaves(const Value& value) const {
       continue;
     }
     for (const Use& use : next.op()->operands()) {
-      if (use.get()) pending.push_back(use.get());
+      if (use.get() && (!data_only || use.ReadsData())) pending.push_back(use.get());
     }
   }
   return leaves;

@@ -17,8 +17,9 @@ class Cone {
   // rewrite.
   Cone(Rewriter& rewriter, const Value& old_value, const Value& new_value, bool deeper);
 
-  // What `value` is computed from, other than constants.
-  std::vector<const Value*> FreeLeaves(const Value& value) const;
+  // What `value` is computed from, other than constants. With `data_only`, not those of which
+  // only the type is read.
+  std::vector<const Value*> FreeLeaves(const Value& value, bool data_only = false) const;
   // `known` must hold the free leaves, and gets all that is computed.
   absl::StatusOr<Tensor> Evaluate(const Value& value, Tensors& known) const;
 

@@ -44,6 +44,7 @@ bool IsNoise(const Op& op, const Attr& attr) {
   if (IsBookkeeping(name)) return true;
   const AttrValue& value = attr.value;
   if (value.kind == AttrKind::kVar || value.kind == AttrKind::kVars) return true;
+  if (value == AttrValue(AttrKind::kBlock)) return true;
   const Schema* schema = op.schema();
   if (!schema || FindAttr(schema->required_attrs, name)) return false;
   if (const AttrValue* fallback = FindAttr(schema->defaults, name))

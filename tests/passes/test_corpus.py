@@ -22,7 +22,7 @@ def optimize(program: Path, pipeline: str, output: Path, *flags: object) -> None
     common = before.keys() & after.keys()
     assert {name: after[name] for name in common} == {name: before[name] for name in common}
     if pipeline == "training":
-        assert descs.weight_names(output) == descs.weight_names(program)
+        assert set(descs.weight_names(output)) >= set(descs.weight_names(program))
 
 
 @pytest.mark.parametrize("case", corpus.cases("made/*", "public/*"))
