@@ -42,6 +42,18 @@ struct Bf16 {
   uint16_t bits;
 };
 
+// It rounds to f16 towards zero too, except that anything past the largest number overflows.
+hwy::float16_t TruncateToF16(float x) {
+  const float size = std::abs(x);
+  if (size > hwy::F32FromF16(hwy::HighestValue<hwy::float16_t>())) {
+    return hwy::F16FromF32(x * std::numeric_limits<float>::infinity());
+  }
+  const hwy::float16_t nearest = hwy::F16FromF32(x);
+  const int excess = std::abs(hwy::F32FromF16(nearest)) > size ? 1 : 0;
+  return hwy::BitCastScalar<hwy::float16_t>(
+      static_cast<uint16_t>(hwy::BitCastScalar<uint16_t>(nearest) - excess));
+}
+
 template <typename T>
 constexpr bool kIsComplex =
     std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>;
@@ -63,7 +75,7 @@ To Convert(From x) {
   } else if constexpr (std::is_same_v<To, Bf16>) {
     return {static_cast<uint16_t>(std::bit_cast<uint32_t>(static_cast<float>(x)) >> 16)};
   } else if constexpr (std::is_same_v<To, hwy::float16_t>) {
-    return hwy::F16FromF32(static_cast<float>(x));
+    return TruncateToF16(static_cast<float>(x));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                        !std::is_same_v<To, bool>) {
     // Out of range is undefined in C++; this is what x86, and so Paddle, gives.
