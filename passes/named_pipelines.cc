@@ -51,6 +51,7 @@ std::span<const NamedPipeline> NamedPipelines() {
            "winograd",
            "canonicalize",
            "dce",
+           "fuse-elementwise",
            "drop-unused",
            "schedule-memory",
        }},
@@ -61,6 +62,7 @@ std::span<const NamedPipeline> NamedPipelines() {
            "upgrade",
            "training",
            "channels-last",
+           "fuse-elementwise",
            "schedule-memory",
        }},
   };

@@ -110,6 +110,23 @@ absl::Status InferAccuracy(ShapeContext& op) {
   return RequireClasses(op, indices.dim(0));
 }
 
+// Logits is [steps, sequences, classes]. The form with LoD has no lengths, and rank 2.
+absl::Status InferCtc(ShapeContext& op) {
+  const Type logits = op.Input("Logits");
+  const bool padded = op.Has("LogitsLength");
+  OARLOCK_RETURN_IF_ERROR(RequireFloat(op, "Logits"));
+  OARLOCK_REQUIRE(logits.rank() == (padded ? 3 : 2), "Logits is ", logits,
+                  ", but should have rank ", padded ? 3 : 2);
+  const Dim sequences = padded ? logits.dim(1) : kDynamic;
+  op.Set("Loss", logits.WithDims({sequences, 1}));
+  op.Set("WarpCTCGrad", padded ? logits : logits.WithDims({kDynamic, kDynamic, logits.dim(1)}));
+  op.Set("Logits@GRAD", logits);
+  const Type label = op.Input("Label");
+  OARLOCK_REQUIRE(!label || !padded || (label.rank() == 2 && MayEqual(label.dim(0), sequences)),
+                  "Label is ", label, ", but Logits is ", logits);
+  return RequireElements(op, "LogitsLength LabelLength Loss@GRAD", sequences);
+}
+
 // Y may have one row for all of X's.
 absl::Status InferCosine(ShapeContext& op) {
   const Type x = op.Input("X");
@@ -196,6 +213,18 @@ void DefineClassLosses() {
       .Out("X@GRAD")
       .ShapeOnly("XShape")
       .Infer(InferCrossEntropyGradient2);
+
+  Schema& ctc = Define("warpctc")
+                    .In("Logits Label LogitsLength? LabelLength?")
+                    .Out("Loss WarpCTCGrad")
+                    .Attr("blank", 0)
+                    .Attr("norm_by_times", false)
+                    .Auxiliary("WarpCTCGrad")
+                    .Infer(InferCtc)
+                    .InPlace("Logits", "WarpCTCGrad");
+  DefineGradient(ctc, "Logits LogitsLength? WarpCTCGrad Loss@GRAD", "Logits@GRAD")
+      .ShapeOnly("Logits")
+      .InPlace("WarpCTCGrad", "Logits@GRAD");
 
   Schema& likelihood = Define("nll_loss")
                            .In("X Label Weight?")

@@ -10,7 +10,7 @@ namespace {
 using enum AttrKind;
 
 constexpr std::string_view kNumbers =
-    "LearningRate Beta1Pow Beta2Pow SkipUpdate Beta1Tensor Beta2Tensor EpsilonTensor";
+    "LearningRate Beta1Pow Beta2Pow SkipUpdate Beta1Tensor Beta2Tensor EpsilonTensor GradScale";
 
 absl::Status CheckGradient(Type gradient, Type param) {
   if (gradient.kind() == TypeKind::kSelectedRows) {
@@ -157,6 +157,11 @@ OARLOCK_SCHEMAS {
       .Attr("momentum", 0.0)
       .Attr("centered", false)
       .Unwritten("MeanGradOut", [](const OpView& op) { return !op.Bool("centered"); });
+
+  // These multiply the gradient by GradScale first.
+  for (const char* type : {"sgd", "momentum", "adam", "adamw"}) {
+    DefineLike(absl::StrCat("scaled_", type), type).In("GradScale").Trait("oarlock-only");
+  }
 
   Define("clip_by_norm")
       .In("X")

@@ -4,7 +4,9 @@
 #include "absl/strings/numbers.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/formula.h"
+#include "ir/ops/fused_elementwise.h"
 #include "kernels/cpu/elementwise/builder.h"
+#include "kernels/cpu/elementwise/complex.h"
 #include "kernels/cpu/elementwise/selected_rows.h"
 #include "kernels/cpu/threads.h"
 
@@ -25,6 +27,7 @@ absl::StatusOr<Kernel> PrepareFormula(const FormulaOp& kind, KernelSetup& setup)
   if (!out) return KernelBuilder(setup, Type()).Finish();
   OARLOCK_ASSIGN_OR_RETURN(const FormulaCall call, CallOf(kind, setup));
   const Operand first = setup.In(call.arguments[0].slot);
+  if (IsComplex(first.type.dtype())) return PrepareComplex(call, setup);
   KernelBuilder kernel(setup, out.type.dtype() == DType::kBool ? first.type : out.type);
   if (kernel.dtype() == DType::kI64 && (call.formula.ends_with("div") || call.formula == "mod")) {
     RefuseZeroDivisor(kernel, setup.In("Y"));
@@ -43,6 +46,30 @@ absl::StatusOr<Kernel> PrepareFormula(const FormulaOp& kind, KernelSetup& setup)
                             : kernel.In(Place(setup.In(argument.slot)).As(argument.dims)));
   }
   kernel.Out(out, Apply(call.formula, arguments));
+  return kernel.Finish();
+}
+
+absl::StatusOr<Kernel> PrepareSteps(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const std::vector<FusedStep> steps, StepsOf(setup));
+  const Result out = setup.Out("Out");
+  KernelBuilder kernel(setup, out.type);
+  std::vector<Term> results;
+  for (const FusedStep& step : steps) {
+    std::vector<Term> arguments;
+    for (const FusedArgument& argument : step.arguments) {
+      if (argument.slot.empty()) {
+        arguments.push_back(argument.step >= 0 ? results[argument.step]
+                                               : kernel.Constant(argument.constant));
+        continue;
+      }
+      const Place operand = setup.In(argument.slot);
+      OARLOCK_ASSIGN_OR_RETURN(const Dims dims,
+                               AlignDims(operand.dims, argument.axis, out.type.rank()));
+      arguments.push_back(kernel.In(operand.As(dims)));
+    }
+    results.push_back(Apply(step.formula, arguments));
+  }
+  kernel.Out(out, results.back());
   return kernel.Finish();
 }
 
@@ -259,6 +286,7 @@ OARLOCK_KERNELS {
     RegisterKernel(Device::kCpu, forward.type + "_grad",
                    std::bind_front(PrepareBinaryGradient, std::cref(forward)));
   }
+  RegisterKernel(Device::kCpu, "fused_elementwise", PrepareSteps);
   RegisterKernel(Device::kCpu, "cast", PrepareCast);
   RegisterKernel(Device::kCpu, "prelu_grad", PreparePreluGradient);
   RegisterKernel(Device::kCpu, "where_grad", PrepareWhereGradient);

@@ -30,14 +30,15 @@ void SigmoidEntropy(KernelSetup& setup, KernelBuilder& kernel) {
     kernel.Over(setup.Input("X").dims());
     divisor = AtLeast(kernel.In(count), 1e-5);
   }
-  const Term weight =
-      (setup.Has("pos_weight") ? kernel.In("pos_weight") : kernel.Constant(1)) / divisor;
   const Term x = kernel.In("X");
   const Term label = kernel.In("Label");
-  const Term loss = Apply("relu", {x}) - x * label + Apply("log1p", {Apply("exp", {-Abs(x)})});
-  kernel.Out("Out", Where(ignored(), 0, loss * weight));
-  kernel.Out("X@GRAD",
-             Where(ignored(), 0, kernel.In("Out@GRAD") * (Apply("sigmoid", {x}) - label) * weight));
+  // This is how Paddle applies the weight, though the slope is then not that of the loss.
+  const Term weight = setup.Has("pos_weight") ? kernel.In("pos_weight") : 1;
+  const Term tail = Apply("log1p", {Apply("exp", {-Abs(x)})});
+  const Term loss = Apply("relu", {x}) - x * label + tail * weight;
+  const Term slope = Apply("sigmoid", {x}) * weight - label;
+  kernel.Out("Out", Where(ignored(), 0, loss / divisor));
+  kernel.Out("X@GRAD", Where(ignored(), 0, kernel.In("Out@GRAD") * slope / divisor));
 }
 
 void LogLoss(KernelSetup& setup, KernelBuilder& kernel) {

@@ -48,7 +48,10 @@ class Update {
     return kernel.In(Place(setup.In(slot, setup.InputCount(slot) == 1 ? 0 : index)).As({}));
   }
   Term param() { return State(setup.Out("MasterParamOut", index) ? "MasterParam" : "Param"); }
-  Term gradient() { return kernel.In(gradient_); }
+  Term gradient() {
+    return setup.Has("GradScale") ? kernel.In(gradient_) * Number("GradScale")
+                                  : kernel.In(gradient_);
+  }
   Term rate() { return Number("LearningRate"); }
 
   void Set(std::string_view slot, Term value, std::optional<Term> untouched = std::nullopt) {
@@ -57,12 +60,16 @@ class Update {
     if (slot == "Param") kernel.Out(setup.Out("MasterParamOut", index), value);
   }
 
+  // Of beta1 or beta2.
+  Term NextPower(int which) {
+    return Number(absl::StrCat("Beta", which, "Pow")) *
+           kernel.Number(absl::StrCat("beta", which), absl::StrCat("Beta", which, "Tensor"));
+  }
+
   void AdvancePowers() {
     kernel.Over({});
-    kernel.Out(setup.Out("Beta1PowOut", index),
-               Number("Beta1Pow") * kernel.Number("beta1", "Beta1Tensor"));
-    kernel.Out(setup.Out("Beta2PowOut", index),
-               Number("Beta2Pow") * kernel.Number("beta2", "Beta2Tensor"));
+    kernel.Out(setup.Out("Beta1PowOut", index), NextPower(1));
+    kernel.Out(setup.Out("Beta2PowOut", index), NextPower(2));
   }
 
   KernelSetup& setup;
@@ -117,15 +124,19 @@ void Adam(Update& op) {
     second = Apply("max", {second, op.State("Moment2Max")});
     op.Set("Moment2Max", second);
   }
-  const Term correction = Sqrt(1 - op.Number("Beta2Pow"));
+  // With a sparse gradient, Paddle advances the powers before it reads them.
+  const bool early =
+      IsSparse(op.setup.Input("Grad", op.index)) && op.setup.Out("Beta1PowOut", op.index);
+  const Term correction = Sqrt(1 - (early ? op.NextPower(2) : op.Number("Beta2Pow")));
+  const Term rate =
+      op.rate() * correction / (1 - (early ? op.NextPower(1) : op.Number("Beta1Pow")));
   const Term direction =
       OverRoot(first, second, op.kernel.Number("epsilon", "EpsilonTensor") * correction);
   Term param = op.param();
   if (op.setup.Bool("with_decay")) {  // On the CPU, lr_ratio applies to the decay alone.
     param = Descend(param, op.rate() * op.setup.Float("lr_ratio") * op.setup.Float("coeff"), param);
   }
-  op.Set("Param", Descend(param, op.rate() * correction / (1 - op.Number("Beta1Pow")), direction),
-         param);
+  op.Set("Param", Descend(param, rate, direction), param);
   op.AdvancePowers();
 }
 
@@ -236,7 +247,7 @@ Kernel UnlessSkipped(KernelSetup& setup, Kernel update) {
 }
 
 absl::StatusOr<Kernel> PrepareUpdate(void (*rule)(Update&), KernelSetup& setup) {
-  if (rule == Sgd && IsSparse(setup.Input("Grad"))) return PrepareSparseSgd(setup);
+  if (setup.type() == "sgd" && IsSparse(setup.Input("Grad"))) return PrepareSparseSgd(setup);
   KernelBuilder kernel(setup, "Param");
   for (int i = 0; i < setup.InputCount("Param"); ++i) {
     Update update(setup, kernel, i);
@@ -251,10 +262,21 @@ absl::StatusOr<Kernel> PrepareUpdate(void (*rule)(Update&), KernelSetup& setup) 
 
 OARLOCK_KERNELS {
   const std::pair<const char*, void (*)(Update&)> rules[] = {
-      {"sgd", Sgd},           {"momentum", Momentum}, {"merged_momentum", Momentum},
-      {"adam", Adam},         {"adamw", Adam},        {"merged_adam", Adam},
-      {"lamb", Lamb},         {"adamax", Adamax},     {"adagrad", Adagrad},
-      {"adadelta", Adadelta}, {"rmsprop", RmsProp},
+      {"sgd", Sgd},
+      {"momentum", Momentum},
+      {"merged_momentum", Momentum},
+      {"adam", Adam},
+      {"adamw", Adam},
+      {"merged_adam", Adam},
+      {"lamb", Lamb},
+      {"adamax", Adamax},
+      {"adagrad", Adagrad},
+      {"adadelta", Adadelta},
+      {"rmsprop", RmsProp},
+      {"scaled_sgd", Sgd},
+      {"scaled_momentum", Momentum},
+      {"scaled_adam", Adam},
+      {"scaled_adamw", Adam},
   };
   for (const auto& [type, rule] : rules)
     RegisterKernel(Device::kCpu, type, std::bind_front(PrepareUpdate, rule));

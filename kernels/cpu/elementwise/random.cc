@@ -1,4 +1,4 @@
-// Random numbers and dropout. An op that has a seed of its own gives the numbers that Paddle does,
+// Random numbers and dropout. With a seed of its own, an op gives the floats that Paddle does,
 // so the engine and the distributions are the standard library's, and run on one thread.
 #include <algorithm>
 #include <cmath>
