@@ -23,7 +23,7 @@ def sessions(page):
 def run_example(command, folder):
     if not (folder / "examples").exists():
         (folder / "examples").symlink_to(EXAMPLES)
-    path = f"{BINARY.parent}:{os.environ['PATH']}"
+    path = f"{BINARY.parent}:{ROOT}/bazel-bin/examples/custom_pass:{os.environ['PATH']}"
     script = command.replace("./dev run ", "oarlock ")
     done = subprocess.run(
         ["bash", "-c", script],
