@@ -12,7 +12,7 @@ LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss / 1024}")
+print(f"\\n{time.perf_counter() - start} {usage.ru_utime + usage.ru_stime}", usage.ru_maxrss / 1024)
 sys.exit(status != 0)
 """
 
@@ -25,6 +25,7 @@ class Failed(Exception):
 class Process:
     output: str
     seconds: float
+    cpu_seconds: float
     peak_mib: float
 
     def json(self) -> Any:
