@@ -59,7 +59,6 @@ std::span<const NamedPipeline> NamedPipelines() {
        "The default of run and plan for a program with a backward part",
        Goal::kRun,
        {
-           "upgrade",
            "training",
            "channels-last",
            "fuse-elementwise",

@@ -89,7 +89,11 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
   Compiled compiled;
   compiled.graph = std::move(graph);
   Graph& program = *compiled.graph;
-  OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
+  absl::StatusOr<KnownValues> known = InferTypes(program, strict);
+  // An op of an old program may lack what its shape rule needs.
+  if (!known.ok() && PassManager(program, {.evaluate = EvaluateOp}).Run("upgrade").ok())
+    known = InferTypes(program, strict);
+  OARLOCK_ASSIGN_OR_RETURN(compiled.known, std::move(known));
   const uint32_t ops_before = program.op_id_bound();
   if (options.optimize) OARLOCK_RETURN_IF_ERROR(options.optimize(program));
   if (HasHiddenAliases(program))
