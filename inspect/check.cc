@@ -35,12 +35,14 @@ struct Setting {
 constexpr Setting kSettings[] = {{0, false}, {8, false}, {8, true},
                                  {32, true}, {1, true},  {96, true}};
 
-// Equal dimensions stay equal.
+// The batch and the sides of an image. Equal sides stay equal.
 Dims Cropped(Type type) {
   constexpr Dim kSide = 12;
   Dims dims = type.dims();
-  for (size_t axis = 2; axis < dims.size() && dims.size() >= 4; ++axis) {
-    if (dims[axis] > 2 * kSide) dims[axis] = kSide + dims[axis] % 5;
+  if (dims.size() < 4) return dims;
+  if (dims[0] > kSide) dims[0] = 2;
+  for (Dim& side : std::span(dims).subspan(2)) {
+    if (side > 2 * kSide) side = kSide + side % 5;
   }
   return dims;
 }
