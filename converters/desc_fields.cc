@@ -220,39 +220,6 @@ void WriteLodTensor(const Declaration& declaration, LodDesc& desc) {
   if (declaration.lod_level >= 0) desc.set_lod_level(declaration.lod_level);
 }
 
-void WriteDeclaration(std::string_view name, const Declaration& declaration, const AttrList& attrs,
-                      proto::VarDesc& var) {
-  var.set_name(name);
-  const Type type = declaration.type;
-  const TypeKind kind = type ? type.kind() : TypeKind::kDense;
-  var.mutable_type()->set_type(static_cast<proto::VarType::Type>(kind));
-  if (type.dtype() != DType::kUnknown) {
-    if (kind == TypeKind::kDense)
-      WriteLodTensor(declaration, *var.mutable_type()->mutable_lod_tensor());
-    if (kind == TypeKind::kArray)
-      WriteLodTensor(declaration, *var.mutable_type()->mutable_tensor_array());
-    if (kind == TypeKind::kSelectedRows)
-      WriteTensor(type, *var.mutable_type()->mutable_selected_rows());
-  }
-  const Flags flags = declaration.flags;
-  if (flags.persistable != Flag::kAbsent) var.set_persistable(flags.persistable == Flag::kTrue);
-  if (flags.need_check_feed != Flag::kAbsent)
-    var.set_need_check_feed(flags.need_check_feed == Flag::kTrue);
-  if (flags.is_parameter != Flag::kAbsent) var.set_is_parameter(flags.is_parameter == Flag::kTrue);
-  if (flags.stop_gradient != Flag::kAbsent)
-    var.set_stop_gradient(flags.stop_gradient == Flag::kTrue);
-  for (const auto& [attr_name, value] : attrs) {
-    proto::VarDesc::Attr& attr = *var.add_attrs();
-    attr.set_name(attr_name.str());
-    attr.set_type(static_cast<proto::AttrType>(value.kind));
-    for (int64_t item : value.ints) {
-      value.kind == kInt ? attr.set_i(static_cast<int32_t>(item))
-                         : attr.add_ints(static_cast<int32_t>(item));
-    }
-    for (const std::string& item : value.strings) attr.set_s(item);
-  }
-}
-
 // What is left of `var` without the fields that a Declaration holds.
 proto::VarDesc Leftovers(proto::VarDesc var, const Declaration& declaration) {
   var.clear_name();
@@ -336,6 +303,39 @@ absl::Status WriteAttr(Symbol name, const AttrValue& value, proto::OpDesc::Attr&
       "the attribute ", name, " does not fit in 32 bits");
   WriteTypedAttr(value, attr);
   return absl::OkStatus();
+}
+
+void WriteDeclaration(std::string_view name, const Declaration& declaration, const AttrList& attrs,
+                      proto::VarDesc& var) {
+  var.set_name(name);
+  const Type type = declaration.type;
+  const TypeKind kind = type ? type.kind() : TypeKind::kDense;
+  var.mutable_type()->set_type(static_cast<proto::VarType::Type>(kind));
+  if (type.dtype() != DType::kUnknown) {
+    if (kind == TypeKind::kDense)
+      WriteLodTensor(declaration, *var.mutable_type()->mutable_lod_tensor());
+    if (kind == TypeKind::kArray)
+      WriteLodTensor(declaration, *var.mutable_type()->mutable_tensor_array());
+    if (kind == TypeKind::kSelectedRows)
+      WriteTensor(type, *var.mutable_type()->mutable_selected_rows());
+  }
+  const Flags flags = declaration.flags;
+  if (flags.persistable != Flag::kAbsent) var.set_persistable(flags.persistable == Flag::kTrue);
+  if (flags.need_check_feed != Flag::kAbsent)
+    var.set_need_check_feed(flags.need_check_feed == Flag::kTrue);
+  if (flags.is_parameter != Flag::kAbsent) var.set_is_parameter(flags.is_parameter == Flag::kTrue);
+  if (flags.stop_gradient != Flag::kAbsent)
+    var.set_stop_gradient(flags.stop_gradient == Flag::kTrue);
+  for (const auto& [attr_name, value] : attrs) {
+    proto::VarDesc::Attr& attr = *var.add_attrs();
+    attr.set_name(attr_name.str());
+    attr.set_type(static_cast<proto::AttrType>(value.kind));
+    for (int64_t item : value.ints) {
+      value.kind == kInt ? attr.set_i(static_cast<int32_t>(item))
+                         : attr.add_ints(static_cast<int32_t>(item));
+    }
+    for (const std::string& item : value.strings) attr.set_s(item);
+  }
 }
 
 Declaration ReadVariable(const proto::VarDesc& var, VariableDetails& details) {

@@ -23,6 +23,8 @@ absl::Status MergeExtra(const std::string& extra, google::protobuf::Message& mes
 AttrValue ReadAttr(const proto::OpDesc::Attr& attr);
 absl::Status WriteAttr(Symbol name, const AttrValue& value, proto::OpDesc::Attr& attr);
 
+void WriteDeclaration(std::string_view name, const Declaration& declaration, const AttrList& attrs,
+                      proto::VarDesc& var);
 Declaration ReadVariable(const proto::VarDesc& var, VariableDetails& details);
 absl::Status WriteVariable(const Variable& variable, proto::VarDesc& var);
 

@@ -335,7 +335,10 @@ class Importer {
     for (std::string_view slot : {"X", "Input"}) {
       for (const std::string& input : SlotArguments(desc, slot)) {
         Variable* variable = frame.block->Find(input + "@GRAD");
-        if (variable && frame.names.lookup(variable).written) variables.insert(variable);
+        if (!variable || !frame.names.lookup(variable).written) continue;
+        // A branch looks only in its own scope, and gives zeros for what an outer block declares.
+        const Block* scope = &variable->block();
+        if (slot == "X" || scope == frame.block || scope == frame.block->forward()) variables.insert(variable);
       }
     }
     std::vector<Value*> values;

@@ -105,7 +105,7 @@ class BufferTracker final : public AliasTracker {
   std::vector<Variable*> Live() const override {
     std::vector<Variable*> live;
     for (const auto& [variable, name] : now_.names) {
-      if (name.buffer >= 0 && !name.lost_at && Company(now_, name) > 1) live.push_back(variable);
+      if (name.buffer >= 0 && !name.lost_at) live.push_back(variable);
     }
     return live;
   }

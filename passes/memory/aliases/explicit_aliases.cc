@@ -108,8 +108,11 @@ class Elimination {
       Walk(*region, [&](const Op& inner) {
         for (const Use& use : inner.operands())
           written.try_emplace(classes_.Of(use.get() ? use.get()->home() : nullptr), false);
-        for (const Value& result : inner.results())
-          written[classes_.Of(result.home())] |= inner.Writes(result) && !inner.Is(kUndef);
+        for (const Value& result : inner.results()) {
+          // Giving a local name an alias changes nothing outside.
+          const bool writes = inner.Writes(result) && !inner.Is(kUndef);
+          written[classes_.Of(result.home())] |= writes && !(IsAliasOp(inner) && IsLocal(*result.home(), inner.block()));
+        }
       });
       for (const Value* argument : region->arguments())
         written.try_emplace(classes_.Of(argument->home()), false);

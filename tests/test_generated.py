@@ -1,0 +1,38 @@
+"""Generated programs with overwrites, aliases, loops and branches. `./dev soak` runs many more."""
+
+import os
+import subprocess
+
+from support import run_paddle
+from support.cli import ROOT
+
+PROGRAMS = ROOT / "bazel-bin" / "tests" / "property" / "programs"
+FIRST_SEED = int(os.environ.get("OARLOCK_FIRST_SEED", 0))
+COUNT = int(os.environ.get("OARLOCK_PROGRAMS", 1000))
+COUNT_IN_PADDLE = int(os.environ.get("OARLOCK_PROGRAMS_IN_PADDLE", 100))
+
+
+def check(*args):
+    done = subprocess.run([PROGRAMS, *map(str, args)], capture_output=True, text=True)
+    print(done.stdout)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+
+
+def test_text_passes_and_plans_agree():
+    check(FIRST_SEED, COUNT)
+
+
+def test_stock_paddle_agrees_before_and_after_passes(tmp_path):
+    check(FIRST_SEED + COUNT, COUNT_IN_PADDLE, tmp_path)
+    folders = sorted(tmp_path.iterdir())
+    assert len(folders) > 0.8 * COUNT_IN_PADDLE
+    failures = []
+    for folder in folders:
+        for name in "model", "optimised":
+            weights = folder / f"{name}.pdiparams"
+            program = folder / f"{name}.pdmodel"
+            worst = run_paddle.check(folder, program, weights if weights.exists() else None)
+            if worst.ratio > 1:
+                failures.append(f"seed {folder.name}, {name}: {worst.text}")
+    print(f"{len(folders)} programs in stock Paddle: {len(failures)} differ")
+    assert not failures, "\n".join(failures[:20])
