@@ -338,7 +338,8 @@ class Importer {
         if (!variable || !frame.names.lookup(variable).written) continue;
         // A branch looks only in its own scope, and gives zeros for what an outer block declares.
         const Block* scope = &variable->block();
-        if (slot == "X" || scope == frame.block || scope == frame.block->forward()) variables.insert(variable);
+        if (slot == "X" || scope == frame.block || scope == frame.block->forward())
+          variables.insert(variable);
       }
     }
     std::vector<Value*> values;

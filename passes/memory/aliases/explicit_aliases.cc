@@ -111,7 +111,8 @@ class Elimination {
         for (const Value& result : inner.results()) {
           // Giving a local name an alias changes nothing outside.
           const bool writes = inner.Writes(result) && !inner.Is(kUndef);
-          written[classes_.Of(result.home())] |= writes && !(IsAliasOp(inner) && IsLocal(*result.home(), inner.block()));
+          written[classes_.Of(result.home())] |=
+              writes && !(IsAliasOp(inner) && IsLocal(*result.home(), inner.block()));
         }
       });
       for (const Value* argument : region->arguments())
