@@ -49,7 +49,8 @@ def test_a_fused_optimizer_copies_nothing(pipeline, tmp_path):
     fused_bytes = 64 * 64 * 4 + 4096  # `b` is padded.
     assert plan["state_bytes"] == 2 * fused_bytes + 4
     assert plan["arena_bytes"] < fused_bytes + 1024, "only the gradients need the arena"
-    assert not [r for r in plan["refusals"] if r["op"].startswith(("concat", "momentum", "slice"))]
+    copies = [r for r in plan["refusals"] if r["op"].startswith(("concat", "momentum", "slice"))]
+    assert all(r["operand"].startswith("fill_constant") for r in copies), "only padding is copied"
 
     x = np.full((64, 64), 2, "f")
     np.savez(tmp_path / "in.npz", x=x)

@@ -88,17 +88,23 @@ absl::Status Compare(const absl::StatusOr<Outcome>& got, const Outcome& want, do
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Bytes(const Graph& graph) {
+// The text declares the temporaries that passes made only if they have flags, so those may move.
+absl::StatusOr<std::string> Bytes(const Graph& graph, bool rewritten) {
   proto::ProgramDesc program;
   OARLOCK_RETURN_IF_ERROR(ExportProgramDesc(graph, program));
+  for (proto::BlockDesc& block : *program.mutable_blocks()) {
+    if (!rewritten) break;
+    std::sort(block.mutable_vars()->pointer_begin(), block.mutable_vars()->pointer_end(),
+              [](const auto* a, const auto* b) { return a->name() < b->name(); });
+  }
   return SerializeProgram(program);
 }
 
-absl::Status CheckText(const Graph& graph) {
+absl::Status CheckText(const Graph& graph, bool rewritten) {
   OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> parsed,
                            ParseGraph(PrintGraph(graph), "text"));
-  OARLOCK_ASSIGN_OR_RETURN(const std::string before, Bytes(graph));
-  OARLOCK_ASSIGN_OR_RETURN(const std::string after, Bytes(*parsed));
+  OARLOCK_ASSIGN_OR_RETURN(const std::string before, Bytes(graph, rewritten));
+  OARLOCK_ASSIGN_OR_RETURN(const std::string after, Bytes(*parsed, rewritten));
   OARLOCK_REQUIRE(before == after, "the text form gives other bytes");
   return absl::OkStatus();
 }
@@ -155,7 +161,7 @@ bool IsRefusal(const absl::Status& status) {
 absl::Status Check(const GeneratedProgram& program, const std::string& pipeline,
                    const std::string& folder) {
   const Graph& graph = *program.graph;
-  OARLOCK_RETURN_IF_ERROR(CheckText(graph));
+  OARLOCK_RETURN_IF_ERROR(CheckText(graph, false));
   OARLOCK_ASSIGN_OR_RETURN(const Outcome fresh, Run(graph, program, true));
   OARLOCK_RETURN_IF_ERROR(InContext(Compare(Run(graph, program, false), fresh, 0), "planned"));
   OARLOCK_RETURN_IF_ERROR(
@@ -165,7 +171,7 @@ absl::Status Check(const GeneratedProgram& program, const std::string& pipeline,
   const std::unique_ptr<Graph> optimised = Clone(graph);
   OARLOCK_RETURN_IF_ERROR(
       InContext(PassManager(*optimised, {.evaluate = EvaluateOp}).Run(pipeline), pipeline));
-  OARLOCK_RETURN_IF_ERROR(InContext(CheckText(*optimised), pipeline));
+  OARLOCK_RETURN_IF_ERROR(InContext(CheckText(*optimised, true), pipeline));
   OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> exported, ThroughFile(*optimised));
   OARLOCK_RETURN_IF_ERROR(
       InContext(Compare(Run(*exported, program, false), fresh, kTolerance), pipeline));
@@ -202,5 +208,6 @@ int main(int argc, char** argv) {
     std::fputs("usage: programs FIRST_SEED COUNT [FOLDER]\n", stderr);
     return 2;
   }
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A crash must not take earlier findings with it.
   return oarlock::Main(first, count, argc > 3 ? argv[3] : "");
 }

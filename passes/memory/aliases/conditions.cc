@@ -43,7 +43,8 @@ class ConditionTracker final : public AliasTracker {
 
   void Write(Value& value, Op& next) override {
     values_[value.home()] = &value;
-    if (!value.op() || value.op()->Is(kUndef)) return;
+    // The feeds that come before Start share with nothing yet.
+    if (!value.op() || value.op()->Is(kUndef) || flags_.empty()) return;
     for (Variable* other : names_) {
       Value* old = other == value.home() ? nullptr : values_.lookup(other);
       if (!old || !old->type()) continue;
@@ -85,6 +86,8 @@ class ConditionTracker final : public AliasTracker {
   absl::StatusOr<Value*> Read(Variable& variable, Op&, bool) override {
     return values_.lookup(&variable);
   }
+
+  bool SharingIsData() const override { return true; }
 
   std::vector<Variable*> Live() const override {
     std::vector<Variable*> live;

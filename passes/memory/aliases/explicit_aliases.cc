@@ -109,10 +109,11 @@ class Elimination {
         for (const Use& use : inner.operands())
           written.try_emplace(classes_.Of(use.get() ? use.get()->home() : nullptr), false);
         for (const Value& result : inner.results()) {
+          const int index = classes_.Of(result.home());
+          if (index < 0 || !inner.Writes(result) || inner.Is(kUndef)) continue;
           // Giving a local name an alias changes nothing outside.
-          const bool writes = inner.Writes(result) && !inner.Is(kUndef);
-          written[classes_.Of(result.home())] |=
-              writes && !(IsAliasOp(inner) && IsLocal(*result.home(), inner.block()));
+          const bool local = IsAliasOp(inner) && IsLocal(*result.home(), inner.block());
+          written[index] |= !local || trackers_[index]->SharingIsData();
         }
       });
       for (const Value* argument : region->arguments())

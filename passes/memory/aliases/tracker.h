@@ -23,6 +23,8 @@ class AliasTracker {
   // What the variable holds before `op`, with that home; null if nothing is known of it.
   virtual absl::StatusOr<Value*> Read(Variable& variable, Op& op, bool data = true) = 0;
 
+  // Whether an alias op changes values of its own, even when it only gives a local name an alias.
+  virtual bool SharingIsData() const { return false; }
   // What a region that writes to the class has to carry.
   virtual std::vector<Variable*> Live() const = 0;
   virtual void Enter(Block& body) = 0;
