@@ -312,8 +312,11 @@ class Checker {
                       use.get()->name(), " is left in the arena");
     }
     const std::span<Use> carried = yield.Inputs(kCarriedSlot);
-    for (size_t i = 0; i < carried.size(); ++i)
-      copies.emplace_back(&carried[i], BytesOf(*yield.block().arguments()[i]));
+    for (size_t i = 0; i < carried.size(); ++i) {
+      // What goes to the pool is taken before any of the copies.
+      const Value& argument = *yield.block().arguments()[i];
+      if (!plan_[argument].pooled()) copies.emplace_back(&carried[i], BytesOf(argument));
+    }
 
     for (const auto& [use, target] : copies) {
       if (const auto staged = plan_.staging.find(use); staged != plan_.staging.end())
