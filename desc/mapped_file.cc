@@ -1,5 +1,7 @@
 #include "desc/mapped_file.h"
 
+#include <sys/mman.h>
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
@@ -28,9 +30,14 @@ std::shared_ptr<const std::byte> MappedFile::Share(const char* position) const {
 
 std::shared_ptr<const std::byte> MappedFile::SharePart(std::string_view part) const {
   constexpr size_t kLarge = size_t{1} << 20;
-  if (part.size() < kLarge) return Share(part.data());
-  return {reinterpret_cast<const std::byte*>(part.data()),
-          [buffer = buffer_](const std::byte*) { buffer->dontNeedIfMmap(); }};
+  if (part.size() < kLarge || buffer_->getBufferKind() != llvm::MemoryBuffer::MemoryBuffer_MMap) {
+    return Share(part.data());
+  }
+  // MemoryBuffer::dontNeedIfMmap leaves the pages resident on Linux.
+  const auto release = [buffer = buffer_](const std::byte*) {
+    madvise(const_cast<char*>(buffer->getBufferStart()), buffer->getBufferSize(), MADV_DONTNEED);
+  };
+  return {reinterpret_cast<const std::byte*>(part.data()), release};
 }
 
 absl::StatusOr<std::string_view> MappedFile::Text() {

@@ -9,7 +9,7 @@ FEED = "%v0 = feed : f32[64,64]"
 
 
 def rungs(ops: int) -> Iterator[tuple[int, str]]:
-    """Each op's number and operands: the last value, and for every other op one of the last eight."""
+    """Each op's number and operands: the last value, and in every other op one of the last 8."""
     rng = random.Random(0)
     for i in range(1, ops + 1):
         yield i, f"%v{i - 1}" if i % 2 else f"%v{i - 1}, %v{max(0, i - 1 - rng.randrange(8))}"
@@ -52,15 +52,16 @@ def training(ops: int) -> Lines:
     layers = range(1, ops // 5 + 1)
     yield "var %rate : f32[1] persistable"
     for i in layers:
-        yield f"var %w{i} : f32[{8 + (i - 1) % 3},{8 + i % 3}] persistable is_parameter"
+        yield f"var %w{i} : f32[8] persistable is_parameter"
     yield "%v0 = feed : f32[2,8]"
     for i in layers:
-        yield f"%m{i} = matmul_v2(%v{i - 1}, %w{i})"
+        yield f"%m{i} = elementwise_mul(%v{i - 1}, %w{i})"
         yield f"%v{i} = tanh(%m{i})"
     yield f"%dv{layers[-1]} = scale(%v{layers[-1]}) {{scale = 2, op_role = 1}}"
     for i in reversed(layers):
         yield f"%dm{i} = tanh_grad(Out: %v{i}, Out@GRAD: %dv{i}) {{op_role = 1}}"
-        yield f"%dv{i - 1}, %dw{i} = matmul_v2_grad(%v{i - 1}, %w{i}, %dm{i}) {{op_role = 1}}"
+        operands = f"X: %v{i - 1}, Y: %w{i}, Out@GRAD: %dm{i}"
+        yield f"%dv{i - 1}, %dw{i} = elementwise_mul_grad({operands}) {{op_role = 1}}"
     for i in layers:
         yield f"%w{i}#2 = sgd(Param: %w{i}, Grad: %dw{i}, LearningRate: %rate) {{op_role = 2}}"
     yield "fetch %dv0"

@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 from bench._measure import Failed, launch, print_table
-
 from support.cli import BINARY, ROOT
 
 CORPUS = ROOT.parent / "shared" / "corpus"

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from bench._measure import Process, launch, print_table
 
 from bench import _graphs
+from bench._measure import Failed, Process, launch, print_table
 from support.cli import BINARY
 
 MLIR = "21.1.8"
@@ -99,7 +99,11 @@ def growth(scratch: Path, ops: int) -> None:
     for work, command in commands(scratch).items():
         rows.append([work])
         for pair in programs:
-            small, large = (launch(BINARY, *command, program) for program in pair)
+            try:
+                small, large = (launch(BINARY, *command, program) for program in pair)
+            except Failed:  # As by a pass that needs an option.
+                rows[-1].append("refused")
+                continue
             time, memory = large.cpu_seconds / small.cpu_seconds, large.peak_mib / small.peak_mib
             rows[-1].append(f"{time:.1f} / {memory:.1f}")
     print_table(rows)
