@@ -48,7 +48,11 @@ def test_ties_and_edges():
         Op(op, {"X": infinite}, {"dim": [1]}) for op in ("reduce_sum", "reduce_mean", "reduce_prod")
     ]
     cases += [Op(op, {"X": infinite[:2]}, {"dim": [1]}) for op in ("reduce_max", "reduce_min")]
-    cases += [Op(op, {"X": x}) for op in ("isnan", "isinf") for x in (ties, infinite, infinite * 0)]
+    cases += [
+        Op(op, {"X": x})
+        for op in ("isnan", "isinf")
+        for x in (ties, infinite, np.float32([1, np.nan]))
+    ]
     check_ops(cases)
 
 
