@@ -20,12 +20,11 @@ def test_the_export_keeps_parameters_and_flags(exported):
     parameters = [name for name, flags in before.items() if flags["is_parameter"]]
     stopped = [name for name, flags in before.items() if flags["stop_gradient"]]
     assert len(parameters) == 28 and stopped
-    # Only constants that were folded away may be gone.
-    assert all(name.startswith("fill_constant") for name in {*parameters, *stopped} - after.keys())
+    assert {*parameters, *stopped} <= after.keys()
     assert all(after[name] == before[name] for name in before.keys() & after.keys())
     info = report("info", exported)
     assert info["parameters"] == parameters
-    assert info["stop_gradient"] == [name for name in stopped if name in after]
+    assert info["stop_gradient"] == stopped
     assert info["ops"] == len(descs.op_types(exported)) < len(descs.op_types(GPT.program))
     assert info["missing_kernels"] == []
 

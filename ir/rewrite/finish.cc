@@ -37,8 +37,12 @@ void Rewriter::RemoveOrphans() {
   }
   MarkSpelledVariables(graph(), used);
   for (Block* block : graph().blocks()) {
-    builder_.RemoveVariablesIf(*block,
-                               [&](const Variable& v) { return orphan[v.id()] && !used[v.id()]; });
+    builder_.RemoveVariablesIf(*block, [&](const Variable& v) {
+      // Whoever compares a training program's flags before and after should find them all.
+      const bool flagged = goal() == Goal::kTraining && v.stop_gradient() &&
+                           v.declaration().source == Declaration::kFile;
+      return orphan[v.id()] && !used[v.id()] && !flagged;
+    });
   }
 }
 
