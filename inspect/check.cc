@@ -16,6 +16,8 @@ namespace {
 
 constexpr int64_t kMaxElements = int64_t{1} << 25;
 constexpr int64_t kEnoughElements = 256;
+// A larger tensor repeats this many random values; a prime, so that no two rows agree.
+constexpr int64_t kMaxDrawn = 65537;
 
 // Each shows faults that the others hide: a wrong bound needs large values, and a wrong epsilon
 // small ones.
@@ -119,6 +121,9 @@ class Comparison {
         OARLOCK_ASSIGN_OR_RETURN(const int64_t size, CompareOn(known));
         if (leaves_.empty()) return absl::OkStatus();
         compared += size;
+        // A small result of a large operand, such as its shape, gains nothing from more trials.
+        const auto is_large = [&](const Value* leaf) { return known[leaf].size() > kMaxDrawn; };
+        if (std::ranges::any_of(leaves_, is_large)) break;
       }
     }
     // To ignore an operand, as x * 0 -> 0 does, is right for ordinary numbers only.
@@ -152,9 +157,14 @@ class Comparison {
                                                      real   ? range.high
                                                      : bits ? 2
                                                             : bound);
-      std::vector<double> values(sized.size());
+      std::vector<double> values(std::min(sized.size(), kMaxDrawn));
       for (double& value : values) value = real ? uniform(random_) : std::floor(uniform(random_));
-      known[leaf] = Tensor::FromDoubles(type.dtype(), dims, values);
+      const Tensor drawn = Tensor::FromDoubles(type.dtype(), Dims{std::ssize(values)}, values);
+      Tensor& tensor = known[leaf] = Tensor(type.dtype(), dims);
+      for (int64_t at = 0; at < tensor.byte_size(); at += drawn.byte_size()) {
+        std::copy_n(drawn.data(), std::min(drawn.byte_size(), tensor.byte_size() - at),
+                    tensor.mutable_data() + at);
+      }
     }
     return known;
   }

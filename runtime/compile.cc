@@ -94,11 +94,11 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
   if (!known.ok() && PassManager(program, {.evaluate = EvaluateOp}).Run("upgrade").ok())
     known = InferTypes(program, strict);
   OARLOCK_ASSIGN_OR_RETURN(compiled.known, std::move(known));
-  const uint32_t ops_before = program.op_id_bound();
+  const bool aliased = HasHiddenAliases(program);
   if (options.optimize) OARLOCK_RETURN_IF_ERROR(options.optimize(program));
-  if (HasHiddenAliases(program))
+  if (aliased && HasHiddenAliases(program))
     OARLOCK_RETURN_IF_ERROR(PassManager(program, {.evaluate = EvaluateOp}).Run("explicit-aliases"));
-  if (options.optimize || program.op_id_bound() != ops_before) {
+  if (options.optimize || aliased) {
     OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
   }
   if (options.fresh_memory) {

@@ -128,7 +128,9 @@ def test_gradients_match_paddle(network, iterations, tmp_path):
     corpus.assert_close(planned, want, 1e-4, 1e-5)
     corpus.assert_same_bits(planned, in_oarlock("-p", "none", "--memory", "fresh"))
     corpus.assert_close(in_oarlock("--sanitize"), want, 1e-4, 1e-5)
-    oarlock("opt", model, "-p", "training", "--fetch", ",".join(fetch), "-o", tmp_path / "o.pdmodel")
+    oarlock(
+        "opt", model, "-p", "training", "--fetch", ",".join(fetch), "-o", tmp_path / "o.pdmodel"
+    )
     corpus.assert_close(in_paddle(tmp_path / "o.pdmodel"), want, 1e-4, 1e-5)
 
 

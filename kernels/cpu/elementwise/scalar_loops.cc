@@ -85,7 +85,7 @@ struct Doubles : Scalars<double> {
 
   Doubles() {
 #include "kernels/formulas/activation.inc"
-#include "kernels/formulas/arithmetic.inc"
+#include "kernels/formulas/arithmetic.inc"  // NOLINT(readability-duplicate-include)
 #include "kernels/formulas/real.inc"
 #include "kernels/formulas/training.inc"
   }
