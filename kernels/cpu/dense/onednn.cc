@@ -1,9 +1,12 @@
 #include "kernels/cpu/dense/onednn.h"
 
 #include <array>
+#include <bit>
+#include <map>
 #include <memory>
 #include <span>
 
+#include "kernels/cpu/threads.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
 namespace oarlock {
@@ -193,6 +196,22 @@ Routine Conv(const Window& window, ConvResult result, bool constant_filter) {
       {{{DNNL_ARG_SRC, our_input}, output_grad, {DNNL_ARG_DIFF_WEIGHTS, our_filter}}});
 }
 
+// A description takes 0.3 ms and 0.25 MB, and the layers of a model repeat a few shapes.
+dnnl::primitive_desc SharedDescription(const MatrixProduct& product,
+                                       const std::function<dnnl::primitive_desc()>& describe) {
+  constexpr size_t kMaxKept = 256;
+  thread_local std::map<std::tuple<Dims, Dims, Dims>, dnnl::primitive_desc> kept;
+  const Dims sizes = {
+      product.m,           product.n,
+      product.k,           product.transpose_x,
+      product.transpose_y, std::bit_cast<int64_t>(static_cast<double>(product.alpha)),
+      ThreadCount()};
+  if (kept.size() == kMaxKept) kept.clear();
+  dnnl::primitive_desc& description = kept[{sizes, product.x_batch, product.y_batch}];
+  if (!description) description = describe();
+  return description;
+}
+
 Routine Product(const MatrixProduct& product) {
   const Layout x = Matrices(product.x_batch, product.m, product.k, product.transpose_x);
   const Layout y = Matrices(product.y_batch, product.k, product.n, product.transpose_y);
@@ -203,7 +222,8 @@ Routine Product(const MatrixProduct& product) {
     scale.append_eltwise(dnnl::algorithm::eltwise_linear, static_cast<float>(product.alpha), 0);
     attr.set_post_ops(scale);
   }
-  return RoutineOf(dnnl::matmul::primitive_desc(Engine(), x, y, out, attr),
+  const auto describe = [&] { return dnnl::matmul::primitive_desc(Engine(), x, y, out, attr); };
+  return RoutineOf(SharedDescription(product, describe),
                    {{{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, y}, {DNNL_ARG_DST, out}}});
 }
 
