@@ -1,5 +1,7 @@
 #include "runtime/block_step.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <chrono>
 
@@ -10,13 +12,25 @@
 namespace oarlock {
 namespace {
 
+// Where every value has its own addresses, a large program fits only if dead ones lose their pages.
+bool GivesPagesBack(const Plan& plan) {
+  constexpr int64_t kLargeArena = int64_t{1} << 30;
+  return plan.arena_bytes > kLargeArena && plan.arena_bytes >= plan.no_reuse_bytes;
+}
+
+void GivePagesBack(std::byte* data, int64_t bytes) {
+  constexpr uintptr_t kPage = 4096;
+  const auto skipped = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(data) % kPage);
+  if (bytes > skipped) madvise(data + skipped, (bytes - skipped) / kPage * kPage, MADV_DONTNEED);
+}
+
 class BlockStep final : public Step {
  public:
   struct Entry {
     const Op* op;
     std::unique_ptr<Step> step;
     std::vector<Cell*> released;
-    std::vector<const PlannedBuffer*> poisoned;
+    std::vector<const PlannedBuffer*> dead;
     OpTime* time = nullptr;
   };
 
@@ -27,8 +41,11 @@ class BlockStep final : public Step {
       const absl::Status status = entry.time ? RunTimed(entry) : entry.step->Run();
       if (!status.ok()) return InContext(status, Describe(*entry.op));
       for (Cell* cell : entry.released) cell->LetGo();
-      for (const PlannedBuffer* buffer : entry.poisoned)
-        Poison(machine_.buffers[buffer - machine_.plan.buffers.data()], buffer->size);
+      for (const PlannedBuffer* buffer : entry.dead) {
+        std::byte* data = machine_.buffers[buffer - machine_.plan.buffers.data()];
+        (machine_.sanitize && !GivesPagesBack(machine_.plan)) ? Poison(data, buffer->size)
+                                                              : GivePagesBack(data, buffer->size);
+      }
     }
     return absl::OkStatus();
   }
@@ -54,7 +71,7 @@ class Binder {
  public:
   Binder(Compiled& compiled, Machine& machine, std::deque<OpTime>* times)
       : compiled_(compiled), machine_(machine), times_(times), name_(*compiled.graph) {
-    if (!machine.sanitize) return;
+    if (!machine.sanitize && !GivesPagesBack(machine.plan)) return;
     for (const PlannedBuffer& buffer : machine.plan.buffers) {
       if (buffer.space != PlannedBuffer::kArena) continue;
       // At the edge of a region, the bytes may be in use again by the time that the step returns.
@@ -67,7 +84,7 @@ class Binder {
     auto bound = std::make_unique<BlockStep>(machine_);
     for (const Op& op : block.ops()) {
       if (op.Is(kYield)) break;
-      BlockStep::Entry entry{.op = &op, .poisoned = dead_after_.lookup(&op)};
+      BlockStep::Entry entry{.op = &op, .dead = dead_after_.lookup(&op)};
       if (times_ && op.regions().empty() && !op.Is(kUndef))
         entry.time = &times_->emplace_back(std::string(op.type().str()), Description(op));
       absl::StatusOr<std::unique_ptr<Step>> step = BindOp(op);
