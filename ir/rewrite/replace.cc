@@ -14,12 +14,14 @@ constexpr size_t kMaxBypassed = 64;
 
 bool IsBound(const Value& value) { return std::ranges::any_of(value.uses(), &Use::BindsName); }
 
-bool MayChangeHome(const Value& value) {
+bool MayChangeHome(const Value& value, const Variable& home) {
   const Op* op = value.op();
   if (!op || !op->schema() || !op->regions().empty() || op->Is("feed") || op->Is(kUndef) ||
       value.home()->persistable() || op->effect() == Effect::kHiddenAlias || IsBound(value)) {
     return false;
   }
+  // Paddle cannot tell two results of one name apart.
+  if (std::ranges::count(op->results(), &home, &Value::home) > 0) return false;
   return std::ranges::none_of(op->operands(), [&](const Use& use) {
     return use.get() && use.get()->home() == value.home() && use.BindsName();
   });
@@ -91,12 +93,12 @@ Rewriter::Naming Rewriter::NamingFor(const Value& old_value, const Value& new_va
   const Variable& old_home = *old_value.home();
   const Variable& new_home = *new_value.home();
   if (&old_home == &new_home) return Naming::kKeep;
-  if (old_value.op() && state_->fresh.contains(&new_value) && MayChangeHome(new_value))
+  if (old_value.op() && state_->fresh.contains(&new_value) && MayChangeHome(new_value, old_home))
     return Naming::kTakeOver;
   if (!IsBound(old_value)) return Naming::kKeep;
   const bool same_flags =
       !old_home.persistable() && old_home.stop_gradient() == new_home.stop_gradient();
-  return same_flags && MayChangeHome(new_value) && !Reads(*new_value.op(), old_home)
+  return same_flags && MayChangeHome(new_value, old_home) && !Reads(*new_value.op(), old_home)
              ? Naming::kTakeOver
              : Naming::kCopy;
 }
