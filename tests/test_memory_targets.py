@@ -81,7 +81,7 @@ def test_a_budget_changes_no_bit(tmp_path, name):
 
     least, default = least_arena(*model), arena(*model)
     assert least < 0.8 * default
-    plain = results("-p", "training")
+    plain = results()
     for budget in least, (least + default) // 2:
         assert arena(*model, "--memory-budget", budget) <= budget
         corpus.assert_same_bits(results("--memory-budget", budget), plain)
