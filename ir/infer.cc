@@ -300,6 +300,12 @@ const Tensor* ConstantWeight(const Value& value) {
     return operand && operand->get() ? ConstantWeight(*operand->get()) : nullptr;
   }
   if (value.kind() != ValueKind::kState || !value.home()->weight()) return nullptr;
+  // Most that are written are updated by one of their readers, which saves the search below.
+  for (const Use& use : value.uses()) {
+    for (const Value& result : use.user().results()) {
+      if (result.home() == value.home() && use.user().Writes(result)) return nullptr;
+    }
+  }
   for (const Use& use : value.block().yield().Inputs(kStateSlot)) {
     if (use.get() && use.get()->home() == value.home()) return nullptr;
   }
