@@ -19,6 +19,17 @@ namespace {
 // Each has an arena and packed weights of its own.
 constexpr size_t kMaxExecutables = 4;
 
+// Python's stack traces are most of a model's bytes, and each copy and rewrite would carry them.
+void DropCallStacks(Graph& graph) {
+  const Symbol call_stack = "op_callstack";
+  Walk(graph.top(), [&](Op& op) {
+    if (!FindAttr(op.stored_attrs(), call_stack.str())) return;
+    AttrList attrs;
+    std::ranges::remove_copy(op.stored_attrs(), std::back_inserter(attrs), call_stack, &Attr::name);
+    Builder(graph).SetAttrs(op, attrs);
+  });
+}
+
 class CachingSession final : public Session {
  public:
   CachingSession(std::unique_ptr<Graph> graph, RunOptions options)
@@ -159,6 +170,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(std::unique_ptr<Graph> 
   if (const std::vector<std::string> missing = MissingKernels(*graph); !missing.empty()) {
     return Unsupported("there is no CPU kernel for ", absl::StrJoin(missing, ", "));
   }
+  DropCallStacks(*graph);
   return std::make_unique<CachingSession>(std::move(graph), std::move(options));
 }
 
