@@ -26,3 +26,9 @@ dependencies:
   - clang-tools=21.1.8
   - ruff=0.16.9
   - mypy=2.3.0
+  - graphviz=14.1.2
+  - nanobind=2.12.0
+  - auditwheel=6.6.0
+  - patchelf=0.19.2
+  - clangxx=21.1.8
+  - compiler-rt=21.1.8
