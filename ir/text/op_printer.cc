@@ -38,7 +38,8 @@ bool LacksDerivedSlot(const Op& op) {
          });
 }
 
-// Besides defaults, the switches of Paddle's back ends, which no schema declares.
+}  // namespace
+
 bool IsNoise(const Op& op, const Attr& attr) {
   const std::string_view name = attr.name.str();
   if (IsBookkeeping(name)) return true;
@@ -55,8 +56,6 @@ bool IsNoise(const Op& op, const Attr& attr) {
          (std::ranges::all_of(numbers, [&](double number) { return number == neutral; }) &&
           std::ranges::all_of(value.strings, &std::string::empty));
 }
-
-}  // namespace
 
 bool HasShortForm(const Op& op) {
   const bool feed = op.Is("feed");

@@ -36,6 +36,9 @@ class OpPrinter {
   std::string last_type_text_ = "none";
 };
 
+// Whether a brief view leaves the attribute out: bookkeeping, defaults, and the switches of
+// Paddle's back ends, which no schema declares.
+bool IsNoise(const Op& op, const Attr& attr);
 // Whether the op is a feed or a fetch that can be written without its holder.
 bool HasShortForm(const Op& op);
 // Whether the op's one region goes by the default name.
