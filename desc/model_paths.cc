@@ -113,6 +113,8 @@ ProgramFormat FormatOfFile(const std::string& path, std::string_view text) {
   return FormatOfName(path).value_or(binary ? ProgramFormat::kProgramDesc : ProgramFormat::kText);
 }
 
+bool IsProgramFile(const std::string& path) { return Preference(path).has_value(); }
+
 absl::StatusOr<std::string> FindProgram(const std::string& model) {
   std::error_code error;
   if (fs::is_directory(model, error)) return FindProgramInFolder(model);

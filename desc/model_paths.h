@@ -17,6 +17,9 @@ std::optional<ProgramFormat> FormatOfName(const std::string& path);
 // From the first bytes where they are certain, and otherwise from the name.
 ProgramFormat FormatOfFile(const std::string& path, std::string_view text);
 
+// By its name or its first bytes; a hidden file is none.
+bool IsProgramFile(const std::string& path);
+
 // `model` is "-", a file, a file without its extension, or a folder with one main program.
 absl::StatusOr<std::string> FindProgram(const std::string& model);
 

@@ -126,13 +126,15 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
 
 absl::Status PassManager::RunStep(const PipelineStep& step) {
   const Pass& pass = *step.pass;
+  if (options_.before_pass) options_.before_pass(step);
   const auto start = std::chrono::steady_clock::now();
   PassRun run{pass.name, step.text, record_.rewrites().size()};
   run.ops_before = run.ops_after = runs_.empty() ? CountOps(graph_) : runs_.back().ops_after;
   const Snapshot before(graph_);
 
-  Rewriter rewriter(graph_, record_,
-                    {pass.name, step.goal, options_.evaluate, options_.before_replace});
+  Rewriter rewriter(
+      graph_, record_,
+      {pass.name, step.goal, options_.evaluate, options_.before_replace, options_.on_attempt});
   PassContext context(rewriter, step.options, analyses_);
   absl::Status status = pass.rules.empty() ? absl::OkStatus() : ApplyRules(rewriter, pass.rules);
   if (status.ok() && pass.function) status = pass.function(context);

@@ -30,6 +30,8 @@ struct ManagerOptions {
   std::string stop_after;  // The first pass of this name is the last to run.
   decltype(RewriterOptions::before_replace) before_replace;
   std::function<absl::Status(const PassRun&)> after_pass;
+  std::function<void(const PipelineStep&)> before_pass;
+  decltype(RewriterOptions::on_attempt) on_attempt;
 };
 
 class PassManager {

@@ -105,6 +105,7 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
     Builder(program).ClearSharing();
   } else {
     compiled.refusals = DecideSharing(program, compiled.known);
+    if (options.edit_sharing) options.edit_sharing(program);
   }
   Preparer prepare(compiled, options.to_run);
   OARLOCK_ASSIGN_OR_RETURN(compiled.plan, MakePlan(program, {.workspace_bytes = std::ref(prepare),

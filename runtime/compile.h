@@ -21,6 +21,7 @@ struct CompileOptions {
   // Keeps the prepared kernels, and fails if one cannot be prepared. Without it such an op is
   // planned with no workspace.
   bool to_run = false;
+  std::function<void(Graph&)> edit_sharing;  // As in RunOptions.
 };
 
 struct Compiled {

@@ -121,6 +121,7 @@ class CachingSession final : public Session {
     if (cache_.size() == kMaxExecutables) cache_.pop_back();
     CompileOptions options{
         .optimize = options_.optimize, .fresh_memory = options_.fresh_memory, .to_run = true};
+    options.edit_sharing = options_.edit_sharing;
     for (size_t i = 0; i < inputs_.size(); ++i)
       options.input_types.emplace_back(inputs_[i]->name(), types[i]);
     OARLOCK_ASSIGN_OR_RETURN(Compiled compiled, Compile(CloneWithState(), options));

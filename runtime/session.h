@@ -23,6 +23,8 @@ struct RunOptions {
   bool profile = false;
   int threads = 0;  // 0 means one per core.
   uint64_t seed = 0;
+  // Sees the in-place decisions before they are planned, and may take the later ones back.
+  std::function<void(Graph&)> edit_sharing;
 };
 
 // The time that one op took, over all runs.

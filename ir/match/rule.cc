@@ -134,7 +134,10 @@ class Driver {
         matched = true;
         return rewriter_.Apply(rule->name, op, [&] { return rule->rewrite(match, rewriter_); });
       };
-      if (MatchAt(rule->source, op, rewriter_, apply)) return true;
+      rewriter_.Announce(rule->name, &op);
+      const bool applied = MatchAt(rule->source, op, rewriter_, apply);
+      rewriter_.Announce(rule->name, nullptr);
+      if (applied) return true;
       if (matched || !rewriter_.explaining()) continue;
       const std::string miss = ExplainNearMiss(rule->source, op, rewriter_);
       if (!miss.empty()) rewriter_.Apply(rule->name, op, [&] { return rewriter_.Decline(miss); });

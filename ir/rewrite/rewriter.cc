@@ -76,7 +76,9 @@ bool Rewriter::Apply(Symbol pattern, Op& root, llvm::function_ref<bool()> edit) 
   state.root = &root;
   state.rewrite.pattern = pattern;
   state.rewrite.site = record_->SiteOf(root);
+  Announce(pattern, &root);
   const bool applied = edit();
+  Announce(pattern, nullptr);
   if (!state.open) {
     state.root = nullptr;
     return false;

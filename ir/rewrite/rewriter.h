@@ -34,6 +34,9 @@ struct RewriterOptions {
   Evaluator evaluate;
   // Called before `old_value` is replaced, while the ops behind both values are in the graph.
   std::function<void(Rewriter&, const Value& old_value, const Value& new_value)> before_replace;
+  // Called as a pattern is tried at an op, and with a null op afterwards, so that a crash in
+  // between can be traced to it.
+  std::function<void(Symbol pattern, const Op* root)> on_attempt;
 };
 
 // A change to the arguments of a region. The values are in the block of the region's op.
@@ -65,6 +68,10 @@ class Rewriter {
     return false;
   }
   bool explaining() const { return record_->options().keep_remarks; }
+  // For a driver, whose matching comes before Apply.
+  void Announce(Symbol pattern, const Op* root) const {
+    if (options_.on_attempt) options_.on_attempt(pattern, root);
+  }
   // The rewrite in progress.
   const Rewrite& current() const;
 
