@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "cli/output.h"
+#include "cli/plugins.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -60,6 +61,8 @@ class Parser final : public CommandLine {
   }
   void Require(Text name) override { app_.get_option(name)->required(); }
 
+  bool Has(Text name) const { return app_.get_option_no_throw(name) != nullptr; }
+
   absl::StatusOr<bool> Parse(std::vector<std::string> arguments) {
     std::ranges::reverse(arguments);  // CLI11 takes them from the back.
     absl::Status status;
@@ -105,7 +108,13 @@ absl::StatusOr<bool> ParseCommandLine(const CommandInfo& info, Command& command,
                                       std::vector<std::string> arguments) {
   Parser parser(info);
   command.Declare(parser);
-  return parser.Parse(std::move(arguments));
+  std::vector<std::string> plugins;
+  if (parser.Has("-p") || info.name == "passes")
+    parser.Option("--plugin", "FILE.py", plugins, "Adds the rules and passes of a Python file");
+  OARLOCK_ASSIGN_OR_RETURN(const bool run, parser.Parse(arguments));
+  arguments.emplace(arguments.begin(), info.name);
+  if (run) OARLOCK_RETURN_IF_ERROR(LoadPlugins(plugins, std::move(arguments)));
+  return run;
 }
 
 }  // namespace oarlock

@@ -6,6 +6,7 @@
 #include "ir/program.h"
 #include "ir/schema.h"
 #include "ir/verifier.h"
+#include "support/interrupt.h"
 
 namespace oarlock {
 namespace {
@@ -125,6 +126,7 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
 }
 
 absl::Status PassManager::RunStep(const PipelineStep& step) {
+  OARLOCK_RETURN_IF_ERROR(CheckInterrupt());
   const Pass& pass = *step.pass;
   if (options_.before_pass) options_.before_pass(step);
   const auto start = std::chrono::steady_clock::now();

@@ -1,5 +1,7 @@
 #include "passes/pass.h"
 
+#include "passes/guests.h"
+
 namespace oarlock {
 namespace {
 
@@ -8,7 +10,13 @@ std::map<std::string, Pass, std::less<>>& Registry() {
   return registry;
 }
 
+thread_local std::span<const Pass> guests;
+
 }  // namespace
+
+GuestPasses::GuestPasses(std::span<const Pass> passes) : outer_(std::exchange(guests, passes)) {}
+
+GuestPasses::~GuestPasses() { guests = outer_; }
 
 Pass& Pass::Add(Rule rule) {
   rules.push_back(std::move(rule));
@@ -55,12 +63,16 @@ Pass& DefinePass(std::string_view name, std::string_view summary) {
 
 const Pass* FindPass(std::string_view name) {
   const auto found = Registry().find(name);
-  return found == Registry().end() ? nullptr : &found->second;
+  if (found != Registry().end()) return &found->second;
+  const auto guest = std::ranges::find(guests, Symbol(name), &Pass::name);
+  return guest == guests.end() ? nullptr : &*guest;
 }
 
 std::vector<const Pass*> AllPasses() {
   std::vector<const Pass*> passes;
   for (const auto& [name, pass] : Registry()) passes.push_back(&pass);
+  for (const Pass& guest : guests) passes.push_back(&guest);
+  std::ranges::sort(passes, {}, [](const Pass* pass) { return pass->name.str(); });
   return passes;
 }
 

@@ -8,6 +8,7 @@
 #include "ir/program.h"
 #include "runtime/builtins.h"
 #include "runtime/kernel_step.h"
+#include "support/interrupt.h"
 
 namespace oarlock {
 namespace {
@@ -38,6 +39,7 @@ class BlockStep final : public Step {
 
   absl::Status Run() override {
     for (Entry& entry : entries) {
+      OARLOCK_RETURN_IF_ERROR(CheckInterrupt());
       const absl::Status status = entry.time ? RunTimed(entry) : entry.step->Run();
       if (!status.ok()) return InContext(status, Describe(*entry.op));
       for (Cell* cell : entry.released) cell->LetGo();

@@ -1,0 +1,52 @@
+#include "cli/plugins.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+
+namespace oarlock {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string>& Loaded() {
+  static auto& arguments = *new std::vector<std::string>;
+  return arguments;
+}
+
+// bazel-bin/cli/oarlock has the package beside it. A tool with passes of its own does not, and
+// would lose them in the handover.
+absl::Status HandOver(std::vector<std::string> arguments) {
+  std::error_code ignored;
+  const fs::path self = fs::read_symlink("/proc/self/exe", ignored);
+  std::string launcher = self.parent_path().parent_path() / "python" / "oarlock-python";
+  OARLOCK_REQUIRE(self.parent_path().filename() == "cli" && fs::exists(launcher, ignored),
+                  "--plugin needs Python: use the oarlock command that pip installs, or "
+                  "bazel-bin/cli/oarlock after ./dev build");
+  std::vector<char*> argv = {launcher.data()};
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+  execv(launcher.c_str(), argv.data());
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot run ", launcher));
+}
+
+}  // namespace
+
+PluginLoader& PluginLoaderHook() {
+  static auto& loader = *new PluginLoader;
+  return loader;
+}
+
+absl::Status LoadPlugins(std::span<const std::string> files, std::vector<std::string> arguments) {
+  if (files.empty()) return absl::OkStatus();
+  if (!PluginLoaderHook()) return HandOver(std::move(arguments));
+  std::error_code ignored;
+  for (const std::string& file : files)
+    Loaded().insert(Loaded().end(), {"--plugin", fs::absolute(file, ignored).string()});
+  return PluginLoaderHook()(files);
+}
+
+const std::vector<std::string>& PluginArguments() { return Loaded(); }
+
+}  // namespace oarlock

@@ -1,0 +1,24 @@
+// --plugin FILE.py, which every command that takes a pipeline has. Only the Python package can load
+// such a file, so the plain binary hands the whole command over to that.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "support/status.h"
+
+namespace oarlock {
+
+// Makes the passes of the files known. Empty unless the host is Python.
+using PluginLoader = std::function<absl::Status(std::span<const std::string> files)>;
+PluginLoader& PluginLoaderHook();
+
+// `arguments` are those of the whole program.
+absl::Status LoadPlugins(std::span<const std::string> files, std::vector<std::string> arguments);
+
+// "--plugin" and an absolute path for each file that was loaded, for a command to be run later.
+const std::vector<std::string>& PluginArguments();
+
+}  // namespace oarlock

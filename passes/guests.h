@@ -1,0 +1,23 @@
+// Passes that a host such as Python defines at run time. They stay out of the registry, which other
+// threads may be reading, and in which a name could not be defined twice.
+#pragma once
+
+#include <span>
+
+#include "passes/pass.h"
+
+namespace oarlock {
+
+// While it lives, FindPass and AllPasses also know these passes on this thread, and in its forks.
+class GuestPasses {
+ public:
+  explicit GuestPasses(std::span<const Pass> passes);
+  GuestPasses(const GuestPasses&) = delete;
+  GuestPasses& operator=(const GuestPasses&) = delete;
+  ~GuestPasses();
+
+ private:
+  std::span<const Pass> outer_;
+};
+
+}  // namespace oarlock
