@@ -3,12 +3,15 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <new>
 
 #include "cli/command_line.h"
 #include "cli/output.h"
+#include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/Signals.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -60,6 +63,13 @@ absl::Status Dispatch(std::vector<std::string> arguments) {
   return run ? command->Run() : absl::OkStatus();
 }
 
+// LLVM's containers would abort.
+void OutOfMemory(void*, const char*, bool) {
+  llvm::sys::RunInterruptHandlers();  // Removes temporary files.
+  std::fputs("oarlock: error: out of memory\n", stderr);
+  std::_Exit(2);
+}
+
 // Libraries throw, although we do not.
 absl::Status DispatchAndCatch(std::vector<std::string> arguments) {
   try {
@@ -80,7 +90,9 @@ bool RegisterCommand(const CommandInfo& info) {
 
 int OarlockMain(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a full disk does.
+  llvm::install_bad_alloc_error_handler(OutOfMemory);
   absl::Status status = DispatchAndCatch({argv + 1, argv + argc});
+  llvm::remove_bad_alloc_error_handler();
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     status.Update(Invalid("cannot write to standard output: ", std::strerror(errno)));
   }

@@ -88,7 +88,8 @@ class Parser final : public CommandLine {
     std::erase(extras, "--");
     if (extras.empty()) return absl::OkStatus();
     const std::string extra = extras[0].substr(0, extras[0].find('='));
-    OARLOCK_REQUIRE(extra.starts_with('-'), "unexpected argument \"", extras[0], "\"", Hint());
+    OARLOCK_REQUIRE(extra.starts_with('-'), "unexpected argument \"", extras[0],
+                    "\"; put quotes around a value that has spaces or braces", Hint());
     std::vector<std::string> names;
     for (const CLI::Option* option : app_.get_options()) {
       for (const std::string& name : option->get_lnames()) names.push_back("--" + name);

@@ -7,10 +7,12 @@
 #include "absl/strings/str_split.h"
 #include "cli/output.h"
 #include "converters/pir/pir.h"
+#include "desc/model_paths.h"
 #include "desc/npz.h"
 #include "ir/infer.h"
 #include "ir/program.h"
 #include "ir/schema.h"
+#include "llvm/ADT/StringSet.h"
 #include "runtime/inputs/random.h"
 #include "runtime/session.h"
 
@@ -37,8 +39,7 @@ absl::Status MakeWeights(const ModelOptions& options, Graph& graph) {
   return InferTypes(graph).status();
 }
 
-absl::Status Fetch(const std::vector<std::string>& lists, Graph& graph) {
-  if (lists.empty()) return absl::OkStatus();
+std::vector<std::string> FetchedNames(const std::vector<std::string>& lists, const Graph& graph) {
   std::vector<std::string> names;
   // A name may itself hold commas and spaces.
   auto known = [&](std::string_view name) { return graph.top().Find(name) != nullptr; };
@@ -51,7 +52,12 @@ absl::Status Fetch(const std::vector<std::string>& lists, Graph& graph) {
       names.emplace_back(known(name) ? name : absl::StripAsciiWhitespace(name));
     }
   }
-  return InContext(SetOutputs(graph, names), "--fetch");
+  return names;
+}
+
+absl::Status Fetch(const std::vector<std::string>& lists, Graph& graph) {
+  if (lists.empty()) return absl::OkStatus();
+  return InContext(SetOutputs(graph, FetchedNames(lists, graph)), "--fetch");
 }
 
 absl::StatusOr<Model> LoadWith(const ModelOptions& options, bool lower) {
@@ -61,6 +67,11 @@ absl::StatusOr<Model> LoadWith(const ModelOptions& options, bool lower) {
   OARLOCK_ASSIGN_OR_RETURN(
       Model model,
       LoadModel(options.model, {options.weights, options.find_weights && !make_weights}));
+  if (options.find_weights && !make_weights && model.weights_path.empty() &&
+      !AbsentWeights(*model.graph).empty()) {
+    const std::string unread = UnreadWeights(model.program_path);
+    if (!unread.empty()) Note(absl::StrCat("read no weights: ", unread));
+  }
   if (lower && IsPir(*model.graph)) {
     absl::StatusOr<std::unique_ptr<Graph>> lowered = LowerPir(*model.graph);
     OARLOCK_RETURN_IF_ERROR(InContext(lowered.status(), model.program_path));
@@ -80,6 +91,11 @@ absl::Status ReadInput(const std::string& argument, const Graph& graph,
   if (equals == std::string::npos && !argument.ends_with(".npy")) {
     OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> read, ReadNpz(argument));
     arrays.insert(arrays.end(), read.begin(), read.end());
+    // numpy.savez(file, x) makes up this name.
+    if (const std::vector<Value*> inputs = ProgramInputs(graph);
+        inputs.size() == 1 && read.size() == 1 && read[0].name == "arr_0") {
+      arrays.back().name = inputs[0]->name();
+    }
     return absl::OkStatus();
   }
   std::string name = argument.substr(0, equals);
@@ -113,6 +129,26 @@ void ModelOptions::Declare(CommandLine& line) {
 absl::StatusOr<Model> ModelOptions::Load() const { return LoadWith(*this, /*lower=*/true); }
 
 absl::StatusOr<Model> ModelOptions::LoadAsItIs() const { return LoadWith(*this, /*lower=*/false); }
+
+absl::Status ModelOptions::CheckFetched(const Graph& graph,
+                                        std::span<const NamedTensor> outputs) const {
+  llvm::StringSet<> given;
+  for (const NamedTensor& output : outputs) given.insert(output.name);
+  for (const std::string& name : FetchedNames(fetch, graph)) {
+    if (given.contains(name)) continue;
+    OARLOCK_ASSIGN_OR_RETURN(const Value* value, FindLastValue(graph, name));
+    const TypeKind kind = (value->type() ? value->type() : value->home()->type()).kind();
+    if (kind == TypeKind::kArray) {
+      if (!given.contains(name + ".0")) Note(absl::StrCat("the array ", name, " has no element 0"));
+      continue;
+    }
+    OARLOCK_REQUIRE(kind != TypeKind::kScopes, "--fetch: ", name, " holds scopes, not a tensor");
+    return Invalid("--fetch: ", name,
+                   " has no value after this run: the branch or loop that writes it did not run, "
+                   "or its op left it unset");
+  }
+  return absl::OkStatus();
+}
 
 absl::Status RequireWeights(const Graph& graph) {
   for (const Value* argument : graph.top().arguments()) {

@@ -21,6 +21,8 @@ struct ModelOptions {
   absl::StatusOr<Model> Load() const;
   // The same, but a PIR program stays as it is.
   absl::StatusOr<Model> LoadAsItIs() const;
+  // Fails if a run gave nothing for a name in --fetch.
+  absl::Status CheckFetched(const Graph& graph, std::span<const NamedTensor> outputs) const;
 
   std::string model;
   std::string weights;

@@ -51,6 +51,7 @@ class RunCommand : public Command {
 
     FileGroup files;
     OARLOCK_RETURN_IF_ERROR(InContext(RunSteps(**session, inputs), program));
+    OARLOCK_RETURN_IF_ERROR(InContext(model_.CheckFetched(graph, report_.outputs), program));
     OARLOCK_RETURN_IF_ERROR(AddOutputs(files));
     if (!state_.empty()) {
       OARLOCK_RETURN_IF_ERROR(AddWeights(graph, state_, files, (*session)->State()));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converters/desc_fields.h"
+#include "ir/links.h"
 
 namespace oarlock {
 namespace {
@@ -45,16 +46,6 @@ absl::Status LinkBlock(const proto::BlockDesc& desc, Block& block, Builder& buil
   if (!has_forward && desc.has_forward_block_idx()) rest.set_forward_block_idx(forward);
   rest.mutable_unknown_fields()->MergeFrom(desc.unknown_fields());
   builder.SetExtra(block, EncodeExtra(rest));
-  return absl::OkStatus();
-}
-
-absl::Status CheckDepth(const Block& block) {
-  int depth = 0;
-  for (const Block* outer = block.parent(); outer; outer = outer->parent()) {
-    OARLOCK_REQUIRE(outer != &block, "it is its own ancestor");
-    OARLOCK_REQUIRE(++depth <= kMaxNesting, "its parents form a cycle, or are nested more than ",
-                    kMaxNesting, " deep");
-  }
   return absl::OkStatus();
 }
 
@@ -107,9 +98,7 @@ absl::StatusOr<std::vector<bool>> DeclareBlocks(const proto::ProgramDesc& progra
         builder.details(variable) = std::move(details);
     }
   }
-  for (const Block* block : builder.graph().blocks()) {
-    OARLOCK_RETURN_IF_ERROR(InContext(CheckDepth(*block), absl::StrCat("block ", block->index())));
-  }
+  for (const Block* block : builder.graph().blocks()) OARLOCK_RETURN_IF_ERROR(CheckLinks(*block));
   return FindRegions(program);
 }
 

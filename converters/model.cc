@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "converters/pir/pir.h"
 #include "converters/program_desc.h"
+#include "desc/file_kind.h"
 #include "desc/mapped_file.h"
 #include "desc/model_paths.h"
 #include "desc/program_file.h"
@@ -35,7 +36,11 @@ GraphOrError Named(GraphOrError graph, std::string_view name) {
 GraphOrError LoadProgram(const std::string& path) {
   const std::string name = path == "-" ? "<stdin>" : path;
   OARLOCK_ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
-  const std::string_view text = file.Text().value_or(file.bytes());
+  const FileKind kind = KindOfFile(file.bytes());
+  const absl::StatusOr<std::string_view> decoded =
+      kind == FileKind::kUnknown || kind == FileKind::kJson ? file.Text() : file.bytes();
+  OARLOCK_RETURN_IF_ERROR(InContext(decoded.status(), name));
+  const std::string_view text = *decoded;
   const ArenaProgram program;
   switch (FormatOfFile(path, text)) {
     case ProgramFormat::kText:
@@ -87,10 +92,11 @@ absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& opti
   Model model;
   OARLOCK_ASSIGN_OR_RETURN(model.program_path, FindProgram(path));
   OARLOCK_ASSIGN_OR_RETURN(model.graph, LoadProgram(model.program_path));
-  model.weights_path = options.weights;
-  if (options.weights.empty() && options.find_weights) {
-    const std::vector<std::string_view> absent = AbsentWeights(*model.graph);
-    if (!absent.empty()) model.weights_path = FindWeights(model.program_path, absent);
+  const std::vector<std::string_view> absent = AbsentWeights(*model.graph);
+  if (!options.weights.empty()) {
+    model.weights_path = ResolveWeights(options.weights, model.program_path, absent);
+  } else if (options.find_weights && !absent.empty()) {
+    model.weights_path = FindWeights(model.program_path, absent);
   }
   if (!model.weights_path.empty()) {
     OARLOCK_RETURN_IF_ERROR(LoadWeights(*model.graph, model.weights_path));

@@ -130,7 +130,9 @@ absl::Status AddWeights(const Graph& graph, const std::string& path, FileGroup& 
   for (Weight& weight : weights) {
     if (newer.contains(weight.name)) weight.tensor = newer.lookup(weight.name);
   }
-  if (path.ends_with('/')) return WriteWeightsFolder(path, weights, files);
+  std::error_code ignored;
+  if (path.ends_with('/') || std::filesystem::is_directory(path, ignored))
+    return WriteWeightsFolder(path, weights, files);
   OARLOCK_RETURN_IF_ERROR(WriteCombinedWeights(path, weights, files));
   if (!path.ends_with(".pdiparams")) return absl::OkStatus();
   if (const auto& info = graph.info().jit_info) {

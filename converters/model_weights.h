@@ -1,5 +1,5 @@
 // A graph's weights to and from their files. A path is a combined file, with its .info if there is
-// one, or a folder with a file per variable; for writing, a folder's name ends in a slash.
+// one, or a folder with a file per variable; a folder that is yet to be made ends in a slash.
 #pragma once
 
 #include <span>

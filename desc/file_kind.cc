@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/string_view.h"
 
 namespace oarlock {
 namespace {
@@ -22,6 +23,11 @@ bool StartsLikeOnnx(std::string_view bytes) {
          absl::StrContains("\x12\x1a\x22\x28\x32\x3a\x42", bytes[2]);
 }
 
+bool IsTar(std::string_view bytes) {
+  const std::string_view magic = absl::ClippedSubstr(bytes, 256);
+  return magic.starts_with("\0ustar"sv);
+}
+
 }  // namespace
 
 FileKind KindOfFile(std::string_view bytes) {
@@ -35,7 +41,7 @@ FileKind KindOfFile(std::string_view bytes) {
   if (StartsLikeOnnx(bytes)) return FileKind::kOnnx;
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6")) return FileKind::kZip;
   if (bytes.starts_with("\x93NUMPY")) return FileKind::kNpy;
-  if (bytes.starts_with("\x1f\x8b")) return FileKind::kGzip;
+  if (bytes.starts_with("\x1f\x8b") || IsTar(bytes)) return FileKind::kArchive;
   const std::string_view text = absl::StripLeadingAsciiWhitespace(bytes);
   if (text.starts_with('{')) return FileKind::kJson;
   if (absl::StartsWithIgnoreCase(text, "<!doctype") || absl::StartsWithIgnoreCase(text, "<html")) {
@@ -70,8 +76,8 @@ absl::Status WrongKindOfFile(std::string_view bytes, std::string_view wanted) {
       return instead("a zip archive (such as an .npz file)");
     case FileKind::kNpy:
       return instead("a NumPy .npy array");
-    case FileKind::kGzip:
-      return instead("a gzip archive", "unpack it first");
+    case FileKind::kArchive:
+      return instead("a tar or gzip archive", "unpack it first");
     case FileKind::kHtml:
       return instead("a web page", "download the raw file");
     case FileKind::kUnknown:

@@ -18,7 +18,7 @@ enum class FileKind {
   kOnnx,
   kZip,
   kNpy,
-  kGzip,
+  kArchive,  // tar or gzip
   kHtml,
 };
 

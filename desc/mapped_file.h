@@ -28,7 +28,8 @@ class MappedFile {
   // file's pages stop counting as the process's memory until they are read again.
   std::shared_ptr<const std::byte> SharePart(std::string_view part) const;
 
-  // The bytes as UTF-8 without a byte-order mark, from UTF-8 or marked UTF-16.
+  // The bytes as UTF-8 without a byte-order mark, from UTF-8 or marked UTF-16. Where all lines end
+  // in a lone CR, that becomes LF.
   absl::StatusOr<std::string_view> Text();
 
  private:

@@ -33,11 +33,24 @@ bool IsFile(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-FileKind KindAt(const fs::path& path) {
+std::string StartOf(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
-  char start[32];
+  char start[512];
   file.read(start, sizeof(start));
-  return KindOfFile({start, static_cast<size_t>(file.gcount())});
+  return {start, static_cast<size_t>(file.gcount())};
+}
+
+FileKind KindAt(const fs::path& path) { return KindOfFile(StartOf(path)); }
+
+// By name, without hidden ones.
+std::vector<fs::path> Entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (!entry.path().filename().native().starts_with('.')) entries.push_back(entry.path());
+  }
+  std::ranges::sort(entries);
+  return entries;
 }
 
 // Model folders also hold configurations and vocabularies in JSON.
@@ -58,6 +71,24 @@ std::optional<size_t> Preference(const fs::path& path) {
   return (entry - kExtensions) + (startup ? std::size(kExtensions) : 0);
 }
 
+// For a message that there is no program: what the user may have taken for one.
+std::string LookAlike(std::span<const fs::path> entries) {
+  using enum FileKind;
+  for (const FileKind wanted : {kLfsPointer, kOnnx, kPickle, kArchive}) {
+    for (const fs::path& path : entries) {
+      if (!IsFile(path) || KindAt(path) != wanted || path.extension() == ".info") continue;
+      return absl::StrCat("; ", path.native(), ": ",
+                          WrongKindOfFile(StartOf(path), "a Paddle program").message());
+    }
+  }
+  for (const fs::path& path : entries) {
+    const auto is_program = [](const fs::path& inner) { return Preference(inner).has_value(); };
+    if (std::ranges::any_of(Entries(path), is_program))
+      return absl::StrCat("; did you mean ", path.native(), "?");
+  }
+  return "";
+}
+
 absl::StatusOr<std::string> FindProgramInFolder(const std::string& folder) {
   std::map<size_t, std::vector<std::string>> found;
   std::error_code error;
@@ -68,7 +99,8 @@ absl::StatusOr<std::string> FindProgramInFolder(const std::string& folder) {
   }
   OARLOCK_REQUIRE(!error, folder, ": cannot read: ", error.message());
   OARLOCK_REQUIRE(!found.empty(), folder,
-                  ": the folder has no program (.pdmodel, __model__, .json, .oir or .pbtxt)");
+                  ": the folder has no program (.pdmodel, __model__, .json, .oir or .pbtxt)",
+                  LookAlike(Entries(folder)));
   std::vector<std::string>& best = found.begin()->second;
   std::ranges::sort(best);
   OARLOCK_REQUIRE(best.size() == 1, folder, ": the folder has several programs; name one of ",
@@ -90,6 +122,21 @@ std::string FindCombined(const fs::path& program) {
                                  program.parent_path() / "params"};
   const fs::path* found = std::ranges::find_if(candidates, IsFile);
   return found == std::end(candidates) ? "" : *found;
+}
+
+bool HasFileOf(const std::string& folder, std::span<const std::string_view> names, bool any_kind) {
+  return std::ranges::any_of(names, [&](std::string_view name) {
+    const absl::StatusOr<std::string> path = WeightPath(folder, std::string(name));
+    if (!path.ok() || !IsFile(*path)) return false;
+    const FileKind kind = KindAt(*path);
+    return any_kind || kind == FileKind::kWeights || kind == FileKind::kLfsPointer;
+  });
+}
+
+std::vector<fs::path> WithExtension(const std::string& folder, std::string_view extension) {
+  std::vector<fs::path> found = Entries(folder);
+  std::erase_if(found, [&](const fs::path& path) { return path.extension() != extension; });
+  return found;
 }
 
 }  // namespace
@@ -123,18 +170,46 @@ absl::StatusOr<std::string> FindProgram(const std::string& model) {
     const std::string path = absl::StrCat(model, extension);
     if (IsFile(path)) return path;
   }
-  return Invalid(model, ": no such file or folder");
+  std::vector<fs::path> same_stem = Entries(FolderOf(model));
+  std::erase_if(same_stem,
+                [&](const fs::path& path) { return path.stem() != fs::path(model).filename(); });
+  return Invalid(model, ": no such file or folder", LookAlike(same_stem));
 }
 
 std::string FindWeights(const std::string& program, std::span<const std::string_view> names) {
   if (!IsFile(program)) return "";
   if (std::string combined = FindCombined(program); !combined.empty()) return combined;
   const std::string folder = FolderOf(program);
+  // Beside another program, a file may have a weight's name by chance.
   const bool fluid = fs::path(program).stem() == kFluidProgram;
-  for (std::string_view name : names) {
-    // Beside another program, a file may have a weight's name by chance.
-    const absl::StatusOr<std::string> path = WeightPath(folder, std::string(name));
-    if (path.ok() && IsFile(*path) && (fluid || KindAt(*path) == FileKind::kWeights)) return folder;
+  return HasFileOf(folder, names, /*any_kind=*/fluid) ? folder : "";
+}
+
+std::string ResolveWeights(const std::string& given, const std::string& program,
+                           std::span<const std::string_view> names) {
+  std::error_code ignored;
+  if (!fs::exists(given, ignored) && IsFile(given + ".pdiparams")) return given + ".pdiparams";
+  if (!fs::is_directory(given, ignored) || HasFileOf(given, names, /*any_kind=*/true)) return given;
+  if (std::string combined = FindCombined(given / fs::path(program).filename()); !combined.empty())
+    return combined;
+  // The reader will say that a .pdparams is a pickle.
+  for (const std::string_view extension : {".pdiparams", ".pdparams"}) {
+    const std::vector<fs::path> found = WithExtension(given, extension);
+    if (!found.empty()) return found.size() == 1 ? found[0].native() : given;
+  }
+  return given;
+}
+
+std::string UnreadWeights(const std::string& program) {
+  if (!IsFile(program)) return "";
+  for (const fs::path& path : WithExtension(FolderOf(program), ".pdiparams")) {
+    if (!FindProgram(fs::path(path).replace_extension()).ok())
+      return absl::StrCat(path.native(), " is not named after the program; give it with --weights");
+  }
+  for (const fs::path& path : WithExtension(FolderOf(program), ".pdparams")) {
+    if (path.stem() != fs::path(program).stem()) continue;
+    return absl::StrCat(path.native(), ": ",
+                        WrongKindOfFile(StartOf(path), "a Paddle weights file").message());
   }
   return "";
 }

@@ -27,6 +27,14 @@ absl::StatusOr<std::string> FindProgram(const std::string& model);
 // there is neither.
 std::string FindWeights(const std::string& program, std::span<const std::string_view> names);
 
+// What a user means by `given`: a file or a folder with a file for one of `names` as it is, and
+// otherwise the combined file that has this prefix or is in this folder.
+std::string ResolveWeights(const std::string& given, const std::string& program,
+                           std::span<const std::string_view> names);
+
+// After FindWeights found none: why a file that looks like them was not taken. May be empty.
+std::string UnreadWeights(const std::string& program);
+
 // Where the weights of a new `program` go: NAME.pdiparams. For `__model__` it is the combined file
 // that is already beside it, or else its folder.
 std::string WeightsPathFor(const std::string& program);

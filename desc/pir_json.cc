@@ -1,23 +1,22 @@
 #include "desc/pir_json.h"
 
-#include <vector>
-
 namespace oarlock {
 namespace {
 
 // The library parses without recursion, but copies, compares and prints with it.
 constexpr int kMaxDepth = 512;
 
-bool IsTooDeep(const Json& root) {
-  std::vector<std::pair<const Json*, int>> pending = {{&root, 0}};
-  while (!pending.empty()) {
-    const auto [json, depth] = pending.back();
-    pending.pop_back();
-    if (depth > kMaxDepth) return true;
-    if (!json->is_structured()) continue;
-    for (const Json& child : *json) pending.emplace_back(&child, depth + 1);
+// Before parsing, which takes fifty bytes for each "[".
+bool IsTooDeep(std::string_view text) {
+  int64_t depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
   }
-  return false;
+  return depth > kMaxDepth;
 }
 
 }  // namespace
@@ -28,10 +27,9 @@ std::string_view MessageOf(const Json::exception& error) {
 }
 
 absl::StatusOr<Json> ParseJson(std::string_view text) {
+  OARLOCK_REQUIRE(!IsTooDeep(text), "the JSON is nested more than ", kMaxDepth, " deep");
   try {
-    Json json = Json::parse(text);
-    OARLOCK_REQUIRE(!IsTooDeep(json), "the JSON is nested more than ", kMaxDepth, " deep");
-    return json;
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     return Invalid("the JSON is cut short or damaged: ", MessageOf(error));
   }

@@ -84,7 +84,15 @@ absl::StatusOr<std::vector<Approval>> ParseApprovals(std::string_view text) {
     const char separator = SeparatorOf(line);
     OARLOCK_ASSIGN_OR_RETURN(RowReader::Row cells, RowReader(line, separator, number).Next());
     if (separator == ' ') std::erase(cells, "");
-    if (cells.empty() || absl::EqualsIgnoreCase(cells[0], "path")) continue;
+    const auto is_path = [](std::string_view cell) { return absl::EqualsIgnoreCase(cell, "path"); };
+    const auto is_approver = [](std::string_view cell) {
+      return absl::EqualsIgnoreCase(cell, "approver");
+    };
+    OARLOCK_REQUIRE(std::ranges::none_of(cells, is_path) ||
+                        std::ranges::none_of(cells, is_approver) ||
+                        (is_path(cells[0]) && is_approver(cells[1])),
+                    "line ", number, ": put the columns in the order path, approver, reason");
+    if (cells.empty() || is_path(cells[0])) continue;
     OARLOCK_REQUIRE(cells.size() >= 3 && !cells[0].empty() && !cells[1].empty(), "line ", number,
                     ": an approval needs a path, an approver and a reason");
     const std::string glue = separator == ' ' ? " " : std::string{separator, ' '};

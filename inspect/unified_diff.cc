@@ -14,6 +14,10 @@
 namespace oarlock {
 namespace {
 
+// Each hunk has a copy of its path, and each line a mark for every side.
+constexpr size_t kMaxPathBytes = 4096;
+constexpr size_t kMaxSides = 128;
+
 // Without the colours of `git diff --color`, and without carriage returns at the end.
 std::string Plain(std::string_view line) {
   std::string plain;
@@ -64,6 +68,8 @@ class DiffParser {
       } else if (line.starts_with("--- ") && Peek().starts_with("+++ ")) {
         const std::string before = git_paths.empty() ? PathIn(line.substr(4)) : PathIn(git_paths);
         path = WithoutSide(before, PathIn(std::string_view(lines_[next_++]).substr(4)));
+        OARLOCK_REQUIRE(path.size() <= kMaxPathBytes, "line ", next_, ": the path is longer than ",
+                        kMaxPathBytes, " bytes");
         git_paths = {};
         is_diff = true;
       } else if (line.starts_with("@@ -") || line.starts_with("@@@")) {
@@ -102,7 +108,7 @@ class DiffParser {
   static absl::StatusOr<std::vector<int64_t>> ReadRanges(std::string_view header, Hunk& hunk) {
     const size_t sides = header.find_first_not_of('@');
     const std::vector<std::string_view> words = absl::StrSplit(header, ' ');
-    OARLOCK_REQUIRE(sides < words.size(), "the hunk's header is damaged");
+    OARLOCK_REQUIRE(sides < words.size() && sides <= kMaxSides, "the hunk's header is damaged");
     std::vector<int64_t> counts;
     for (size_t side = 1; side <= sides; ++side) {
       std::string_view range = words[side];

@@ -95,6 +95,8 @@ absl::Status ParseOption(std::string_view text, PipelineStep& step) {
 }
 
 absl::Status UnknownPass(std::string_view name) {
+  OARLOCK_REQUIRE(name.find_first_of(" ;(=") == name.npos, "cannot read \"", name,
+                  "\"; put commas between passes and braces around options: dce,prune{outputs=y}");
   std::vector<std::string_view> names;
   for (const Pass* pass : AllPasses()) names.push_back(pass->name.str());
   for (const NamedPipeline& pipeline : NamedPipelines()) names.push_back(pipeline.name);

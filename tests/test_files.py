@@ -1,16 +1,20 @@
 """Models as people name and save them, their usual mistakes, and writes that fail."""
 
+import ctypes
 import os
 import pickle
 import resource
 import shutil
+import signal
+import subprocess
+import time
 
 import numpy as np
 import pytest
 
 from support import descs
 from support.builder import Builder
-from support.cli import EXAMPLES, oarlock, refusal
+from support.cli import BINARY, EXAMPLES, oarlock, refusal
 
 GPT = EXAMPLES / "gpt-tiny-train"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
@@ -62,13 +66,71 @@ def test_a_model_is_found_by_every_convention(program, weights, given, model, tm
     assert_loads_as(folder / given, files, tmp_path / "out")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("suffix", [".oir", ".pbtxt"])
-def test_text_as_windows_saves_it(suffix, encoding, model, tmp_path):
+@pytest.mark.parametrize("given", ["", "other", "other.pdiparams"])
+def test_weights_are_named_by_folder_prefix_or_file(given, model, tmp_path):
+    files, folder = snapshot(model.parent), tmp_path / "权重 s"
+    folder.mkdir()
+    model.with_suffix(".pdiparams").rename(folder / "other.pdiparams")
+    oarlock("opt", model, "--weights", folder / given, "-o", tmp_path / "out/model.pdmodel")
+    assert snapshot(tmp_path / "out")["model.pdiparams"] == files["model.pdiparams"]
+
+
+def test_a_file_for_each_variable_takes_any_name(tmp_path):
+    program = small_model(name="层 1/w@é").save(tmp_path / "in")
+    oarlock("opt", program, "-o", tmp_path / "fluid/__model__")
+    assert (tmp_path / "fluid/层 1/w@é").read_bytes() == record([1, 2, 3])
+    assert_loads_as(tmp_path / "fluid", snapshot(program.parent), tmp_path / "out")
+
+
+def test_a_read_only_folder(model, tmp_path):
+    def obey_permissions():  # Root does so without CAP_DAC_OVERRIDE; others cannot drop it.
+        ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)
+
+    before, options = snapshot(model.parent), {"preexec_fn": obey_permissions}
+    for path in *model.parent.iterdir(), model.parent:
+        path.chmod(0o555)
+    oarlock("run", model.parent, "-o", tmp_path / "out.npz", cwd=model.parent, **options)
+    assert "cannot write: Permission denied" in refusal("opt", model, "-o", model, **options)
+    assert snapshot(model.parent) == before
+
+
+SAVED = [("utf-8", "\r\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+
+
+@pytest.mark.parametrize("encoding, newline", SAVED)
+@pytest.mark.parametrize("suffix, comment", [(".oir", "// é\n"), (".pbtxt", "# é\n")])
+def test_text_as_editors_save_it(suffix, comment, encoding, newline, model, tmp_path):
     text = model.with_suffix(suffix)
     oarlock("opt", model, "-o", text)
-    text.write_text(text.read_text(), encoding, newline="\r\n")
+    text.write_text(comment + text.read_text().rstrip(), encoding, newline=newline)
     assert_loads_as(text, snapshot(model.parent), tmp_path / "out")
+
+
+@pytest.mark.parametrize("encoding, newline", SAVED)
+def test_json_as_editors_save_it(encoding, newline, tmp_path):
+    original = EXAMPLES / "pir-while/model.json"
+    indented = original.read_text().replace(',"', ',\n\t"')
+    (tmp_path / "model.json").write_text(indented, encoding, newline=newline)
+    oarlock("opt", tmp_path, "-o", tmp_path / "out/model.json")
+    assert (tmp_path / "out/model.json").read_bytes() == original.read_bytes()
+
+
+@pytest.mark.parametrize("encoding, newline", SAVED)
+def test_a_patch_and_its_approvals_as_editors_save_them(encoding, newline, tmp_path):
+    for name in "share.patch", "approvals.csv":
+        text = (EXAMPLES / "lint" / name).read_text()
+        (tmp_path / name).write_text(text, encoding, newline=newline)
+    command = ["lint", "--patch", tmp_path / "share.patch"]
+    assert "flatten_kernel.cc:22" in oarlock(*command, status=1).stdout
+    assert "1 approved" in oarlock(*command, "--approvals", tmp_path / "approvals.csv").stdout
+
+
+def test_a_pipeline_with_spaces(model):
+    tight = oarlock("opt", model, "-p", "dce,rename{x=a;y=b}").stdout
+    assert oarlock("opt", model, "-p", " dce , rename { x = a ; y = b } ,").stdout == tight
+    assert "%b = elementwise_add" in tight
+    assert "commas between passes" in refusal("opt", model, "-p", "dce cse")
+    assert "put quotes around" in refusal("opt", model, "-p", "dce,", "cse")
 
 
 def test_standard_input_takes_any_format(model):
@@ -90,6 +152,8 @@ def test_standard_input_takes_any_format(model):
         (ONNX, "ONNX"),
         ((GPT / "model.pdiparams").read_bytes(), "a weights file"),
         ((GPT / "inputs.npz").read_bytes(), ".npz"),
+        (b"model/".ljust(257, b"\0") + b"ustar  \0", "unpack it first"),
+        (b"\xff\xfe\x00\xd8a", "UTF-16"),
         (b"<!DOCTYPE html>", "web page"),
         (b'{"vocab": 3}', "not a Paddle program"),
         (b"hello, world\n", "not a Paddle program"),
@@ -118,6 +182,7 @@ def record(values, dtype=np.float32):
         (record([1, 2, 3], np.int32), "w is i32[3]"),
         (LFS_POINTER, "git lfs pull"),
         (pickle.dumps({"w": 1}), "pickle"),
+        (ONNX, "ONNX"),
         ((GPT / "model.pdmodel").read_bytes(), "swapped"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -138,6 +203,32 @@ def test_a_name_that_finds_no_single_program_is_refused(model, tmp_path):
     assert "must end in .pdmodel" in refusal("opt", model, "-o", tmp_path / "out.onnx")
 
 
+@pytest.mark.parametrize(
+    "name, contents, cause",
+    [
+        ("net.json", LFS_POINTER, "git lfs pull"),
+        ("net.onnx", ONNX, "ONNX"),
+        ("net.pdparams", pickle.dumps({"w": 1}), "paddle.jit.save"),
+        ("net/model.pdmodel", (GPT / "startup.pdmodel").read_bytes(), "did you mean"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_folder_without_a_program_says_what_it_has(name, contents, cause, tmp_path):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_bytes(contents)
+    assert cause in refusal("print", tmp_path)
+    assert "/" in name or cause in refusal("print", tmp_path / "net")
+
+
+def test_weights_that_are_passed_over_are_pointed_out(model):
+    model.with_suffix(".pdiparams").rename(model.with_name("best.pdiparams"))
+    assert "best.pdiparams is not named after the program" in refusal("run", model)
+    shutil.copy(model, model.with_stem("best"))
+    assert oarlock("opt", model).stderr == ""
+    model.with_suffix(".pdparams").write_bytes(pickle.dumps({"w": 1}))
+    assert "model.pdparams: this is a Python pickle" in oarlock("opt", model).stderr
+
+
 def test_an_error_in_pbtxt_has_its_line(tmp_path):
     (tmp_path / "a.pbtxt").write_text("blocks {\n  idx: 0\n  parent: -1\n}\n")
     assert "a.pbtxt:3:" in refusal("print", tmp_path / "a.pbtxt")
@@ -148,6 +239,7 @@ def test_a_name_cannot_lead_out_of_the_folder(tmp_path):
     assert "../w" in refusal("opt", program, "-o", tmp_path / "out/__model__")
     assert not (tmp_path / "w").exists() and not any((tmp_path / "out").iterdir())
     (tmp_path / "w").write_bytes(record([1, 2, 3]))
+    program.with_suffix(".pdiparams").unlink()
     assert "../w" in refusal("print", program, "--weights", program.parent)
 
 
@@ -187,3 +279,19 @@ def test_a_full_disk_leaves_the_old_pair(tmp_path):
     message = refusal("opt", big, "-o", old, preexec_fn=limit_file_size)
     assert "model.pdiparams: cannot write" in message
     assert snapshot(old.parent) == before
+
+
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_the_old_files(interrupt, model, tmp_path):
+    # The new program is written, and then the command waits at the pipe.
+    folder = tmp_path / "old"
+    folder.mkdir()
+    (folder / "model.pdmodel").write_text("old")
+    os.mkfifo(folder / "model.pdiparams")
+    with subprocess.Popen([BINARY, "opt", model, "-o", folder / "model.pdmodel"]) as command:
+        while command.poll() is None and not any(p.stat().st_size for p in folder.glob(".oar*")):
+            time.sleep(0.01)
+        command.send_signal(interrupt)
+    assert command.returncode == -interrupt
+    assert sorted(os.listdir(folder)) == ["model.pdiparams", "model.pdmodel"]
+    assert (folder / "model.pdmodel").read_text() == "old"

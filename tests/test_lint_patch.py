@@ -162,6 +162,9 @@ def test_an_approval_needs_its_reason(tmp_path):
     (tmp_path / "ok").write_text("a.cc,owners,fine\nb.cc,owners,\n")
     message = refusal("lint", "--patch", "-", "--approvals", tmp_path / "ok", input="")
     assert "ok: line 2: an approval needs" in message
+    (tmp_path / "ok").write_text("reason,path,approver\nfine,a.cc,owners\n")
+    message = refusal("lint", "--patch", "-", "--approvals", tmp_path / "ok", input="")
+    assert "in the order path, approver, reason" in message
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,7 @@ def test_columns_are_found_by_name(tmp_path):
         ("lower,upper,size\n0,1,-2\n", "size is negative"),
         ('lower,upper,size\n0,1,"2\n', "line 2: a quotation mark is never closed"),
         ("lower,upper,size\n" + f"0,1,{2**60}\n" * 2, "line 3: the sizes add up"),
+        ("id,lower,upper,size\na,0,1,2\nb,1,2,3\nTotal,1,3,5\n", "line 4: this row adds up"),
         ("lower,upper,size,alignment\n0,1,2,8\n", "alignment is not supported"),
     ],
 )

@@ -72,6 +72,28 @@ def test_npy_files(model, tmp_path):
     single = echo(tmp_path / "single", x=X)
     oarlock("run", single, "--input", tmp_path / "x.npy", "-o", tmp_path / "y.npy")
     assert (tmp_path / "y.npy").read_bytes() == (tmp_path / "x.npy").read_bytes()
+    np.savez(tmp_path / "unnamed.npz", X)
+    got, _ = run(single, tmp_path, "--input", tmp_path / "unnamed.npz")
+    corpus.assert_same_bits(got, {"x.out": X})
+
+
+@pytest.mark.parametrize("taken", [0, 1])
+def test_a_fetch_of_what_was_never_written_is_refused(taken, tmp_path):
+    text = f"""
+        %x = feed : f32[2]
+        %c = fill_constant() {{shape = [1], dtype = 0, value = {taken}}}
+        %y = undef()
+        conditional_block(%c) {{is_scalar_condition = true}} carry(%y) capture(%x) {{
+          %y#2 = relu(%x)
+        }}
+        fetch %x"""
+    command = ["run", "-", "--fetch", "y", "-o", tmp_path / "out.npz"]
+    if taken:
+        oarlock(*command, input=text)
+        assert sorted(np.load(tmp_path / "out.npz")) == ["x", "y"]
+    else:
+        assert "y has no value after this run" in refusal(*command, input=text)
+        assert not (tmp_path / "out.npz").exists()
 
 
 @pytest.mark.parametrize(

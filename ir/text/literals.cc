@@ -38,8 +38,6 @@ struct Literal {
 constexpr std::pair<std::string_view, AttrKind> kMarkers[] = {
     {"region", kBlock}, {"var", kVar}, {"vars", kVars}};
 
-constexpr int64_t kMaxInlineElements = 1 << 24;
-
 Form FormOfInteger(int64_t value) {
   return std::in_range<int32_t>(value) ? Form::kInteger : Form::kWideInteger;
 }
@@ -319,17 +317,20 @@ void AppendElements(std::string& out, const Tensor& tensor) {
   }
 }
 
-Tensor ReadElements(Scanner& scanner, Type type) {
+Tensor ReadElements(Scanner& scanner, Type type, int64_t earlier) {
+  // `= 0` is short for any number of them.
+  constexpr int64_t kMaxElements = 1 << 25;
   const char* at = scanner.Position();
   const Literal literal = ReadLiteral(scanner);
   const DType dtype = type.dtype();
   const bool real =
       dtype == DType::kF64 || dtype == DType::kF32 || dtype == DType::kF16 || dtype == DType::kBF16;
   const AttrKind kind = dtype == DType::kF32 ? kFloats : real ? kDoubles : kLongs;
-  if (!type.IsStatic() || type.size() > kMaxInlineElements ||
-      !(real || IsInteger(dtype) || dtype == DType::kBool)) {
-    scanner.Fail(at, "elements need a static type of at most ", kMaxInlineElements,
-                 " real numbers, not ", type);
+  if (!type.IsStatic() || !(real || IsInteger(dtype) || dtype == DType::kBool)) {
+    scanner.Fail(at, "elements need a static type of real numbers, not ", type);
+  } else if (type.size() > kMaxElements - earlier) {
+    scanner.Fail(at, "the text holds more than ", kMaxElements,
+                 " elements of weights; put them in a .pdiparams file");
   } else if (!Holds(kind, literal.form)) {
     scanner.Fail(at, "these elements are not of type ", dtype);
   } else if (literal.list && std::cmp_not_equal(literal.elements.size(), type.size())) {

@@ -18,6 +18,7 @@ AttrList ReadAttrs(Scanner& scanner, const Schema* schema);
 
 // A flat list in row-major order; on reading, one number also fills the whole tensor.
 void AppendElements(std::string& out, const Tensor& tensor);
-Tensor ReadElements(Scanner& scanner, Type type);
+// `earlier` counts the elements that the text has had so far, which are limited.
+Tensor ReadElements(Scanner& scanner, Type type, int64_t earlier);
 
 }  // namespace oarlock::text

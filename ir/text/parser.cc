@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ir/infer.h"
+#include "ir/links.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/text/literals.h"
@@ -107,7 +108,8 @@ void Parser::ParseVariable(Block& block) {
     } else if (const char* at = in_.Position(); in_.Eat('=')) {
       if (declaration.flags.persistable != Flag::kTrue)
         in_.Fail(at, "only a persistable has elements");
-      details.weight = ReadElements(in_, declaration.type);
+      details.weight = ReadElements(in_, declaration.type, elements_);
+      elements_ += details.weight.size();
     } else {
       in_.FailExpecting("persistable, is_parameter, stop_gradient or the end of the line");
     }
@@ -141,9 +143,15 @@ Block* Parser::ParseLabel() {
   return graph_.blocks()[index];
 }
 
+void Parser::RequireSoundLinks(const Block& block) {
+  if (const absl::Status status = CheckLinks(block); !status.ok())
+    in_.Fail(in_.Position(), status.message());
+}
+
 void Parser::ParseLinks(Block& block, Block* parent) {
   if (in_.EatWord("parent")) parent = in_.EatWord("none") ? nullptr : ParseLabel();
   builder_.Link(block, parent, in_.EatWord("forward") ? ParseLabel() : nullptr);
+  RequireSoundLinks(block);  // Now, since names are looked up along them.
   if (in_.EatWord("extra")) builder_.SetExtra(block, std::string(in_.String()));
 }
 
@@ -295,24 +303,11 @@ void Parser::ParseStatements(Block& block) {
 void Parser::CheckBlocks() {
   const std::span<Block* const> blocks = graph_.blocks();
   defined_blocks_.resize(blocks.size());
-  std::vector<int> links_to(blocks.size());
   for (const Block* block : blocks) {
     if (!defined_blocks_[block->index()])
       in_.Fail(in_.Position(), "there is no block ^", block->index());
-    for (const Block* link : {block->parent(), block->forward()}) {
-      if (link) ++links_to[link->index()];
-    }
+    if (in_.ok()) RequireSoundLinks(*block);
   }
-  std::vector<const Block*> peeled;
-  std::ranges::copy_if(blocks, std::back_inserter(peeled),
-                       [&](const Block* b) { return links_to[b->index()] == 0; });
-  for (size_t i = 0; i < peeled.size(); ++i) {
-    for (const Block* link : {peeled[i]->parent(), peeled[i]->forward()}) {
-      if (link && --links_to[link->index()] == 0) peeled.push_back(link);
-    }
-  }
-  if (peeled.size() != blocks.size())
-    in_.Fail(in_.Position(), "the parent and forward links form a cycle");
 }
 
 absl::Status Parser::Finish() {

@@ -59,6 +59,7 @@ class Parser {
   void ParseVariable(Block& block);
   void ParseTopArgument(ValueKind kind);
   Block* ParseLabel();
+  void RequireSoundLinks(const Block& block);
   void ParseLinks(Block& block, Block* parent);
   bool AtRegion();
   Block* ParseBlock(Block* outer, llvm::SmallVectorImpl<Value*>& operands);
@@ -100,6 +101,7 @@ class Parser {
   std::vector<bool> defined_blocks_ = {true};
   std::optional<std::vector<Value*>> outputs_;  // Of a short yield in the top block.
   bool versioned_ = false;
+  int64_t elements_ = 0;  // Of weights.
   int nesting_ = 0;
   int feeds_ = 0;
   int fetches_ = 0;

@@ -29,7 +29,9 @@ constexpr std::pair<std::string_view, Range> kRangeOfSlot[] = {
 absl::StatusOr<Tensor> Uniform(std::string_view name, DType dtype, const Dims& dims, Range range,
                                uint64_t seed) {
   OARLOCK_REQUIRE(ByteSize(dtype, dims), "cannot make random values for ", name, ", which is ",
-                  dtype, ToString(dims));
+                  dtype, ToString(dims),
+                  ": a tensor needs a known element type and shape, at most ", kMaxRank,
+                  " dimensions and at most 64 TiB");
   // The standard fixes this engine's numbers, but not those of its distributions.
   std::mt19937_64 engine(llvm::xxh3_64bits(llvm::StringRef(name)) + seed);
   const bool whole = IsInteger(dtype) || dtype == DType::kBool;

@@ -19,6 +19,7 @@ using Row = RowReader::Row;
 
 constexpr std::array<std::string_view, 3> kColumns = {"lower", "upper", "size"};
 constexpr int64_t kMaxTotalSize = int64_t{1} << 60;
+constexpr size_t kMaxColumns = 256;  // Each row is padded to the header.
 
 std::vector<size_t> ColumnsNamed(const Row& header, std::string_view name) {
   std::vector<size_t> found;
@@ -90,6 +91,8 @@ absl::StatusOr<BufferTable> ParseBufferTable(std::string_view text) {
   auto found = FindHeader(text);
   OARLOCK_REQUIRE(found, "no line names the columns lower, upper and size");
   auto& [header, reader] = *found;
+  OARLOCK_REQUIRE(header.size() <= kMaxColumns, "line ", reader.line(), ": there are more than ",
+                  kMaxColumns, " columns");
   std::array<size_t, 3> columns{};
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::vector<size_t> named = ColumnsNamed(header, kColumns[i]);
@@ -106,6 +109,8 @@ absl::StatusOr<BufferTable> ParseBufferTable(std::string_view text) {
     row.resize(header.size());
     OARLOCK_RETURN_IF_ERROR(RefuseConstraints(header, row));
     OARLOCK_ASSIGN_OR_RETURN(const Interval interval, ParseInterval(row, columns));
+    OARLOCK_REQUIRE(interval.size != total || !absl::StartsWithIgnoreCase(row[0], "total"),
+                    "this row adds up those above it; delete it, or rename it if it is a buffer");
     OARLOCK_REQUIRE(interval.size <= kMaxTotalSize - total, "the sizes add up to more than 2^60");
     total += interval.size;
     row[columns[0]] = absl::StrCat(interval.begin);
