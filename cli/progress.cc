@@ -15,7 +15,9 @@ void Progress::Update(int64_t done) {
   next_ = now + std::chrono::milliseconds(100);
   if (isatty(STDERR_FILENO) == 0) return;
   const absl::Duration left = absl::FromChrono(now - start_) / done * (total_ - done);
-  absl::FPrintF(stderr, "\r\033[K%s %d of %d, %s left", noun_, done, total_,
+  constexpr int64_t kWidth = 24;
+  absl::FPrintF(stderr, "\r\033[K[%-*s] %s %d of %d, %s left", kWidth,
+                std::string(kWidth * done / total_, '#'), noun_, done, total_,
                 absl::FormatDuration(absl::Ceil(left, absl::Seconds(1))));
   shown_ = true;
 }

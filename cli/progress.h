@@ -6,8 +6,8 @@
 
 namespace oarlock {
 
-// A line such as "step 40 of 1000, 2m10s left". It appears only on a terminal, once the work has
-// taken a second, and is erased at the end.
+// A bar, and a line such as "step 40 of 1000, 2m10s left". It appears only on a terminal, once the
+// work has taken a second, and is erased at the end.
 class Progress {
  public:
   Progress(std::string noun, int64_t total) : noun_(std::move(noun)), total_(total) {}

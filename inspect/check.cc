@@ -5,7 +5,6 @@
 #include <limits>
 #include <random>
 
-#include "absl/strings/str_format.h"
 #include "inspect/cone.h"
 #include "ir/dims.h"
 #include "ir/regions.h"
@@ -49,36 +48,6 @@ Dims Cropped(Type type) {
   return dims;
 }
 
-// Empty if they agree.
-std::string Compare(const Tensor& before, const Tensor& after) {
-  if (before.dtype() != after.dtype() || before.dims() != after.dims())
-    return absl::StrCat("was ", before.TypeName(), " and becomes ", after.TypeName());
-  const std::vector<double> want = before.ToDoubles();
-  const std::vector<double> got = after.ToDoubles();
-  const DType dtype = before.dtype();
-  const double tolerance = !IsFloat(dtype)        ? 0
-                           : dtype == DType::kF64 ? 1e-9
-                           : dtype == DType::kF32 ? 1e-4
-                                                  : 2e-2;
-  double squares = 0;
-  for (const double value : want) squares += std::isfinite(value) ? value * value : 0;
-  const double typical = std::sqrt(squares / std::max(static_cast<double>(want.size()), 1.0));
-  double worst = 0;
-  size_t at = 0;
-  for (size_t i = 0; i < want.size(); ++i) {
-    if (want[i] == got[i] || (std::isnan(want[i]) && std::isnan(got[i]))) continue;
-    const bool finite = std::isfinite(want[i]) && std::isfinite(got[i]);
-    const double error =
-        finite ? std::abs(want[i] - got[i]) : std::numeric_limits<double>::infinity();
-    if (error <= worst || (finite && error <= tolerance * (typical + std::abs(want[i])))) continue;
-    worst = error;
-    at = i;
-  }
-  if (worst == 0) return {};
-  return absl::StrFormat("is off by %.3g: element %d was %.7g and becomes %.7g", worst, at,
-                         want[at], got[at]);
-}
-
 class Comparison {
  public:
   Comparison(const Cone& cone, const Value& old_value, const Value& new_value, uint64_t seed)
@@ -110,6 +79,9 @@ class Comparison {
     }
     return status;
   }
+
+  // After kAborted.
+  double error() const { return error_; }
 
  private:
   absl::Status RunWith(const Setting& setting) {
@@ -170,7 +142,7 @@ class Comparison {
   }
 
   // Returns the number of elements.
-  absl::StatusOr<int64_t> CompareOn(Cone::Tensors& known) const {
+  absl::StatusOr<int64_t> CompareOn(Cone::Tensors& known) {
     OARLOCK_ASSIGN_OR_RETURN(const Tensor before, cone_.Evaluate(old_, known));
     const absl::StatusOr<Tensor> after = cone_.Evaluate(new_, known);
     if (absl::IsInvalidArgument(after.status()))
@@ -178,8 +150,11 @@ class Comparison {
           absl::StrCat("can no longer be computed: ", after.status().message()));
     OARLOCK_RETURN_IF_ERROR(after.status());
     if (!before || !*after) return Unsupported("the value is not a tensor");
-    if (const std::string difference = Compare(before, *after); !difference.empty())
-      return absl::AbortedError(difference);
+    const Deviation deviation = Deviate(old_.name(), before, *after);
+    if (deviation.beyond_rounding) {
+      error_ = deviation.error;
+      return absl::AbortedError(deviation.text);
+    }
     return before.size();
   }
 
@@ -187,6 +162,7 @@ class Comparison {
   const Value& old_;
   const Value& new_;
   std::mt19937_64 random_;
+  double error_ = std::numeric_limits<double>::infinity();
   std::vector<const Value*> leaves_;
   std::vector<const Value*> dropped_;  // Floats that only the old value reads.
 };
@@ -196,10 +172,13 @@ class Comparison {
 void RewriteChecker::Check(Rewriter& rewriter, const Value& old_value, const Value& new_value) {
   if (!status_.ok()) return;
   const Rewrite& rewrite = rewriter.current();
+  double error = 0;
   const auto compare = [&](bool deeper) {
-    return Comparison(Cone(rewriter, old_value, new_value, deeper), old_value, new_value,
-                      seed_ + rewrite.number)
-        .Run();
+    const Cone cone(rewriter, old_value, new_value, deeper);
+    Comparison comparison(cone, old_value, new_value, seed_ + rewrite.number);
+    const absl::Status status = comparison.Run();
+    if (!deeper) error = comparison.error();
+    return status;
   };
   const Op* op = old_value.op();
   absl::Status status = Unsupported("the old value is not the result of a pure op");
@@ -210,6 +189,8 @@ void RewriteChecker::Check(Rewriter& rewriter, const Value& old_value, const Val
 
   std::string& obstacle = obstacles_[rewrite.number];
   if (absl::IsAborted(status)) {
+    wrong_rewrite_ = rewrite.number;
+    deviation_ = {std::string(old_value.name()), error, true, std::string(status.message())};
     status_ = absl::AbortedError(absl::StrCat(
         "rewrite ", rewrite.number, " is wrong: ", rewrite.pattern, " (pass ", rewrite.pass,
         ") at ", rewrite.site.ToString(), ": ", old_value.name(), " ", status.message()));

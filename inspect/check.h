@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "inspect/deviation.h"
 #include "ir/rewrite/rewriter.h"
 
 namespace oarlock {
@@ -18,6 +19,9 @@ class RewriteChecker {
   void Check(Rewriter& rewriter, const Value& old_value, const Value& new_value);
   // kAborted, naming the first bad rewrite, once there is one.
   const absl::Status& status() const { return status_; }
+  // Its number, or 0, and what it does to the value.
+  uint32_t wrong_rewrite() const { return wrong_rewrite_; }
+  const Deviation& deviation() const { return deviation_; }
 
   struct Unchecked {
     const Rewrite* rewrite;
@@ -28,6 +32,8 @@ class RewriteChecker {
  private:
   uint64_t seed_;
   absl::Status status_;
+  uint32_t wrong_rewrite_ = 0;
+  Deviation deviation_;
   std::map<uint32_t, std::string> obstacles_;  // By rewrite; empty if all its values were compared.
 };
 

@@ -1,5 +1,7 @@
 #include "ir/type.h"
 
+#include <pthread.h>
+
 #include <mutex>
 
 #include "absl/container/flat_hash_map.h"
@@ -45,6 +47,9 @@ Type::Type(TypeKind kind, DType dtype, bool ranked, const Dims& dims) : Type() {
   if (kind == TypeKind::kNone) return;
   using Key = std::tuple<TypeKind, DType, bool, absl::Span<const Dim>>;
   static std::mutex mutex;
+  // A child must not inherit the lock from a thread that it lacks.
+  [[maybe_unused]] static const int at_fork =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   static auto& table = *new absl::flat_hash_map<Key, const Storage*>;
   const std::scoped_lock lock(mutex);
   if (auto found = table.find(Key{kind, dtype, ranked, dims}); found != table.end()) {

@@ -145,13 +145,18 @@ absl::Status PassManager::RunStep(const PipelineStep& step) {
 
   run.rewrites = record_.rewrites().size() - run.first_rewrite;
   if (run.rewrites > 0) {
-    if (status = Verify(graph_); !status.ok())
+    if (status = Verify(graph_); !status.ok()) {
+      failed_check_ = Check::kVerifier;
       return absl::AbortedError(
           absl::StrCat("the pass ", pass.name, " left an invalid program: ", status.message()));
+    }
     run.ops_after = CountOps(graph_);
     analyses_.clear();
   }
-  OARLOCK_RETURN_IF_ERROR(before.Compare(graph_, pass, run));
+  if (status = before.Compare(graph_, pass, run); !status.ok()) {
+    failed_check_ = Check::kFlags;
+    return status;
+  }
   run.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   runs_.push_back(std::move(run));
   return options_.after_pass ? options_.after_pass(runs_.back()) : absl::OkStatus();

@@ -46,6 +46,9 @@ class PassManager {
   const std::vector<PassRun>& runs() const { return runs_; }
   // Why the passes have left the program alone, or empty.
   const std::string& obstacle() const { return obstacle_; }
+  // Which of its own checks made Run fail.
+  enum class Check : uint8_t { kNone, kVerifier, kFlags };
+  Check failed_check() const { return failed_check_; }
 
  private:
   absl::Status RunStep(const PipelineStep& step);
@@ -55,6 +58,7 @@ class PassManager {
   Record record_;
   std::vector<PassRun> runs_;
   std::string obstacle_;
+  Check failed_check_ = Check::kNone;
   PassContext::AnalysisCache analyses_;
 };
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "inspect/deviation.h"
 #include "ir/graph.h"
 #include "support/status.h"
 #include "support/tensor.h"
@@ -24,14 +25,6 @@ struct BisectOptions {
   // How the reproducer's command starts, and what it ends with, such as {"--plugin", "/a/b.py"}.
   std::vector<std::string> program = {"oarlock"};
   std::vector<std::string> extra_arguments;
-};
-
-// How far a value is from what it should be.
-struct Deviation {
-  std::string value;  // Its name.
-  double error = 0;   // The largest; infinite for a NaN, another type, or a value that is gone.
-  bool beyond_rounding = false;
-  std::string text;  // "is off by 0.5: element 3 was 1 and becomes 1.5"
 };
 
 struct Fault {
@@ -54,7 +47,7 @@ struct Fault {
 struct Reproducer {
   std::string folder;
   int64_t ops = 0;
-  std::string command;  // For a POSIX shell, in that folder.
+  std::string command;  // For a POSIX shell, in any folder.
 };
 
 struct BisectResult {
@@ -62,6 +55,7 @@ struct BisectResult {
   int64_t rewrites = 0;  // That the pipeline made, or had made when it failed.
   int64_t trials = 0;
   std::vector<std::string> notes;  // What could not be examined, and why.
+  bool amplified = false;  // The results move, but only by what the program makes of rounding.
   std::optional<Fault> fault;
   std::optional<Reproducer> reproducer;
 

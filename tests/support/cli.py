@@ -13,10 +13,10 @@ BINARY = Path(os.environ.get("OARLOCK_BINARY", ROOT / "bazel-bin" / "cli" / "oar
 
 
 def oarlock(
-    *args: object, status: int | None = 0, **options: Any
+    *args: object, status: int | None = 0, binary: Path = BINARY, **options: Any
 ) -> subprocess.CompletedProcess[str]:
     """Checks the exit status, unless it is None. `options` (input, cwd, env) go to subprocess."""
-    command = [str(BINARY), *map(str, args)]
+    command = [str(binary), *map(str, args)]
     options.setdefault("timeout", 600)
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
     if status is not None and done.returncode != status:

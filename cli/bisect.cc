@@ -1,0 +1,64 @@
+#include "inspect/bisect/bisect.h"
+
+#include <cerrno>
+#include <filesystem>
+
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cli/plugins.h"
+#include "inspect/bisect/reproducer.h"
+
+namespace oarlock {
+namespace {
+
+// As it was typed, since another build would lack the passes that this one was linked with.
+std::string ThisProgram() {
+  if (PluginLoaderHook()) return "oarlock";
+  const std::filesystem::path typed = program_invocation_name;
+  return typed.has_parent_path() ? std::filesystem::absolute(typed).lexically_normal() : typed;
+}
+
+class BisectCommand : public Command {
+ public:
+  void Declare(CommandLine& line) override {
+    model_.Declare(line);
+    inputs_.Declare(line);
+    line.Option("-p,--pipeline", "PIPELINE", options_.pipeline,
+                "The passes under suspicion (default: those of run)");
+    line.Option("-o,--output", "DIR", options_.output,
+                "Shrink the program, and write a reproducer");
+    line.Option("--steps", "N", options_.steps, "Compare the results after N steps", 1);
+    line.Option("--timeout", "SECONDS", options_.timeout,
+                "After this long, a pass counts as hung (default: 10)");
+    line.Flag("--json", json_, "Print JSON");
+  }
+
+  absl::Status Run() override {
+    options_.seed = model_.seed;
+    if (options_.pipeline.empty())
+      OARLOCK_RETURN_IF_ERROR(bisect::ReadReproducer(model_.model, options_).status());
+    OARLOCK_ASSIGN_OR_RETURN(const Model model, model_.Load());
+    if (!inputs_.inputs.empty() || !inputs_.shapes.empty()) {
+      OARLOCK_ASSIGN_OR_RETURN(options_.inputs, inputs_.Load(*model.graph, options_.seed));
+    } else if (options_.inputs.empty()) {
+      inputs_.Shapes(*model.graph).IgnoreError();  // For its note.
+    }
+    options_.program = {ThisProgram()};
+    options_.extra_arguments = PluginArguments();
+    OARLOCK_ASSIGN_OR_RETURN(const BisectResult result, Bisect(*model.graph, options_));
+    Print(json_ ? result.ToJson() : result.ToText());
+    return result.fault ? absl::AbortedError("") : absl::OkStatus();
+  }
+
+ private:
+  ModelOptions model_;
+  InputOptions inputs_;
+  BisectOptions options_;
+  bool json_ = false;
+};
+
+OARLOCK_COMMAND(BisectCommand, "bisect", "Finds the rewrite behind a wrong result or a crash",
+                "oarlock bisect examples/gpt-tiny-train -p training -o out/reproducer");
+
+}  // namespace
+}  // namespace oarlock

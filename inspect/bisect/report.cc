@@ -1,0 +1,108 @@
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "inspect/bisect/bisect.h"
+#include "inspect/json_files.h"
+#include "ir/rewrite/record.h"
+#include "support/text.h"
+
+namespace oarlock {
+namespace {
+
+void AddLine(std::string& text, std::string_view label, std::string_view line) {
+  absl::StrAppendFormat(&text, "  %-12s%s\n", label, line);
+}
+
+void AddOps(std::string& text, std::string_view label, const std::vector<std::string>& ops) {
+  constexpr size_t kShown = 12;
+  for (size_t i = 0; i < std::min(ops.size(), kShown); ++i) AddLine(text, i ? "" : label, ops[i]);
+  if (ops.size() > kShown) AddLine(text, "", absl::StrCat("and ", ops.size() - kShown, " more"));
+}
+
+std::string Headline(const Fault& fault) {
+  const std::string site =
+      fault.op < 0 ? "" : absl::StrCat(" at ", Site{fault.block, fault.op}.ToString());
+  if (fault.kind == "plan") {
+    return fault.number == 0 ? "the memory plan is at fault"
+                             : absl::StrCat("in-place decision ", fault.number,
+                                            " is at fault: ", fault.pattern, site);
+  }
+  if (fault.number == 0) return absl::StrCat("the pass ", fault.pass, " is at fault");
+  return absl::StrCat("rewrite ", fault.number, " is at fault: ", fault.pattern, " (pass ",
+                      fault.pass, ")", site);
+}
+
+llvm::json::Value DeviationJson(const std::optional<Deviation>& deviation) {
+  if (!deviation) return nullptr;
+  return llvm::json::Object{
+      {"value", JsonText(deviation->value)},
+      {"error", std::isfinite(deviation->error) ? llvm::json::Value(deviation->error) : nullptr},
+      {"beyond_rounding", deviation->beyond_rounding},
+      {"text", JsonText(deviation->text)}};
+}
+
+llvm::json::Array Lines(const std::vector<std::string>& lines) {
+  llvm::json::Array array;
+  for (const std::string& line : lines) array.push_back(JsonText(line));
+  return array;
+}
+
+}  // namespace
+
+std::string BisectResult::ToText() const {
+  std::string text;
+  if (!fault) {
+    absl::StrAppend(&text, "no fault found in ", Count(rewrites, "rewrite"), "\n");
+  } else {
+    absl::StrAppend(&text, Headline(*fault), "\n");
+    AddLine(text, "fault", fault->message);
+    AddOps(text, fault->after.empty() ? "ops" : "before", fault->before);
+    AddOps(text, "after", fault->after);
+    for (const auto& [label, deviation] :
+         {std::pair("there", fault->there), std::pair("at output", fault->at_output)}) {
+      if (deviation && !deviation->text.empty())
+        AddLine(text, label, absl::StrCat(deviation->value, " ", deviation->text));
+    }
+  }
+  if (reproducer) {
+    AddLine(text, "reproducer",
+            absl::StrCat(reproducer->folder, " (", Count(reproducer->ops, "op"), ")"));
+    AddLine(text, "replay", reproducer->command);
+  }
+  for (const std::string& note : notes) AddLine(text, "note", note);
+  return text;
+}
+
+std::string BisectResult::ToJson() const {
+  return JsonObjectText([&](llvm::json::OStream& json) {
+    json.attribute("pipeline", JsonText(pipeline));
+    json.attribute("rewrites", rewrites);
+    json.attribute("trials", trials);
+    json.attribute("notes", Lines(notes));
+    if (!fault) {
+      json.attribute("fault", nullptr);
+    } else {
+      json.attributeObject("fault", [&] {
+        json.attribute("kind", fault->kind);
+        json.attribute("message", JsonText(fault->message));
+        json.attribute("pass", JsonText(fault->pass));
+        json.attribute("pattern", JsonText(fault->pattern));
+        json.attribute("number", fault->number);
+        json.attribute("block", fault->block);
+        json.attribute("op", fault->op);
+        json.attribute("before", Lines(fault->before));
+        json.attribute("after", Lines(fault->after));
+        json.attribute("there", DeviationJson(fault->there));
+        json.attribute("at_output", DeviationJson(fault->at_output));
+      });
+    }
+    if (!reproducer) return json.attribute("reproducer", nullptr);
+    json.attributeObject("reproducer", [&] {
+      json.attribute("folder", JsonText(reproducer->folder));
+      json.attribute("ops", reproducer->ops);
+      json.attribute("command", JsonText(reproducer->command));
+    });
+  });
+}
+
+}  // namespace oarlock

@@ -1,0 +1,140 @@
+#include "inspect/bisect/reproducer.h"
+
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "converters/model.h"
+#include "desc/npz.h"
+#include "inspect/json_files.h"
+#include "ir/program.h"
+
+namespace oarlock::bisect {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr JsonFormat kFormat = {"oarlock-reproducer", 1};
+constexpr const char* kManifest = "reproducer.json";
+constexpr const char* kProgram = "model.oir";
+constexpr const char* kWeights = "model.pdiparams";
+constexpr const char* kInputs = "inputs.npz";
+constexpr const char* kScript = "replay.sh";
+
+bool Exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+std::string Quoted(const std::string& word) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("_-./:+@", c);
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
+}
+
+std::string Join(const std::vector<std::string>& words) {
+  return absl::StrJoin(words, " ",
+                       [](std::string* text, const std::string& word) { *text += Quoted(word); });
+}
+
+// All of the command but the program.
+std::string Arguments(const BisectOptions& options, const fs::path& folder) {
+  const BisectOptions defaults;
+  std::vector<std::string> words = {"bisect", folder / kProgram, "-p", options.pipeline};
+  const auto add = [&](const char* flag, const auto& value) {
+    words.insert(words.end(), {flag, absl::StrCat(value)});
+  };
+  if (!options.inputs.empty()) add("--input", (folder / kInputs).string());
+  if (options.steps != defaults.steps) add("--steps", options.steps);
+  if (options.seed != defaults.seed) add("--seed", options.seed);
+  if (options.timeout != defaults.timeout) add("--timeout", options.timeout);
+  words.insert(words.end(), options.extra_arguments.begin(), options.extra_arguments.end());
+  return Join(words);
+}
+
+int64_t CountOps(const Graph& graph) {
+  int64_t count = 0;
+  Walk(graph.top(), [&](const Op& op) { count += !op.Is(kYield) && !op.Is(kUndef); });
+  return count;
+}
+
+}  // namespace
+
+absl::Status CheckReproducerFolder(const std::string& folder) {
+  std::error_code ignored;
+  OARLOCK_REQUIRE(folder != "-" && (!Exists(folder) || fs::is_directory(folder, ignored)), folder,
+                  ": a reproducer needs a folder");
+  if (Exists(fs::path(folder) / kManifest))
+    return ReadJsonFile(fs::path(folder) / kManifest, kFormat).status();
+  for (const char* name : {kProgram, kWeights, kInputs, kScript}) {
+    OARLOCK_REQUIRE(!Exists(fs::path(folder) / name), folder, ": a reproducer would replace its ",
+                    name, "; name another folder");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteReproducer(const Graph& graph, const BisectOptions& options, const Fault& fault) {
+  const fs::path folder = options.output;
+  FileGroup files;
+  OARLOCK_RETURN_IF_ERROR(AddModel(graph, folder / kProgram, files));
+  if (!HasWeights(graph) || !AbsentWeights(graph).empty()) files.Remove(folder / kWeights);
+  if (!graph.info().jit_info) files.Remove(absl::StrCat((folder / kWeights).string(), ".info"));
+  if (options.inputs.empty()) {
+    files.Remove(folder / kInputs);
+  } else {
+    OARLOCK_RETURN_IF_ERROR(WriteNpz(folder / kInputs, options.inputs, files));
+  }
+  OARLOCK_RETURN_IF_ERROR(files.Add(
+      folder / kScript,
+      absl::StrCat(
+          "#!/bin/sh\n# Exits with 1 while the fault remains. OARLOCK names another build.\n",
+          "cd -- \"$(dirname -- \"$0\")\" || exit 2\n",
+          "if [ -n \"$OARLOCK\" ]; then set -- \"$OARLOCK\"; else set -- ", Join(options.program),
+          "; fi\nexec \"$@\" ", Arguments(options, ""), "\n")));
+  const std::string manifest = JsonFileText(kFormat, [&](llvm::json::OStream& json) {
+    json.attribute("pipeline", JsonText(options.pipeline));
+    json.attribute("steps", options.steps);
+    json.attribute("seed", options.seed);
+    json.attribute("timeout", options.timeout);
+    json.attribute("ops", CountOps(graph));
+    json.attribute("kind", fault.kind);
+    json.attribute("pass", JsonText(fault.pass));
+    json.attribute("pattern", JsonText(fault.pattern));
+    json.attribute("command",
+                   JsonText(absl::StrCat(Join(options.program), " ", Arguments(options, ""))));
+  });
+  OARLOCK_RETURN_IF_ERROR(files.Add(folder / kManifest, manifest));
+  return files.Commit();
+}
+
+absl::StatusOr<bool> ReadReproducer(const std::string& folder, BisectOptions& options) {
+  const fs::path path = fs::path(folder) / kManifest;
+  if (!Exists(path)) return false;
+  OARLOCK_ASSIGN_OR_RETURN(const llvm::json::Value manifest, ReadJsonFile(path, kFormat));
+  llvm::json::Path::Root root;
+  llvm::json::ObjectMapper fields(manifest, root);
+  OARLOCK_REQUIRE(fields.map("pipeline", options.pipeline) && fields.map("steps", options.steps) &&
+                      fields.map("seed", options.seed) && fields.map("timeout", options.timeout),
+                  path.string(), ": ", llvm::toString(root.getError()));
+  options.inputs.clear();
+  if (Exists(fs::path(folder) / kInputs)) {
+    OARLOCK_ASSIGN_OR_RETURN(options.inputs, ReadNpz(fs::path(folder) / kInputs));
+  }
+  return true;
+}
+
+absl::StatusOr<Reproducer> DescribeReproducer(const BisectOptions& options) {
+  const fs::path folder = fs::absolute(options.output).lexically_normal();
+  BisectOptions stored = options;
+  OARLOCK_RETURN_IF_ERROR(ReadReproducer(folder, stored).status());
+  OARLOCK_ASSIGN_OR_RETURN(const llvm::json::Value manifest,
+                           ReadJsonFile(folder / kManifest, kFormat));
+  return Reproducer{options.output, manifest.getAsObject()->getInteger("ops").value_or(0),
+                    absl::StrCat(Join(options.program), " ", Arguments(stored, folder))};
+}
+
+}  // namespace oarlock::bisect

@@ -1,0 +1,36 @@
+// How far a tensor is from what it should be.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "support/tensor.h"
+
+namespace oarlock {
+
+struct Deviation {
+  std::string value;  // Its name.
+  double error = 0;   // The largest; infinite for a NaN, another type, or a value that is gone.
+  bool beyond_rounding = false;
+  std::string text;  // "is off by 0.5: element 3 was 1 and becomes 1.5"
+};
+
+// A float may be off by `absolute` + `relative` * |want|, and by `typical` times the root mean
+// square of the wanted tensor. Integers must be equal, and a NaN must stay one.
+struct Tolerance {
+  double absolute = 0;
+  double relative = 0;
+  double typical = 0;
+  bool bits = false;  // Even the sign of a zero counts.
+};
+inline constexpr Tolerance kSameBits = {.bits = true};
+
+// What a different order of the same arithmetic may cost.
+Tolerance RoundingOf(DType dtype);
+
+// By default within RoundingOf. It tells of the worst element that is beyond, or else of the worst.
+Deviation Deviate(std::string_view name, const Tensor& want, const Tensor& got,
+                  std::optional<Tolerance> tolerance = {});
+
+}  // namespace oarlock

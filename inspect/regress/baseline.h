@@ -1,0 +1,24 @@
+// The file that a suite is compared with.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "inspect/regress/row.h"
+
+namespace oarlock::regress {
+
+struct Baseline {
+  std::string pipeline;
+  bool random_weights = false;
+  std::map<std::string, Row> rows;
+};
+
+// Nothing if there is no such file, or an empty one.
+absl::StatusOr<std::optional<Baseline>> ReadBaseline(const std::string& path);
+
+// Reads, edits and writes under a lock, so that shards which end together keep each other's rows.
+absl::Status UpdateBaseline(const std::string& path, absl::FunctionRef<void(Baseline&)> edit);
+
+}  // namespace oarlock::regress
