@@ -1,6 +1,7 @@
 workspace(name = "oarlock")
 
 load("//bazel:conda.bzl", "conda_environment")
+load("//bazel:python.bzl", "python_repository")
 
 # Bazel's built-in WORKSPACE suffix asks for rules_cc, and would download it.
 local_repository(
@@ -9,3 +10,5 @@ local_repository(
 )
 
 conda_environment(name = "conda")
+
+python_repository(name = "python")

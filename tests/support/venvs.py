@@ -15,6 +15,7 @@ from pathlib import Path
 RECIPES = {
     "paddle2": ["paddlepaddle==2.6.2 numpy==1.26.4 setuptools==65.5.0 pytest==9.1.1"],
     "paddle3": ["paddlepaddle==3.3.1 setuptools"],
+    "dask": ["distributed numpy"],
     # --no-deps leaves out OpenVINO's telemetry.
     "openvino": ["numpy packaging", "--no-deps openvino==2026.5.*"],
     "onnxruntime": ["onnxruntime==1.32.*"],

@@ -1,0 +1,72 @@
+"""Presents a Python and nanobind as the repository @python, and lays out the package."""
+
+_BUILD = """
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["launcher"])
+
+cc_library(
+    name = "nanobind",
+    srcs = ["nanobind/src/nb_combined.cpp"],
+    hdrs = glob(["include/**", "nanobind/include/**", "nanobind/ext/**"]),
+    copts = ["-Os", "-fno-strict-aliasing", "-fvisibility=hidden"],
+    includes = ["include", "nanobind/include", "nanobind/ext/robin_map/include"],
+    linkstatic = True,
+    textual_hdrs = glob(["nanobind/src/*"]),
+)
+"""
+
+def _ask(ctx, python, expression):
+    answer = ctx.execute([python, "-I", "-c", expression])
+    if answer.return_code:
+        fail(answer.stderr)
+    return answer.stdout.strip()
+
+def _python(ctx):
+    own = ctx.getenv("CONDA_PREFIX") + "/bin/python"
+
+    # `./dev wheel` names another, to build for a different version.
+    python = ctx.getenv("OARLOCK_PYTHON") or own
+    ctx.symlink(_ask(ctx, python, "import sysconfig; print(sysconfig.get_path('include'))"), "include")
+    ctx.symlink(_ask(ctx, own, "import nanobind; print(nanobind.__path__[0])"), "nanobind")
+    ctx.file("launcher", "#!%s\nfrom oarlock.__main__ import main\n\nmain()\n" % python)
+    ctx.file("BUILD.bazel", _BUILD)
+
+python_repository = repository_rule(implementation = _python)
+
+def _python_package(ctx):
+    def isolate(step, inputs, output):
+        ctx.actions.run(
+            executable = "python",
+            arguments = ["-I", ctx.file._isolate.path, step] + [file.path for file in inputs + [output]],
+            inputs = inputs + [ctx.file._isolate],
+            outputs = [output],
+            use_default_shell_env = True,
+            mnemonic = "Isolate",
+        )
+        return output
+
+    # The list seldom changes when the extension does, so the libraries stay cached.
+    extension = ctx.file.extension
+    needed = isolate("list", [extension], ctx.actions.declare_file("needed.txt"))
+    libraries = isolate("libraries", [needed], ctx.actions.declare_directory("oarlock/_libs"))
+    files = [libraries, isolate("extension", [extension, libraries], ctx.actions.declare_file("oarlock/_core.so"))]
+    for source in ctx.files.srcs:
+        files.append(ctx.actions.declare_file("oarlock/" + source.basename))
+        ctx.actions.symlink(output = files[-1], target_file = source)
+
+    # A copy, since Python looks for the package beside the script's real path.
+    files.append(ctx.actions.declare_file("oarlock-python"))
+    ctx.actions.expand_template(template = ctx.file._launcher, output = files[-1], is_executable = True)
+    return [DefaultInfo(files = depset(files))]
+
+python_package = rule(
+    doc = "The folder oarlock, ready to import, and the command oarlock-python beside it.",
+    implementation = _python_package,
+    attrs = {
+        "extension": attr.label(allow_single_file = True),
+        "srcs": attr.label_list(allow_files = True),
+        "_isolate": attr.label(default = "//python:packing/isolate.py", allow_single_file = True),
+        "_launcher": attr.label(default = "@python//:launcher", allow_single_file = True),
+    },
+)

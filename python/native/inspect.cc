@@ -1,0 +1,110 @@
+// diff, view, bisect and regress. Their reports cross as the JSON and the text of the commands.
+#include "converters/pir/pir.h"
+#include "inspect/bisect/bisect.h"
+#include "inspect/diff/diff.h"
+#include "inspect/regress/regress.h"
+#include "inspect/view/view.h"
+#include "python/native/convert.h"
+#include "python/native/passes.h"
+#include "python/native/store.h"
+
+namespace oarlock::python {
+namespace {
+
+nb::tuple Compare(Store& first, Store& second, bool weights) {
+  const Model a = first.Snapshot();
+  const Model b = second.Snapshot();
+  ProgramDiff diff;
+  WithoutGil([&] {
+    OARLOCK_ASSIGN_OR_RETURN(diff, Diff(*a.graph, *b.graph, {.weights = weights}));
+    return absl::OkStatus();
+  });
+  return nb::make_tuple(Str(DiffJson(diff)), Str(DiffText(diff)));
+}
+
+nb::tuple View(Store& store, nb::handle format, nb::handle pipeline, nb::handle definitions,
+               nb::handle around, int radius, nb::handle shapes) {
+  const Model model = store.Snapshot();
+  const std::vector<Pass> passes = ToPasses(definitions);
+  const GuestPasses guests(passes);
+  std::vector<std::string> notes;
+  ViewOptions options{.pipeline = Unwrap(ParsePipeline(Text(pipeline))),
+                      .around = Text(around),
+                      .radius = radius,
+                      .shapes = ToShapes(shapes),
+                      .notes = &notes};
+  if (!model.program_path.empty()) options.title = model.program_path;
+  const auto draw = Text(format) == "svg" ? ViewSvg : Text(format) == "dot" ? ViewDot : ViewHtml;
+  std::string text;
+  WithoutGil([&] {
+    OARLOCK_ASSIGN_OR_RETURN(text, draw(*model.graph, options));
+    return absl::OkStatus();
+  });
+  return nb::make_tuple(Str(text), List(notes, Str));
+}
+
+nb::tuple FindFault(Store& store, nb::handle definitions, const nb::kwargs& given) {
+  Model model = store.Snapshot();
+  const std::vector<Pass> passes = ToPasses(definitions);
+  const GuestPasses guests(passes);
+  const BisectOptions options{.pipeline = Text(given["pipeline"]),
+                              .inputs = ToTensors(given["inputs"]),
+                              .steps = nb::cast<int64_t>(given["steps"]),
+                              .seed = nb::cast<uint64_t>(given["seed"]),
+                              .timeout = nb::cast<double>(given["timeout"]),
+                              .output = Text(given["output"]),
+                              .extra_arguments = Texts(given["extra_arguments"])};
+  BisectResult result;
+  WithoutGil([&] {
+    if (IsPir(*model.graph)) {
+      OARLOCK_ASSIGN_OR_RETURN(model.graph, LowerPir(*model.graph));
+    }
+    OARLOCK_ASSIGN_OR_RETURN(result, Bisect(*model.graph, options));
+    return absl::OkStatus();
+  });
+  return nb::make_tuple(Str(result.ToJson()), Str(result.ToText()));
+}
+
+nb::list Measure(nb::handle tasks, nb::handle definitions, int64_t jobs) {
+  const std::vector<std::string> texts = Texts(tasks);
+  const std::vector<Pass> passes = ToPasses(definitions);
+  const GuestPasses guests(passes);
+  std::vector<std::string> rows;
+  WithoutGil([&] {
+    OARLOCK_ASSIGN_OR_RETURN(rows, MeasureModels(texts, jobs));
+    return absl::OkStatus();
+  });
+  return List(rows, Str);
+}
+
+// `measure` turns the tasks into rows, wherever it likes.
+nb::tuple Regress(nb::handle definitions, nb::handle measure, const nb::kwargs& given) {
+  const std::vector<Pass> passes = ToPasses(definitions);
+  const GuestPasses guests(passes);
+  const RegressOptions options{.suite = Text(given["suite"]),
+                               .pipeline = Text(given["pipeline"]),
+                               .baseline = Text(given["baseline"]),
+                               .junit = Text(given["junit"]),
+                               .shard = Text(given["shard"]),
+                               .update = nb::cast<bool>(given["update"]),
+                               .random_weights = nb::cast<bool>(given["random_weights"]),
+                               .timeout = nb::cast<double>(given["timeout"])};
+  RegressReport report;
+  WithoutGil([&] {
+    OARLOCK_ASSIGN_OR_RETURN(const RegressJob job, PrepareRegress(options));
+    std::vector<std::string> rows;
+    OARLOCK_RETURN_IF_ERROR(WithGil([&] { rows = Texts(measure(List(job.tasks, Str))); }));
+    OARLOCK_ASSIGN_OR_RETURN(report, FinishRegress(job, rows));
+    return absl::OkStatus();
+  });
+  return nb::make_tuple(Str(report.json), Str(report.table), report.regressions);
+}
+
+}  // namespace
+
+void BindInspect(nb::module_& module, nb::class_<Store>& store) {
+  store.def("diff", Compare).def("view", View).def("bisect", FindFault);
+  module.def("measure", Measure).def("regress", Regress);
+}
+
+}  // namespace oarlock::python

@@ -1,0 +1,155 @@
+// oarlock._core: files, the registries and the command line. python/oarlock/_core.pyi lists it all.
+#include "cli/options.h"
+#include "cli/plugins.h"
+#include "converters/pir/pir.h"
+#include "converters/program_desc.h"
+#include "desc/program_file.h"
+#include "inspect/regress/regress.h"
+#include "ir/program.h"
+#include "ir/schema.h"
+#include "ir/text/parser.h"
+#include "passes/pipeline.h"
+#include "python/native/convert.h"
+#include "python/native/passes.h"
+#include "python/native/store.h"
+
+namespace oarlock::python {
+namespace {
+
+Store* Make(absl::FunctionRef<absl::Status(Model&)> make) {
+  Model model;
+  WithoutGil([&] { return make(model); });
+  return new Store(std::move(model));
+}
+
+Store* Load(nb::handle path, nb::handle weights, nb::handle startup, bool random_weights,
+            int64_t seed, nb::handle fetch) {
+  const ModelOptions options = {.model = Text(path),
+                                .weights = Text(weights),
+                                .startup = Text(startup),
+                                .random_weights = random_weights,
+                                .seed = seed,
+                                .fetch = Texts(fetch)};
+  return Make([&](Model& model) {
+    OARLOCK_ASSIGN_OR_RETURN(model, options.fetch.empty() ? options.LoadAsItIs() : options.Load());
+    return absl::OkStatus();
+  });
+}
+
+Store* Parse(nb::handle given) {
+  const std::string text = Text(given);
+  return Make([&](Model& model) {
+    OARLOCK_ASSIGN_OR_RETURN(model.graph, ParseGraph(text, "<text>"));
+    return absl::OkStatus();
+  });
+}
+
+Store* FromDesc(const nb::bytes& bytes, nb::handle names) {
+  const std::vector<std::string> fetch = Texts(names);
+  const std::string_view desc(bytes.c_str(), bytes.size());
+  return Make([&](Model& model) {
+    proto::ProgramDesc program;
+    OARLOCK_RETURN_IF_ERROR(ParseProgram(desc, program));
+    OARLOCK_ASSIGN_OR_RETURN(model.graph, ImportProgramDesc(program));
+    return InContext(SetOutputs(*model.graph, fetch), "fetch");
+  });
+}
+
+nb::bytes ToDesc(Store& store) {
+  const Model model = store.Snapshot();
+  std::string bytes;
+  WithoutGil([&] {
+    proto::ProgramDesc program;
+    OARLOCK_RETURN_IF_ERROR(ExportProgramDesc(*model.graph, program));
+    OARLOCK_ASSIGN_OR_RETURN(bytes, SerializeProgram(program));
+    return absl::OkStatus();
+  });
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+void Save(Store& store, nb::handle given) {
+  const std::string path = Text(given);
+  const Model model = store.Snapshot();
+  WithoutGil(
+      [&] { return SaveModel(*model.graph, path, model.program_path.empty() ? nullptr : &model); });
+}
+
+// For each op type: the input slots that carry values, whether each is a list, and the attributes.
+nb::dict Schemas() {
+  nb::dict schemas;
+  for (const Schema* schema : AllSchemas()) {
+    nb::dict slots;
+    for (const SlotSchema& slot : schema->inputs) {
+      if (!slot.names_only) slots[Str(slot.name.str())] = slot.list;
+    }
+    nb::dict attrs = FromAttrs(schema->defaults);
+    attrs.update(FromAttrs(schema->required_attrs));
+    schemas[Str(schema->type.str())] = nb::make_tuple(slots, attrs.keys());
+  }
+  return schemas;
+}
+
+// `load_plugins` gives the definitions in a list of files, and `measure` serves --scheduler.
+int Main(nb::handle given, nb::handle load_plugins, nb::handle measure) {
+  std::vector<std::string> arguments = Texts(given);
+  std::vector<char*> argv;
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  std::vector<Pass> passes;
+  std::optional<GuestPasses> guests;
+  PluginLoaderHook() = [&](std::span<const std::string> files) {
+    return WithGil([&] {
+      passes = ToPasses(load_plugins(List(files, Str)));
+      guests.emplace(passes);
+    });
+  };
+  RemoteMeasureHook() =
+      [&](const std::string& address, std::span<const std::string> tasks,
+          const MeasureProgress& progress) -> absl::StatusOr<std::vector<std::string>> {
+    std::vector<std::string> rows;
+    OARLOCK_RETURN_IF_ERROR(WithGil([&] {
+      const nb::object tell = nb::cpp_function([&](int64_t done) {
+        if (progress) progress(done);
+      });
+      rows = Texts(measure(Str(address), List(tasks, Str), tell));
+    }));
+    return rows;
+  };
+  // Not WithoutGil: the command reports an exception itself, and a signal simply ends it.
+  const nb::gil_scoped_release released;
+  const int status = OarlockMain(static_cast<int>(argv.size()), argv.data());
+  PluginLoaderHook() = nullptr;
+  RemoteMeasureHook() = nullptr;
+  return status;
+}
+
+bool IsBuiltIn(nb::handle name) {
+  const GuestPasses none({});
+  return FindPass(Text(name)) ||
+         std::ranges::count(NamedPipelines(), Text(name), &NamedPipeline::name);
+}
+
+void Bind(nb::module_& module) {
+  // A model that a traceback or a notebook holds until the end is no leak.
+  nb::set_leak_warnings(false);
+  PrepareForForks();
+
+  nb::class_<Store> store(module, "Store");
+  store.def("copy", [](Store& self) { return new Store(self.Snapshot()); })
+      .def("is_pir", [](Store& self) { return IsPir(self.Read()); })
+      .def("weights_path", [](Store& self) { return Str(self.weights_path()); })
+      .def("save", Save)
+      .def("to_desc", ToDesc);
+  BindWalk(store);
+  BindEdits(store);
+  BindPasses(store);
+  BindRun(module, store);
+  BindInspect(module, store);
+  module.def("load", Load).def("parse", Parse).def("from_desc", FromDesc);
+  module.def("schemas", Schemas).def("main", Main);
+  module.def("is_built_in", IsBuiltIn);
+}
+
+}  // namespace
+}  // namespace oarlock::python
+
+NB_MODULE(_core, module) { oarlock::python::Bind(module); }

@@ -1,0 +1,175 @@
+// Running and planning.
+#include <nanobind/stl/optional.h>
+
+#include "cli/pipeline_options.h"
+#include "converters/pir/pir.h"
+#include "ir/program.h"
+#include "llvm/Support/SaveAndRestore.h"
+#include "passes/memory/report.h"
+#include "python/native/convert.h"
+#include "python/native/passes.h"
+#include "python/native/store.h"
+#include "runtime/compile.h"
+#include "runtime/inputs/random.h"
+#include "runtime/session.h"
+
+namespace oarlock::python {
+namespace {
+
+// A copy of a model, and what _run.Settings asks for it. Only the constructor needs the GIL.
+struct Job {
+  Job(Store& store, nb::handle settings)
+      : graph(store.Snapshot().graph),
+        passes(ToPasses(settings.attr("definitions"))),
+        pipeline{Text(settings.attr("pipeline")), Text(settings.attr("memory_budget"))},
+        fetch(Texts(settings.attr("fetch"))) {}
+
+  absl::StatusOr<std::function<absl::Status(Graph&)>> Prepare() {
+    if (IsPir(*graph)) {
+      OARLOCK_ASSIGN_OR_RETURN(graph, LowerPir(*graph));
+    }
+    if (!fetch.empty()) {
+      for (const Use& use : graph->top().yield().Inputs(kOutputsSlot))
+        fetch.emplace_back(use.get()->name());
+      OARLOCK_RETURN_IF_ERROR(InContext(SetOutputs(*graph, fetch), "fetch"));
+    }
+    const GuestPasses guests(passes);
+    return pipeline.Optimizer(*graph);
+  }
+
+  std::unique_ptr<Graph> graph;
+  const std::vector<Pass> passes;
+  const PipelineOptions pipeline;
+  std::vector<std::string> fetch;
+};
+
+class Runner {
+ public:
+  Runner(Store& store, nb::handle settings, nb::handle device, bool fresh_memory, int threads,
+         uint64_t seed)
+      : job_(store, settings), seed_(seed) {
+    RunOptions options{.fresh_memory = fresh_memory, .threads = threads, .seed = seed};
+    if (Text(device) != "cpu") Raise(Unsupported("this build has kernels for the CPU only"));
+    WithoutGil([&] {
+      OARLOCK_ASSIGN_OR_RETURN(options.optimize, job_.Prepare());
+      OARLOCK_ASSIGN_OR_RETURN(session_, Session::Create(std::move(job_.graph), options));
+      return absl::OkStatus();
+    });
+  }
+
+  // The outputs of the last step, and notes on the inputs.
+  nb::tuple Run(nb::handle arrays, nb::handle shapes, int64_t steps) {
+    const bool random = arrays.is_none();
+    const std::vector<NamedShape> given_shapes = ToShapes(shapes);
+    std::vector<NamedTensor> inputs = random ? std::vector<NamedTensor>() : ToTensors(arrays);
+    const Graph& graph = Idle().graph();
+    const llvm::SaveAndRestore busy(busy_, true);
+    const bool writes_state = !graph.top().yield().Inputs(kStateSlot).empty();
+    std::vector<std::string> notes;
+    std::vector<NamedTensor> outputs;
+    WithoutGil(
+        [&] {
+          if (random) {
+            OARLOCK_ASSIGN_OR_RETURN(const auto chosen, InputShapes(graph, given_shapes, &notes));
+            OARLOCK_ASSIGN_OR_RETURN(inputs, RandomInputs(graph, chosen, seed_));
+          }
+          OARLOCK_ASSIGN_OR_RETURN(inputs, FitInputs(graph, inputs, &notes));
+          for (int64_t step = 0; step < steps && !Signalled(); ++step) {
+            absl::StatusOr<std::vector<NamedTensor>> result = session_->Run(inputs);
+            torn_ = writes_state && absl::IsCancelled(result.status());
+            OARLOCK_ASSIGN_OR_RETURN(outputs, std::move(result));
+          }
+          return absl::OkStatus();
+        },
+        writes_state ? kGrace : 0);
+    return nb::make_tuple(FromTensors(outputs, /*writable=*/true), List(notes, Str));
+  }
+
+  nb::dict State() {
+    std::vector<NamedTensor> state = Idle().State();
+    for (NamedTensor& named : state) named.tensor = named.tensor.Copy();
+    return FromTensors(state, /*writable=*/true);
+  }
+
+ private:
+  // The seconds that Ctrl-C leaves a step, so that it does not update only some of the state.
+  static constexpr double kGrace = 2;
+
+  Session& Idle() {
+    if (busy_) Raise(Invalid("this session is running; give each thread one of its own"));
+    if (torn_) Raise(Invalid("this session was interrupted within a step, so its state is lost"));
+    return *session_;
+  }
+
+  Job job_;
+  const uint64_t seed_;
+  std::unique_ptr<Session> session_;
+  bool busy_ = false;
+  bool torn_ = false;
+};
+
+// The fields of _run.Plan.
+nb::tuple Describe(Compiled& compiled, std::span<const std::string> why) {
+  const Plan& plan = compiled.plan;
+  const OpNamer name(*compiled.graph);
+  std::ranges::stable_sort(compiled.refusals, std::greater(), &Refusal::bytes);
+  const nb::list refusals = List(compiled.refusals, [&](const Refusal& refusal) {
+    return nb::make_tuple(Str(refusal.result->name()), Str(refusal.operand->name()),
+                          Str(NameOf(refusal.cause)),
+                          refusal.bytes() < 0 ? std::nullopt : std::optional(refusal.bytes()),
+                          Str(Explain(refusal, name)));
+  });
+  nb::list buffers;
+  for (const PlannedBuffer& buffer : plan.buffers) {
+    if (buffer.space != PlannedBuffer::kArena) continue;
+    buffers.append(nb::make_tuple(buffer.first ? Str(buffer.first->name()) : nb::none(),
+                                  buffer.offset, buffer.size, buffer.begin, buffer.end));
+  }
+  nb::dict explained;
+  for (const std::string& variable : why) {
+    std::vector<std::string> lines;
+    for (const Value* value : ValuesNamed(*compiled.graph, variable)) {
+      const Explanation story = Explain(*value, plan, compiled.refusals, name);
+      lines.insert(lines.end(), {story.origin, story.sharing, story.place});
+      lines.insert(lines.end(), story.afterwards.begin(), story.afterwards.end());
+    }
+    if (lines.empty()) Raise(Invalid("the planned program has no value named ", variable));
+    explained[Str(variable)] = List(lines, Str);
+  }
+  const SharingCounts counts = CountSharing(plan);
+  return nb::make_tuple(
+      nb::make_tuple(plan.arena_bytes, plan.lower_bound_bytes, plan.no_reuse_bytes,
+                     plan.state_bytes, counts.in_place, counts.views),
+      refusals, buffers, explained);
+}
+
+nb::tuple MakePlan(Store& store, nb::handle settings, nb::handle shapes, nb::handle why) {
+  Job job(store, settings);
+  const std::vector<NamedShape> given = ToShapes(shapes);
+  std::vector<std::string> notes;
+  Compiled compiled;
+  WithoutGil([&] {
+    CompileOptions options;
+    OARLOCK_ASSIGN_OR_RETURN(options.optimize, job.Prepare());
+    OARLOCK_ASSIGN_OR_RETURN(const auto chosen, InputShapes(*job.graph, given, &notes));
+    for (const Value* input : ProgramInputs(*job.graph)) {
+      const Dims& dims = std::ranges::find(chosen, input->name(), &NamedShape::name)->dims;
+      options.input_types.emplace_back(input->name(), Type(input->type().dtype(), dims));
+    }
+    OARLOCK_ASSIGN_OR_RETURN(compiled, Compile(std::move(job.graph), options));
+    return absl::OkStatus();
+  });
+  return nb::make_tuple(Describe(compiled, Texts(why)), List(notes, Str));
+}
+
+}  // namespace
+
+void BindRun(nb::module_& module, nb::class_<Store>& store) {
+  store.def("plan", MakePlan);
+  nb::class_<Runner>(module, "Runner")
+      .def(nb::init<Store&, nb::handle, nb::handle, bool, int, uint64_t>())
+      .def("run", &Runner::Run, nb::arg().none(), nb::arg(), nb::arg())
+      .def("state", &Runner::State);
+}
+
+}  // namespace oarlock::python

@@ -1,0 +1,95 @@
+// A graph as Python sees it. Python holds no pointer into it, only numbered handles, and each use
+// of one checks that its object is still there and that this thread may touch the graph now. Every
+// method needs the GIL, and raises.
+#pragma once
+
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "converters/model.h"
+#include "ir/rewrite/rewriter.h"
+#include "llvm/ADT/DenseMap.h"
+#include "python/native/call.h"
+
+namespace oarlock::python {
+
+using Handle = size_t;
+
+class Store {
+ public:
+  enum Mode : uint8_t {
+    kFree,
+    kBusy,    // C++ is changing the graph without the GIL.
+    kInRule,  // A rule's function may read it.
+    kInPass,  // A pass's function may edit it.
+  };
+
+  explicit Store(Model model);
+  Store();  // For Lend.
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  ~Store();
+
+  const std::string& weights_path() const { return model_.weights_path; }
+
+  Graph& Read() const;
+  // For edits that need no rewriter.
+  Graph& Write() const;
+  // That of the running pass, or one that lasts until the next Settle.
+  Rewriter& Editor();
+  bool in_pass() const { return mode_ == kInPass; }
+  Tensor Constant(const Value& value) const;
+  // Clears away what edits have left behind, for work on the graph as a whole.
+  Graph& Settle();
+  // A copy, for work without the GIL.
+  Model Snapshot();
+
+  // Lets `change` have a copy without the GIL, and keeps that only if nothing is raised. Handles
+  // follow their objects either way. A PIR program is lowered first.
+  void Transact(absl::FunctionRef<absl::Status(Graph&)> change);
+
+  // Calls Python with the Store of the rewriter's graph: its own during Transact, and otherwise one
+  // that is void afterwards.
+  static void Lend(Rewriter& rewriter, Mode mode, absl::FunctionRef<void(nb::handle)> call);
+
+  Handle HandleOf(const void* object);
+  // None for null, and for an absent result.
+  nb::object HandleOrNone(const Value* value);
+  // After Rewriter::Rebuild with the same results.
+  void Forward(const Op& old_op, Op& new_op);
+
+  Op* FindOp(Handle handle) const;  // Null if it is gone.
+  Op& GetOp(Handle handle) const;
+  Value& GetValue(Handle handle) const;
+  Variable& GetVariable(Handle handle) const;
+
+ private:
+  struct Handles {
+    explicit Handles(size_t count = 0) : objects(count) {}  // All gone.
+
+    std::vector<void*> objects;
+    llvm::DenseMap<const void*, Handle> numbers;
+  };
+  struct Edits;
+
+  void* Find(Handle handle) const;
+  Handles HandlesIn(const Graph& copy) const;
+
+  Model model_;             // Without a graph if that is lent.
+  Graph* graph_ = nullptr;  // Null once a loan has ended.
+  Handles handles_;
+  Mode mode_ = kFree;
+  std::thread::id thread_;        // That has it, unless it is free.
+  Rewriter* rewriter_ = nullptr;  // In a rule or a pass.
+  std::unique_ptr<Edits> edits_;
+};
+
+// The parts of the module, a file each.
+void BindWalk(nb::class_<Store>& store);
+void BindEdits(nb::class_<Store>& store);
+void BindPasses(nb::class_<Store>& store);
+void BindRun(nb::module_& module, nb::class_<Store>& store);
+void BindInspect(nb::module_& module, nb::class_<Store>& store);
+
+}  // namespace oarlock::python

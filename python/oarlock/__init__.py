@@ -1,0 +1,55 @@
+"""Reads, rewrites, plans and runs PaddlePaddle programs, with no dependency on Paddle.
+
+    model = oarlock.load("inference.pdmodel")
+    report = model.apply("inference", check=True)
+    model.save("fused.pdmodel")
+
+The names in `__all__`, and their members without an underscore, are the public API.
+"""
+
+from oarlock._errors import CheckError, Declined, Error
+from oarlock._expr import Expr, Ops, op
+from oarlock._graph import Op, Region, Value, Variable, Weights
+from oarlock._inspect import Bisection, Diff, View, bisect, diff
+from oarlock._model import Model, load, parse
+from oarlock._paddle import from_paddle
+from oarlock._passes import Match, Pass, pass_, rule
+from oarlock._plugins import load_plugin
+from oarlock._regress import RegressReport, regress
+from oarlock._reports import Plan, Report
+from oarlock._run import Session
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Bisection",
+    "CheckError",
+    "Declined",
+    "Diff",
+    "Error",
+    "Expr",
+    "Match",
+    "Model",
+    "Op",
+    "Ops",
+    "Pass",
+    "Plan",
+    "Region",
+    "RegressReport",
+    "Report",
+    "Session",
+    "Value",
+    "Variable",
+    "View",
+    "Weights",
+    "bisect",
+    "diff",
+    "from_paddle",
+    "load",
+    "load_plugin",
+    "op",
+    "parse",
+    "pass_",
+    "regress",
+    "rule",
+]

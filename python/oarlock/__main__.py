@@ -1,0 +1,31 @@
+"""The oarlock command: the C++ one, with --plugin and --scheduler."""
+
+import signal
+import sys
+from collections.abc import Callable
+
+from oarlock import _core, _passes, _plugins, _regress
+
+
+def main() -> None:
+    # As for the plain binary, these end the process at once.
+    for number in signal.SIGINT, signal.SIGPIPE:
+        signal.signal(number, signal.SIG_DFL)
+    passes: list[_passes.Pass] = []
+
+    def load_plugins(files: list[str]) -> list[_passes.Definition]:
+        for file in dict.fromkeys(files):
+            passes.extend(_plugins.load_plugin(file).values())
+        return _passes.definitions(passes)
+
+    def measure(address: str, tasks: list[str], progress: Callable[[int], None]) -> list[str]:
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # A lost connection is Dask's to handle.
+        return _regress.measure_on_dask(address, tasks, passes, progress)
+
+    # What a plugin prints must not get into the program or the JSON on standard output.
+    sys.stdout = sys.stderr
+    sys.exit(_core.main(["oarlock", *sys.argv[1:]], load_plugins, measure))
+
+
+if __name__ == "__main__":
+    main()

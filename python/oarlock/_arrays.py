@@ -1,0 +1,91 @@
+"""NumPy arrays to and from tensors. NumPy is imported late, since the command seldom needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from oarlock._errors import Error
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+    Array: TypeAlias = NDArray[Any]
+    # Element type, shape, bytes, LoD, and the rows and height of a SelectedRows.
+    Raw: TypeAlias = tuple[str, list[int], Array, list[list[int]], tuple[list[int], int] | None]
+
+# NumPy's name, and Paddle's number.
+_TYPES = {
+    "bool": ("bool", 0),
+    "i16": ("int16", 1),
+    "i32": ("int32", 2),
+    "i64": ("int64", 3),
+    "f16": ("float16", 4),
+    "f32": ("float32", 5),
+    "f64": ("float64", 6),
+    "u8": ("uint8", 20),
+    "i8": ("int8", 21),
+    "c64": ("complex64", 23),
+    "c128": ("complex128", 24),
+    "u16": ("uint16", 36),
+    "u32": ("uint32", 37),
+    "u64": ("uint64", 38),
+}
+# NumPy lacks these, so they are given as their bits, as Paddle gives them.
+_BITS = {"bf16": "u16", "f8e4m3": "u8", "f8e5m2": "u8", "size_t": "u64"}
+_NAMES = {numpy_name: name for name, (numpy_name, _) in _TYPES.items()}
+
+
+def numpy_type(name: str) -> np.dtype[Any] | None:
+    import numpy as np
+
+    name = _BITS.get(name, name)
+    return np.dtype(_TYPES[name][0]) if name in _TYPES else None
+
+
+def type_name(dtype: DTypeLike) -> str:
+    import numpy as np
+
+    if np.dtype(dtype).name not in _NAMES:
+        raise TypeError(f"a tensor cannot hold elements of type {np.dtype(dtype)}")
+    return _NAMES[np.dtype(dtype).name]
+
+
+def type_number(dtype: DTypeLike) -> int:
+    return _TYPES[type_name(dtype)][1]
+
+
+def to_raw(given: ArrayLike, declared: str = "") -> Raw:
+    import numpy as np
+
+    array = np.asarray(given)
+    name = type_name(array.dtype)
+    flat = np.ascontiguousarray(array, numpy_type(name)).reshape(-1)
+    name = declared if _BITS.get(declared) == name else name
+    return name, list(array.shape), flat.view(np.uint8), [], None
+
+
+def from_raw(raw: Raw) -> Array:
+    dtype = numpy_type(raw[0])
+    if dtype is None:
+        raise Error(f"NumPy has no type for {raw[0]}")
+    return raw[2].view(dtype).reshape(raw[1])
+
+
+def to_raws(arrays: Mapping[str, ArrayLike], declared: Mapping[str, str]) -> dict[str, Raw]:
+    if not isinstance(arrays, Mapping):
+        raise TypeError(f"expected a mapping from names to arrays, not {type(arrays).__name__}")
+    return {name: to_raw(array, declared.get(name, "")) for name, array in arrays.items()}
+
+
+def from_raws(raws: Mapping[str, Raw]) -> dict[str, Array]:
+    """Sequence offsets become `x.lod0`, as in an .npz file."""
+    import numpy as np
+
+    arrays = {}
+    for name, raw in raws.items():
+        arrays[name] = from_raw(raw)
+        for level, offsets in enumerate(raw[3]):
+            arrays[f"{name}.lod{level}"] = np.array(offsets, np.int64)
+    return arrays

@@ -1,0 +1,264 @@
+"""A program with its weights."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from oarlock import _arrays, _core, _paddle, _passes, _reports, _run
+from oarlock._arguments import Names, Path, Shapes, bounded, names, path_text
+from oarlock._errors import Error, warn
+from oarlock._graph import Op, Value, Variable, Variables, Weights
+from oarlock._inspect import View
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+class MappedFile:
+    """Notices a weights file that was written over in place, as Paddle does when it saves.
+
+    The mapping would show the new bytes, or end the process where the file has become shorter.
+    """
+
+    # LLVM reads a smaller file into memory.
+    SMALLEST = 16384
+
+    def __init__(self, path: str = "") -> None:
+        self.path = os.path.abspath(path)
+        self.stamp = self._stamp() if os.path.isfile(path) else None
+
+    def _stamp(self) -> tuple[int, int, int] | None:
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def check(self) -> None:
+        if self.stamp and self.stamp[1] >= self.SMALLEST:
+            now = self._stamp()
+            if now and now[0] == self.stamp[0] and now != self.stamp:
+                raise Error(f"{self.path} has been written over since it was loaded; load it again")
+
+
+class Model:
+    """A program with its weights, from `load`, `parse` or `from_paddle`.
+
+    A call that raises leaves it as it was. Threads may read and run it at the same time; while one
+    applies passes to it, the others get Error.
+    """
+
+    _store: _core.Store
+    _file: MappedFile
+    _paddle: _paddle.Extras | None
+
+    def __init__(self) -> None:
+        raise TypeError("a Model comes from oarlock.load, oarlock.parse or oarlock.from_paddle")
+
+    @classmethod
+    def _over(cls, store: _core.Store) -> Model:
+        model = object.__new__(cls)
+        model._store, model._file, model._paddle = store, _NO_FILE, None
+        return model
+
+    @property
+    def ops(self) -> list[Op]:
+        """Those of the top block, in order."""
+        return [Op(self, handle) for handle in self._store.ops(False)]
+
+    def walk(self, *types: str) -> Iterator[Op]:
+        """Each op, or each of these types, with those of loops and branches.
+
+        The loop may edit the model: it skips the ops that are erased, and meets no new ones.
+        """
+        ops = [Op(self, handle) for handle in self._store.ops(True)]
+        return (op for op in ops if not op.erased and (not types or op.type in types))
+
+    @property
+    def inputs(self) -> list[Value]:
+        """What the caller feeds."""
+        return [Value(self, handle) for handle in self._store.inputs()]
+
+    @property
+    def outputs(self) -> list[Value]:
+        """The fetches, the loss and the names in `fetch`; or else each result that is not read."""
+        return [Value(self, handle) for handle in self._store.outputs()]
+
+    def value(self, name: str) -> Value:
+        """The last value of that name in the top block."""
+        return Value(self, self._store.find_value(name))
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        """By name. Of a name that several blocks declare, the first."""
+        return Variables(self)
+
+    @property
+    def weights(self) -> Weights:
+        """By name, as read-only arrays without a copy. Assign to a name to change one."""
+        return Weights(self)
+
+    def apply(
+        self, *pipeline: _passes.Pipeline, check: bool = False, seed: int = 0
+    ) -> _reports.Report:
+        """Applies rules, passes, plain functions of the model, and strings as `-p` takes them.
+
+        With `check`, each rewrite is evaluated on random operands, and a wrong one raises
+        CheckError. If anything is raised, nothing has changed. A PIR program is lowered first.
+        """
+        text, passes = _passes.resolve(*pipeline)
+        log, misses, runs, unchecked, obstacle = self._intact().apply(
+            text, _passes.definitions(passes), bool(check), bounded("seed", seed, 0)
+        )
+        warn([f"no pass ran, since {obstacle}"] if obstacle else [])
+        return _reports.Report(
+            rewrites=len(log),
+            near_misses=[_reports.NearMiss(*fields) for fields in misses],
+            passes=[_reports.PassRun(*fields) for fields in runs],
+            log=[_reports.Rewrite(*fields) for fields in log],
+            unchecked=unchecked,
+        )
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        pipeline: _passes.Pipeline | None = None,
+        fetch: Names = (),
+        steps: int = 1,
+        shapes: Shapes | None = None,
+        device: Literal["cpu", "cuda"] = "cpu",
+        threads: int | None = None,
+        seed: int = 0,
+    ) -> dict[str, _arrays.Array]:
+        """Compiles, runs, and returns the outputs by name. The weights stay as they are.
+
+        A Session takes the same arguments, and keeps the compilation and the state between runs.
+        """
+        session = _run.Session(
+            self, pipeline, fetch=fetch, device=device, threads=threads, seed=seed
+        )
+        return session.run(inputs, steps=steps, shapes=shapes)
+
+    def plan(
+        self,
+        pipeline: _passes.Pipeline | None = None,
+        *,
+        fetch: Names = (),
+        shapes: Shapes | None = None,
+        memory_budget: int | str | None = None,
+        why: Names = (),
+    ) -> _reports.Plan:
+        """The memory that a run needs. The arguments are the options of `oarlock plan`."""
+        (numbers, refusals, buffers, explained), notes = self._intact().plan(
+            _run.settings(pipeline, fetch, memory_budget), dict(shapes or {}), names(why)
+        )
+        warn(notes)
+        return _reports.Plan(
+            *numbers,
+            refusals=[_reports.Refusal(*fields) for fields in refusals],
+            buffers=[_reports.Buffer(*fields) for fields in buffers],
+            why=explained,
+        )
+
+    def view(
+        self,
+        pipeline: _passes.Pipeline | None = None,
+        *,
+        around: str | None = None,
+        radius: int = 3,
+        shapes: Shapes | None = None,
+    ) -> View:
+        """A picture or a page for a notebook or a file, as `oarlock view` makes them."""
+        return View(self.copy(), pipeline, around, radius, shapes)
+
+    def save(self, path: Path) -> None:
+        """Writes a .pdmodel, .oir, .pbtxt or .json file, and the weights beside it, all or none."""
+        self._intact().save(path_text(path))
+
+    def to_paddle(self, scope: Any = None, place: Any = None) -> tuple[Any, Any]:
+        """Returns a static Program of Paddle 2.6, and the Scope that has been given its weights.
+
+        The scope is a new one by default, and the place the CPU. Frozen parameters stay frozen.
+        """
+        return _paddle.to_paddle(self, scope, place)
+
+    def copy(self) -> Model:
+        """Another model, which shares only the memory of the weights."""
+        other = Model._over(self._store.copy())
+        other._file, other._paddle = self._file, self._paddle
+        return other
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Model:
+        return self.copy()
+
+    def __str__(self) -> str:
+        """The program as `oarlock print` shows it."""
+        return self._store.text()
+
+    def __repr__(self) -> str:
+        try:
+            inputs, outputs = ([v.name for v in values] for values in (self.inputs, self.outputs))
+            return f"<oarlock.Model of {len(self._store.ops(True))} ops: {inputs} -> {outputs}>"
+        except Error as error:
+            return f"<oarlock.Model ({error})>"
+
+    def _repr_svg_(self) -> str | None:
+        try:
+            return self.view().svg()
+        except Error as error:
+            warnings.warn(f"no picture: {error}", stacklevel=2)
+            return None
+
+    def _intact(self) -> _core.Store:
+        """The store, for work that may read the weights."""
+        self._file.check()
+        return self._store
+
+    def _handle_of(self, value: Value) -> int:
+        if value._store is not self._store:
+            raise Error(f"{value!r} belongs to another model")
+        return value._handle
+
+    def _input_types(self) -> dict[str, str]:
+        return {value.name: value._type()[1] for value in self.inputs}
+
+
+_NO_FILE = MappedFile()
+
+
+def load(
+    path: Path,
+    *,
+    weights: Path | None = None,
+    startup: Path | None = None,
+    random_weights: bool = False,
+    seed: int = 0,
+    fetch: Names = (),
+) -> Model:
+    """Reads a .pdmodel, `__model__`, .pbtxt, PIR .json or .oir file, or a folder with one.
+
+    The weights are mapped from beside it, or from `weights`; or come from running the program
+    `startup`; or are made up. `fetch` names further outputs, which passes will then keep.
+    """
+    store = _core.load(
+        path_text(os.fspath(path)),
+        path_text(weights),
+        path_text(startup),
+        bool(random_weights),
+        bounded("seed", seed, 0),
+        names(fetch),
+    )
+    model = Model._over(store)
+    model._file = MappedFile(store.weights_path())
+    return model
+
+
+def parse(text: str) -> Model:
+    """Reads a program in the text form."""
+    return Model._over(_core.parse(text))

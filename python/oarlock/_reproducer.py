@@ -1,0 +1,63 @@
+"""The plugins that the command of a reproducer needs."""
+
+import ast
+import inspect
+import os
+import textwrap
+import types
+
+import oarlock
+from oarlock._errors import warn
+from oarlock._passes import GOALS, Pass
+
+# In a reproducer's folder.
+WRITTEN = "passes.py"
+
+
+def files_of(passes: list[Pass]) -> tuple[list[str], list[Pass]]:
+    """The plugins that a command needs for these passes, and the passes that `write` must save."""
+    files = {each._plugin.path: None for each in passes if each._plugin}
+    loose = list({each.name: each for each in passes if not each._plugin}.values())
+    return [*files, *([WRITTEN] if loose else [])], loose
+
+
+def _source(function: types.FunctionType, seen: set[str]) -> list[str]:
+    """A function without its decorators, after the modules, constants and helpers that it names."""
+    definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    if not isinstance(definition, ast.FunctionDef):
+        raise OSError("a lambda has no source of its own")
+    definition.decorator_list = []
+    scope = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+    lines = []
+    for name in sorted({n.id for n in ast.walk(definition) if isinstance(n, ast.Name)} - seen):
+        if name not in scope or name in seen:
+            continue
+        seen.add(name)
+        value = scope[name]
+        if inspect.ismodule(value):
+            lines.append(f"import {value.__name__} as {name}")
+        elif name in oarlock.__all__ and getattr(oarlock, name) is value:
+            lines.append(f"from oarlock import {name}")
+        elif inspect.isfunction(value):
+            lines += _source(value, seen)
+        elif isinstance(value, int | float | str | tuple | list | dict | set):
+            lines.append(f"{name} = {value!r}")
+    return [*lines, ast.unparse(definition)]
+
+
+def write(passes: list[Pass], folder: str) -> None:
+    """Saves passes from a script or a notebook, which --plugin could not load as a whole."""
+    lines = ["from __future__ import annotations", "import oarlock"]
+    seen = {"oarlock", *(each.name for each in passes)}
+    for each in passes:
+        try:
+            lines += _source(each.__wrapped__, seen)  # type: ignore[arg-type]
+        except (OSError, TypeError, SyntaxError):
+            warn([f"the source of {each.name} is not to be had; add it to {WRITTEN}"], stacklevel=4)
+            continue
+        goal = GOALS[each._definition.goal]
+        flags = ", changes_flags=True" if each._definition.changes_flags else ""
+        decorator = "rule" if each._definition.pattern else "pass_"
+        lines.append(f"{each.name} = oarlock.{decorator}({each.name}, goal={goal!r}{flags})")
+    with open(os.path.join(folder, WRITTEN), "w", encoding="utf-8") as file:
+        file.write("\n\n".join(lines) + "\n")
