@@ -68,7 +68,8 @@ absl::StatusOr<ProgramDiff> DiffLowered(const Graph& a, const Graph& b,
 }
 
 absl::StatusOr<ProgramDiff> DiffAny(const Graph& a, const Graph& b, const DiffOptions& options) {
-  if (!IsPir(a) || !IsPir(b)) return DiffLowered(a, b, options);
+  if (!IsPir(a) && !IsPir(b)) return DiffDescs(a, b, options);
+  if (IsPir(a) != IsPir(b)) return DiffLowered(a, b, options);
   Comparison first = Compare(a, b, Trust::kEdges, options);
   if (!first.diff.equal() || !first.reordered) return Unsettled(std::move(first));
   absl::StatusOr<ProgramDiff> second = DiffLowered(a, b, options);

@@ -58,15 +58,18 @@ class Hasher {
                                                     : !inputs.empty() ? inputs[0].value
                                                                       : nullptr));
     if (node.named) label = hash_combine(label, print.name);
-    print.label = print.above = print.below = label;
-    print.whole = hash_combine(label, node.ordered ? ++ordered_ : 0);
+    print.label = print.above = label;
+    print.whole = node.ordered ? ++ordered_ : 0;
     for (const Output& output : outputs) {
       if (!output.value || node.kind == Node::kVariable) continue;
       const Flags flags = output.value->home()->flags();
-      print.whole =
-          hash_combine(print.whole, output.port.Hash(), output.is_last_write, flags.is_parameter,
-                       flags.stop_gradient, WithoutSymbols(output.value->type()).key());
+      print.above =
+          hash_combine(print.above, output.port.Hash(), flags.is_parameter, flags.stop_gradient);
+      print.whole = hash_combine(print.whole, output.is_last_write,
+                                 WithoutSymbols(output.value->type()).key());
     }
+    print.below = print.above;
+    print.whole = hash_combine(print.whole, print.above);
   }
 
   void ForSources(size_t node, llvm::function_ref<void(Fingerprint&, uint64_t)> visit) {

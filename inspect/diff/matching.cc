@@ -108,7 +108,9 @@ class Matcher {
     Revisit();
     for (const Field field : {&Fingerprint::whole, &Fingerprint::above, &Fingerprint::near}) {
       std::vector<Member> free = FreeNodes(field);
-      ForGroups(free, [&](Members a, Members b) { OfferAlike(a, b, 0); });
+      ForGroups(free, [&](Members a, Members b) {
+        OfferAlike(a, b, a.size() == 1 && b.size() == 1 ? kShared : 0);
+      });
       Drain();
     }
     Revisit();
@@ -313,6 +315,10 @@ class Matcher {
       });
       rest = std::move(left);
     }
+    for (Member& member : rest) member.key = SideOf(member).prints[member.node].label;
+    ForGroups(rest, [&](Members a, Members b) {
+      if (a.size() == 1 && b.size() == 1) Offer(a[0].node, b[0].node, kShared);
+    });
     for (Member& member : rest) member.key = 0;
     ForGroups(rest, [&](Members a, Members b) { OfferAlike(a, b, kShared); });
   }

@@ -67,15 +67,14 @@ std::string_view FamilyOf(const Op& op) {
   const Schema* schema = op.schema();
   if (op.Is("feed") || op.Is("fetch")) return "io";
   if (!schema) return "unknown";
-  if (op.Is(kYield) || HasTrait(op, kLoopTrait) || HasTrait(op, kBranchTrait) ||
-      HasTrait(op, kForwardsTrait))
-    return "control";
+  if (op.Is(kYield) || HasTrait(op, kLoopTrait) || HasTrait(op, kBranchTrait)) return "control";
   // A gradient looks like its op.
   std::string_view type = op.type().str();
   if (absl::ConsumeSuffix(&type, "_grad") && FindSchema(type)) schema = FindSchema(type);
   if (schema->FindOutput("ParamOut")) return "update";
   if (schema->HasTrait("matrix-product") || schema->FindInput("Filter")) return "product";
-  if (schema->view || schema->parts || schema->FindOutput("XShape")) return "movement";
+  if (schema->view || schema->parts || schema->FindOutput("XShape") || HasTrait(op, kForwardsTrait))
+    return "movement";
   if (op.operands().empty()) return "constant";
   return schema->in_place.empty() ? "other" : "pointwise";
 }
@@ -96,7 +95,7 @@ Card ResultsCard(const Op& op) {
     if (result.home() && !result.home()->persistable() && !(slot && slot->auxiliary))
       lines.push_back(ValueLine(result));
   }
-  Card card{FamilyOf(op), Label(op.type().str())};
+  Card card{FamilyOf(op), Label(op.type().str(), 44)};
   AppendSome(card.lines, std::move(lines), kMostResults, "result");
   return card;
 }

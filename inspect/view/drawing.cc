@@ -17,8 +17,8 @@ constexpr size_t kMostStubs = 6;  // Above the sheet, and again below it.
 
 class Drawer {
  public:
-  Drawer(const Outline& outline, std::span<const Group> parts)
-      : outline_(outline), parts_(parts), outside_(parts.size()) {}
+  Drawer(const Outline& outline, std::span<const Group> parts, int longest)
+      : outline_(outline), parts_(parts), longest_(longest), outside_(parts.size()) {}
 
   Sheet Run() {
     for (int i = 0; i < std::ssize(parts_); ++i) {
@@ -79,9 +79,11 @@ class Drawer {
   }
 
   void Enter(const Outline::Edge& edge, int card) {
+    // A gradient op that needs only the shape of a forward value does not keep it.
+    if (!edge.use->ReadsData() && PhaseOf(edge.from) != PhaseOf(edge.to)) return;
     int from = CardOf(edge.from);
     if (from < 0) from = Stub(above_, edge, true);
-    if (from < 0) {
+    if (from < 0 || edge.to - edge.from > longest_) {
       outside_[card].insert(&ValueOf(edge));
     } else if (from != card) {
       edges_[{from, card}].push_back(edge);
@@ -138,6 +140,7 @@ class Drawer {
 
   const Outline& outline_;
   const std::span<const Group> parts_;
+  const int longest_;
   Sheet sheet_;
   bool folded_ = false;
   llvm::DenseMap<const Op*, int> frames_;
@@ -149,8 +152,8 @@ class Drawer {
 
 }  // namespace
 
-Sheet Draw(const Outline& outline, std::span<const Group> parts) {
-  return Drawer(outline, parts).Run();
+Sheet Draw(const Outline& outline, std::span<const Group> parts, int longest) {
+  return Drawer(outline, parts, longest).Run();
 }
 
 }  // namespace oarlock::view

@@ -10,8 +10,9 @@ namespace oarlock {
 namespace view {
 namespace {
 
-// Graphviz's time grows steeply with the ranks that edges cross, which is about nodes times span.
-constexpr int64_t kMostSpan = 40'000;
+// Graphviz's time grows steeply with the ranks that edges cross. A span counts the nodes between.
+constexpr int64_t kMostSpan = 8000;
+constexpr int kLongestEdge = 40;
 constexpr int kMostNodes = 2000;
 constexpr size_t kMostAround = 150;
 
@@ -100,31 +101,34 @@ absl::StatusOr<std::vector<int>> Around(const Outline& outline, const ViewOption
   return nodes;
 }
 
-bool IsTooLarge(const Outline& outline) {
+int64_t TotalSpan(const Outline& outline) {
   int64_t span = 0;
   for (const Outline::Node& node : outline.nodes) {
     for (const Outline::Edge& edge : node.in) span += edge.to - edge.from;
   }
-  return outline.size() > kMostNodes || span > kMostSpan;
+  return span;
 }
 
-absl::StatusOr<std::string> Picture(const Graph& given, const ViewOptions& options, bool may_fold) {
+absl::StatusOr<std::string> Picture(const Graph& given, const ViewOptions& options,
+                                    bool to_lay_out) {
   OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> graph, CopyToView(given, options));
   OARLOCK_RETURN_IF_ERROR(PassManager(*graph, {.evaluate = EvaluateOp}).Run(options.pipeline));
   const Outline outline(*graph);
   std::vector<Group> parts;
+  int longest = INT_MAX;
   if (!options.around.empty()) {
     OARLOCK_ASSIGN_OR_RETURN(const std::vector<int> nodes, Around(outline, options));
     for (const int node : nodes) parts.push_back({node, node + 1});
-  } else if (may_fold && IsTooLarge(outline)) {
+  } else if (to_lay_out && outline.size() > kMostNodes) {
     parts = Fold(outline).parts;
     Note(options,
          "the program is too large for one picture, so its ops are folded into groups; "
          "--around, or an .html or .dot file, shows them singly");
   } else {
     for (int node = 0; node < outline.size(); ++node) parts.push_back({node, node + 1});
+    if (to_lay_out && TotalSpan(outline) > kMostSpan) longest = kLongestEdge;
   }
-  return WriteDot(Draw(outline, parts),
+  return WriteDot(Draw(outline, parts, longest),
                   {kHeader, CardAttributes, ArrowAttributes, FrameAttributes});
 }
 
@@ -132,11 +136,12 @@ absl::StatusOr<std::string> Picture(const Graph& given, const ViewOptions& optio
 }  // namespace view
 
 absl::StatusOr<std::string> ViewDot(const Graph& graph, const ViewOptions& options) {
-  return view::Picture(graph, options, /*may_fold=*/false);
+  return view::Picture(graph, options, /*to_lay_out=*/false);
 }
 
 absl::StatusOr<std::string> ViewSvg(const Graph& graph, const ViewOptions& options) {
-  OARLOCK_ASSIGN_OR_RETURN(const std::string dot, view::Picture(graph, options, /*may_fold=*/true));
+  OARLOCK_ASSIGN_OR_RETURN(const std::string dot,
+                           view::Picture(graph, options, /*to_lay_out=*/true));
   return view::RunDot(dot, "svg");
 }
 

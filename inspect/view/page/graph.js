@@ -30,9 +30,9 @@ const graph = {
     sheet ??= nodes[node]?.sheet ?? 0;
     if (this.canvas.sheet !== sheets[sheet]) {
       this.stage = stage;
+      this.showPlace(sheets, sheet);
       this.canvas.show(sheets[sheet]);
       this.canvas.fit(0.62);
-      this.showPlace(sheets, sheet);
     }
     this.canvas.mark(node === undefined ? -1 : sheets[sheet].cards.findIndex(card => card.node === node));
     put(byId('panel'), node === undefined ? stagePanel(stage) : nodePanel(stage, node)).scrollTop = 0;

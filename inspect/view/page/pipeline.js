@@ -1,4 +1,6 @@
 // The Pipeline tab: the passes, the rewrites of one, and one rewrite before and after.
+// A named pipeline gives each of its passes the same goal, which only the tooltip repeats.
+for (const pass of data.passes) [pass.text, pass.name] = [pass.name, pass.name.replace(/\{for=\w+\}$/, '')];
 const allRewrites = data.passes.flatMap(({rewrites}, pass) => rewrites.map(({pattern}, index) => ({pattern, pass, index})));
 const findRewrite = number => allRewrites[number - 1];
 
@@ -34,8 +36,8 @@ const pipeline = {
     this.listed = Math.max(200, wanted + 1);
     const most = Math.max(1, ...data.passes.flatMap(each => each.ops));
     put(byId('passes'), heading(`${data.passes[0].ops[0]} → ${count(data.passes.at(-1).ops[1], 'op')}`),
-        data.passes.map(({name, rewrites, declined, ops}, i) => html(`button.row${i === pass ? '.on' : ''}${rewrites.length ? '' : '.idle'}`,
-            {click: () => go({tab: 'pipeline', pass: i}), title: name},
+        data.passes.map(({name, text, rewrites, declined, ops}, i) => html(`button.row${i === pass ? '.on' : ''}${rewrites.length ? '' : '.idle'}`,
+            {click: () => go({tab: 'pipeline', pass: i}), title: text},
             html('span', {}, name),
             declined.length > 0 && html('span.chip.declined', {title: 'declined'}, declined.length),
             rewrites.length > 0 && html('span.chip.count', {title: 'rewrites'}, rewrites.length),

@@ -34,7 +34,7 @@ class Canvas {
     this.arrows = sheet.arrows.map(([, , style, stopped, upwards, text], i) => svg(`path.arrow.${style}${stopped ? '.stopped' : ''}`, {
       d: this.layout.paths[i] ?? '', [upwards ? 'marker-start' : 'marker-end']: `url(#head-${style})`,
     }, text && svg('title', {}, text)));
-    this.world = svg('g.world', {}, this.drawFrames(), this.arrows, this.cards);
+    this.world = svg('g.world', {}, this.drawFrames(), this.cards, this.arrows);
     put(this.surface, this.world);
   }
 
