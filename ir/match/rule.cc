@@ -8,6 +8,7 @@
 #include "ir/match/node.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
+#include "support/interrupt.h"
 
 namespace oarlock {
 namespace {
@@ -96,6 +97,7 @@ class Driver {
     size_t budget = kRewritesPerOp * ops.size() + 100;
     for (Op* op : llvm::reverse(ops)) Push(*op);
     while (!worklist_.empty() && !rewriter_.record().AtLimit()) {
+      OARLOCK_RETURN_IF_ERROR(CheckInterrupt());
       Op& op = *worklist_.back();
       worklist_.pop_back();
       queued_[op.id()] = false;

@@ -20,9 +20,12 @@ bool Edit(Store& store, Symbol name, Op& root, llvm::function_ref<bool(Rewriter&
   });
   if (applied || store.in_pass()) return applied;
   std::string reason = "it was declined";
-  for (const Remark& remark : rewriter.record().Remarks()) {
+  const std::vector<Remark> remarks = rewriter.record().Remarks();
+  for (const Remark& remark : remarks) {
     if (remark.root == &root && remark.pattern == name) reason = remark.reason;
   }
+  constexpr size_t kMostRemarks = 256;  // Each refusal reads them all.
+  if (remarks.size() > kMostRemarks) store.Settle();
   const nb::object type = nb::module_::import_("oarlock._errors").attr("Declined");
   PyErr_SetObject(type.ptr(), Str(reason).ptr());
   throw nb::python_error();
@@ -163,7 +166,7 @@ bool Erase(Store& store, Handle handle) {
 // In a pass it is a rewrite too, so that it is reported, and left out when bisection says so.
 void EditVariables(Store& store, Symbol name, llvm::function_ref<absl::Status(Graph&)> edit) {
   Graph& graph = store.Write();
-  if (!store.in_pass()) return Check(edit(store.Settle()));
+  if (!store.in_pass()) return Check(edit(graph));
   absl::Status status;
   Edit(store, name, graph.top().yield(), [&](Rewriter& rewriter) {
     status = edit(graph);
@@ -204,6 +207,7 @@ void SetFlag(Store& store, Handle handle, bool is_parameter, bool value) {
 
 void ReplaceWeights(Store& store, nb::handle arrays) {
   const std::vector<NamedTensor> tensors = ToTensors(arrays);
+  store.Settle();  // A rewriter remembers constants.
   EditVariables(store, "set_weight", [&](Graph& graph) {
     std::vector<std::pair<Variable*, Tensor>> before;
     bool same_types = true;

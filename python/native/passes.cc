@@ -126,7 +126,11 @@ nb::tuple Apply(Store& store, nb::handle text, nb::handle definitions, bool chec
   store.Transact([&](Graph& graph) {
     SetThreadCount(1);  // So that folded weights do not depend on the number of cores.
     ManagerOptions options{.evaluate = EvaluateOp, .record = {.keep_remarks = true}};
-    if (check) options.before_replace = std::bind_front(&RewriteChecker::Check, &checker);
+    if (check) {
+      options.before_replace = [&](Rewriter& rewriter, const Value& before, const Value& after) {
+        if (!Signalled()) checker.Check(rewriter, before, after);
+      };
+    }
     options.after_pass = [&](const PassRun&) { return checker.status(); };
     const absl::Status status = manager.emplace(graph, std::move(options)).Run(pipeline);
     // A wrong rewrite explains whatever went wrong after it.

@@ -82,11 +82,9 @@ Rewriter& Store::Editor() {
   return edits_->rewriter;
 }
 
-// As Rewriter::Constant, but that would not see a weight that Python has replaced.
 Tensor Store::Constant(const Value& value) const {
-  if (const Tensor* weight = ConstantWeight(value))
-    return rewriter_ && rewriter_->goal() == Goal::kTraining ? Tensor() : *weight;
   if (rewriter_) return rewriter_->Constant(value);
+  if (const Tensor* weight = ConstantWeight(value)) return *weight;
   const Use* outer = value.kind() == ValueKind::kCaptured ? OperandOf(value) : nullptr;
   if (outer && outer->get()) return Constant(*outer->get());
   const Op* op = value.op();

@@ -107,7 +107,9 @@ def to_paddle(model: Model, scope: Any, place: Any) -> tuple[Any, Any]:
         model.apply("lower-pir")
     desc = model._store.to_desc()
     try:
-        program = paddle.base.framework.Program.parse_from_string(desc)
+        # In the dynamic mode, which is the default, Paddle would make eager ops and parameters.
+        with paddle.base.framework._dygraph_guard(None):
+            program = paddle.base.framework.Program.parse_from_string(desc)
     except (ValueError, RuntimeError) as error:
         raise Error(f"Paddle cannot load this program: {error}") from error
     extras = model._paddle or Extras({}, {}, {})

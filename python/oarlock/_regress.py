@@ -42,6 +42,8 @@ def measure_on(
 ) -> list[str]:
     from concurrent.futures import as_completed
 
+    # Their options are in the task's pipeline.
+    passes = list({each.name: each for each in passes}.values())
     futures = []
     try:
         for task in tasks:

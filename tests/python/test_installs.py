@@ -44,7 +44,7 @@ def system_python():
 
 
 def check_the_main_job(programs, folder):
-    """Optimises the GPT training program, plans it and trains it, with the command and from Python."""
+    """Optimises, plans and trains the GPT program, with the command and from Python."""
     gpt = shutil.copytree(GPT, folder / "gpt")
     oarlock, python = programs / "oarlock", programs / "python"
     options = {"cwd": folder, "env": {"PATH": os.defpath}}

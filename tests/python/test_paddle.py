@@ -92,7 +92,8 @@ def test_paddles_own_loader_thaws_them_and_a_file_of_ours_does_not(tmp_path):
 def test_the_example_program_trains_in_paddle_with_a_weight_frozen():
     model = oarlock.load(GPT)
     model.apply("freeze{names=embedding_1.w_0}")
-    program, scope = model.to_paddle()
+    with paddle.base.dygraph.guard():  # As Paddle starts.
+        program, scope = model.to_paddle()
     assert [name for name, trainable, _ in flags(program) if not trainable] == ["embedding_1.w_0"]
     assert flags(oarlock.from_paddle(program, scope).to_paddle()[0]) == flags(program)
     (loss,) = paddle.static.Executor().run(program, INPUTS, ["tmp_10"], scope=scope)

@@ -44,7 +44,8 @@ fetch %h#2
 
 def script(source: str, python: Path | str = sys.executable, **options: Any) -> str:
     """What the source prints in a process of its own, which must succeed."""
-    options = {"env": ENVIRONMENT, "timeout": 300} | options
+    options.setdefault("env", ENVIRONMENT)
+    options.setdefault("timeout", 300)
     command = [str(python), "-c", textwrap.dedent(source)]
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}{done.stderr}"
