@@ -19,6 +19,7 @@ class Regress : public Command {
     line.Flag("--update", options_.update, "Write these results into the baseline");
     line.Flag("--random-weights", options_.random_weights,
               "Make up the weights that a model lacks");
+    line.Flag("--check", options_.check, "Also evaluate each rewrite, as opt --check does");
     line.Option("--jobs", "N", jobs_, "Models at a time (default: one per core)", 1);
     line.Option("--shard", "I/N", options_.shard, "Only every Nth model, from the Ith on");
     line.Option("--timeout", "SECONDS", options_.timeout, "For each model (default: 300)");

@@ -20,4 +20,7 @@ class GuestPasses {
   std::span<const Pass> outer_;
 };
 
+// For a rule that has failed, and whose pass will say so at its end: bisect then names this op.
+inline void AnnounceFailure(const Rewriter& rewriter) { rewriter.Announce(Symbol(), nullptr); }
+
 }  // namespace oarlock

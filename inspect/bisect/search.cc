@@ -89,11 +89,11 @@ class Searcher {
     }
     return &described_[rewrites];
   }
-  absl::StatusOr<const Trial*> Checked() {
-    if (!checked_) {
-      OARLOCK_ASSIGN_OR_RETURN(checked_, Try({.check = true}));
+  absl::StatusOr<const Trial*> Checked(const std::string& pattern) {
+    if (!checked_.contains(pattern)) {
+      OARLOCK_ASSIGN_OR_RETURN(checked_[pattern], Try({.check = pattern}));
     }
-    return &*checked_;
+    return &checked_[pattern];
   }
 
   Deviation Compare(const Trial& want, const Trial& got,
@@ -211,7 +211,6 @@ class Searcher {
   absl::StatusOr<Examined> Examine(int64_t number) {
     OARLOCK_ASSIGN_OR_RETURN(const Trial* before, Described(number - 1));
     OARLOCK_ASSIGN_OR_RETURN(const Trial* after, Described(number));
-    OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked());
     llvm::StringMap<const Definition*> old;
     for (const Definition& definition : before->definitions) old[definition.key] = &definition;
     std::vector<const Definition*> changed;
@@ -234,6 +233,7 @@ class Searcher {
         const Trial want, Try({.rewrites = number - 1, .run = true, .observe = keys_and_operands}));
     OARLOCK_ASSIGN_OR_RETURN(const Trial got,
                              Try({.rewrites = number, .run = true, .observe = keys}));
+    OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked(after->last.fault.pattern));
     const bool passed_check = checked->ok() && checked->wrong_rewrite != number &&
                               number <= checked->position.rewrites &&
                               !llvm::is_contained(checked->unchecked, number);
@@ -282,19 +282,18 @@ class Searcher {
 
   // A wrong pattern may have to fire several times before the outputs show it.
   Found Earliest(Finding finding) {
-    const int64_t number = checked_->wrong_rewrite;
+    OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked(finding.suspect.fault.pattern));
+    const int64_t number = checked->wrong_rewrite;
     if (number > 0 && number < finding.suspect.fault.number) {
       OARLOCK_ASSIGN_OR_RETURN(Examined earlier, Examine(number));
-      const Fault& fault = earlier.finding.suspect.fault;
-      if (fault.there && fault.pattern == finding.suspect.fault.pattern)
-        finding = std::move(earlier.finding);
+      if (earlier.finding.suspect.fault.there) finding = std::move(earlier.finding);
     }
     return WithErrorAtOutput(std::move(finding));
   }
 
   // An error may vanish on its way to the outputs, or need other inputs than these.
   Found BlameByCheck() {
-    OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked());
+    OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked(""));
     if (!checked->ok()) Note("rewrites were not evaluated on random operands: ", checked->message);
     if (checked->wrong_rewrite == 0) return kNothing;
     OARLOCK_ASSIGN_OR_RETURN(Examined examined, Examine(checked->wrong_rewrite));
@@ -358,7 +357,7 @@ class Searcher {
   Verdict& verdict_;
   double run_timeout_ = 0;
   std::map<int64_t, Trial> described_;
-  std::optional<Trial> checked_;
+  std::map<std::string, Trial> checked_;
   std::optional<Trial> final_;  // The run after all rewrites, if there is one.
 };
 

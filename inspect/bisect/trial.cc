@@ -70,7 +70,9 @@ class Experiment {
     options.before_pass = std::bind_front(&Experiment::BeforePass, this);
     options.on_attempt = std::bind_front(&Experiment::OnAttempt, this);
     options.before_replace = [&](Rewriter& rewriter, const Value& from, const Value& to) {
-      if (request_.check && !step_.pass->is_edit) checker.Check(rewriter, from, to);
+      if (!request_.check || step_.pass->is_edit) return;
+      if (request_.check->empty() || rewriter.current().pattern == *request_.check)
+        checker.Check(rewriter, from, to);
     };
     options.after_pass = [&](const PassRun& run) {
       if (step_.pass->is_edit)
@@ -115,6 +117,8 @@ class Experiment {
   }
 
   void OnAttempt(Symbol pattern, const Op* root) {
+    attempt_failed_ |= pattern == Symbol();  // See AnnounceFailure.
+    if (attempt_failed_) return;
     position_.attempting = root != nullptr;
     position_.rewrites = std::ssize(record_->rewrites());
     if (root) {
@@ -231,6 +235,7 @@ class Experiment {
   Position& position_ = trial_.position;
   const Record* record_ = nullptr;
   PipelineStep step_;
+  bool attempt_failed_ = false;
   std::map<size_t, std::string> steps_;  // By the number of rewrites before each.
   std::map<int64_t, Suspect> roots_;     // The last attempt at each rewrite.
 };

@@ -26,8 +26,9 @@ struct Subject {
 struct Request {
   int64_t rewrites = kAll;
   bool describe = false;  // Gives `last` and `definitions`.
-  bool check = false;     // Evaluates each rewrite on random operands, as `opt --check` does.
-  bool keep = false;      // Gives `program` and `weights`.
+  // Evaluates the rewrites of this pattern, or if it is empty all, as `opt --check` does.
+  std::optional<std::string> check;
+  bool keep = false;  // Gives `program` and `weights`.
   bool run = false;
   std::vector<std::string> observe;  // Keys. With any, it runs one step.
   std::optional<int64_t> decisions;  // Runs planned, with the first so many. Otherwise fresh.

@@ -25,7 +25,8 @@ absl::StatusOr<std::optional<Baseline>> ReadBaseline(const std::string& path) {
   OARLOCK_ASSIGN_OR_RETURN(const llvm::json::Value file, ReadJsonFile(path, kFormat));
   const llvm::json::Object& fields = *file.getAsObject();
   Baseline baseline{fields.getString("pipeline").value_or("").str(),
-                    fields.getBoolean("random_weights").value_or(false)};
+                    fields.getBoolean("random_weights").value_or(false),
+                    fields.getBoolean("check").value_or(false)};
   const llvm::json::Object* models = fields.getObject("models");
   OARLOCK_REQUIRE(models, path, ": it has no \"models\"");
   for (const auto& [name, value] : *models) {
@@ -55,6 +56,7 @@ absl::Status UpdateBaseline(const std::string& path, absl::FunctionRef<void(Base
   return WriteFile(path, JsonFileText(kFormat, [&](llvm::json::OStream& json) {
                      json.attribute("pipeline", JsonText(baseline->pipeline));
                      json.attribute("random_weights", baseline->random_weights);
+                     json.attribute("check", baseline->check);
                      json.attributeObject("models", [&] {
                        for (const auto& [name, row] : baseline->rows)
                          json.attributeObject(name, [&] { WriteRow(json, row); });

@@ -12,6 +12,7 @@ namespace oarlock::regress {
 struct Baseline {
   std::string pipeline;
   bool random_weights = false;
+  bool check = false;
   std::map<std::string, Row> rows;
 };
 

@@ -129,11 +129,11 @@ class Measurement {
       Announce(kPipeline, absl::StrCat("in the pass ", pass->name));
     };
     options.before_replace = [&](Rewriter& rewriter, const Value& from, const Value& to) {
-      if (!pass->is_edit) checker.Check(rewriter, from, to);
+      if (task_.check && !pass->is_edit) checker.Check(rewriter, from, to);
     };
     PassManager manager(*result_, std::move(options));
     const absl::Status status = manager.Run(pipeline_);
-    if (status.ok() || !checker.status().ok()) Settle(kRewrites, checker.status());
+    if (task_.check && (status.ok() || !checker.status().ok())) Settle(kRewrites, checker.status());
     if (manager.failed_check() == PassManager::Check::kFlags) Settle(kFlags, status);
     // Aliases that cannot be made explicit are no fault of the pipeline's.
     if (absl::IsInvalidArgument(status) && pass && pass->name == "explicit-aliases")
@@ -170,10 +170,14 @@ class Measurement {
       absl::StatusOr<Outcome> before = Execute(graph, {.fresh_memory = true});
       if (!before.ok()) return Unsupported(before.status().message());
       want = *std::move(before);
+      if (row_.sites.empty()) fresh_ = want;
     }
-    OARLOCK_ASSIGN_OR_RETURN(fresh_, Execute(*result_, {.fresh_memory = true}));
+    if (!fresh_) {
+      OARLOCK_ASSIGN_OR_RETURN(fresh_, Execute(*result_, {.fresh_memory = true}));
+    }
     if (expected) {
-      // The file may leave out sequence offsets.
+      // A case may leave out the state, and sequence offsets.
+      if (want->state.empty()) want->state = fresh_->state;
       for (auto& [name, tensor] : want->outputs) {
         if (tensor.lod.empty()) tensor.lod = FindTensor(fresh_->outputs, name).lod;
       }

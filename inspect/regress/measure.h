@@ -12,6 +12,7 @@ struct Task {
   std::string path;
   std::string pipeline;  // If empty, the one that `run` applies.
   bool random_weights = false;
+  bool check = false;
   double timeout = 0;
 };
 

@@ -24,6 +24,7 @@ std::string TaskText(const Task& task) {
     json.attribute("path", absl::CEscape(task.path));
     json.attribute("pipeline", absl::CEscape(task.pipeline));
     json.attribute("random_weights", task.random_weights);
+    json.attribute("check", task.check);
     json.attribute("timeout", task.timeout);
   });
 }
@@ -38,7 +39,8 @@ absl::StatusOr<Task> ParseTask(const std::string& text) {
   llvm::json::ObjectMapper fields(value, root);
   OARLOCK_REQUIRE(fields && fields.map("path", path) && fields.map("pipeline", pipeline) &&
                       fields.map("random_weights", task.random_weights) &&
-                      fields.map("timeout", task.timeout) && absl::CUnescape(path, &task.path) &&
+                      fields.map("check", task.check) && fields.map("timeout", task.timeout) &&
+                      absl::CUnescape(path, &task.path) &&
                       absl::CUnescape(pipeline, &task.pipeline),
                   "this is no task of PrepareRegress: ", text);
   return task;
@@ -75,9 +77,9 @@ absl::StatusOr<Shard> ParseShard(const std::string& text) {
   return shard;
 }
 
-std::string Settings(const std::string& pipeline, bool random_weights) {
+std::string Settings(const std::string& pipeline, bool random_weights, bool check) {
   return absl::StrCat(pipeline.empty() ? "the default pipeline" : absl::StrCat("-p ", pipeline),
-                      random_weights ? " and --random-weights" : "");
+                      random_weights ? " --random-weights" : "", check ? " --check" : "");
 }
 
 absl::Status Update(const RegressJob& job, Summary& summary) {
@@ -85,6 +87,7 @@ absl::Status Update(const RegressJob& job, Summary& summary) {
   OARLOCK_RETURN_IF_ERROR(UpdateBaseline(options.baseline, [&](Baseline& baseline) {
     baseline.pipeline = options.pipeline;
     baseline.random_weights = options.random_weights;
+    baseline.check = options.check;
     if (options.shard.empty()) baseline.rows.clear();
     for (const Judged& model : summary.models) {
       if (model.result != kMissing) baseline.rows[model.name] = model.row;
@@ -117,6 +120,7 @@ absl::StatusOr<RegressJob> PrepareRegress(RegressOptions options) {
   if (baseline && options.pipeline.empty()) {
     options.pipeline = baseline->pipeline;
     options.random_weights |= baseline->random_weights;
+    options.check |= baseline->check;
   }
   if (!options.pipeline.empty()) OARLOCK_RETURN_IF_ERROR(ParsePipeline(options.pipeline).status());
 
@@ -125,8 +129,8 @@ absl::StatusOr<RegressJob> PrepareRegress(RegressOptions options) {
   for (const auto& [name, path] : models) {
     if (position++ % shard.count != shard.index - 1) continue;
     job.names.push_back(name);
-    job.tasks.push_back(
-        regress::TaskText({path, options.pipeline, options.random_weights, options.timeout}));
+    job.tasks.push_back(regress::TaskText(
+        {path, options.pipeline, options.random_weights, options.check, options.timeout}));
   }
   if (!baseline || shard.index != 1) return job;
   for (const auto& [name, row] : baseline->rows) {
@@ -187,9 +191,11 @@ absl::StatusOr<RegressReport> FinishRegress(const RegressJob& job,
         {name, regress::kMissing, {"the suite lacks it; --update without --shard drops its row"}});
   }
 
-  const std::string settings = regress::Settings(options.pipeline, options.random_weights);
+  const std::string settings =
+      regress::Settings(options.pipeline, options.random_weights, options.check);
   if (baseline) {
-    const std::string old = regress::Settings(baseline->pipeline, baseline->random_weights);
+    const std::string old =
+        regress::Settings(baseline->pipeline, baseline->random_weights, baseline->check);
     if (old != settings) summary.notes.push_back(absl::StrCat("the baseline was made with ", old));
   }
   if (options.update) {

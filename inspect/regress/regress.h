@@ -25,6 +25,7 @@ struct RegressOptions {
   bool update = false;
   bool random_weights = false;  // For the models that have none.
   double timeout = 300;         // Seconds for one model.
+  bool check = false;           // Also evaluates each rewrite, as `opt --check` does.
 };
 
 struct RegressJob {

@@ -20,7 +20,7 @@ Pass& DefineEdit(std::string_view name, Edit edit) {
   return DefinePass(name, "Wrong")
       .Option("op", "softmax", "The type to edit")
       .Option("from", 1, "The first of them to get wrong")
-      .Option("size", 0, "Only those with such a dimension in their first result")
+      .Option("size", 0, "Only those with such a dimension in their main result")
       .Run([=](PassContext& context) {
         Rewriter& rewriter = context.rewriter();
         int count = 0;
@@ -29,7 +29,7 @@ Pass& DefineEdit(std::string_view name, Edit edit) {
           rewriter.Apply(name, *op, [&] {
             const int64_t size = context.options().Int("size");
             if (++count < context.options().Int("from") ||
-                (size > 0 && std::ranges::count(op->results()[0].type().dims(), size) == 0)) {
+                (size > 0 && std::ranges::count(MainResult(*op)->type().dims(), size) == 0)) {
               rewriter.Rebuild(*op, OpSpec(*op));
             } else {
               edit(*op, context);
@@ -126,8 +126,8 @@ OARLOCK_PASSES {
   const Pattern x = m::Any();
   const Pattern y = m::Any();
   DefinePass("add-after-relu", "Wrong")
-      .Add({"add-after-relu", m::Op("relu", {m::Op("elementwise_add", {x, y})}),
-            m::Op("elementwise_add", {m::Op("relu", {x}), y})});
+      .Add({"add-after-relu", m::Op("relu", {m::Op("elementwise_add", {x, y}).Attr("axis", 1)}),
+            m::Op("elementwise_add", {m::Op("relu", {x}), y}).Attr("axis", 1)});
   DefinePass("relu-is-bounded", "Wrong for large numbers")
       .Add({"bounded", m::Op("relu", {x}), m::Op("clip", {x}).Attr("min", 0.0).Attr("max", 100.0)});
   DefinePass("tanh-is-sigmoid", "Wrong")

@@ -18,6 +18,8 @@ from support.run_paddle import Arrays
 SHARED = ROOT.parent / "shared"
 CORPUS = SHARED / "corpus"
 ABSENT = "needs ../shared, which this clone lacks"
+# Stock Paddle takes a minute and 15 GB for it, so tests that run it there are left to `./dev sweep`.
+HEAVY = {"public/efficientgcn-while-2.2"}
 needs_shared = pytest.mark.skipif(not CORPUS.is_dir(), reason=ABSENT)
 
 
@@ -42,7 +44,10 @@ def cases(*patterns: str, pir: bool = False) -> list[Any]:
     paths = [p for pattern in patterns or ["*/*"] for p in CORPUS.glob(f"{pattern}/case.json")]
     found = [Case(path.parent) for path in sorted(paths)]
     found = [case for case in found if (case.program.suffix == ".json") == pir]
-    return parameters(found, [case.folder for case in found])
+    return [
+        pytest.param(*each.values, id=each.id, marks=pytest.mark.slow) if each.id in HEAVY else each
+        for each in parameters(found, [case.folder for case in found])
+    ]
 
 
 def programs(*patterns: str, pir: bool = False) -> list[Any]:

@@ -24,7 +24,7 @@ PLANTED = [
         ("An approximation", "made/bert-tiny", "inference,gelu-is-tanh-gelu",
          "wrong_result", "gelu-is-tanh-gelu", "gelu"),
         ("An attribute of some ops", "public/mobilenet-v2-gesture-1.6",
-         "mistune{op=batch_norm;size=576},inference", "wrong_result", "mistune", "batch_norm"),
+         "mistune{op=batch_norm;size=288},inference", "wrong_result", "mistune", "batch_norm"),
         ("An optimizer's state", "made/gpt-tiny-train",
          "training,mistune{op=adamw;attr=beta2;size=96}", "wrong_result", "mistune", "adamw"),
         ("An op in a loop", "made/gpt-greedy-decode", "inference,mistune{op=layer_norm;from=2}",
