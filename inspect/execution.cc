@@ -90,7 +90,7 @@ absl::StatusOr<Outcome> RunSteps(std::unique_ptr<Graph> graph, std::span<const N
   Outcome outcome;
   for (int64_t step = 0; step < steps; ++step) {
     absl::StatusOr<std::vector<NamedTensor>> outputs = session->Run(inputs);
-    if (!outputs.ok() && missing) return Unsupported("there is no weight for ", missing_name);
+    if (!outputs.ok() && missing) return Invalid("there is no weight for ", missing_name);
     OARLOCK_ASSIGN_OR_RETURN(outcome.outputs, std::move(outputs));
   }
   for (NamedTensor& entry : session->State()) {

@@ -29,7 +29,7 @@ struct Outcome {
   std::vector<NamedTensor> state;    // The persistables that the program writes.
 };
 
-// On one thread. A program without its kernels or its weights gives kUnimplemented.
+// On one thread. A program without its kernels gives kUnimplemented.
 absl::StatusOr<Outcome> RunSteps(std::unique_ptr<Graph> graph, std::span<const NamedTensor> inputs,
                                  int64_t steps, RunOptions options);
 

@@ -103,6 +103,12 @@ def test_a_pass_that_is_one_rewrite_is_traced_to_its_op(tmp_path):
     assert_replays(found, tmp_path)
 
 
+def test_a_lost_weight_is_a_fault(tmp_path):
+    found = bisect(GPT, "lose-weight{op=layer_norm}", "-o", tmp_path)
+    assert "no weight for layer_norm_0.w_0" in found["fault"]["message"]
+    assert_replays(found, tmp_path)
+
+
 def test_a_fault_that_only_these_inputs_show(tmp_path):
     model = program(tmp_path, "%x = feed : f32[4]\n%a = exp(%x)\n%b = relu(%a)\nfetch %b")
     for largest, status in (4, 0), (5, 1):
@@ -180,6 +186,22 @@ def test_rounding_that_the_program_amplifies_is_no_fault_and_hides_none(tmp_path
 def test_no_false_accusation(case):
     flags = "--input", case.inputs, "--steps", case.steps, *case.fetch_flags()
     assert report("bisect", case.program, *flags)["fault"] is None
+
+
+def test_generated_programs_are_innocent_until_a_fault_is_planted(tmp_path):
+    generator = corpus.ROOT / "bazel-bin/tests/property/programs"
+    subprocess.run([generator, "5000", "30", tmp_path], check=True, capture_output=True)
+    planted = 0
+    for case in map(corpus.Case, sorted(tmp_path.iterdir())):
+        flags = "--input", case.inputs, "--steps", case.steps, *case.fetch_flags()
+        assert report("bisect", case.program, *flags)["fault"] is None
+        pipeline = "inference,mistune{op=scale;attr=bias;value=77}"
+        found = bisect(case.program, pipeline, *flags, "-o", case.folder / "out", status=None)
+        if found["fault"]:
+            planted += 1
+            assert found["fault"]["pass"] == "mistune"
+            assert_replays(found, case.folder / "out")
+    assert planted >= 5
 
 
 @pytest.mark.slow

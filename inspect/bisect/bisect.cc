@@ -1,5 +1,6 @@
 #include "inspect/bisect/bisect.h"
 
+#include "converters/model_weights.h"
 #include "inspect/bisect/reproducer.h"
 #include "inspect/bisect/shrink.h"
 #include "inspect/process/child.h"
@@ -10,6 +11,9 @@ namespace {
 
 using bisect::Finding;
 using bisect::Subject;
+
+// Passes rightly take longer on a larger program.
+constexpr double kOpsPerTimeout = 20000;
 
 // Returns whether it did. It works in a child, since it handles what a faulty pass has made.
 absl::StatusOr<bool> WriteShrunk(const Subject& subject, const Finding& finding,
@@ -54,12 +58,14 @@ absl::StatusOr<BisectResult> Bisect(const Graph& graph, const BisectOptions& giv
                   .inputs = options.inputs,
                   .steps = options.steps,
                   .seed = options.seed,
-                  .timeout = options.timeout};
+                  .timeout = options.timeout * std::max(1.0, graph.op_id_bound() / kOpsPerTimeout)};
   OARLOCK_ASSIGN_OR_RETURN(subject.pipeline, ParsePipeline(options.pipeline));
 
   OARLOCK_ASSIGN_OR_RETURN(const bisect::Verdict verdict, bisect::Search(subject));
   BisectResult result{options.pipeline, verdict.rewrites, verdict.trials, verdict.notes};
   result.amplified = verdict.amplified;
+  if (!AbsentWeights(graph).empty() && !HasWeights(graph))
+    result.notes.push_back("the program has no weights; give some, or --random-weights");
   if (!verdict.finding) return result;
   result.fault = verdict.finding->suspect.fault;
   if (options.output.empty()) return result;

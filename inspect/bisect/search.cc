@@ -48,7 +48,8 @@ class Searcher {
     if (whole.refused) return Invalid(whole.message);
     if (!digest || !whole.ok()) verdict_.rewrites = whole.position.rewrites;
     if (!whole.ok()) return BlameFailure(whole);
-    if (std::exchange(digest, whole.digest) == whole.digest) return kNothing;
+    if (std::exchange(digest, whole.digest) == whole.digest || subject_.passes_only)
+      return kNothing;
     if (!whole.notice.empty()) Note("no pass ran, since ", whole.notice);
 
     // An edit is meant to change the results, so each stretch between edits has its own reference.
@@ -138,12 +139,14 @@ class Searcher {
     } else if (!at.attempting && (checked || regardless)) {
       suspect.fault = {.pass = suspect.fault.pass};
     }
-    return Accuse(suspect, failed.failure, failed.message, at.rewrites_before_pass);
+    Finding finding = Accuse(suspect, failed.failure, failed.message, at.rewrites_before_pass);
+    finding.in_passes = true;
+    return finding;
   }
 
   // Compares the results after `first` rewrites with those after `last`.
   Found BlameResults(int64_t first, int64_t last) {
-    run_timeout_ = 0;
+    run_timeout_ = subject_.first_run_timeout;
     final_.reset();
     OARLOCK_ASSIGN_OR_RETURN(Trial reference, RunAfter(first));
     if (!reference.ok()) {

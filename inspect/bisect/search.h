@@ -11,6 +11,7 @@ struct Finding {
   std::vector<int64_t> starts;
   bool fix_shapes = false;
   bool needs_values = false;  // The subject's own inputs show it, and others may not.
+  bool in_passes = false;     // The pipeline itself fails.
 };
 
 struct Verdict {

@@ -112,7 +112,9 @@ class Shrinker {
     if (keys.empty()) return absl::OkStatus();
     Subject plain = subject_;
     plain.pipeline.clear();
-    OARLOCK_ASSIGN_OR_RETURN(const Trial trial, RunTrial(plain, {.run = true, .observe = keys}));
+    OARLOCK_ASSIGN_OR_RETURN(
+        const Trial trial,
+        RunTrial(plain, {.run = true, .observe = keys, .run_timeout = plain.first_run_timeout}));
     for (const auto& [key, tensor] : trial.observed) observed_[key] = tensor.Copy();
     return absl::OkStatus();
   }
@@ -169,6 +171,9 @@ absl::StatusOr<std::optional<Shrunk>> Shrink(Subject subject, const Finding& fin
     Subject part = subject;
     part.graph = graph->get();
     part.fix_shapes = false;
+    part.passes_only = finding.in_passes;
+    // Out of its context, a loop may never end.
+    part.first_run_timeout = absl::ToDoubleSeconds(kBudget) / 3;
     OARLOCK_ASSIGN_OR_RETURN(part.pipeline, ParsePipeline(pipeline));
     if (finding.suspect.fault.kind == "hang")
       part.timeout = std::max(kHangShare * subject.timeout, kShortestHang);

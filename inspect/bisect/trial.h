@@ -20,7 +20,9 @@ struct Subject {
   bool fix_shapes = false;
   int64_t steps = 1;
   uint64_t seed = 0;
-  double timeout = 0;  // For a pass.
+  double timeout = 0;            // For a pass.
+  double first_run_timeout = 0;  // Later runs are measured by the first.
+  bool passes_only = false;      // Nothing is run or evaluated.
 };
 
 struct Request {

@@ -88,7 +88,8 @@ nb::tuple Regress(nb::handle definitions, nb::handle measure, const nb::kwargs& 
                                .shard = Text(given["shard"]),
                                .update = nb::cast<bool>(given["update"]),
                                .random_weights = nb::cast<bool>(given["random_weights"]),
-                               .timeout = nb::cast<double>(given["timeout"])};
+                               .timeout = nb::cast<double>(given["timeout"]),
+                               .check = nb::cast<bool>(given["check"])};
   RegressReport report;
   WithoutGil([&] {
     OARLOCK_ASSIGN_OR_RETURN(const RegressJob job, PrepareRegress(options));

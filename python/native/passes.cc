@@ -58,6 +58,7 @@ Rule::Function CallRule(nb::object given, const std::vector<Pattern>& parts) {
         }
       });
     });
+    if (!rule_failure.ok()) AnnounceFailure(rewriter);
     return recipe && recipe->Replace(rewriter, match.root(), &match);
   };
 }

@@ -82,6 +82,7 @@ def regress(
     junit: Path | None = None,
     shard: tuple[int, int] | None = None,
     random_weights: bool = False,
+    check: bool = False,
     timeout: float = 300,
     jobs: int = 1,
     executor: Executor | None = None,
@@ -110,6 +111,7 @@ def regress(
         shard="" if shard is None else "{}/{}".format(*shard),
         update=bool(update),
         random_weights=bool(random_weights),
+        check=bool(check),
         timeout=seconds(timeout),
     )
     models = {row["name"]: row for row in json.loads(encoded)["models"]}

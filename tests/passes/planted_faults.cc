@@ -110,6 +110,9 @@ OARLOCK_PASSES {
     Flag& flag = context.rewriter().Edit().declaration(*MainResult(op)->home()).flags.stop_gradient;
     flag = flag == Flag::kTrue ? Flag::kFalse : Flag::kTrue;
   });
+  DefineEdit("lose-weight", [](Op& op, PassContext& context) {
+    context.rewriter().Edit().details(*op.Input("Scale")->home()).weight = {};
+  });
   DefineEdit("segfault", [](Op&, PassContext&) { std::raise(SIGSEGV); });
   DefineEdit("throw", [](Op&, PassContext&) { throw std::out_of_range("no such axis"); });
   DefineEdit("break-invariant", [](Op& op, PassContext&) { OARLOCK_CHECK(op.operands().empty()); });
