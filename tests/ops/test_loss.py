@@ -88,9 +88,12 @@ def test_class_losses():
         cases.append(Op("cross_entropy2", operands, attrs, ["Y", "XShape", "MatchX"], grad=["X"]))
     for reduction, rest in itertools.product(["none", "mean", "sum"], [(), (2, 3)]):
         operands = {"X": make.normal(6, 5, *rest), "Label": make.integers(0, 5, 6, *rest)}
+        # For an ignored label, Paddle writes a zero at that position of Out even if Out is one
+        # number, past the end of its buffer. So only the first label of a reduction is ignored.
+        if reduction != "none":
+            operands["Label"][operands["Label"] == 1] = 2
+            operands["Label"].flat[0] = 1
         for more, ignored in ({}, -100), ({"Weight": make.uniform(0, 1, 5)}, 1):
-            if more and rest and reduction != "none":
-                continue  # Paddle's gradient writes out of bounds.
             attrs = {"reduction": reduction, "ignore_index": ignored}
             cases.append(
                 Op("nll_loss", {**operands, **more}, attrs, ["Out", "Total_weight"], grad=["X"])
