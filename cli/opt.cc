@@ -4,7 +4,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/pass_report.h"
-#include "converters/pir/pir.h"
+#include "desc/model_paths.h"
 #include "ir/text/printer.h"
 #include "kernels/cpu/threads.h"
 #include "runtime/evaluate.h"
@@ -19,7 +19,8 @@ class Opt : public Command {
     line.Option("-p,--pipeline", "PIPELINE", pipeline_, "Passes to apply (default: none)");
     line.Option("-o,--output", "OUT", output_,
                 "A .pdmodel, .oir, .pbtxt or .json file; weights go beside it (default: print)");
-    line.Flag("--check", check_, "Evaluate each rewrite, and write nothing if one is wrong");
+    line.Flag("--check", check_,
+              "Check each rewrite and a conversion, and write nothing if one is wrong");
     line.Flag("--report", report_, "Tell what each pass did");
     line.Flag("--why-not", why_not_, "Tell of near misses and declined rewrites");
     line.Flag("--json", json_, "Report in JSON; the program is then written only with -o");
@@ -33,11 +34,12 @@ class Opt : public Command {
   absl::Status Run() override {
     OARLOCK_RETURN_IF_ERROR(CheckModelName(output_));
     OARLOCK_ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(pipeline_));
-    OARLOCK_ASSIGN_OR_RETURN(const Model model,
-                             pipeline.empty() ? model_.LoadAsItIs() : model_.Load());
-    if (check_ && IsPir(*model.graph)) {
-      Note("--check evaluates the rewrites of passes, and not the conversion from PIR");
-    }
+    const ProgramFormat format = FormatOfName(output_).value_or(ProgramFormat::kText);
+    const bool lowers =
+        !pipeline.empty() || (format != ProgramFormat::kPirJson && format != ProgramFormat::kText);
+    OARLOCK_ASSIGN_OR_RETURN(const Model model, lowers
+                                                    ? model_.Load(check_ ? &conversion_ : nullptr)
+                                                    : model_.LoadAsItIs());
     const bool reported = check_ || report_ || why_not_ || json_ || !stop_after_.empty();
     if (!pipeline.empty() || reported) OARLOCK_RETURN_IF_ERROR(Optimize(model, pipeline));
     if (json_ && output_ == "-") return absl::OkStatus();
@@ -71,16 +73,18 @@ class Opt : public Command {
 
     if (!manager.obstacle().empty()) Note(absl::StrCat("no pass ran, since ", manager.obstacle()));
     if (json_) {
-      PrintPipelineJson(manager, check_ ? &checker : nullptr);
+      PrintPipelineJson(manager, check_ ? &checker : nullptr, conversion_);
       return absl::OkStatus();
     }
     if (report_) Tell(FormatReport(manager));
     if (why_not_) Tell(FormatRemarks(manager.record()));
+    if (conversion_) Tell(FormatConversion(*conversion_));
     if (check_) Tell(FormatCheck(manager.record(), checker));
     return absl::OkStatus();
   }
 
   ModelOptions model_;
+  std::optional<ConversionCheck> conversion_;
   std::string pipeline_ = "none";
   std::string output_ = "-";
   std::string stop_after_;

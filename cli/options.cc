@@ -60,7 +60,8 @@ absl::Status Fetch(const std::vector<std::string>& lists, Graph& graph) {
   return InContext(SetOutputs(graph, FetchedNames(lists, graph)), "--fetch");
 }
 
-absl::StatusOr<Model> LoadWith(const ModelOptions& options, bool lower) {
+absl::StatusOr<Model> LoadWith(const ModelOptions& options, bool lower,
+                               std::optional<ConversionCheck>* conversion = nullptr) {
   const bool make_weights = !options.startup.empty() || options.random_weights;
   OARLOCK_REQUIRE(options.weights.empty() || !make_weights,
                   "--weights cannot be combined with --startup or --random-weights");
@@ -75,6 +76,11 @@ absl::StatusOr<Model> LoadWith(const ModelOptions& options, bool lower) {
   if (lower && IsPir(*model.graph)) {
     absl::StatusOr<std::unique_ptr<Graph>> lowered = LowerPir(*model.graph);
     OARLOCK_RETURN_IF_ERROR(InContext(lowered.status(), model.program_path));
+    if (conversion) {
+      const absl::StatusOr<ConversionCheck> checked = CheckConversion(*model.graph, **lowered);
+      OARLOCK_RETURN_IF_ERROR(InContext(checked.status(), model.program_path));
+      *conversion = *checked;
+    }
     model.graph = *std::move(lowered);
   }
   OARLOCK_RETURN_IF_ERROR(MakeWeights(options, *model.graph));
@@ -126,7 +132,9 @@ void ModelOptions::Declare(CommandLine& line) {
   line.Option("--fetch", "a,b", fetch, "Variables that count as outputs");
 }
 
-absl::StatusOr<Model> ModelOptions::Load() const { return LoadWith(*this, /*lower=*/true); }
+absl::StatusOr<Model> ModelOptions::Load(std::optional<ConversionCheck>* conversion) const {
+  return LoadWith(*this, /*lower=*/true, conversion);
+}
 
 absl::StatusOr<Model> ModelOptions::LoadAsItIs() const { return LoadWith(*this, /*lower=*/false); }
 

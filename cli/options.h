@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/command.h"
 #include "converters/model.h"
+#include "converters/pir/check.h"
 #include "runtime/inputs/inputs.h"
 
 namespace oarlock {
@@ -18,7 +20,8 @@ struct ModelOptions {
   void DeclareFiles(CommandLine& line);
 
   // With its weights and outputs, and in ProgramDesc ops: a PIR program is lowered.
-  absl::StatusOr<Model> Load() const;
+  // With `conversion`, the lowering is checked too, and it tells what was.
+  absl::StatusOr<Model> Load(std::optional<ConversionCheck>* conversion = nullptr) const;
   // The same, but a PIR program stays as it is.
   absl::StatusOr<Model> LoadAsItIs() const;
   // Fails if a run gave nothing for a name in --fetch.

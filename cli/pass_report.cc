@@ -93,7 +93,16 @@ std::string FormatCheck(const Record& record, const RewriteChecker& checker) {
   return text;
 }
 
-void PrintPipelineJson(const PassManager& manager, const RewriteChecker* checker) {
+std::string FormatConversion(const ConversionCheck& conversion) {
+  return absl::StrCat(
+      "checked the conversion: it keeps ", Count(conversion.inputs, "input"), ", ",
+      Count(conversion.outputs, "output"), " and ", Count(conversion.weights, "weight"),
+      ", and gives ", conversion.typed, " of ", Count(conversion.results, "result"),
+      " the declared type\nnot checked: the values of the conversion, since PIR ops do not run\n");
+}
+
+void PrintPipelineJson(const PassManager& manager, const RewriteChecker* checker,
+                       const std::optional<ConversionCheck>& conversion) {
   const Record& record = manager.record();
   PrintJson([&](llvm::json::OStream& json) {
     json.attribute("rewrites", static_cast<int64_t>(record.rewrites().size()));
@@ -119,6 +128,15 @@ void PrintPipelineJson(const PassManager& manager, const RewriteChecker* checker
         for (const Remark& remark : record.Remarks())
           json.object(
               [&] { WriteSite(json, remark.pass, remark.pattern, remark.site, remark.reason); });
+      });
+    }
+    if (conversion) {
+      json.attributeObject("conversion", [&] {
+        json.attribute("inputs", conversion->inputs);
+        json.attribute("outputs", conversion->outputs);
+        json.attribute("weights", conversion->weights);
+        json.attribute("results", conversion->results);
+        json.attribute("results_checked", conversion->typed);
       });
     }
     if (!checker) return;

@@ -6,12 +6,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from paddle3 import expressions
+from paddle3 import conventions, expressions
 from support import corpus, run_paddle
 from support.cli import ROOT, oarlock, report
 from support.venvs import python_with
 
-EXPRESSIONS = expressions.DIFFERENTIABLE + expressions.FORWARD_ONLY
 SCRIPTS = ROOT / "tests" / "paddle3"
 
 
@@ -22,35 +21,45 @@ def in_venv(name, script, *args):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-def check(folder):
-    """Returns the conversion."""
+def check(folder, runs_here=True):
     assert not (folder / "error.txt").exists(), (folder / "error.txt").read_text()
     case, converted = corpus.Case(folder), folder / "converted" / "model.pdmodel"
     assert any(np.isfinite(array).any() for array in case.expected().values())
     oarlock("opt", case.program, "-o", folder / "back" / "model.json")
     assert (folder / "back" / "model.json").read_bytes() == case.program.read_bytes()
-    oarlock("opt", case.program, "-o", converted)
-    worst = run_paddle.check(folder, converted, case.weights)
-    assert worst.ratio <= 1, worst.text
-    case.check(case.run(folder))
-    return converted
+    oarlock("opt", case.program, "-o", converted, "--check")
+    assert conventions.departures(converted) == []
+    worst = run_paddle.check(folder, converted, case.weights) if not case.trains else None
+    assert not worst or worst.ratio <= 1, worst.text
+    if case.trains:
+        case.check(train_in_paddle(case, converted))
+    if runs_here:
+        case.check(case.run(folder))
+    else:
+        assert report("info", case.program)["missing_kernels"]
+
+
+def train_in_paddle(case, path):
+    program, scope = run_paddle.DescProgram(path), run_paddle.core.Scope()
+    run_paddle.load_weights(scope, program.state, case.weights)
+    for _ in range(case.steps):
+        got = program.step(scope, dict(np.load(case.inputs)), case.fetch)
+    state = run_paddle.read_state(scope, program.state)
+    return got | {f"state {i}": array for i, array in enumerate(state.values())}
 
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     root = tmp_path_factory.mktemp("paddle3")
+    in_venv("paddle2", "make_cases.py", "originals", root)
     in_venv("paddle3", "make_cases.py", "expressions", root)
     return root
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS)
+@pytest.mark.parametrize("expression", expressions.ALL)
 def test_expression(expression, saved):
-    check(saved / str(EXPRESSIONS.index(expression)))
-
-
-@pytest.mark.parametrize("optimizer", expressions.OPTIMIZERS)
-def test_optimizer(optimizer, saved):
-    check(saved / optimizer)
+    folder = saved / str(expressions.ALL.index(expression))
+    check(folder, runs_here=expression not in expressions.NO_KERNEL)
 
 
 @pytest.mark.slow

@@ -4,7 +4,10 @@
 
 #include "converters/desc_fields.h"
 #include "converters/program_desc.h"
+#include "ir/builder.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
 
 namespace oarlock::pir {
@@ -94,6 +97,11 @@ void ForEachRead(const DraftOp& op, Visit visit) {
   }
 }
 
+template <typename Visit>
+void ForEachWrite(const DraftOp& op, Visit visit) {
+  for (const auto& [slot, names] : op.outputs) llvm::for_each(names, visit);
+}
+
 void SetTensor(Type type, proto::VarType::TensorDesc& tensor) {
   const DType dtype = type.dtype() == DType::kUnknown ? DType::kF32 : type.dtype();
   tensor.set_data_type(static_cast<proto::VarType::Type>(dtype));
@@ -131,6 +139,21 @@ void WriteSlots(const std::map<std::string, Names>& slots,
   }
 }
 
+// Paddle 2.6.2 declares them for its back ends, so it saves them. No schema has a use for them.
+void AddBackEndAttrs(DraftOp& op) {
+  const auto is = [&](std::initializer_list<std::string_view> types) {
+    return llvm::is_contained(types, op.type);
+  };
+  if (is({"cast", "split", "sum"})) op.attrs.emplace("use_mkldnn", false);
+  if (is({"fc", "split", "sum"})) op.attrs.emplace("mkldnn_data_type", "float32");
+  if (is({"fc", "reshape2"})) op.attrs.emplace("use_quantizer", false);
+  if (!is({"fc"})) return;
+  op.attrs.insert({{"Scale_in", 1.0},
+                   {"Scale_out", 1.0},
+                   {"Scale_weights", std::vector{1.0}},
+                   {"force_fp32_output", false}});
+}
+
 absl::Status WriteOp(DraftOp& op, proto::OpDesc& desc) {
   if (const Schema* schema = FindSchema(op.type)) {
     for (const Attr& attr : schema->defaults) op.attrs.emplace(attr.name.str(), attr.value);
@@ -139,6 +162,7 @@ absl::Status WriteOp(DraftOp& op, proto::OpDesc& desc) {
                    {"op_namescope", "/"},
                    {"op_role", 0},
                    {"op_role_var", AttrKind::kStrings}});
+  AddBackEndAttrs(op);
   if (op.body >= 0) op.attrs["sub_block"] = op.body;
   desc.set_type(op.type);
   WriteSlots(op.inputs, *desc.mutable_inputs());
@@ -158,19 +182,57 @@ DraftVariable& Draft::Declare(DraftVariable variable) {
   return *known;
 }
 
-void Draft::RemoveFoldedConstants() {
+void Draft::RemoveUnread() {
+  llvm::StringMap<int64_t> reads;
   for (const DraftBlock& block : blocks) {
-    for (const DraftOp& op : block.ops) {
-      ForEachRead(op, [&](const std::string& name) {
-        if (DraftVariable* variable = Find(name)) variable->folded = false;
-      });
+    for (const DraftOp& op : block.ops) ForEachRead(op, [&](const auto& name) { ++reads[name]; });
+  }
+  const auto is_dead = [&](const DraftOp& op) {
+    bool dead = !op.outputs.empty();
+    ForEachWrite(op, [&](const auto& name) {
+      dead &= Find(name) && Find(name)->removable && reads.lookup(name) == 0;
+    });
+    return dead;
+  };
+  for (bool again = true; again;) {
+    again = false;
+    for (DraftBlock& block : llvm::reverse(blocks)) {
+      for (DraftOp& op : llvm::reverse(block.ops)) {
+        if (!is_dead(op)) continue;
+        ForEachRead(op, [&](const auto& name) { --reads[name]; });
+        op = {};
+        again = true;
+      }
     }
   }
+  const auto keep = [&](const std::string& name) {
+    if (DraftVariable* variable = Find(name)) variable->removable = false;
+  };
   for (DraftBlock& block : blocks) {
-    std::erase_if(block.ops, [&](const DraftOp& op) {
-      const auto out = op.outputs.find("Out");
-      return out != op.outputs.end() && out->second.size() == 1 && Find(out->second[0])->folded;
-    });
+    std::erase_if(block.ops, [](const DraftOp& op) { return op.type.empty(); });
+    for (const DraftOp& op : block.ops) {
+      ForEachRead(op, keep);
+      ForEachWrite(op, keep);
+    }
+  }
+}
+
+// For the parts of formulas, and where Paddle 3 declares a type that its op does not give.
+void Draft::DeclareInferredTypes(Graph& graph) const {
+  llvm::DenseMap<Variable*, Type> written;
+  Walk(graph.top(), [&](const Op& op) {
+    for (const Value& result : op.results()) {
+      if (result.home()) written[result.home()] = Join(written[result.home()], result.type());
+    }
+  });
+  for (const auto& [home, type] : written) {
+    const DraftVariable* variable = Find(std::string(home->name()));
+    if (!variable || home->persistable() || !type.dense() || !type.ranked()) continue;
+    const Type declared = variable->type;
+    if (!declared.ranked() || declared.dtype() != type.dtype() ||
+        !MayEqual(declared.dims(), type.dims())) {
+      Builder(graph).declaration(*home).type = WithoutSymbols(type);
+    }
   }
 }
 
@@ -182,9 +244,7 @@ void Draft::ListOuterVariables(DraftOp& op) const {
   };
   for (const DraftOp& inner : blocks[op.body].ops) {
     ForEachRead(inner, [&](const std::string& name) { note(read, name); });
-    for (const auto& [slot, names] : inner.outputs) {
-      for (const std::string& name : names) note(written, name);
-    }
+    ForEachWrite(inner, [&](const std::string& name) { note(written, name); });
   }
   const bool loop = op.type == "while";
   if (loop) read.insert(written.begin(), written.end());
@@ -193,7 +253,7 @@ void Draft::ListOuterVariables(DraftOp& op) const {
 }
 
 absl::StatusOr<std::unique_ptr<Graph>> Draft::Finish() {
-  RemoveFoldedConstants();
+  RemoveUnread();
   // Inner blocks come later, and their lists are part of the outer ones.
   for (DraftBlock& block : llvm::reverse(blocks)) {
     for (DraftOp& op : block.ops) {
@@ -209,7 +269,7 @@ absl::StatusOr<std::unique_ptr<Graph>> Draft::Finish() {
     for (DraftOp& op : block.ops) OARLOCK_RETURN_IF_ERROR(WriteOp(op, *desc.add_ops()));
   }
   for (const DraftVariable& variable : variables_) {
-    if (variable.folded) continue;
+    if (variable.removable) continue;
     WriteDeclaration(variable, *program.mutable_blocks(variable.block)->add_vars());
   }
   program.mutable_version()->set_version(kPaddleVersion);
@@ -218,7 +278,9 @@ absl::StatusOr<std::unique_ptr<Graph>> Draft::Finish() {
     pair.set_op_name(type);
     pair.mutable_op_version()->set_version(version);
   }
-  return ImportProgramDesc(program);
+  OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Graph> graph, ImportProgramDesc(program));
+  DeclareInferredTypes(*graph);
+  return graph;
 }
 
 }  // namespace oarlock::pir

@@ -27,10 +27,11 @@ struct DraftOp {
 struct DraftVariable {
   std::string name;
   int block = 0;
-  Type type;
+  Type type;  // Without a rank, it gets the type that the shape rules give.
   Flags flags;
-  // Its value went into an attribute, so its op goes unless another reads it as a tensor.
-  bool folded = false;
+  // It goes, with its op, unless another op reads it: a constant that went into an attribute, or a
+  // part of a formula.
+  bool removable = false;
 };
 
 struct DraftBlock {
@@ -50,8 +51,9 @@ class Draft {
   std::deque<DraftBlock> blocks = {{}};
 
  private:
-  void RemoveFoldedConstants();
+  void RemoveUnread();
   void ListOuterVariables(DraftOp& op) const;
+  void DeclareInferredTypes(Graph& graph) const;
 
   std::deque<DraftVariable> variables_;
   llvm::StringMap<DraftVariable*> by_name_;

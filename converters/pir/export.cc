@@ -75,6 +75,11 @@ class Exporter {
       } else if (argument->kind() == ValueKind::kBound) {
         ids_[argument->id()] = -++arguments_;
         json["args"].push_back({{"#", ids_[argument->id()]}, {"TT", TypeOf(*argument)}});
+      } else if (argument->kind() == ValueKind::kInput) {
+        ids_[argument->id()] = -++arguments_;
+        if (!block.extra().empty()) continue;  // The file had none of their names and types.
+        json["kwargs"].push_back(
+            {{"#", ids_[argument->id()]}, {"TT", TypeOf(*argument)}, {"key", argument->name()}});
       } else {
         throw std::invalid_argument(absl::StrCat("no PIR op defines ", argument->name()));
       }

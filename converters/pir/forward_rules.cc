@@ -14,7 +14,6 @@ constexpr Rule kRules[] = {
     {"leaky_relu", "X", "Out", "negative_slope>alpha"},
     {"mish", "X", "Out", "lambda>threshold"},
     {"pow", "X", "Out", "y>factor"},
-    {"round", "X", "Out", "decimals==0"},
     {"softshrink", "X", "Out", "threshold>lambda"},
     {"thresholded_relu", "X", "Out", "value==0"},
     {"cast", "X", "Out", "dtype>out_dtype", FinishCast},
@@ -26,6 +25,7 @@ constexpr Rule kRules[] = {
      "maximum=elementwise_max minimum=elementwise_min remainder=elementwise_mod elementwise_pow "
      "floor_divide=elementwise_floordiv fmax=elementwise_fmax fmin=elementwise_fmin "
      "heaviside=elementwise_heaviside", "X:out Y:out", "Out"},
+    {"fused_elemwise_activation fused_elemwise_add_activation", "X Y", "Out IntermediateOut"},
     {"bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor equal equal_all "
      "not_equal greater_equal greater_than less_equal less_than", "X Y", "Out"},
     {"atan2", "X1 X2", "Out"},
@@ -53,7 +53,8 @@ constexpr Rule kRules[] = {
     // Products, convolutions and normalisations.
     {"matmul=matmul_v2", "X Y", "Out", "transpose_x>trans_x transpose_y>trans_y"},
     {"legacy_matmul=matmul", "X Y", "Out", "transpose_x>transpose_X transpose_y>transpose_Y"},
-    {"bmm matmul_with_flatten=mul", "X Y", "Out"},
+    {"bmm matmul_with_flatten=mul mv=matmul_v2", "X Y", "Out"},
+    {"einsum", "Operands", "Out InnerCache XShape"},
     {"fc", "Input W Bias", "Out"},
     {"conv2d conv3d conv3d_transpose depthwise_conv2d", "Input Filter", "Output"},
     {"conv2d_transpose depthwise_conv2d_transpose", "Input Filter output_size/@", "Output"},
@@ -69,7 +70,11 @@ constexpr Rule kRules[] = {
     {"affine_channel", "X Scale Bias", "Out"},
     {"lrn", "X", "Out MidOut"},
     {"embedding=lookup_table_v2", "Ids W", "Out", "sparse>is_sparse"},
+    {"lookup_table", "W Ids", "Out", kLookupTableAttrs},
     {"rnn", "Input PreState WeightList SequenceLength _", "Out DropoutState State Reserve"},
+    {"lstm", "Input H0 C0 Weight Bias", "Hidden Cell BatchGate BatchCellPreAct"},
+    {"gru", "Input H0 Weight Bias", "BatchGate BatchResetHiddenPrev BatchHidden Hidden", "-is_test"},
+    {"crf_decoding", "Emission Transition Label Length", "ViterbiPath"},
     {"gather_tree", "Ids Parents", "Out"},
     {"inverse", "Input", "Output"},
     {"viterbi_decode", "Input Transition Length", "Scores Path"},
@@ -83,6 +88,7 @@ constexpr Rule kRules[] = {
     {"label_smooth", "X PriorDist", "Out"},
     {"log_loss", "Predicted Labels", "Loss"},
     {"nll_loss", "X Label Weight", "Out Total_weight"},
+    {"warpctc", "Logits Label LogitsLength LabelLength", "Loss WarpCTCGrad"},
     {"accuracy", "Out Indices Label", "Accuracy Correct Total"},
 
     // Making tensors.
@@ -102,7 +108,8 @@ constexpr Rule kRules[] = {
     {"uniform=uniform_random", "shape/ShapeTensor/ShapeTensorList min/@ max/@", "Out"},
     {"truncated_gaussian_random", "", "Out", "a==-2 b==2"},
     {"uniform_random_batch_size_like", "Input", "Out"},
-    {"randperm seed", "", "Out"},
+    {"randperm", "", "Out"},
+    {"seed", "", "Out", "deterministic==0 -rng_name -force_cpu"},
     {"one_hot=one_hot_v2", "X num_classes>depth/depth_tensor:i32", "Out"},
     {"sequence_mask", "X max_len>maxlen/MaxLenTensor:i32", "Y"},
     {"shape", "Input", "Out"},
@@ -110,14 +117,14 @@ constexpr Rule kRules[] = {
     {"numel=size", "Input", "Out"},
 
     // Moving elements.
-    {"reshape=reshape2", "X shape/Shape:i32/ShapeTensor:i32", "Out XShape"},
+    {"reshape=reshape2 legacy_reshape=reshape2", "X shape/Shape:i32/ShapeTensor:i32", "Out XShape"},
     {"squeeze=squeeze2", "X axis>axes/@", "Out XShape"},
     {"unsqueeze=unsqueeze2", "X axis>axes/AxesTensor/AxesTensorList", "Out XShape"},
     {"flatten=flatten_contiguous_range", "X", "Out XShape"},
     {"transpose=transpose2", "X", "Out XShape", "perm>axis"},
     {"concat", "X axis/AxisTensor", "Out"},
-    {"split", "X sections//SectionsTensorList axis/AxisTensor", "Out"},
-    {"split_with_num=split", "X axis/AxisTensor", "Out"},
+    {"split", "X sections//SectionsTensorList axis/AxisTensor", "Out", "", FinishSplit},
+    {"split_with_num=split", "X axis/AxisTensor", "Out", "", FinishSplit},
     {"stack unfold unstack", "X", "Y"},
     {"channel_shuffle diag=diag_v2 flip is_empty meshgrid pixel_shuffle pixel_unshuffle share_data "
      "shuffle_channel unbind", "X", "Out"},
@@ -138,14 +145,20 @@ constexpr Rule kRules[] = {
      "Out", "-values", FinishSetValue},
     {"set_value_with_tensor=set_value", "Input ValueTensor starts//StartsTensorList "
      "ends//EndsTensorList steps//StepsTensorList", "Out", "", FinishSetValue},
-    {"gather", "X Index axis/Axis", "Out"},
-    {"gather_nd index_sample", "X Index", "Out"},
-    {"index_select", "X Index", "Out", "axis>dim"},
-    {"take_along_axis", "Input Index", "Result", "axis>Axis"},
+    {"repeat_interleave", "X", "Out", "repeats>Repeats axis>dim -output_size"},
+    {"repeat_interleave_with_tensor_index=repeat_interleave", "X RepeatsTensor", "Out",
+     "axis>dim -output_size"},
+    {"gather", "X Index axis/Axis", "Out", "", FinishIndexed},
+    {"gather_nd", "X Index", "Out", "", FinishIndexed},
+    {"index_sample", "X Index", "Out"},
+    {"index_select", "X Index", "Out", "axis>dim", FinishIndexed},
+    {"take_along_axis", "Input Index", "Result", "axis>Axis", FinishIndexed},
     {"put_along_axis", "Input Index Value", "Result",
-     "axis>Axis reduce>Reduce include_self>Include_self"},
-    {"scatter", "X Ids Updates", "Out"},
-    {"scatter_nd_add", "X Index Updates", "Out"},
+     "axis>Axis reduce>Reduce include_self>Include_self", FinishIndexed},
+    {"scatter", "X Ids Updates", "Out", "", FinishIndexed},
+    {"scatter_nd_add", "X Index Updates", "Out", "", FinishIndexed},
+    {"index_add", "X Index AddValue", "Out", "", FinishIndexed},
+    {"index_put", "x indices value", "out"},
     {"masked_select", "X Mask", "Y"},
     {"nonzero=where_index", "Condition", "Out"},
 
@@ -168,22 +181,38 @@ constexpr Rule kRules[] = {
     {"roi_align", "X ROIs RoisNum", "Out"},
     {"generate_proposals=generate_proposals_v2", "Scores BboxDeltas ImShape Anchors Variances",
      "RpnRois RpnRoiProbs RpnRoisNum", "pre_nms_top_n>pre_nms_topN post_nms_top_n>post_nms_topN"},
+    {"collect_fpn_proposals", "MultiLevelRois MultiLevelScores MultiLevelRoIsNum",
+     "FpnRois RoisNum", "post_nms_topn>post_nms_topN"},
     {"distribute_fpn_proposals", "FpnRois RoisNum", "MultiFpnRois MultiLevelRoIsNum RestoreIndex"},
 
     // Quantisation.
     {"quantize_linear dequantize_linear", "X Scale ZeroPoint InAccum InState",
-     "Y OutState OutAccum OutScale", "qmin==-128 qmax==127"},
+     "Y OutState OutAccum OutScale", "-qmin -qmax", FinishQuantizeLinear},
     {"fake_channel_wise_quantize_abs_max fake_channel_wise_quantize_dequantize_abs_max "
      "fake_quantize_abs_max fake_quantize_dequantize_abs_max", "X", "Out OutScale"},
     {"fake_quantize_dequantize_moving_average_abs_max fake_quantize_moving_average_abs_max",
      "X InScale InAccum InState", "Out OutScale=InScale OutState=InState OutAccum=InAccum"},
+    {"fake_quantize_range_abs_max", "X InScale Iter", "Out OutScale=InScale OutScales"},
     {"moving_average_abs_max_scale", "X InAccum InState",
      "Out OutScale OutState=InState OutAccum=InAccum"},
     {"fake_channel_wise_dequantize_max_abs", "X Scales", "Out"},
     {"fake_dequantize_max_abs", "X Scale", "Out"},
 
+    // Sequences with LoD.
+    {"lod_reset sequence_expand", "X Y", "Out"},
+    {"sequence_softmax", "X", "Out"},
+    {"sequence_pool", "X", "Out MaxIndex", "is_test:bool"},
+    {"sequence_conv", "X PaddingData Filter", "Out", kSequenceConvAttrs},
+
+    // Effects, and where a tensor lies.
+    {"print", "In", "Out"},
+    {"assert", "Cond Data", ""},
+    {"depend", "X Dep", "Out=X"},
+    {"memcpy=assign memcpy_d2h=assign memcpy_h2d=assign", "X", "Out", "-dst_place_type"},
+    {"coalesce_tensor", "Input", "Output FusedOutput", "size_of_dtype>user_defined_size_of_dtype"},
+
     // Tensor arrays.
-    {"array_length=lod_array_length assign_array=assign", "X", "Out"},
+    {"array_length=lod_array_length lod_array_length assign_array=assign add_n_array=sum", "X", "Out"},
     {"array_read=read_from_array", "X I:i64", "Out"},
     {"array_write=write_to_array", "~Out X I:i64", "Out=~Out"},
     {"array_to_tensor=tensor_array_to_tensor", "X", "Out OutIndex"},

@@ -14,6 +14,8 @@ namespace oarlock {
 namespace pir {
 namespace {
 
+constexpr int64_t kMaxKeywordArguments = 1 << 20;
+
 // A block that is being read.
 struct Scope {
   Block& block;
@@ -45,6 +47,28 @@ AttrValue Opaque(const Json& json) {
   AttrValue value(AttrKind::kOpaque);
   value.strings = {json.dump()};
   return value;
+}
+
+struct KeywordId {
+  int64_t id = 0;
+  bool certain = false;
+};
+
+// They come before the arguments of all regions. Without those, the last that is read is the last.
+KeywordId LastKeywordId(const Json& block) {
+  if (!ListAt(block, "args").empty())
+    return {std::min<int64_t>(block["args"][0].at("#").get<int64_t>(), -1) + 1, true};
+  KeywordId last;
+  for (const Json& op : ListAt(block, "ops")) {
+    for (const Json& operand : ListAt(op, "I"))
+      last.id = std::min<int64_t>(last.id, operand.at("%").get<int64_t>());
+    for (const Json& region : ListAt(op, "regions")) {
+      const KeywordId inner = LastKeywordId(region.at("blocks").at(0));
+      if (inner.certain) return inner;
+      last.id = std::min(last.id, inner.id);
+    }
+  }
+  return last;
 }
 
 class Importer {
@@ -86,10 +110,9 @@ class Importer {
     const Json& blocks = ListAt(region, "blocks");
     OARLOCK_REQUIRE(blocks.size() == 1, "a region has ", blocks.size(), " blocks");
     const Json& block = blocks[0];
-    OARLOCK_REQUIRE(
-        ListAt(block, "kwargs").empty() && (depth > 0 || ListAt(block, "args").empty()),
-        "only the blocks of ops can have arguments, and none can have keyword arguments");
-    if (block.contains("kwargs")) builder_.SetExtra(scope.block, R"({"kwargs":[]})");
+    OARLOCK_REQUIRE(ListAt(block, depth > 0 ? "kwargs" : "args").empty(),
+                    "only the blocks of ops can have arguments, and only the top one keyword ones");
+    if (block.contains("kwargs")) OARLOCK_RETURN_IF_ERROR(ReadKeywordArguments(block, scope));
     for (const Json& argument : ListAt(block, "args")) {
       const int64_t id = argument.at("#");
       Variable& home = Declare(scope.block, FreeName(id), argument.at("TT"), {});
@@ -102,6 +125,28 @@ class Importer {
       OARLOCK_RETURN_IF_ERROR(ReadOp(op, scope, depth));
     }
     if (depth > 0) builder_.Insert(scope.block, nullptr, OpSpec(kYield));
+    return absl::OkStatus();
+  }
+
+  // Paddle 3.3.1 numbers them, and then writes an empty list.
+  absl::Status ReadKeywordArguments(const Json& block, Scope& scope) {
+    Json arguments = block["kwargs"];
+    if (arguments.empty()) {
+      builder_.SetExtra(scope.block, R"({"kwargs":[]})");
+      const int64_t last = scope.outer ? 0 : LastKeywordId(block).id;
+      OARLOCK_REQUIRE(last >= -kMaxKeywordArguments, "it has too many keyword arguments");
+      for (int64_t id = -1; id >= last; --id)
+        arguments.push_back({{"#", id}, {"TT", EncodeType({})}});
+    }
+    for (const Json& argument : arguments) {
+      const int64_t id = argument.at("#");
+      const std::string key = argument.value("key", "");
+      OARLOCK_REQUIRE(key.empty() || names_.insert(key).second, "two values are named ", key);
+      Variable& home =
+          Declare(scope.block, key.empty() ? FreeName(id) : key, argument.at("TT"), {});
+      Value& value = builder_.AddArgument(scope.block, ValueKind::kInput, home, home.type());
+      OARLOCK_REQUIRE(scope.values.emplace(id, &value).second, "value ", id, " is defined twice");
+    }
     return absl::OkStatus();
   }
 
@@ -149,7 +194,7 @@ class Importer {
     const auto bit = [](const Json& number) { return number.get<int>() != 0; };
     spec.Attr("is_distributed", bit(json.at("A").at(0))).Attr("need_clip", bit(json.at("A").at(2)));
     flags.is_parameter = ToFlag(bit(json.at("A").at(1)));
-    flags.persistable = Flag::kTrue;
+    flags.persistable = ToFlag(OwnName(json).find("__non_persistable") == std::string::npos);
     if (!json.contains("OA")) return;
     flags.persistable = ToFlag(bit(json["OA"].at(0)));
     flags.stop_gradient = ToFlag(bit(json["OA"].at(1)));

@@ -1,12 +1,14 @@
 // The structure of a lowered program: inputs, outputs, lists and control flow. Other ops go by
 // rule.
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "absl/strings/str_join.h"
 #include "converters/pir/graph_form.h"
 #include "converters/pir/lowering.h"
 #include "converters/pir/pir.h"
+#include "converters/pir/stacks.h"
 #include "ir/builder.h"
 #include "ir/infer.h"
 #include "ir/program.h"
@@ -23,8 +25,7 @@ class ProgramLowering {
   explicit ProgramLowering(const Graph& graph) : graph_(graph), lowering_(graph) {}
 
   absl::StatusOr<std::unique_ptr<Graph>> Run(bool strict) {
-    OARLOCK_REQUIRE(graph_.top().arguments().empty(), "no PIR op defines ",
-                    graph_.top().arguments()[0]->name());
+    LowerKeywordArguments();
     LowerBlock(graph_.top());
     if (strict && !problems_.empty()) {
       auto describe = [](std::string* out, const auto& problem) {
@@ -51,7 +52,7 @@ class ProgramLowering {
     Names yielded;
     for (const Op& op : block.ops()) {
       if (op.Is("cf.yield")) {
-        yielded = AllOperands(op);
+        yielded = lowering_.OperandNames(op);
       } else if (const absl::Status status = LowerOp(op); !status.ok()) {
         ++problems_[absl::StrCat(op.type(), ": ", status.message())];
         Carry(op);
@@ -67,35 +68,41 @@ class ProgramLowering {
     if (!BoundName(op).empty()) return LowerBinding(op);
     if (op.Is("pd_op.if")) return LowerIf(op);
     if (op.Is("pd_op.while")) return LowerWhile(op);
+    if (op.Is("pd_op.pylayer")) return LowerInline(op);
+    if (op.type().str().starts_with("cf.")) return stacks_.Lower(op);
     const std::span<Value> results = op.Outputs(kResults);
-    if (op.Is("pd_op.create_array")) {
-      AllResults(op);  // A variable of this kind starts empty.
-    } else if (op.Is("builtin.combine") && results.size() == 1) {
-      lowering_.Bind(results[0], AllOperands(op));
+    if (op.Is("builtin.combine") && results.size() == 1) {
+      lowering_.Bind(results[0], lowering_.OperandNames(op));
     } else if (op.Is("builtin.split") || op.Is("builtin.slice")) {
-      const Names members = AllOperands(op);
+      const Names members = lowering_.OperandNames(op);
       size_t index = op.attrs().Int("index");
       for (const Value& result : results) {
         OARLOCK_REQUIRE(index < members.size(), "its list is too short");
         lowering_.Bind(result, {members[index++]});
       }
     } else {
-      return LowerByRule(lowering_, op);
+      return LowerByTable(lowering_, op);
     }
     return absl::OkStatus();
   }
 
   // Keeps the program whole around an op that has no counterpart.
   void Carry(const Op& op) {
-    lowering_.Emit(
-        {std::string(op.type().str()), {{"I", AllOperands(op)}}, {{"O", AllResults(op)}}});
+    lowering_.Emit({std::string(op.type().str()),
+                    {{"I", lowering_.OperandNames(op)}},
+                    {{"O", lowering_.DefineResults(op)}}});
   }
 
   absl::Status LowerSource(const Op& op) {
-    const Names names = AllResults(op);
+    const Names names = lowering_.DefineResults(op);
     OARLOCK_REQUIRE(names.size() == 1, "it must have one result");
-    Flags& flags = lowering_.draft.Find(names[0])->flags;
-    if (op.Is(kParameter)) flags.persistable = Flag::kTrue;
+    DraftVariable& variable = *lowering_.draft.Find(names[0]);
+    Flags& flags = variable.flags;
+    if (op.Is(kParameter) && flags.persistable != Flag::kTrue) {
+      // It is in no weights file. Such is the state of an rnn's dropout, which no rule reads.
+      variable.removable = true;
+      flags.persistable = Flag::kTrue;
+    }
     if (flags.persistable != Flag::kTrue && flags.need_check_feed != Flag::kTrue) {
       flags.need_check_feed = Flag::kTrue;
       feeds_.emplace(op.attrs().Int("col"), names[0]);
@@ -105,7 +112,7 @@ class ProgramLowering {
 
   absl::Status LowerBinding(const Op& op) {
     const std::string name(BoundName(op));
-    const Names operands = AllOperands(op);
+    const Names operands = lowering_.OperandNames(op);
     OARLOCK_REQUIRE(operands.size() == 1, "it must name one tensor");
     const DraftVariable& source = *lowering_.draft.Find(operands[0]);
     const bool fetch = op.Is("pd_op.fetch");
@@ -135,11 +142,11 @@ class ProgramLowering {
 
   // As paddle.static.nn.cond does it: a conditional_block for each side, then select_input.
   absl::Status LowerIf(const Op& op) {
-    const Names operands = AllOperands(op);
+    const Names operands = lowering_.OperandNames(op);
     OARLOCK_REQUIRE(operands.size() == 1 && op.regions().size() == 2,
                     "it must have one condition and two regions");
     const std::string& condition = operands[0];
-    const Names results = AllResults(op);
+    const Names results = lowering_.DefineResults(op);
     OARLOCK_ASSIGN_OR_RETURN(const Names if_true,
                              LowerBranch(*op.regions()[0], condition, results));
     const std::string negated =
@@ -163,18 +170,14 @@ class ProgramLowering {
       sides.push_back(lowering_.Temporary(result + ".side", lowering_.TypeOf(result)));
     }
     OARLOCK_ASSIGN_OR_RETURN(const int body, LowerBody(region, sides));
-    lowering_.Emit({"conditional_block",
-                    {{"Cond", {condition}}},
-                    {{"Scope", {NewScopes()}}},
-                    {{"is_scalar_condition", true}},
-                    body});
+    lowering_.EmitBranch(condition, body);
     return sides;
   }
 
   // The condition and the carried values are copied into variables, which the body writes last.
   absl::Status LowerWhile(const Op& op) {
-    const Names initial = AllOperands(op);
-    Names state = AllResults(op);
+    const Names initial = lowering_.OperandNames(op);
+    Names state = lowering_.DefineResults(op);
     OARLOCK_REQUIRE(op.regions().size() == 1 && initial.size() == state.size() + 1 &&
                         state.size() == op.Outputs(kResults).size(),
                     "it must have one region, and carry only tensors and arrays");
@@ -194,51 +197,55 @@ class ProgramLowering {
       lowering_.Bind(*argument, {state[next++]});
     }
     OARLOCK_ASSIGN_OR_RETURN(const int body, LowerBody(*op.regions()[0], state));
-    lowering_.Emit({"while",
-                    {{"Condition", {state[0]}}},
-                    {{"StepScopes", {NewScopes()}}},
-                    {{"is_test", true}},
-                    body});
+    lowering_.EmitLoop(state[0], body);
     return absl::OkStatus();
   }
 
   // Lowers a region to a new block that ends by assigning its yields to `targets`, all at once.
   absl::StatusOr<int> LowerBody(const Block& region, const Names& targets) {
-    const int outer = std::exchange(lowering_.block, std::ssize(lowering_.draft.blocks));
-    lowering_.draft.blocks.push_back({outer});
-    Names yielded = LowerBlock(region);
-    const bool fits = yielded.size() == targets.size();
-    for (size_t i = 0; fits && i < targets.size(); ++i) {
-      const auto earlier = std::span(targets).first(i);
-      if (std::ranges::find(earlier, yielded[i]) == earlier.end()) continue;
-      const std::string saved =
-          lowering_.Temporary(yielded[i] + ".old", lowering_.TypeOf(yielded[i]));
-      lowering_.Assign(std::exchange(yielded[i], saved), saved);
-    }
-    for (size_t i = 0; fits && i < targets.size(); ++i) lowering_.Assign(yielded[i], targets[i]);
-    const int body = std::exchange(lowering_.block, outer);
-    OARLOCK_REQUIRE(fits, "a region yields ", yielded.size(), " values, not ", targets.size());
+    Names yielded;
+    const int body = lowering_.InNewBlock([&] {
+      yielded = LowerBlock(region);
+      if (yielded.size() == targets.size()) AssignAll(yielded, targets);
+    });
+    OARLOCK_REQUIRE(yielded.size() == targets.size(), "a region yields ", yielded.size(),
+                    " values, not ", targets.size());
     return body;
   }
 
-  std::string NewScopes() {
-    return lowering_.Temporary("scopes", Type::Unranked(TypeKind::kScopes));
+  void AssignAll(Names sources, const Names& targets) {
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const auto earlier = std::span(targets).first(i);
+      if (std::ranges::find(earlier, sources[i]) == earlier.end()) continue;
+      const std::string saved =
+          lowering_.Temporary(sources[i] + ".old", lowering_.TypeOf(sources[i]));
+      lowering_.Assign(std::exchange(sources[i], saved), saved);
+    }
+    for (size_t i = 0; i < targets.size(); ++i) lowering_.Assign(sources[i], targets[i]);
   }
 
-  Names AllOperands(const Op& op) const {
-    Names names;
-    for (const Use& use : op.Inputs(kOperands)) {
-      std::ranges::move(lowering_.NamesOf(use.get()), std::back_inserter(names));
-    }
-    return names;
+  // A custom layer's forward function. Its gradient is a second such op.
+  absl::Status LowerInline(const Op& op) {
+    OARLOCK_REQUIRE(op.regions().size() == 1, "it must have one region");
+    const Names yielded = LowerBlock(*op.regions()[0]);
+    const Names results = lowering_.DefineResults(op);
+    OARLOCK_REQUIRE(yielded.size() == results.size(), "its region yields ", yielded.size(),
+                    " values, not ", results.size());
+    AssignAll(yielded, results);
+    return absl::OkStatus();
   }
 
-  Names AllResults(const Op& op) {
-    Names names;
-    for (const Value& result : op.Outputs(kResults)) {
-      std::ranges::move(lowering_.Define(result), std::back_inserter(names));
+  // Paddle 3.3.1 saves neither their names nor their types.
+  void LowerKeywordArguments() {
+    for (const Value* argument : graph_.top().arguments()) {
+      const Names names = lowering_.Define(*argument);
+      if (names.size() == 1) {
+        lowering_.draft.Find(names[0])->flags.need_check_feed = Flag::kTrue;
+        feeds_.emplace(std::numeric_limits<int64_t>::max(), names[0]);
+      } else if (IsRead(*argument)) {
+        ++problems_["a keyword argument: the file does not say which tensor it is"];
+      }
     }
-    return names;
   }
 
   void AddFeedsAndFetches() {
@@ -262,6 +269,7 @@ class ProgramLowering {
 
   const Graph& graph_;
   Lowering lowering_;
+  Stacks stacks_{lowering_};
   std::multimap<int64_t, std::string> feeds_;  // By `col`, then in the order of the ops.
   std::multimap<int64_t, std::string> fetches_;
   std::map<std::string, int64_t> problems_;

@@ -1,7 +1,11 @@
 #include "converters/pir/lowering.h"
 
+#include <algorithm>
+
 #include "absl/strings/strip.h"
 #include "converters/pir/graph_form.h"
+#include "converters/pir/indices.h"
+#include "llvm/ADT/STLExtras.h"
 
 namespace oarlock::pir {
 
@@ -10,7 +14,17 @@ std::string_view BaseName(const Op& op) {
   return absl::ConsumePrefix(&name, "pd_op.") ? absl::StripSuffix(name, "_") : "";
 }
 
-bool IsInPlace(const Op& op) { return op.type().str().ends_with('_'); }
+const Value* OverwrittenOperand(const Op& op) {
+  const std::string_view name = BaseName(op);
+  // A gradient op is in place only where Paddle's pass found its operand dead.
+  if (!op.type().str().ends_with('_') || name.ends_with("_grad") || name == "share_data")
+    return nullptr;
+  return op.Input(kOperands, name == "assign_out" || name == "where" ? 1 : 0);
+}
+
+bool IsRead(const Value& value) {
+  return std::ranges::any_of(value.uses(), [](const Use& use) { return !use.user().Is(kYield); });
+}
 
 std::string_view BoundName(const Op& op) {
   if (op.Is("pd_op.fetch")) return op.attrs().String("name");
@@ -32,13 +46,14 @@ Lowering::Lowering(const Graph& graph) {
     for (const Variable* variable : source->variables()) taken_.insert(variable->name());
   }
   Walk(graph.top(), [&](const Op& op) { Survey(op); });
+  non_negative_ = FindNonNegative(graph, overwritten_);
 }
 
 // A value that gets a name later is computed into that name, which saves a copy.
 void Lowering::Survey(const Op& op) {
-  const Value* operand = op.Input(kOperands, op.Is("pd_op.assign_out_") ? 1 : 0);
+  if (const Value* overwritten = OverwrittenOperand(op)) overwritten_.insert(overwritten->home());
+  const Value* operand = op.Input(kOperands);
   if (!operand) return;
-  if (IsInPlace(op)) overwritten_.insert(operand->home());
   const std::string_view name = BoundName(op);
   const Op* source = operand->op();
   if (name.empty() || !taken_.insert(name).second || !source) return;
@@ -77,15 +92,34 @@ void Lowering::Bind(const Value& value, Names names) {
   if (value.home()) names_[value.home()] = std::move(names);
 }
 
+Names Lowering::OperandNames(const Op& op) const {
+  Names names;
+  for (const Use& use : op.Inputs(kOperands)) llvm::append_range(names, NamesOf(use.get()));
+  return names;
+}
+
+Names Lowering::DefineResults(const Op& op) {
+  Names names;
+  for (const Value& result : op.Outputs(kResults)) llvm::append_range(names, Define(result));
+  return names;
+}
+
 std::string Lowering::Temporary(const std::string& stem, Type type) {
   std::string name = stem;
-  while (!taken_.insert(name).second) name = absl::StrCat(stem, "_", taken_.size(), name.size());
+  while (!taken_.insert(name).second) name = absl::StrCat(stem, "_", ++repeats_[stem]);
   return draft.Declare({name, block, type}).name;
 }
 
 Type Lowering::TypeOf(const std::string& name) const {
   const DraftVariable* variable = draft.Find(name);
   return variable ? variable->type : Type();
+}
+
+bool Lowering::IsVisible(const std::string& name) const {
+  const DraftVariable* variable = draft.Find(name);
+  int at = block;
+  while (variable && at >= 0 && at != variable->block) at = draft.blocks[at].parent;
+  return variable && at >= 0;
 }
 
 void Lowering::Emit(DraftOp op) {
@@ -101,27 +135,62 @@ std::string Lowering::Cast(const std::string& name, DType dtype) {
   const Type type = TypeOf(name);
   if (type.dtype() == dtype) return name;
   const std::string cast = Temporary(absl::StrCat(name, ".", dtype), type.WithDType(dtype));
+  draft.Find(cast)->removable = true;
   Emit(CastOp(name, type.dtype(), cast, dtype));
   return cast;
 }
 
-void Lowering::Overwrite(const std::string& name, const Value& result) {
-  const Names results = NamesOf(&result);
-  if (results.size() != 1 || results[0] == name) return;
-  constants_.erase(name);
-  const DraftVariable& variable = *draft.Find(name);
-  if (variable.block == block && variable.flags.persistable != Flag::kTrue) {
-    successors_[name] = results[0];
-    return;
+void Lowering::Overwrite(const Value& operand, const Value& result) {
+  const Names names = NamesOf(&operand);
+  Names results = NamesOf(&result);
+  if (results.size() != names.size()) return;
+  for (auto [name, newer] : llvm::zip(names, results)) {
+    if (newer == name) continue;
+    constants_.erase(name);
+    const DraftVariable& variable = *draft.Find(name);
+    if (variable.block == block && variable.flags.persistable != Flag::kTrue) {
+      successors_[name] = newer;
+    } else {
+      Assign(std::exchange(newer, name), name);
+    }
   }
-  Assign(results[0], name);
-  Bind(result, {name});
+  Bind(result, results);
+}
+
+int Lowering::InNewBlock(llvm::function_ref<void()> emit) {
+  const int outer = std::exchange(block, std::ssize(draft.blocks));
+  draft.blocks.push_back({outer});
+  emit();
+  return std::exchange(block, outer);
+}
+
+// No gradient op of ProgramDesc's will read its scopes, so it is a test.
+void Lowering::EmitLoop(const std::string& condition, int body) {
+  const std::string scopes = Temporary("scopes", Type::Unranked(TypeKind::kScopes));
+  Emit({"while",
+        {{"Condition", {condition}}},
+        {{"StepScopes", {scopes}}},
+        {{"is_test", true}},
+        body});
+}
+
+void Lowering::EmitBranch(const std::string& condition, int body) {
+  const std::string scopes = Temporary("scopes", Type::Unranked(TypeKind::kScopes));
+  Emit({"conditional_block",
+        {{"Cond", {condition}}},
+        {{"Scope", {scopes}}},
+        {{"is_scalar_condition", true}},
+        body});
 }
 
 void Lowering::SetConstant(const Value& result, AttrValue elements) {
   const Names names = NamesOf(&result);
   if (names.size() != 1 || overwritten_.contains(result.home())) return;
   if (!preferred_names_.contains(result.home())) constants_[names[0]] = std::move(elements);
+}
+
+void Lowering::CopyConstant(const std::string& from, const std::string& to) {
+  if (constants_.contains(from)) constants_.try_emplace(to, constants_.lookup(from));
 }
 
 std::optional<AttrValue> Lowering::Fold(const Names& names) {
@@ -133,7 +202,7 @@ std::optional<AttrValue> Lowering::Fold(const Names& names) {
     const AttrValue part = constants_[name].As(all.kind);
     all.ints.insert(all.ints.end(), part.ints.begin(), part.ints.end());
     all.floats.insert(all.floats.end(), part.floats.begin(), part.floats.end());
-    draft.Find(name)->folded = true;
+    draft.Find(name)->removable = true;
   }
   return all;
 }

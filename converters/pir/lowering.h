@@ -12,10 +12,14 @@
 
 namespace oarlock::pir {
 
+inline constexpr std::string_view kNoCounterpart = "no counterpart is known";
+
 // "relu" for pd_op.relu and for pd_op.relu_; empty for an op of another dialect.
 std::string_view BaseName(const Op& op);
-// Whether it overwrites an operand, as pd_op.relu_ does.
-bool IsInPlace(const Op& op);
+// The operand that an op in place, such as pd_op.relu_, overwrites; or else null.
+const Value* OverwrittenOperand(const Op& op);
+// By a PIR op, and not only as an output of the graph.
+bool IsRead(const Value& value);
 // The name that a fetch, set_parameter or shadow_output op gives its operand, or else nothing.
 std::string_view BoundName(const Op& op);
 
@@ -30,18 +34,28 @@ class Lowering {
   // Declares variables for a result, unless it is absent, and returns their names.
   Names Define(const Value& value);
   void Bind(const Value& value, Names names);
+  // The same for all of an op's, one after the other.
+  Names OperandNames(const Op& op) const;
+  Names DefineResults(const Op& op);
   // A new variable of the current block.
   std::string Temporary(const std::string& stem, Type type);
   Type TypeOf(const std::string& name) const;
+  bool IsVisible(const std::string& name) const;  // From the current block.
+  bool IsNonNegative(const Value& value) const { return non_negative_.contains(value.home()); }
 
   void Emit(DraftOp op);
   void Assign(const std::string& from, const std::string& to);
   std::string Cast(const std::string& name, DType dtype);  // The same name if it has that type.
-  // After an op in place: later readers of `name` must see what `result` holds.
-  void Overwrite(const std::string& name, const Value& result);
+  // After an op in place: later readers of the operand must see what the result holds.
+  void Overwrite(const Value& operand, const Value& result);
+
+  int InNewBlock(llvm::function_ref<void()> emit);  // Returns its index.
+  void EmitLoop(const std::string& condition, int body);
+  void EmitBranch(const std::string& condition, int body);
 
   // The elements of small constants, which operands that stand for attributes are folded to.
   void SetConstant(const Value& result, AttrValue elements);
+  void CopyConstant(const std::string& from, const std::string& to);
   std::optional<AttrValue> Fold(const Names& names);
 
   // A variable with the shape [0, shape of `name`], as the gradients of reshaping ops read.
@@ -55,15 +69,17 @@ class Lowering {
   void Survey(const Op& op);
 
   llvm::StringSet<> taken_;
+  llvm::StringMap<int64_t> repeats_;  // Of the stems of temporaries.
   llvm::DenseMap<const Variable*, Names> names_;
   llvm::DenseMap<const Variable*, std::string> preferred_names_;
   llvm::DenseSet<const Variable*> overwritten_;
+  llvm::DenseSet<const Variable*> non_negative_;
   llvm::StringMap<std::string> successors_;
   llvm::StringMap<AttrValue> constants_;
   llvm::StringMap<std::string> shape_records_;
 };
 
-// Emits what the table has for an op without regions. The error says why there is nothing.
-absl::Status LowerByRule(Lowering& lowering, const Op& op);
+// Emits what the tables have for an op without regions. The error says why there is nothing.
+absl::Status LowerByTable(Lowering& lowering, const Op& op);
 
 }  // namespace oarlock::pir

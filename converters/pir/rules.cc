@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "converters/pir/expansion.h"
 #include "converters/pir/graph_form.h"
 #include "ir/schema.h"
 #include "llvm/ADT/StringMap.h"
@@ -37,7 +38,7 @@ struct Entry {
 Entry FindRule(std::string_view name) {
   static const auto& entries = *[] {
     auto* all = new llvm::StringMap<Entry>;
-    for (const std::span<const Rule> rules : {ForwardRules(), TrainingRules()}) {
+    for (const std::span<const Rule> rules : {ForwardRules(), TrainingRules(), SchemalessRules()}) {
       for (const Rule& rule : rules) {
         for (const std::string_view word : Split(rule.ops)) {
           const auto [pir, type] = SplitOrRepeat(word, '=');
@@ -167,24 +168,23 @@ absl::Status TranslateAttrs(Translation& op, const Rule& rule) {
   }
   for (const std::string_view word : Split(rule.attrs)) {
     const auto [name, number] = SplitOrRepeat(word, '=');
-    if (int value = 0; absl::SimpleAtoi(number, &value))
-      OARLOCK_RETURN_IF_ERROR(op.Set(name, value));
+    if (name == word || number.starts_with('=')) continue;
+    int value = 0;
+    OARLOCK_RETURN_IF_ERROR(
+        op.Set(name, absl::SimpleAtoi(number, &value) ? AttrValue(value) : AttrValue(number)));
   }
   return absl::OkStatus();
 }
 
 absl::Status TranslateResults(Translation& op, const Words& words) {
   const std::span<Value> results = op.from.Outputs(kResults);
-  OARLOCK_REQUIRE(!results.empty() && results.size() <= words.size(), "it has ", results.size(),
-                  " results, not ", words.size());
+  OARLOCK_REQUIRE(results.empty() == words.empty() && results.size() <= words.size(), "it has ",
+                  results.size(), " results, not ", words.size());
   for (size_t i = 0; i < words.size(); ++i) {
     const Value* result = i < results.size() ? &results[i] : nullptr;
     const auto [slot, tied] = std::pair<std::string, std::string>(absl::StrSplit(words[i], '='));
     if (slot == "_") {
-      OARLOCK_REQUIRE(
-          !result || std::ranges::all_of(result->uses(),
-                                         [](const Use& use) { return use.user().Is(kYield); }),
-          op.to.type, " has no place for result ", i);
+      OARLOCK_REQUIRE(!result || !IsRead(*result), op.to.type, " has no place for result ", i);
       continue;
     }
     Names& names = op.to.outputs[slot];
@@ -213,8 +213,13 @@ AttrList DeclaredAttrs(const Rule& rule, std::string_view type) {
     attrs.insert(attrs.end(), schema->defaults.begin(), schema->defaults.end());
     attrs.insert(attrs.end(), schema->required_attrs.begin(), schema->required_attrs.end());
   }
-  for (std::string_view word : Split(rule.attrs)) {
-    if (absl::ConsumeSuffix(&word, ":float")) attrs.push_back({word, 0.0});
+  using enum AttrKind;
+  for (const std::string_view word : Split(rule.attrs)) {
+    const auto [name, kind_name] = SplitOrRepeat(word, ':');
+    for (const AttrKind kind : {kBool, kInt, kLong, kFloat, kString, kInts, kLongs, kFloats}) {
+      if (name != word && kind_name == NameOf(kind))
+        attrs.push_back({name, kind == kFloat ? AttrValue(0.0) : AttrValue(kind)});
+    }
   }
   return attrs;
 }
@@ -223,6 +228,27 @@ Type FirstType(const Lowering& lowering, const std::map<std::string, Names>& slo
                const std::string& slot) {
   const auto found = slots.find(slot);
   return found == slots.end() || found->second.empty() ? Type() : lowering.TypeOf(found->second[0]);
+}
+
+absl::Status Translate(Lowering& lowering, const Op& op, const Entry& entry) {
+  const auto [rule, type] = entry;
+  Translation translation{lowering, op, DeclaredAttrs(*rule, type), {std::string(type)}};
+  OARLOCK_RETURN_IF_ERROR(TranslateAttrs(translation, *rule));
+  OARLOCK_RETURN_IF_ERROR(TranslateOperands(translation, Split(rule->operands)));
+  OARLOCK_RETURN_IF_ERROR(TranslateResults(translation, Split(rule->results)));
+  std::erase_if(translation.to.inputs,
+                [](const auto& slot) { return slot.first.starts_with('~'); });
+  if (rule->finish) OARLOCK_RETURN_IF_ERROR(rule->finish(translation));
+  // An attribute that a tensor stands in for must be there all the same.
+  for (const Attr& attr : translation.declared) {
+    const bool has_value = IsList(attr.value.kind) || !attr.value.floats.empty();
+    if (has_value && translation.to.type == type)
+      translation.to.attrs.emplace(attr.name.str(), attr.value);
+  }
+  if (translation.to.outputs.contains("ParamOut")) translation.to.attrs["op_role"] = kOptimizerRole;
+  lowering.Emit(std::move(translation.to));
+  for (DraftOp& next : translation.after) lowering.Emit(std::move(next));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -268,32 +294,18 @@ absl::Status Translation::Set(std::string_view name, const AttrValue& value) {
   return absl::OkStatus();
 }
 
-absl::Status LowerByRule(Lowering& lowering, const Op& op) {
-  const auto [rule, type] = FindRule(BaseName(op));
-  const Schema* schema = FindSchema(type);
-  OARLOCK_REQUIRE(rule && schema && op.regions().empty(), "no counterpart is known");
-  Translation translation{lowering, op, DeclaredAttrs(*rule, type), {std::string(type)}};
-  OARLOCK_RETURN_IF_ERROR(TranslateAttrs(translation, *rule));
-  OARLOCK_RETURN_IF_ERROR(TranslateOperands(translation, Split(rule->operands)));
-  OARLOCK_RETURN_IF_ERROR(TranslateResults(translation, Split(rule->results)));
-  std::erase_if(translation.to.inputs,
-                [](const auto& slot) { return slot.first.starts_with('~'); });
-  if (rule->finish) OARLOCK_RETURN_IF_ERROR(rule->finish(translation));
-  // An attribute that a tensor stands in for must be there all the same.
-  for (const Attr& attr : translation.declared) {
-    const bool has_value = IsList(attr.value.kind) || !attr.value.floats.empty();
-    if (has_value && translation.to.type == type)
-      translation.to.attrs.emplace(attr.name.str(), attr.value);
-  }
-  if (schema->FindOutput("ParamOut")) translation.to.attrs["op_role"] = kOptimizerRole;
-  lowering.Emit(std::move(translation.to));
-  for (DraftOp& next : translation.after) lowering.Emit(std::move(next));
+absl::Status LowerByTable(Lowering& lowering, const Op& op) {
+  OARLOCK_REQUIRE(op.regions().empty(), kNoCounterpart);
+  const Entry entry = FindRule(BaseName(op));
+  absl::Status status = entry.rule ? Translate(lowering, op, entry) : Invalid(kNoCounterpart);
+  if (const Formula* formula = FindFormula(BaseName(op)); formula && !status.ok())
+    status = Expand(lowering, op, *formula);
+  OARLOCK_RETURN_IF_ERROR(status);
 
-  const bool tied = rule->results.find('=') != std::string_view::npos;
-  if (const Names names = lowering.NamesOf(op.Input(kOperands));
-      IsInPlace(op) && !tied && names.size() == 1) {
-    lowering.Overwrite(names[0], op.Outputs(kResults)[0]);
-  }
+  const bool tied = entry.rule && entry.rule->results.find('=') != std::string_view::npos;
+  const Value* overwritten = OverwrittenOperand(op);
+  if (overwritten && !tied && op.Output(kResults))
+    lowering.Overwrite(*overwritten, *op.Output(kResults));
   return absl::OkStatus();
 }
 

@@ -14,8 +14,8 @@
 //   attrs     perm>axis       renamed. Without a word, an attribute keeps its name.
 //             -values         dropped, or left to `finish`
 //             value==0        dropped if it has that value, which ProgramDesc's op assumes
-//             lower=1         set
-//             min:float       an attribute that Paddle declares, although the schema does not
+//             lower=1         set, to a number or a word
+//             min:float       an attribute that Paddle declares, and no schema does
 //
 // Attributes take the kinds that the op's schema declares. One that it lacks is refused.
 #pragma once
@@ -51,19 +51,32 @@ struct Rule {
 
 std::span<const Rule> ForwardRules();
 std::span<const Rule> TrainingRules();
+std::span<const Rule> SchemalessRules();  // For ops that Paddle 2.6 runs, and Oarlock only carries.
+
+// Columns that a rule shares with that of its gradient.
+inline constexpr std::string_view kLookupTableAttrs =
+    "is_distributed==0 remote_prefetch==0 -entry_config -is_test -entry -table_class -table_names "
+    "-trainer_id -slot -grad_inplace -epmap -height_sections";
+inline constexpr std::string_view kSequenceConvAttrs =
+    "context_length>contextLength padding_trainable>paddingTrainable context_start>contextStart "
+    "context_stride>contextStride";
 
 // What several rules finish with.
 absl::Status FinishAssignValue(Translation& op);
 absl::Status FinishBatchNorm(Translation& op);
 absl::Status FinishCast(Translation& op);
 absl::Status FinishFill(Translation& op);
+absl::Status FinishFusedGrad(Translation& op);
 absl::Status FinishGatherGrad(Translation& op);
+absl::Status FinishIndexed(Translation& op);
 absl::Status FinishIntArray(Translation& op);
+absl::Status FinishQuantizeLinear(Translation& op);
 absl::Status FinishReduction(Translation& op);
 absl::Status FinishReshapeGrad(Translation& op);
 absl::Status FinishSetValue(Translation& op);
 absl::Status FinishShape64(Translation& op);
 absl::Status FinishSlice(Translation& op);
+absl::Status FinishSplit(Translation& op);
 absl::Status FinishTransposeGrad(Translation& op);
 
 // The type of the XShape that a reshaping op makes of its input.

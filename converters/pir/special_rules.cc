@@ -3,9 +3,11 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+#include "converters/pir/composer.h"
 #include "converters/pir/graph_form.h"
 #include "converters/pir/rules.h"
 #include "ir/infer.h"
+#include "llvm/ADT/STLExtras.h"
 
 namespace oarlock::pir {
 namespace {
@@ -27,7 +29,7 @@ absl::Status SetElements(Translation& op, const AttrValue& numbers) {
                                                         : "";
   OARLOCK_REQUIRE(!name.empty(), "assign_value has no values of type ", dtype);
   OARLOCK_RETURN_IF_ERROR(op.Set(name, numbers));
-  if (!IsInPlace(op.from))
+  if (!OverwrittenOperand(op.from))
     op.lowering.SetConstant(*op.from.Output(kResults), AsElements(numbers, dtype));
   return absl::OkStatus();
 }
@@ -79,24 +81,47 @@ absl::Status FinishFill(Translation& op) {
   return op.Set("str_value", text);
 }
 
+absl::Status FinishFusedGrad(Translation& op) {
+  for (std::string& functor : op.to.attrs["functor_list"].strings) {
+    if (!functor.ends_with("_grad")) functor += "_grad";
+  }
+  return absl::OkStatus();
+}
+
 // Paddle 2.6's gather_grad is wrong on any axis but the first.
 absl::Status FinishGatherGrad(Translation& op) {
   OARLOCK_REQUIRE(op.to.inputs["Axis"].empty(), "its axis is computed");
+  const int rank = op.Input("Index").rank();
+  OARLOCK_RETURN_IF_ERROR(FinishIndexed(op));
   const AttrValue axis = op.to.attrs["axis"];
   if (axis.ints == Dims{0}) return absl::OkStatus();
-  OARLOCK_REQUIRE(op.Input("Index").rank() == 1, "its index is no vector, and its axis is not 0");
+  Names& index = op.to.inputs["Index"];
+  Composer composer(op.lowering, index[0]);
+  if (rank != 1) index = {composer.Reshape(index[0], {-1})};
+  for (std::string& gradient : op.to.inputs["Out@GRAD"]) {
+    if (rank == 0) gradient = composer.Unary("unsqueeze2", gradient, {{"axes", axis.ints}});
+  }
   op.to.type = "index_select_grad";
   op.to.inputs.erase("Axis");
   op.to.attrs = {{"dim", axis}};
   return absl::OkStatus();
 }
 
+// Paddle 2.6 takes the range from the number of bits.
+absl::Status FinishQuantizeLinear(Translation& op) {
+  const AttrReader attrs = op.from.attrs();
+  const double half = std::ldexp(1.0, static_cast<int>(attrs.Int("bit_length")) - 1);
+  OARLOCK_REQUIRE(
+      !attrs.HasAttr("qmax") || (attrs.Float("qmin") == -half && attrs.Float("qmax") == half - 1),
+      "its qmin and qmax are not those of its bit_length");
+  return absl::OkStatus();
+}
+
 absl::Status FinishReduction(Translation& op) {
   const Type input = op.Input("X");
   const AttrValue& axes = op.to.attrs[op.to.type.starts_with("logsumexp") ? "axis" : "dim"];
-  const bool all =
-      axes.kind == AttrKind::kInts && (axes.ints.empty() || axes.ints.size() == input.rank());
-  if (all) OARLOCK_RETURN_IF_ERROR(op.Set("reduce_all", true));
+  if (axes.kind == AttrKind::kInts && axes.ints.empty())
+    OARLOCK_RETURN_IF_ERROR(op.Set("reduce_all", true));
   const Type output = op.Output("Out");
   op.to.attrs.erase("out_dtype");
   if (!output || output.dtype() == input.dtype()) return absl::OkStatus();
@@ -111,7 +136,7 @@ absl::Status FinishReshapeGrad(Translation& op) {
   const Type type = op.Input("XShape");
   if (type.rank() == op.Output("X@GRAD").rank() + 1) return absl::OkStatus();  // A beta of 3.0.
   std::string& record = op.lowering.ShapeRecordOf(input[0]);
-  if (record.empty()) {
+  if (!op.lowering.IsVisible(record)) {
     record = op.lowering.Temporary(input[0] + ".XShape", ShapeRecordType(type));
     const std::string flat =
         op.lowering.Temporary(input[0] + ".flat", type.WithDims({type.size()}));
@@ -157,6 +182,26 @@ absl::Status FinishSlice(Translation& op) {
   for (const char* name : {"starts", "ends", "strides"}) {
     if (FindAttr(op.declared, name)) op.to.attrs.emplace(name, Dims(axes, -1));
   }
+  if (!op.to.attrs.contains("strides")) return absl::OkStatus();
+  // Going backwards, Paddle 2.6 reaches the first element only if the end is -1.
+  const Type input = op.Input("Input");
+  const bool computed_strides =
+      op.to.inputs.contains("StridesTensor") || op.to.inputs.contains("StridesTensorList");
+  for (auto [axis, end, stride] :
+       llvm::zip(op.to.attrs["axes"].ints, op.to.attrs["ends"].ints, op.to.attrs["strides"].ints)) {
+    const bool known = axis >= 0 && axis < input.rank() && IsKnown(input.dim(axis));
+    if (!computed_strides && stride < 0 && end < -(known ? input.dim(axis) : INT32_MAX - 1))
+      end = -1;
+  }
+  return absl::OkStatus();
+}
+
+// Paddle 2.6 counts the sections in the attribute, and takes no negative axis.
+absl::Status FinishSplit(Translation& op) {
+  if (op.to.inputs.contains("SectionsTensorList"))
+    op.to.attrs["sections"] = Dims(op.to.outputs["Out"].size(), -1);
+  if (!op.to.attrs.contains("axis")) return absl::OkStatus();
+  for (int64_t& axis : op.to.attrs["axis"].ints) axis += axis < 0 ? op.Input("X").rank() : 0;
   return absl::OkStatus();
 }
 

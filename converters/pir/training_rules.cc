@@ -14,7 +14,7 @@ constexpr Rule kRules[] = {
     {"exp_grad expm1_grad hardsigmoid_grad=hard_sigmoid_grad reciprocal_grad relu6_grad relu_grad "
      "rsqrt_grad selu_grad sigmoid_grad sqrt_grad tanh_grad", "Out Out@GRAD", "X@GRAD"},
     {"elu_grad silu_grad", "X Out Out@GRAD", "X@GRAD"},
-    {"ceil_grad floor_grad round_grad trunc_grad shuffle_channel_grad", "Out@GRAD", "X@GRAD"},
+    {"ceil_grad floor_grad round_grad rint_grad=round_grad trunc_grad shuffle_channel_grad", "Out@GRAD", "X@GRAD"},
     {"soft_relu_grad", "_ Out Out@GRAD", "X@GRAD"},
     {"leaky_relu_grad", "X Out@GRAD", "X@GRAD", "negative_slope>alpha"},
     {"mish_grad", "X Out@GRAD", "X@GRAD", "lambda>threshold"},
@@ -29,10 +29,13 @@ constexpr Rule kRules[] = {
      "fmin_grad=elementwise_fmin_grad heaviside_grad=elementwise_heaviside_grad",
      "X Y Out@GRAD", "X@GRAD Y@GRAD"},
     {"divide_grad=elementwise_div_grad", "X Y Out Out@GRAD", "X@GRAD Y@GRAD"},
+    {"fused_elemwise_add_activation_grad", "X Y Out IntermediateOut Out@GRAD", "X@GRAD Y@GRAD",
+     "", FinishFusedGrad},
     {"atan2_grad", "X1 X2 Out@GRAD", "X1@GRAD X2@GRAD"},
     {"lerp_grad", "X Y Weight Out Out@GRAD", "X@GRAD Y@GRAD"},
     {"where_grad", "Condition X Y Out@GRAD", "X@GRAD Y@GRAD"},
-    {"dropout_grad", "Mask Out@GRAD p>dropout_prob/@", "X@GRAD", "mode>dropout_implementation"},
+    {"dropout_grad", "Mask Out@GRAD p>dropout_prob/@", "X@GRAD",
+     "mode>dropout_implementation is_test==0"},
 
     // Reductions.
     {"sum_grad=reduce_sum_grad mean_grad=reduce_mean_grad", "X Out@GRAD axis>dim/@", "X@GRAD",
@@ -46,11 +49,18 @@ constexpr Rule kRules[] = {
     {"p_norm_grad", "X Out Out@GRAD", "X@GRAD"},
     {"norm_grad", "X Norm Out@GRAD", "X@GRAD"},
     {"cumsum_grad", "X Out@GRAD axis/@", "X@GRAD"},
+    {"argsort_grad", "Indices X Out@GRAD", "X@GRAD", "-stable"},
+    {"topk_grad=top_k_v2_grad", "X Indices Out@GRAD k/K:i32", "X@GRAD"},
 
     // Products, convolutions and normalisations.
     {"matmul_grad=matmul_v2_grad", "X Y Out@GRAD", "X@GRAD Y@GRAD",
      "transpose_x>trans_x transpose_y>trans_y"},
-    {"bmm_grad matmul_with_flatten_grad=mul_grad", "X Y Out@GRAD", "X@GRAD Y@GRAD"},
+    {"legacy_matmul_grad=matmul_grad", "X Y Out@GRAD", "X@GRAD Y@GRAD",
+     "transpose_x>transpose_X transpose_y>transpose_Y"},
+    {"bmm_grad matmul_with_flatten_grad=mul_grad mv_grad=matmul_v2_grad", "X Y Out@GRAD",
+     "X@GRAD Y@GRAD"},
+    {"einsum_grad", "x_shape InnerCache Out@GRAD", "Operands@GRAD"},
+    {"inverse_grad", "Output Output@GRAD", "Input@GRAD"},
     {"conv2d_grad conv3d_grad conv3d_transpose_grad depthwise_conv2d_grad",
      "Input Filter Output@GRAD", "Input@GRAD Filter@GRAD"},
     {"conv2d_transpose_grad depthwise_conv2d_transpose_grad",
@@ -61,8 +71,10 @@ constexpr Rule kRules[] = {
      "kernel_size>ksize ceil_mode==0"},
     {"lrn_grad", "X Out MidOut Out@GRAD", "X@GRAD"},
     {"affine_channel_grad", "X Scale _ Out@GRAD", "X@GRAD Scale@GRAD Bias@GRAD"},
-    {"batch_norm_grad sync_batch_norm_grad",
+    {"batch_norm_grad",
      "X Scale Bias Mean Variance SavedMean SavedVariance ReserveSpace Y@GRAD",
+     "X@GRAD Scale@GRAD Bias@GRAD", "data_format>data_layout"},
+    {"sync_batch_norm_grad", "X Scale Bias SavedMean SavedVariance ReserveSpace Y@GRAD",
      "X@GRAD Scale@GRAD Bias@GRAD", "data_format>data_layout"},
     {"layer_norm_grad", "X Scale Bias Mean Variance Y@GRAD", "X@GRAD Scale@GRAD Bias@GRAD"},
     {"group_norm_grad", "X Scale Bias Y Mean Variance Y@GRAD", "X@GRAD Scale@GRAD Bias@GRAD",
@@ -71,6 +83,14 @@ constexpr Rule kRules[] = {
      "X@GRAD Scale@GRAD Bias@GRAD"},
     {"embedding_grad=lookup_table_v2_grad", "Ids W Out@GRAD", "W@GRAD"},
     {"embedding_sparse_grad=lookup_table_v2_grad", "Ids W Out@GRAD", "W@GRAD", "is_sparse=1"},
+    {"lookup_table_grad", "W Ids Out@GRAD", "W@GRAD",
+     kLookupTableAttrs},
+    {"rnn_grad", "Input PreState WeightList SequenceLength Out DropoutState Reserve Out@GRAD "
+     "State@GRAD", "Input@GRAD PreState@GRAD WeightList@GRAD"},
+    {"lstm_grad", "Input H0 C0 Weight Bias Hidden Cell BatchGate BatchCellPreAct Hidden@GRAD",
+     "Input@GRAD H0@GRAD C0@GRAD Weight@GRAD Bias@GRAD"},
+    {"gru_grad", "Input H0 Weight Bias BatchGate BatchResetHiddenPrev BatchHidden Hidden "
+     "Hidden@GRAD", "Input@GRAD H0@GRAD Weight@GRAD Bias@GRAD", "-is_test"},
 
     // Losses.
     {"cross_entropy_with_softmax_grad=softmax_with_cross_entropy_grad", "Label Softmax Loss@GRAD",
@@ -82,10 +102,11 @@ constexpr Rule kRules[] = {
     {"label_smooth_grad", "Out@GRAD", "X@GRAD"},
     {"log_loss_grad", "Predicted Labels Loss@GRAD", "Predicted@GRAD"},
     {"nll_loss_grad", "X Label Weight Total_weight Out@GRAD", "X@GRAD"},
+    {"warpctc_grad", "Logits LogitsLength WarpCTCGrad Loss@GRAD", "Logits@GRAD"},
 
     // Moving elements.
-    {"reshape_grad=reshape2_grad flatten_grad=flatten_contiguous_range_grad", "XShape Out@GRAD",
-     "X@GRAD", "", FinishReshapeGrad},
+    {"reshape_grad=reshape2_grad legacy_reshape_grad=reshape2_grad "
+     "flatten_grad=flatten_contiguous_range_grad", "XShape Out@GRAD", "X@GRAD", "", FinishReshapeGrad},
     {"squeeze_grad=squeeze2_grad unsqueeze_grad=unsqueeze2_grad", "XShape Out@GRAD axis>axes/@",
      "X@GRAD", "", FinishReshapeGrad},
     {"transpose_grad=transpose2", "X", "Out XShape", "perm>axis", FinishTransposeGrad},
@@ -109,19 +130,44 @@ constexpr Rule kRules[] = {
      FinishSlice},
     {"set_value_with_tensor_grad=set_value_grad", "ValueTensor Out@GRAD starts//StartsTensorList "
      "ends//EndsTensorList steps//StepsTensorList", "Input@GRAD ValueTensor@GRAD"},
+    {"set_value_grad=assign", "X", "Out"},  // As Paddle 3.3.1 has it: the slice keeps its gradient.
     {"gather_grad", "X Index Out@GRAD axis/Axis", "X@GRAD", "", FinishGatherGrad},
-    {"gather_nd_grad index_sample_grad", "X Index Out@GRAD", "X@GRAD"},
-    {"index_select_grad", "X Index Out@GRAD", "X@GRAD", "axis>dim"},
-    {"take_along_axis_grad", "Input Index Result@GRAD", "Input@GRAD", "axis>Axis"},
+    {"gather_nd_grad", "X Index Out@GRAD", "X@GRAD", "", FinishIndexed},
+    {"index_sample_grad", "X Index Out@GRAD", "X@GRAD"},
+    {"index_select_grad", "X Index Out@GRAD", "X@GRAD", "axis>dim", FinishIndexed},
+    {"take_along_axis_grad", "Input Index Result@GRAD", "Input@GRAD", "axis>Axis", FinishIndexed},
+    {"put_along_axis_grad", "Input Index Value Result Result@GRAD", "Input@GRAD Value@GRAD",
+     "axis>Axis reduce>Reduce include_self>Include_self", FinishIndexed},
+    {"index_add_grad", "Index AddValue Out@GRAD", "X@GRAD AddValue@GRAD", "", FinishIndexed},
+    {"index_put_grad", "x indices value out@GRAD", "x@GRAD value@GRAD"},
+    {"repeat_interleave_grad", "X Out@GRAD", "X@GRAD", "repeats>Repeats axis>dim -output_size"},
+    {"repeat_interleave_with_tensor_index_grad=repeat_interleave_grad", "X RepeatsTensor Out@GRAD",
+     "X@GRAD", "axis>dim -output_size"},
+    {"meshgrid_grad", "X outputs@GRAD", "X@GRAD"},
     {"masked_select_grad", "X Mask Y@GRAD", "X@GRAD"},
     {"unfold_grad", "X Y@GRAD", "X@GRAD"},
-    {"scatter_grad", "Ids Updates Out@GRAD", "X@GRAD Updates@GRAD"},
-    {"scatter_nd_add_grad", "Index Updates Out@GRAD", "X@GRAD Updates@GRAD"},
+    {"scatter_grad", "Ids Updates Out@GRAD", "X@GRAD Updates@GRAD", "", FinishIndexed},
+    {"scatter_nd_add_grad", "Index Updates Out@GRAD", "X@GRAD Updates@GRAD", "", FinishIndexed},
     {"bicubic_interp_grad=bicubic_interp_v2_grad bilinear_interp_grad=bilinear_interp_v2_grad "
      "linear_interp_grad=linear_interp_v2_grad nearest_interp_grad=nearest_interp_v2_grad "
      "trilinear_interp_grad=trilinear_interp_v2_grad",
      "X OutSize:i32 SizeTensor:i32 Scale:f32 Out@GRAD", "X@GRAD", "data_format>data_layout"},
     {"grid_sample_grad=grid_sampler_grad", "X Grid Output@GRAD", "X@GRAD Grid@GRAD"},
+    {"im2sequence_grad", "X ! Out@GRAD", "X@GRAD"},
+    {"roi_align_grad", "X ROIs RoisNum Out@GRAD", "X@GRAD"},
+    {"tensor_to_array=tensor_array_to_tensor_grad", "X Out@GRAD", "X@GRAD"},
+    {"straight_through_estimator_grad=stright_throuth_estimator_grad "
+     "fake_quantize_dequantize_abs_max_grad=stright_throuth_estimator_grad "
+     "fake_channel_wise_quantize_dequantize_abs_max_grad=stright_throuth_estimator_grad "
+     "fake_quantize_dequantize_moving_average_abs_max_grad=stright_throuth_estimator_grad",
+     "Out@GRAD", "X@GRAD", "-bit_length -round_type -quant_axis -moving_rate -is_test"},
+
+    // Sequences with LoD.
+    {"lod_reset_grad", "X Out@GRAD", "X@GRAD"},
+    {"sequence_expand_grad", "X Y Out@GRAD", "X@GRAD"},
+    {"sequence_softmax_grad", "X Out Out@GRAD", "X@GRAD"},
+    {"sequence_pool_grad", "X MaxIndex Out@GRAD", "X@GRAD", "is_test:bool"},
+    {"sequence_conv_grad", "X ! Filter Out@GRAD", "X@GRAD _ Filter@GRAD", kSequenceConvAttrs},
 
     // Optimizers.
     {"sgd", "Param LearningRate Grad MasterParam", "ParamOut=Param MasterParamOut=MasterParam"},

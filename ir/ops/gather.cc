@@ -106,9 +106,26 @@ absl::StatusOr<Type> AddedAtIndices(const OpView& op, Type x) {
   return x;
 }
 
-ShapeRule ScatterGradient(TypeRule rule) {
-  return [forward = Forward(rule, "Out@GRAD", "X@GRAD")](ShapeContext& op) {
-    op.Set("Updates@GRAD", op.Input("Updates"));
+absl::StatusOr<Type> PutAtIndices(const OpView& op, Type x) {
+  int axis = 0;
+  for (const Type index : op.Inputs("indices")) {
+    const bool mask = index.dtype() == DType::kBool;
+    const int end = axis + (mask ? index.rank() : 1);
+    OARLOCK_REQUIRE(end <= x.rank() && (mask ? MayEqual(index.dims(), Dims(x.dims().begin() + axis,
+                                                                           x.dims().begin() + end))
+                                             : IsIndex(index.dtype())),
+                    "an index is ", index, ", which does not fit axis ", axis, " of ", x);
+    axis = end;
+  }
+  OARLOCK_RETURN_IF_ERROR(RequireType(op, "value", x.dtype(), op.Input("value").dims()));
+  return x;
+}
+
+ShapeRule ScatterGradient(TypeRule rule, std::string_view updates = "Updates",
+                          std::string_view out_grad = "Out@GRAD",
+                          std::string_view x_grad = "X@GRAD") {
+  return [updates, forward = Forward(rule, out_grad, x_grad)](ShapeContext& op) {
+    op.Set(absl::StrCat(updates, "@GRAD"), op.Input(updates));
     return forward(op);
   };
 }
@@ -190,6 +207,12 @@ OARLOCK_SCHEMAS {
       .Infer(Forward(PutAlongAxis, "Input", "Result"))
       .InPlace("Input", "Result")
       .Differentiable();
+  DefineWithAttrsOf("put_along_axis_grad", "put_along_axis")
+      .In("Input Index Value Result? Result@GRAD")
+      .Out("Input@GRAD Value@GRAD")
+      .ShapeOnly("Input Value Result")
+      .Infer(ScatterGradient(PutAlongAxis, "Value", "Result@GRAD", "Input@GRAD"))
+      .InPlace("Result@GRAD", "Input@GRAD");
   Define("scatter")
       .In("X Ids Updates")
       .Out("Out")
@@ -223,6 +246,25 @@ OARLOCK_SCHEMAS {
       .Infer(Forward(AddedAtIndices))
       .InPlace("X", "Out")
       .Differentiable();
+  DefineWithAttrsOf("index_add_grad", "index_add")
+      .In("Index AddValue Out@GRAD")
+      .Out("X@GRAD AddValue@GRAD")
+      .ShapeOnly("AddValue")
+      .Infer(ScatterGradient(AddedAtIndices, "AddValue"))
+      .InPlace("Out@GRAD", "X@GRAD");
+  Define("index_put")
+      .In("x indices* value")
+      .Out("out")
+      .Attr("accumulate", false)
+      .Infer(Forward(PutAtIndices, "x", "out"))
+      .InPlace("x", "out")
+      .Differentiable();
+  DefineWithAttrsOf("index_put_grad", "index_put")
+      .In("x indices* value out@GRAD")
+      .Out("x@GRAD value@GRAD")
+      .ShapeOnly("x value")
+      .Infer(ScatterGradient(PutAtIndices, "value", "out@GRAD", "x@GRAD"))
+      .InPlace("out@GRAD", "x@GRAD");
 
   Define("masked_select").In("X Mask").Out("Y").Infer(Forward(Masked, "X", "Y")).Differentiable();
   DefineGradient("masked_select", Masked, "X", "Y").In("Mask");

@@ -9,6 +9,12 @@ absl::StatusOr<Type> Inverted(const OpView&, Type x) {
   return x;
 }
 
+absl::Status InferInverseGrad(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type x, Inverted(op, op.Input("Output")));
+  op.Set("Input@GRAD", x);
+  return RequireType(op, "Output@GRAD", x.dtype(), x.dims());
+}
+
 }  // namespace
 
 OARLOCK_SCHEMAS {
@@ -17,6 +23,7 @@ OARLOCK_SCHEMAS {
       .Out("Output")
       .Infer(Forward(Inverted, "Input", "Output"))
       .Differentiable();
+  Define("inverse_grad").In("Output Output@GRAD").Out("Input@GRAD").Infer(InferInverseGrad);
 }
 
 }  // namespace oarlock::tensor_ops

@@ -124,15 +124,31 @@ absl::StatusOr<Type> ChannelShuffled(const OpView& op, Type x) {
   return x;
 }
 
-absl::Status InferMeshgrid(ShapeContext& op) {
+absl::StatusOr<Type> GridOf(const OpView& op, int count) {
   OARLOCK_ASSIGN_OR_RETURN(const std::vector<Type> inputs, UniformInputs(op, "X"));
-  OARLOCK_REQUIRE(op.OutputCount("Out") == std::ssize(inputs), "X and Out differ in length");
+  OARLOCK_REQUIRE(count == std::ssize(inputs), "X and Out differ in length");
   Dims dims;
   for (Type input : inputs) {
     OARLOCK_REQUIRE(input.rank() <= 1, "X has ", input, ", but must have vectors");
     dims.push_back(Product(input.dims()));
   }
-  for (int i = 0; i < std::ssize(inputs); ++i) op.Set("Out", i, inputs[0].WithDims(dims));
+  return inputs[0].WithDims(dims);
+}
+
+absl::Status InferMeshgrid(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type grid, GridOf(op, op.OutputCount("Out")));
+  for (int i = 0; i < grid.rank(); ++i) op.Set("Out", i, grid);
+  return absl::OkStatus();
+}
+
+absl::Status InferMeshgridGrad(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type grid, GridOf(op, op.InputCount("outputs@GRAD")));
+  for (int i = 0; i < grid.rank(); ++i) {
+    const Type given = op.Input("outputs@GRAD", i);
+    OARLOCK_REQUIRE(given.dtype() == grid.dtype() && MayEqual(given.dims(), grid.dims()),
+                    "a gradient is ", given, ", but must be ", grid);
+    op.Set("X@GRAD", i, op.Input("X", i));
+  }
   return absl::OkStatus();
 }
 
@@ -249,6 +265,11 @@ OARLOCK_SCHEMAS {
       .Differentiable();
   DefineGradient("expand_as_v2", Expanded);
   Define("meshgrid").In("X*").Out("Out*").Infer(InferMeshgrid).Differentiable();
+  Define("meshgrid_grad")
+      .In("X* outputs@GRAD*")
+      .Out("X@GRAD*")
+      .ShapeOnly("X")
+      .Infer(InferMeshgridGrad);
 
   Define("flip")
       .In("X")

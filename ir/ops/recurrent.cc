@@ -7,7 +7,9 @@ namespace oarlock::tensor_ops {
 namespace {
 
 // Input holds the gates' share of the input already. Gives the type of the hidden states.
-absl::StatusOr<Type> CheckSequenceCell(const OpView& op, int64_t gates, int64_t biases) {
+absl::StatusOr<Type> CheckSequenceCell(const OpView& op) {
+  const int64_t gates = op.type().starts_with("lstm") ? 4 : 3;
+  const int64_t biases = op.Bool("use_peepholes") ? 7 : gates;
   OARLOCK_RETURN_IF_ERROR(RequireRank(op, "Weight", 2));
   const DType dtype = op.Input("Input").dtype();
   const Dim hidden = op.Input("Weight").dim(0);
@@ -21,14 +23,24 @@ absl::StatusOr<Type> CheckSequenceCell(const OpView& op, int64_t gates, int64_t 
 }
 
 absl::Status InferSequenceCell(ShapeContext& op) {
-  const int64_t gates = op.type() == "lstm" ? 4 : 3;
-  const int64_t biases = op.Bool("use_peepholes") ? 7 : gates;
-  OARLOCK_ASSIGN_OR_RETURN(const Type states, CheckSequenceCell(op, gates, biases));
+  OARLOCK_ASSIGN_OR_RETURN(const Type states, CheckSequenceCell(op));
   for (std::string_view slot :
        {"Hidden", "Cell", "BatchCellPreAct", "BatchHidden", "BatchResetHiddenPrev"}) {
     op.Set(slot, states);
   }
   op.Set("BatchGate", op.Input("Input"));
+  return absl::OkStatus();
+}
+
+absl::Status InferSequenceCellGrad(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type states, CheckSequenceCell(op));
+  for (std::string_view slot : {"Hidden", "Cell", "Hidden@GRAD"})
+    OARLOCK_RETURN_IF_ERROR(RequireType(op, slot, states.dtype(), states.dims()));
+  for (std::string_view slot : {"Input", "H0", "C0", "Weight", "Bias"}) {
+    const std::string gradient = absl::StrCat(slot, "@GRAD");
+    OARLOCK_REQUIRE(op.Has(slot) || !op.HasOutput(gradient), gradient, " needs ", slot);
+    op.Set(gradient, op.Input(slot));
+  }
   return absl::OkStatus();
 }
 
@@ -167,6 +179,16 @@ OARLOCK_SCHEMAS {
       .Attr("origin_mode", false)
       .Infer(InferSequenceCell)
       .Differentiable();
+  DefineWithAttrsOf("lstm_grad", "lstm")
+      .In("Input H0? C0? Weight Bias Hidden Cell BatchGate? BatchCellPreAct? Hidden@GRAD")
+      .Out("Input@GRAD H0@GRAD C0@GRAD Weight@GRAD Bias@GRAD")
+      .ShapeOnly("BatchGate BatchCellPreAct")
+      .Infer(InferSequenceCellGrad);
+  DefineWithAttrsOf("gru_grad", "gru")
+      .In("Input H0? Weight Bias? BatchGate? BatchResetHiddenPrev? BatchHidden? Hidden Hidden@GRAD")
+      .Out("Input@GRAD H0@GRAD Weight@GRAD Bias@GRAD")
+      .ShapeOnly("BatchGate BatchResetHiddenPrev BatchHidden")
+      .Infer(InferSequenceCellGrad);
   Define("rnn")
       .In("Input PreState* WeightList* SequenceLength?")
       .Out("Out DropoutState State* Reserve")

@@ -47,6 +47,11 @@ absl::StatusOr<Type> Convolved(const OpView& op, Type x) {
   return x.WithDims({x.dim(0), op.Input("Filter").dim(1)});
 }
 
+absl::Status InferConvGrad(ShapeContext& op) {
+  op.Set("Filter@GRAD", op.Input("Filter"));
+  return Backward(Convolved)(op);
+}
+
 absl::StatusOr<Type> Mask(const OpView& op, Type lengths) {
   OARLOCK_RETURN_IF_ERROR(RequireIndex(op, "X"));
   OARLOCK_ASSIGN_OR_RETURN(const DType dtype, DTypeAttr(op, "out_dtype"));
@@ -79,7 +84,7 @@ absl::StatusOr<Type> Unpadded(const OpView& op, Type x) {
   return WithRows(x.WithDims(dims), kDynamic);
 }
 
-absl::Status InferConcat(ShapeContext& op) {
+absl::StatusOr<Type> Concatenated(const OpView& op, Type) {
   OARLOCK_ASSIGN_OR_RETURN(const std::vector<Type> parts, UniformInputs(op, "X"));
   Dim rows = 0;
   for (Type part : parts) {
@@ -88,8 +93,13 @@ absl::Status InferConcat(ShapeContext& op) {
                     " have different rows");
     rows = AddDims(rows, part.dim(0));
   }
-  op.Set("Out", *WithRows(parts[0], rows));
-  return absl::OkStatus();
+  return WithRows(parts[0], rows);
+}
+
+absl::Status InferConcatGrad(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type out, Concatenated(op, {}));
+  for (int i = 0; i < op.InputCount("X"); ++i) op.Set("X@GRAD", i, op.Input("X", i));
+  return RequireType(op, "Out@GRAD", out.dtype(), out.dims());
 }
 
 absl::StatusOr<Type> Rewrapped(const OpView& op, Type x) {
@@ -140,6 +150,10 @@ OARLOCK_SCHEMAS {
       .RequiredAttr("contextLength", kInt)
       .Attr("contextStart", 0)
       .Attr("contextStride", 1);
+  DefineSequenceGradient("sequence_conv", Convolved)
+      .In("Filter")
+      .Out("Filter@GRAD")
+      .Infer(InferConvGrad);
 
   DefineOnSequences("sequence_expand", WithOtherRows).In("Y").Attr("ref_level", -1);
   DefineSequenceGradient("sequence_expand", WithOtherRows).In("Y");
@@ -152,6 +166,7 @@ OARLOCK_SCHEMAS {
       .Infer(InferPad);
   DefineSequenceGradient("sequence_pad", Padded);
   DefineOnSequences("sequence_unpad", Unpadded).In("Length");
+  DefineGradient("sequence_unpad", Unpadded);
   Define("sequence_reverse")
       .In("X")
       .Out("Y")
@@ -161,8 +176,13 @@ OARLOCK_SCHEMAS {
   Define("sequence_concat")
       .In("X*")
       .Out("Out")
-      .Infer(InferConcat)
+      .Infer(Forward(Concatenated))
       .Differentiable()
+      .Trait("sets-lod");
+  Define("sequence_concat_grad")
+      .In("X* Out@GRAD")
+      .Out("X@GRAD*")
+      .Infer(InferConcatGrad)
       .Trait("sets-lod");
   Define("sequence_mask")
       .In("X MaxLenTensor?")

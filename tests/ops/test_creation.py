@@ -96,6 +96,7 @@ def test_patterns():
         Op("one_hot_v2", {"X": labels}, {"depth": 4}),
         Op("one_hot_v2", {"X": labels.astype(np.int32), "depth_tensor": i32(5)}),
         Op("meshgrid", {"X": [normal(2), normal(), normal(3)]}, outputs={"Out": 3}),
+        Op("meshgrid", {"X": [normal(2), normal(4), normal(3)]}, outputs={"Out": 3}, grad=["X"]),
     ]
     for diagonal in (-5, -1, 0, 2):
         cases += [

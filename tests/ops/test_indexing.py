@@ -65,14 +65,39 @@ def test_scatters():
             grad=both,
         ),
     ]
-    cases.append(
-        Op("index_add", {"X": x, "Index": below(3, 4), "AddValue": normal(5, 4)}, {"axis": 1})
-    )
+    operands = {"X": x, "Index": below(3, 4), "AddValue": normal(5, 4)}
+    cases.append(Op("index_add", operands, {"axis": 1}, grad=["X", "AddValue"]))
     operands = {"Input": x, "Index": below(5, 4, 3), "Value": normal(4, 3)}
-    cases += [
-        Op("put_along_axis", operands, {"Axis": 0, "Reduce": how, "Include_self": own}, ["Result"])
-        for how, own in [("assign", True), ("add", True), ("add", False)]
+    for how, own in ("assign", True), ("add", True), ("add", False):
+        attrs = {"Axis": 0, "Reduce": how, "Include_self": own}
+        cases.append(Op("put_along_axis", operands, attrs, ["Result"], grad=["Input", "Value"]))
+    check_ops(cases)
+
+
+def test_index_put():
+    x, rows = normal(4, 3, 2), np.array([3, 0, -2])
+    forms = [
+        ([rows], normal(3, 3, 2)),
+        ([rows.astype(np.int32)], normal(2)),
+        ([rows.reshape(3, 1), np.array([2, 0])], normal(3, 1, 2)),
+        ([rows, np.array([1]), np.array([0, 1, 1])], normal(1)),
+        ([x > 0], normal(1)),
+        ([np.array([True, False, False, True])], normal(2, 3, 2)),
     ]
+    cases = [
+        Op(
+            "index_put",
+            {"x": x, "indices": indices, "value": value},
+            {"accumulate": accumulate},
+            ["out"],
+            grad=["x", "value"],
+        )
+        for indices, value in forms
+        for accumulate in (False, True)
+    ]
+    for indices in [x > 9], [np.array([1, 1])]:
+        operands = {"x": below(9, 4, 3, 2), "indices": indices, "value": below(9, 1)}
+        cases.append(Op("index_put", operands, {"accumulate": True}, ["out"]))
     check_ops(cases)
 
 
@@ -137,7 +162,7 @@ def test_unique():
 
 def test_inverse():
     check_ops(
-        Op("inverse", {"Input": x}, {}, ["Output"])
+        Op("inverse", {"Input": x}, {}, ["Output"], grad=["Input"])
         for x in (normal(2, 4, 4).astype(np.float64), np.array([[0, 2], [4, 1]], np.float32))
     )
 

@@ -119,3 +119,31 @@ def test_nan_and_infinity(normal):
     x, y = normal(5, 7), normal(7, 19)
     x[0, 0], x[2, 3], y[6, 18] = np.nan, np.inf, -np.inf
     check_ops([Op("matmul_v2", {"X": x, "Y": y})])
+
+
+def test_einsum(normal):
+    lengths = {"b": 2, "i": 3, "j": 4, "k": 5, "h": 6}
+    equations = "ij,jk->ik bihj,bkhj->bhik i,j->ji ij,ij-> bij,j->ib ij,k->ik ij->ji bij->j ii->i"
+    forms = [
+        (
+            equation,
+            [[lengths[label] for label in term] for term in equation.split("->")[0].split(",")],
+        )
+        for equation in equations.split()
+    ]
+    forms += [
+        ("...ij,...jk->...ik", [[2, 6, 3, 4], [2, 6, 4, 5]]),
+        ("ii,ik->ik", [[3, 3], [3, 2]]),
+    ]
+    check_ops(
+        Op(
+            "einsum",
+            {"Operands": [normal(*shape).astype(dtype) for shape in shapes]},
+            {"equation": equation},
+            {"Out": 1, "InnerCache": len(shapes), "XShape": len(shapes)},
+            grad=["Operands"],
+            ignore=["InnerCache"],
+        )
+        for equation, shapes in forms
+        for dtype in (np.float32, np.float64)
+    )

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from support.op_check import Lod, Op, check_ops
+from support.descs import array_of
+from support.op_check import VARIANTS, Lod, Op, check_ops, check_trials, run_in_paddle
 
 random = np.random.default_rng(6)
 OFFSETS = [0, 2, 7, 8, 11]
@@ -39,6 +40,7 @@ def test_pooling():
             "sequence_conv",
             {"X": sequences(2), "Filter": normal(6, 4)},
             {"contextLength": 3, "contextStart": start},
+            grad=["X", "Filter"] if start > -3 else [],  # Paddle refuses the other.
         )
         for start in (-3, -1, 0)
     ]
@@ -64,7 +66,11 @@ def test_moving_rows():
             ),
             Op("sequence_expand_as", {"X": normal(4, 2), "Y": sequences(1)}, grad=["X"]),
             Op("sequence_reverse", {"X": sequences(2)}, {}, ["Y"], grad=["X"]),
-            Op("sequence_concat", {"X": [sequences(2), sequences(2, offsets=[0, 1, 2, 4, 5])]}),
+            Op(
+                "sequence_concat",
+                {"X": [sequences(2), sequences(2, offsets=[0, 1, 2, 4, 5])]},
+                grad=["X"],
+            ),
             Op(
                 "sequence_pad",
                 {"X": sequences(2), "PadValue": normal(1)},
@@ -78,7 +84,7 @@ def test_moving_rows():
                 {"padded_length": 6},
                 ("Out", "Length"),
             ),
-            Op("sequence_unpad", {"X": normal(3, 4, 2), "Length": lengths}),
+            Op("sequence_unpad", {"X": normal(3, 4, 2), "Length": lengths}, grad=["X"]),
             Op("sequence_mask", {"X": lengths}, {"out_dtype": np.float32}, ["Y"]),
             Op("sequence_mask", {"X": lengths}, {"out_dtype": np.int64, "maxlen": 3}, ["Y"]),
         ]
@@ -102,7 +108,9 @@ def test_lstm_and_gru():
             "candidate_activation": "relu" if started else "tanh",
         }
         extra = ["BatchGate", "BatchCellPreAct"]
-        cases.append(Op("lstm", operands, attrs, ["Hidden", "Cell", *extra], ignore=extra))
+        cases.append(
+            Op("lstm", operands, attrs, ["Hidden", "Cell", *extra], [*operands], ignore=extra)
+        )
         operands = {"Input": sequences(3 * n), "Weight": normal(n, 3 * n), "Bias": normal(1, 3 * n)}
         attrs = {
             "is_reverse": reverse,
@@ -110,8 +118,14 @@ def test_lstm_and_gru():
             "activation": "relu" if started else "tanh",
         }
         extra = ["BatchGate", "BatchResetHiddenPrev", "BatchHidden"]
-        cases.append(Op("gru", operands | start, attrs, ["Hidden", *extra], ignore=extra))
-    check_ops(cases)
+        wanted = [*operands, *start]
+        cases.append(Op("gru", operands | {"H0": []} | start, attrs, ["Hidden", *extra], wanted))
+    trials = [run_in_paddle(case) for case in cases]
+    for trial in trials:
+        for name, value in trial.expected.items():
+            if name.startswith("Batch"):  # Paddle keeps notes of its own in their LoD.
+                trial.expected[name] = Lod(array_of(value), [OFFSETS])
+    check_trials(trials, VARIANTS, ())
 
 
 def rnn(mode, gates, layers, directions, lengths):

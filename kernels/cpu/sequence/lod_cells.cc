@@ -1,5 +1,7 @@
 // The `lstm` and `gru` ops, on sequences with LoD. All sequences advance together, longest first,
 // so that each step is one matrix product over those that have not ended.
+#include "kernels/cpu/sequence/lod_cells.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -10,17 +12,6 @@
 
 namespace oarlock::tensor_ops {
 namespace {
-
-using Activation = void (*)(float* values, int64_t count);
-
-absl::StatusOr<Activation> ActivationOf(const OpView& op, std::string_view attr) {
-  const std::string_view name = op.String(attr);
-  if (name == "sigmoid") return Sigmoid;
-  if (name == "tanh") return Tanh;
-  if (name == "relu") return Relu;
-  if (name == "identity" || name.empty()) return +[](float*, int64_t) {};
-  return Unsupported(attr, " '", name, "' is not supported");
-}
 
 // The sequences that run side by side, each in a lane, with their states.
 class Lanes {
@@ -40,6 +31,7 @@ class Lanes {
     gates_.resize(order_.size() * width_);
     active_ = std::ssize(order_);
     step_ = -1;
+    done_ = 0;
     return absl::OkStatus();
   }
 
@@ -58,7 +50,7 @@ class Lanes {
 
   // Loads the gates of the next step with its input and the bias. False after the last.
   bool Advance(const KernelArgs& args) {
-    ++step_;
+    if (++step_ > 0) done_ += active_;
     while (active_ > 0 && Length(order_[active_ - 1]) <= step_) --active_;
     for (int64_t lane = 0; lane < active_; ++lane) {
       float* sums =
@@ -72,6 +64,14 @@ class Lanes {
     for (int64_t lane = 0; result && lane < active_; ++lane) {
       std::copy_n(&state[lane * hidden_], hidden_, args.Out<float>(result) + Row(lane) * hidden_);
     }
+  }
+
+  // By-products list the lanes of each step in turn.
+  void Record(const KernelArgs& args, const Result& result, int64_t lane, const float* values,
+              int64_t count, int64_t column = 0) const {
+    if (!result.read) return;
+    std::copy_n(values, count,
+                args.Out<float>(result) + (done_ + lane) * result.type.dim(1) + column);
   }
 
   // Adds the products of the lanes' rows in `left` to their gates from `column` on.
@@ -99,6 +99,7 @@ class Lanes {
   std::vector<float> gates_;
   int64_t active_ = 0;
   int64_t step_ = 0;
+  int64_t done_ = 0;  // The rows of earlier steps.
 };
 
 // A weight, packed in the workspace at the start of each run.
@@ -122,20 +123,6 @@ class StepWeight {
   int64_t workspace_;
 };
 
-absl::Status CheckCell(KernelSetup& setup) {
-  for (std::string_view slot :
-       {"BatchGate", "BatchCellPreAct", "BatchHidden", "BatchResetHiddenPrev"}) {
-    if (setup.Out(slot).read)
-      return Unsupported("reading the by-product ", slot, " is not supported");
-  }
-  OARLOCK_REQUIRE(setup.Input("Weight").size() > 0, "Weight is empty");
-  return RequireF32(setup.Input("Input"));
-}
-
-void AddPeephole(float* sums, const float* a, const float* b, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
-}
-
 // The gates are in the order candidate, input, forget, output. Peepholes follow the biases.
 absl::StatusOr<Kernel> PrepareLstm(KernelSetup& setup) {
   OARLOCK_RETURN_IF_ERROR(CheckCell(setup));
@@ -149,6 +136,8 @@ absl::StatusOr<Kernel> PrepareLstm(KernelSetup& setup) {
   const Operand first_cell = setup.In("C0");
   const Result hidden_out = setup.Out("Hidden");
   const Result cell_out = setup.Out("Cell");
+  const Result gates_out = setup.Out("BatchGate");
+  const Result shown_out = setup.Out("BatchCellPreAct");
   const bool peeps = setup.Bool("use_peepholes");
   const int64_t n = weight.type.dim(0);
   const StepWeight of_hidden(setup, n, 4 * n);
@@ -179,6 +168,8 @@ absl::StatusOr<Kernel> PrepareLstm(KernelSetup& setup) {
         float* state = &hidden[lane * n];
         std::copy_n(cell, n, state);
         of_cell(state, n);
+        lanes.Record(args, gates_out, lane, candidate, 4 * n);
+        lanes.Record(args, shown_out, lane, state, n);
         for (int64_t i = 0; i < n; ++i) state[i] *= output[i];
       }
       lanes.Store(args, hidden, hidden_out);
@@ -197,6 +188,9 @@ absl::StatusOr<Kernel> PrepareGru(KernelSetup& setup) {
   const Operand weight = setup.In("Weight");
   const Operand first_hidden = setup.In("H0");
   const Result hidden_out = setup.Out("Hidden");
+  const Result gates_out = setup.Out("BatchGate");
+  const Result reset_out = setup.Out("BatchResetHiddenPrev");
+  const Result states_out = setup.Out("BatchHidden");
   const bool update_keeps = setup.Bool("origin_mode");
   const int64_t n = weight.type.dim(0);
   const StepWeight of_hidden(setup, n, 2 * n);
@@ -211,8 +205,10 @@ absl::StatusOr<Kernel> PrepareGru(KernelSetup& setup) {
       lanes.AddProduct({hidden.data(), n}, for_gates, 0);
       for (int64_t lane = 0; lane < lanes.active(); ++lane) {
         of_gate(lanes.gates(lane), 2 * n);
+        lanes.Record(args, gates_out, lane, lanes.gates(lane), 2 * n);
         float* reset = lanes.gates(lane) + n;
         for (int64_t i = 0; i < n; ++i) reset[i] *= hidden[lane * n + i];
+        lanes.Record(args, reset_out, lane, reset, n);
       }
       lanes.AddProduct({lanes.gates(0) + n, 3 * n}, for_candidate, 2 * n);
       for (int64_t lane = 0; lane < lanes.active(); ++lane) {
@@ -224,6 +220,8 @@ absl::StatusOr<Kernel> PrepareGru(KernelSetup& setup) {
           const float taken = update_keeps ? 1 - update[i] : update[i];
           state[i] += taken * (candidate[i] - state[i]);
         }
+        lanes.Record(args, gates_out, lane, candidate, n, 2 * n);
+        lanes.Record(args, states_out, lane, state, n);
       }
       lanes.Store(args, hidden, hidden_out);
     }
@@ -232,6 +230,25 @@ absl::StatusOr<Kernel> PrepareGru(KernelSetup& setup) {
 }
 
 }  // namespace
+
+absl::StatusOr<Activation> ActivationOf(const OpView& op, std::string_view attr) {
+  const std::string_view name = op.String(attr);
+  if (name == "sigmoid") return Activation{Sigmoid, [](float y) { return y * (1 - y); }};
+  if (name == "tanh") return Activation{Tanh, [](float y) { return 1 - y * y; }};
+  if (name == "relu") return Activation{Relu, [](float y) { return y > 0 ? 1.0F : 0.0F; }};
+  if (name == "identity" || name.empty())
+    return Activation{[](float*, int64_t) {}, [](float) { return 1.0F; }};
+  return Unsupported(attr, " '", name, "' is not supported");
+}
+
+absl::Status CheckCell(const OpView& op) {
+  OARLOCK_REQUIRE(op.Input("Weight").size() > 0, "Weight is empty");
+  return RequireF32(op.Input("Input"));
+}
+
+void AddPeephole(float* sums, const float* a, const float* b, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
+}
 
 OARLOCK_KERNELS {
   RegisterAll("lstm", PrepareLstm);

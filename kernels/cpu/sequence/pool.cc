@@ -150,30 +150,79 @@ absl::StatusOr<Kernel> PrepareSoftmaxGrad(KernelSetup& setup, const Result& x_gr
 }
 
 // One product for each place in the context, over the rows that have a neighbour there.
-absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup, const Result& out) {
-  OARLOCK_RETURN_IF_ERROR(RequireF32(out.type));
-  if (setup.Bool("paddingTrainable")) return Unsupported("paddingTrainable is not supported");
-  const Operand x = setup.In("X");
-  const Operand filter = setup.In("Filter");
-  const int64_t start = static_cast<int32_t>(setup.Int("contextStart"));
-  const int64_t places = setup.Int("contextLength");
-  return Kernel([=](KernelArgs& args) -> absl::Status {
+// The rows of X that each place of the filter meets.
+class Context {
+ public:
+  explicit Context(KernelSetup& setup)
+      : x(setup.In("X")),
+        filter(setup.In("Filter")),
+        depth(x.type.dim(1)),
+        width(filter.type.dim(1)),
+        start_(static_cast<int32_t>(setup.Int("contextStart"))),
+        places_(setup.Int("contextLength")) {}
+
+  static absl::Status Check(KernelSetup& setup) {
+    if (setup.Bool("paddingTrainable")) return Unsupported("paddingTrainable is not supported");
+    return RequireF32(setup.Input("X"));
+  }
+
+  // Calls `visit(rows, offset in X, in Filter, in Out)`.
+  template <typename Visit>
+  absl::Status ForEach(const KernelArgs& args, Visit visit) const {
     OARLOCK_ASSIGN_OR_RETURN(const Offsets offsets, RowOffsets(args, x));
-    const int64_t depth = x.type.dim(1);
-    const int64_t width = out.type.dim(1);
-    FillZeros(args.Out(out), out.type.byte_size());
     for (int64_t i = 0; i < SequenceCount(offsets); ++i) {
-      for (int64_t place = 0; place < places; ++place) {
-        const int64_t shift = start + place;
+      for (int64_t place = 0; place < places_; ++place) {
+        const int64_t shift = start_ + place;
         const int64_t first = offsets[i] + std::max<int64_t>(-shift, 0);
         const int64_t count = offsets[i + 1] - offsets[i] - std::abs(shift);
-        if (count <= 0) continue;
-        Gemm(false, false, count, width, depth, 1, args.In<float>(x) + (first + shift) * depth,
-             depth, args.In<float>(filter) + place * depth * width, width, 1,
-             args.Out<float>(out) + first * width, width);
+        if (count > 0) visit(count, (first + shift) * depth, place * depth * width, first * width);
       }
     }
     return absl::OkStatus();
+  }
+
+  Operand x;
+  Operand filter;
+  int64_t depth;
+  int64_t width;
+
+ private:
+  int64_t start_;
+  int64_t places_;
+};
+
+absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup, const Result& out) {
+  OARLOCK_RETURN_IF_ERROR(Context::Check(setup));
+  return Kernel([out, c = Context(setup)](KernelArgs& args) {
+    FillZeros(args.Out(out), out.type.byte_size());
+    return c.ForEach(args, [&](int64_t rows, int64_t in_x, int64_t in_filter, int64_t in_out) {
+      Gemm(false, false, rows, c.width, c.depth, 1, args.In<float>(c.x) + in_x, c.depth,
+           args.In<float>(c.filter) + in_filter, c.width, 1, args.Out<float>(out) + in_out,
+           c.width);
+    });
+  });
+}
+
+absl::StatusOr<Kernel> PrepareConvGrad(KernelSetup& setup) {
+  OARLOCK_RETURN_IF_ERROR(Context::Check(setup));
+  const Operand out_grad = setup.In("Out@GRAD");
+  const Result x_grad = setup.Out("X@GRAD");
+  const Result filter_grad = setup.Out("Filter@GRAD");
+  return Kernel([=, c = Context(setup)](KernelArgs& args) {
+    if (x_grad) FillZeros(args.Out(x_grad), x_grad.type.byte_size());
+    if (filter_grad) FillZeros(args.Out(filter_grad), filter_grad.type.byte_size());
+    return c.ForEach(args, [&](int64_t rows, int64_t in_x, int64_t in_filter, int64_t in_out) {
+      const float* gradient = args.In<float>(out_grad) + in_out;
+      if (x_grad) {
+        Gemm(false, true, rows, c.depth, c.width, 1, gradient, c.width,
+             args.In<float>(c.filter) + in_filter, c.width, 1, args.Out<float>(x_grad) + in_x,
+             c.depth);
+      }
+      if (filter_grad) {
+        Gemm(true, false, c.depth, c.width, rows, 1, args.In<float>(c.x) + in_x, c.depth, gradient,
+             c.width, 1, args.Out<float>(filter_grad) + in_filter, c.width);
+      }
+    });
   });
 }
 
@@ -185,6 +234,7 @@ OARLOCK_KERNELS {
   RegisterSingle("sequence_softmax", "Out", PrepareSoftmax);
   RegisterSingle("sequence_softmax_grad", "X@GRAD", PrepareSoftmaxGrad);
   RegisterSingle("sequence_conv", "Out", PrepareConv);
+  RegisterAll("sequence_conv_grad", PrepareConvGrad);
 }
 
 }  // namespace oarlock::tensor_ops

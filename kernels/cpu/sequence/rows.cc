@@ -162,27 +162,75 @@ SingleFactory ReturningRows(RowRule rule) {
   };
 }
 
+// Calls `copy(part, its row, row of the whole, count)` for each sequence. Returns the whole's
+// offsets.
+template <typename Copy>
+absl::StatusOr<std::vector<int64_t>> Interleave(const KernelArgs& args,
+                                                const std::vector<Operand>& parts, Copy copy) {
+  OARLOCK_ASSIGN_OR_RETURN(const Offsets first, RowOffsets(args, parts[0]));
+  for (const Operand& part : parts) {
+    OARLOCK_ASSIGN_OR_RETURN(const Offsets offsets, RowOffsets(args, part));
+    OARLOCK_REQUIRE(offsets.size() == first.size(),
+                    "the operands differ in their number of sequences");
+  }
+  std::vector<int64_t> joined = {0};
+  for (int64_t i = 0; i < SequenceCount(first); ++i) {
+    joined.push_back(joined.back());
+    for (size_t part = 0; part < parts.size(); ++part) {
+      const Offsets offsets = args.lod(parts[part]).back();
+      const int64_t length = offsets[i + 1] - offsets[i];
+      copy(part, offsets[i], joined.back(), length);
+      joined.back() += length;
+    }
+  }
+  return joined;
+}
+
 absl::StatusOr<Kernel> PrepareConcat(KernelSetup& setup, const Result& out) {
   return Kernel([out, parts = setup.Ins("X")](KernelArgs& args) -> absl::Status {
-    const int64_t row_bytes = out.type.byte_size() / out.type.dim(0);
-    OARLOCK_ASSIGN_OR_RETURN(const Offsets first, RowOffsets(args, parts[0]));
-    for (const Operand& part : parts) {
-      OARLOCK_ASSIGN_OR_RETURN(const Offsets offsets, RowOffsets(args, part));
-      OARLOCK_REQUIRE(offsets.size() == first.size(),
-                      "the operands differ in their number of sequences");
-    }
-    std::vector<int64_t> joined = {0};
-    for (int64_t i = 0; i < SequenceCount(first); ++i) {
-      joined.push_back(joined.back());
-      for (const Operand& part : parts) {
-        const Offsets offsets = args.lod(part).back();
-        const int64_t length = offsets[i + 1] - offsets[i];
-        CopyBytes(args.Out(out) + joined.back() * row_bytes, args.In(part) + offsets[i] * row_bytes,
-                  length * row_bytes);
-        joined.back() += length;
-      }
-    }
+    const int64_t bytes = out.type.byte_size() / out.type.dim(0);
+    const auto copy = [&](size_t part, int64_t own, int64_t row, int64_t count) {
+      CopyBytes(args.Out(out) + row * bytes, args.In(parts[part]) + own * bytes, count * bytes);
+    };
+    OARLOCK_ASSIGN_OR_RETURN(const std::vector<int64_t> joined, Interleave(args, parts, copy));
     args.SetLod(out, {joined});
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Kernel> PrepareConcatGrad(KernelSetup& setup) {
+  const Operand whole = setup.In("Out@GRAD");
+  const int64_t bytes = Product(whole.type.dims(), 1, whole.type.rank()) * ElementBytes(whole.type);
+  return Kernel([=, parts = setup.Ins("X"), gradients = setup.Outs("X@GRAD")](KernelArgs& args) {
+    const auto copy = [&](size_t part, int64_t own, int64_t row, int64_t count) {
+      if (part >= gradients.size() || !gradients[part]) return;
+      CopyBytes(args.Out(gradients[part]) + own * bytes, args.In(whole) + row * bytes,
+                count * bytes);
+    };
+    for (size_t i = 0; i < std::min(parts.size(), gradients.size()); ++i) {
+      if (gradients[i]) args.SetLod(gradients[i], args.lod(parts[i]));
+    }
+    return Interleave(args, parts, copy).status();
+  });
+}
+
+// The lengths are those of the gradient's sequences.
+absl::StatusOr<Kernel> PrepareUnpadGrad(KernelSetup& setup, const Result& x_grad) {
+  return Kernel([x_grad, out_grad = setup.In("Out@GRAD")](KernelArgs& args) -> absl::Status {
+    OARLOCK_ASSIGN_OR_RETURN(const Offsets offsets, RowOffsets(args, out_grad));
+    const Type x = x_grad.type;
+    const int64_t bytes = x.byte_size() / (x.dim(0) * x.dim(1));
+    OARLOCK_REQUIRE(
+        SequenceCount(offsets) == x.dim(0) && out_grad.type.byte_size() == offsets.back() * bytes,
+        "the sequences of Out@GRAD are not those of ", x);
+    FillZeros(args.Out(x_grad), x.byte_size());
+    for (int64_t i = 0; i < x.dim(0); ++i) {
+      const int64_t length = offsets[i + 1] - offsets[i];
+      OARLOCK_REQUIRE(length <= x.dim(1), "length ", length, " does not fit ", x);
+      CopyBytes(args.Out(x_grad) + i * x.dim(1) * bytes, args.In(out_grad) + offsets[i] * bytes,
+                length * bytes);
+    }
+    args.SetLod(x_grad, {});
     return absl::OkStatus();
   });
 }
@@ -273,8 +321,10 @@ OARLOCK_KERNELS {
   RegisterAll("sequence_pad", MovingRows(PlanPad));
   RegisterSingle("sequence_pad_grad", "X@GRAD", ReturningRows(PlanPad));
   RegisterAll("sequence_unpad", MovingRows(PlanUnpad));
+  RegisterSingle("sequence_unpad_grad", "X@GRAD", PrepareUnpadGrad);
   RegisterAll("sequence_reverse", MovingRows(PlanReverse, "Y"));
   RegisterSingle("sequence_concat", "Out", PrepareConcat);
+  RegisterAll("sequence_concat_grad", PrepareConcatGrad);
   RegisterAll("lod_reset", PrepareLodReset);
   RegisterAll("sequence_reshape", PrepareReshape);
   RegisterAll("lod_reset_grad sequence_reshape_grad", PrepareRestoreLod);

@@ -71,17 +71,41 @@ KernelFactory Separating(std::string_view input, std::string_view output) {
   };
 }
 
+// A vector that lies along one axis of a grid.
+Selection Line(Type grid, int axis) {
+  Selection line = Selection::Broadcast({}, grid.dims());
+  line.strides[axis] = 1;
+  return line;
+}
+
 absl::StatusOr<Kernel> PrepareMeshgrid(KernelSetup& setup) {
   std::vector<Part> parts;
   for (int i = 0; i < setup.InputCount("X"); ++i) {
     const Result out = setup.Out("Out", i);
     if (!out) continue;
     OARLOCK_RETURN_IF_ERROR(RequireStatic(out));
-    Selection line = Selection::Broadcast({}, out.type.dims());
-    line.strides[i] = 1;
-    parts.push_back({setup.In("X", i), out, StridedLoop::Reading(line, out.type.dtype())});
+    parts.push_back(
+        {setup.In("X", i), out, StridedLoop::Reading(Line(out.type, i), out.type.dtype())});
   }
   return CopyingParts(parts);
+}
+
+absl::StatusOr<Kernel> PrepareMeshgridGrad(KernelSetup& setup) {
+  const DType dtype = setup.Input("X").dtype();
+  OARLOCK_ASSIGN_OR_RETURN(const Adder add, AdderFor(dtype));
+  std::vector<Part> parts;
+  for (int i = 0; i < setup.InputCount("X"); ++i) {
+    const Operand grid = setup.In("outputs@GRAD", i);
+    if (const Result out = setup.Out("X@GRAD", i))
+      parts.push_back({grid, out, StridedLoop::Writing(Line(grid.type, i), dtype)});
+  }
+  return Kernel([=](KernelArgs& args) {
+    for (const Part& part : parts) {
+      FillZeros(args.Out(part.target), part.target.type.byte_size());
+      part.loop.Add(add, args.In(part.source), args.Out(part.target));
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace
@@ -95,6 +119,7 @@ OARLOCK_KERNELS {
   RegisterAll("concat_grad", Separating("Out@GRAD", "X@GRAD"));
   RegisterAll("stack_grad", Separating("Y@GRAD", "X@GRAD"));
   RegisterAll("meshgrid", PrepareMeshgrid);
+  RegisterAll("meshgrid_grad", PrepareMeshgridGrad);
 }
 
 }  // namespace oarlock::tensor_ops

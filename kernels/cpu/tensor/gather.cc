@@ -73,21 +73,49 @@ absl::StatusOr<Kernel> PrepareIndexAdd(KernelSetup& setup, const Result& out) {
                     Update::kAdd);
 }
 
-absl::StatusOr<Kernel> PreparePutAlongAxis(KernelSetup& setup, const Result& out) {
-  const std::string_view reduce = setup.String("Reduce");
+absl::StatusOr<Update> UpdateAlongAxis(const OpView& op) {
+  const std::string_view reduce = op.String("Reduce");
   if (reduce != "assign" && reduce != "add") {
     return Unsupported("Reduce '", reduce, "' is not supported");
   }
-  const Update sum = setup.Bool("Include_self") ? Update::kAdd : Update::kReplaceBySum;
-  return Scattering(AlongAxisPicks(setup, out.type), setup.In("Input"), setup.In("Value"), out,
-                    reduce == "assign" ? Update::kAssign : sum);
+  if (reduce == "assign") return Update::kAssign;
+  return op.Bool("Include_self") ? Update::kAdd : Update::kReplaceBySum;
 }
 
-KernelFactory ScatterGradient(PicksRule rule, bool replaces) {
-  return [rule, replaces](KernelSetup& setup) {
+absl::StatusOr<Kernel> PreparePutAlongAxis(KernelSetup& setup, const Result& out) {
+  OARLOCK_ASSIGN_OR_RETURN(const Update update, UpdateAlongAxis(setup));
+  return Scattering(AlongAxisPicks(setup, out.type), setup.In("Input"), setup.In("Value"), out,
+                    update);
+}
+
+// Of values that are assigned to one place, only the last has a gradient.
+absl::StatusOr<Kernel> PreparePutAlongAxisGrad(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const Update update, UpdateAlongAxis(setup));
+  const Operand out_grad = setup.In("Result@GRAD");
+  const Result x_grad = setup.Out("Input@GRAD");
+  const Result value_grad = setup.Out("Value@GRAD");
+  const Picks picks = AlongAxisPicks(setup, out_grad.type);
+  const int64_t workspace = x_grad ? 0 : setup.ReserveWorkspace(out_grad.type.byte_size());
+  return Kernel([=](KernelArgs& args) -> absl::Status {
+    OARLOCK_ASSIGN_OR_RETURN(const int64_t* picked, picks.Locate(args));
+    std::byte* table = x_grad ? args.Out(x_grad) : args.workspace(workspace);
+    CopyBytes(table, args.In(out_grad), out_grad.type.byte_size());
+    const int64_t size = picks.element_bytes;
+    for (int64_t i = picks.count; value_grad && i-- > 0;) {
+      CopyBytes(args.Out(value_grad) + i * size, table + picked[i] * size, size);
+      if (update == Update::kAssign) FillZeros(table + picked[i] * size, size);
+    }
+    if (update != Update::kAdd) picks.Clear(picked, table);
+    return absl::OkStatus();
+  });
+}
+
+KernelFactory ScatterGradient(PicksRule rule, bool replaces,
+                              std::string_view updates = "Updates@GRAD") {
+  return [=](KernelSetup& setup) {
     const Operand out_grad = setup.In("Out@GRAD");
     const Result x_grad = setup.Out("X@GRAD");
-    const Result updates_grad = setup.Out("Updates@GRAD");
+    const Result updates_grad = setup.Out(updates);
     const Picks picks = rule(setup, out_grad.type);
     return Kernel([=](KernelArgs& args) -> absl::Status {
       OARLOCK_ASSIGN_OR_RETURN(const int64_t* picked, picks.Locate(args));
@@ -231,7 +259,9 @@ OARLOCK_KERNELS {
   RegisterSingle("scatter_nd_add", "Out", PrepareScatterNdAdd);
   RegisterAll("scatter_nd_add_grad", ScatterGradient(CoordinatePicks, false));
   RegisterSingle("index_add", "Out", PrepareIndexAdd);
+  RegisterAll("index_add_grad", ScatterGradient(GatherPicks, false, "AddValue@GRAD"));
   RegisterSingle("put_along_axis", "Result", PreparePutAlongAxis);
+  RegisterAll("put_along_axis_grad", PreparePutAlongAxisGrad);
 
   RegisterSingle("lookup_table lookup_table_v2", "Out", Gathering(EmbeddingPicks, "W"));
   RegisterAll("lookup_table_grad lookup_table_v2_grad", PrepareEmbeddingGrad);

@@ -1,6 +1,7 @@
 // Matrix inversion by Gauss-Jordan elimination with partial pivoting, in f64.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/cpu/tensor/common.h"
 
@@ -50,8 +51,39 @@ absl::StatusOr<Kernel> PrepareInverse(KernelSetup& setup, const Result& out) {
   });
 }
 
+// With the inverse Y and its gradient G, it is -Y' G Y'.
+absl::StatusOr<Kernel> PrepareInverseGrad(KernelSetup& setup, const Result& x_grad) {
+  const Operand inverse = setup.In("Output");
+  const Operand out_grad = setup.In("Output@GRAD");
+  const int64_t n = inverse.type.dim(-1);
+  const int64_t workspace = setup.ReserveWorkspace(n * sizeof(double));
+  return ForFloats(inverse.type.dtype(), [&]<typename T>(T) {
+    return Kernel([=](KernelArgs& args) {
+      double* row = args.workspace<double>(workspace);
+      for (int64_t start = 0; start < inverse.type.size(); start += n * n) {
+        const T* y = args.In<T>(inverse) + start;
+        const T* g = args.In<T>(out_grad) + start;
+        for (int64_t i = 0; i < n; ++i) {
+          std::fill_n(row, n, 0);
+          for (int64_t k = 0; k < n; ++k) {
+            for (int64_t j = 0; j < n; ++j) row[j] -= double{y[k * n + i]} * g[k * n + j];
+          }
+          for (int64_t j = 0; j < n; ++j) {
+            args.Out<T>(x_grad)[start + i * n + j] =
+                static_cast<T>(std::inner_product(row, row + n, y + j * n, 0.0));
+          }
+        }
+      }
+      return absl::OkStatus();
+    });
+  });
+}
+
 }  // namespace
 
-OARLOCK_KERNELS { RegisterSingle("inverse", "Output", PrepareInverse); }
+OARLOCK_KERNELS {
+  RegisterSingle("inverse", "Output", PrepareInverse);
+  RegisterSingle("inverse_grad", "Input@GRAD", PrepareInverseGrad);
+}
 
 }  // namespace oarlock::tensor_ops
