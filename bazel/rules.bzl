@@ -17,10 +17,17 @@ _PRECOMPILED = Label("//bazel:precompiled")
 
 def oarlock_library(name, copts = [], **kwargs):
     """Starts each source from bazel/common.h, precompiled, which halves the time of a build."""
+    header = ["-include", "$(PRECOMPILED_HEADER)"]
+
+    # Where the options differ from those of the precompiled header, GCC reads its text, and Clang fails.
+    header_for_clang = [] if copts else header
     native.cc_library(
         name = name,
         additional_compiler_inputs = [_PRECOMPILED],
-        copts = COPTS + ["-include", "$(PRECOMPILED_HEADER)"] + copts,
+        copts = COPTS + select({
+            Label("//bazel:sanitize"): header_for_clang,
+            "//conditions:default": header,
+        }) + copts,
         linkstatic = True,
         toolchains = [_PRECOMPILED],
         **kwargs
