@@ -9,6 +9,7 @@
 #include "desc/mapped_file.h"
 #include "desc/model_paths.h"
 #include "desc/program_file.h"
+#include "ir/program.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
 #include "llvm/Support/raw_ostream.h"
@@ -61,6 +62,20 @@ GraphOrError LoadProgram(const std::string& path) {
   return Named(ImportProgramDesc(*program), name);
 }
 
+// Passes look slots and attributes up by searching, which is quick for the dozens that ops have.
+absl::Status CheckWidths(const Graph& graph) {
+  constexpr size_t kMax = 1024;
+  for (const Block* block : graph.blocks()) {
+    for (const Op& op : block->ops()) {
+      const Signature& slots = op.signature();
+      OARLOCK_REQUIRE(
+          slots.inputs.size() + slots.outputs.size() <= kMax && op.stored_attrs().size() <= kMax,
+          Describe(op), " has more than ", kMax, " slots or attributes");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status WriteProgram(const Graph& graph, ProgramFormat format, bool with_weights,
                           llvm::raw_ostream& out) {
   if (format == ProgramFormat::kText) {
@@ -92,6 +107,7 @@ absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& opti
   Model model;
   OARLOCK_ASSIGN_OR_RETURN(model.program_path, FindProgram(path));
   OARLOCK_ASSIGN_OR_RETURN(model.graph, LoadProgram(model.program_path));
+  OARLOCK_RETURN_IF_ERROR(InContext(CheckWidths(*model.graph), model.program_path));
   const std::vector<std::string_view> absent = AbsentWeights(*model.graph);
   if (!options.weights.empty()) {
     model.weights_path = ResolveWeights(options.weights, model.program_path, absent);

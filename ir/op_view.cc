@@ -3,6 +3,19 @@
 #include "ir/graph.h"
 
 namespace oarlock {
+namespace {
+
+// A slot that the op's schema lacks has had none of the checks that rules and kernels rely on.
+std::span<Use> CheckedInputs(const Op& op, std::string_view name) {
+  for (const Slot& slot : op.signature().inputs) {
+    const bool checked = slot.kind == SlotKind::kAttribute ||
+                         (slot.kind == SlotKind::kStored && (slot.schema || !op.schema()));
+    if (checked && slot.name == name) return op.operands(slot);
+  }
+  return {};
+}
+
+}  // namespace
 
 Type OpFacts::OperandType(const Op& op, int operand) const {
   const Value* value = op.operands()[operand].get();
@@ -26,7 +39,7 @@ OpView::OpView(const Op& op, const OpFacts& facts)
 std::string_view OpView::type() const { return op_->type().str(); }
 
 int OpView::OperandIndex(std::string_view slot, int index) const {
-  const std::span<Use> uses = op_->Inputs(slot);
+  const std::span<Use> uses = CheckedInputs(*op_, slot);
   return index >= 0 && index < std::ssize(uses) && uses[index].get() ? uses[index].index() : -1;
 }
 
@@ -36,7 +49,7 @@ int OpView::ResultIndex(std::string_view slot, int index) const {
 }
 
 int OpView::InputCount(std::string_view slot) const {
-  return static_cast<int>(op_->Inputs(slot).size());
+  return static_cast<int>(CheckedInputs(*op_, slot).size());
 }
 
 Type OpView::Input(std::string_view slot, int index) const {
@@ -46,7 +59,8 @@ Type OpView::Input(std::string_view slot, int index) const {
 
 std::vector<Type> OpView::Inputs(std::string_view slot) const {
   std::vector<Type> types;
-  for (const Use& use : op_->Inputs(slot)) types.push_back(facts_->OperandType(*op_, use.index()));
+  for (const Use& use : CheckedInputs(*op_, slot))
+    types.push_back(facts_->OperandType(*op_, use.index()));
   return types;
 }
 
@@ -112,16 +126,17 @@ std::optional<Dims> OpView::IntsFrom(std::string_view attr, std::string_view ten
 std::optional<int64_t> OpView::IntFrom(std::string_view attr, std::string_view tensor) const {
   if (!Has(tensor) && !Has(attr)) return Int(attr);
   const std::optional<Dims> values = IntsFrom(attr, tensor);
-  if (!values || values->empty() || IsSymbol(values->front())) return std::nullopt;
+  if (values && values->empty()) return Int(attr);  // A kernel must get a number.
+  if (!values || IsSymbol(values->front())) return std::nullopt;
   return values->front();
 }
 
 std::optional<double> OpView::FloatFrom(std::string_view attr, std::string_view tensor) const {
   if (!Has(tensor) && !Has(attr)) return Float(attr);
   const Tensor* data = Data(Has(tensor) ? tensor : attr);
-  const std::vector<double> values = data ? data->ToDoubles() : std::vector<double>();
-  if (values.empty()) return std::nullopt;
-  return values.front();
+  if (!data) return std::nullopt;
+  const std::vector<double> values = data->ToDoubles();
+  return values.empty() ? Float(attr) : values.front();
 }
 
 void ShapeContext::Set(std::string_view slot, int index, Type type) {

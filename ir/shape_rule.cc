@@ -37,12 +37,23 @@ absl::Status CheckCounts(const Op& op) {
   return absl::OkStatus();
 }
 
+// Counting each unknown dimension as one, so that no rule's arithmetic on the others overflows.
+bool IsWithinLimits(Type type) {
+  if (type.size() >= 0) return true;
+  Dims dims = type.dims();
+  for (Dim& dim : dims) dim = IsKnown(dim) ? dim : 1;
+  return ByteSize(DType::kU8, dims).has_value();
+}
+
 // False if the rule has to wait for more to be known.
 absl::StatusOr<bool> OperandsAreKnown(const Op& op, const OpFacts& facts) {
   bool known = true;
   for (const Slot& slot : op.signature().inputs) {
     if (!slot.schema && slot.kind != SlotKind::kAttribute) continue;
     for (const Use& use : op.operands(slot)) {
+      // It would stand for a number that is still unknown when the kernel needs it.
+      const bool needed = !slot.schema || (slot.schema->setup_data && slot.schema->list);
+      OARLOCK_REQUIRE(use.get() || !needed, slot.name, " cannot hold @EMPTY@");
       if (!use.get()) continue;
       const Type type = facts.OperandType(op, use.index());
       if (!type) {
@@ -53,6 +64,8 @@ absl::StatusOr<bool> OperandsAreKnown(const Op& op, const OpFacts& facts) {
                       ", not a dense tensor");
       OARLOCK_REQUIRE(type.rank() <= kMaxRank, "the input ", slot.name, " has more than ", kMaxRank,
                       " dimensions");
+      OARLOCK_REQUIRE(IsWithinLimits(type), "the input ", slot.name, " is ", type,
+                      ", which is past the limits on size");
       known &= type.ranked() || (!type.dense() && type.kind() != TypeKind::kSelectedRows);
     }
   }

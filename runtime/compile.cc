@@ -14,6 +14,7 @@
 #include "passes/memory/pooled.h"
 #include "runtime/builtins.h"
 #include "runtime/evaluate.h"
+#include "runtime/structure.h"
 
 namespace oarlock {
 namespace {
@@ -85,6 +86,7 @@ class Preparer {
 
 absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
   const InferOptions strict{.evaluate = EvaluateOp, .strict = true};
+  OARLOCK_RETURN_IF_ERROR(CheckStructure(*graph));
   OARLOCK_RETURN_IF_ERROR(FixInputTypes(*graph, options));
   Compiled compiled;
   compiled.graph = std::move(graph);

@@ -96,6 +96,10 @@ TEXTS = {
         lambda: FEED + "%y = tile(%x) {repeat_times = [2000000000, 2000000000]}\n",
         "past the limits on size",
     ),
+    "many attributes": (
+        lambda: FEED + "%y = relu(%x) {" + "a = 1, " * MANY + "}\n",
+        "more than 1024 slots or attributes",
+    ),
     "deep JSON": (lambda: '{"a":' + "[" * 50_000_000, "more than 512 deep"),
     "deep protobuf text": (lambda: "blocks { " + "9 { " * 1_000_000, "1:10"),
 }
@@ -171,6 +175,15 @@ def test_tables_and_patches(tmp_path):
     assert "longer than 4096 bytes" in capped("lint", "--patch", "-", input=patch)
     patch = f"--- a\n+++ b\n{'@' * MANY} {'-1,999999 ' * (MANY - 1)}+1,999999" + "\n" * 1_000_000
     assert "header is damaged" in capped("lint", "--patch", "-", input=patch)
+
+
+def test_folding_does_not_fill_the_memory(tmp_path):
+    text = "%y0 = fill_constant() {shape = [2], value = 1}\n"
+    text += "".join(f"%y{i + 1} = concat([%y{i}, %y{i}])\n" for i in range(40))
+    command = ["opt", "-", "-p", "fold-constants", "--why-not"]
+    assert (
+        "y23 would have 16777216 elements" in oarlock(*command, input=text, preexec_fn=cap).stderr
+    )
 
 
 def test_a_huge_file_is_not_read(tmp_path):

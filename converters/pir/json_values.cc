@@ -161,7 +161,12 @@ Json EncodeType(Type type) {
 
 AttrValue DecodeAttr(std::string_view name, const Json& json) {
   const std::optional<AttrValue> value = DecodeMeaning(json);
-  if (value && EncodeAttr(name, *value) == json) return *value;
+  const auto fits = [&](int64_t number) {
+    return std::in_range<int32_t>(number) || value->kind == AttrKind::kLong ||
+           value->kind == AttrKind::kLongs;
+  };
+  if (value && std::ranges::all_of(value->ints, fits) && EncodeAttr(name, *value) == json)
+    return *value;
   AttrValue opaque(AttrKind::kOpaque);
   opaque.strings = {json.dump()};
   return opaque;

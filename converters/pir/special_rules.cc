@@ -125,6 +125,7 @@ absl::Status FinishReduction(Translation& op) {
   const Type output = op.Output("Out");
   op.to.attrs.erase("out_dtype");
   if (!output || output.dtype() == input.dtype()) return absl::OkStatus();
+  OARLOCK_REQUIRE(!op.to.inputs["X"].empty(), "it has no input");
   op.to.inputs["X"] = {op.lowering.Cast(op.to.inputs["X"].at(0), output.dtype())};
   return absl::OkStatus();
 }

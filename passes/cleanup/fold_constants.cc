@@ -2,6 +2,7 @@
 // anything else becomes a fill_constant or a short assign_value, or is left alone.
 #include <algorithm>
 
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "passes/pass.h"
 
@@ -28,7 +29,15 @@ std::vector<Tensor> ConstantOperands(const Op& op, Rewriter& rewriter) {
   return operands;
 }
 
-bool Fold(Op& op, std::span<const Tensor> operands, int64_t max_elements, Rewriter& rewriter) {
+// For all results together. Without it, forty concats that each double the last fill any memory.
+int64_t ElementBudget(const Graph& graph, int64_t max_elements) {
+  int64_t elements = std::clamp<int64_t>(max_elements, 1 << 20, kMaxTensorBytes);
+  for (const Variable* variable : StateVariables(graph)) elements += variable->weight().size();
+  return 16 * elements;
+}
+
+bool Fold(Op& op, std::span<const Tensor> operands, int64_t max_elements, int64_t& budget,
+          Rewriter& rewriter) {
   std::vector<const Value*> weights;
   int64_t elements_read = 0;
   for (const Use& use : op.operands()) {
@@ -40,7 +49,7 @@ bool Fold(Op& op, std::span<const Tensor> operands, int64_t max_elements, Rewrit
     if (!result.HasUses()) continue;
     if (!result.type().IsStatic())
       return rewriter.Decline("the size of ", result.name(), " is unknown");
-    if (result.type().size() > std::max(max_elements, elements_read))
+    if (result.type().size() > std::min(budget, std::max(max_elements, elements_read)))
       return rewriter.Decline(result.name(), " would have ", result.type().size(), " elements");
     if (std::ranges::any_of(result.uses(),
                             [](const Use& use) { return use.user().SlotOf(use).name == "XShape"; }))
@@ -61,6 +70,9 @@ bool Fold(Op& op, std::span<const Tensor> operands, int64_t max_elements, Rewrit
       return rewriter.Decline("there is no place for the ", tensor.size(), " elements of ",
                               result.name());
     values[result.index()] = value;
+    // Small results, which is what shape arithmetic has, are bounded by the number of ops.
+    if (tensor.size() > kMaxKnownElements)
+      budget = std::max(budget - tensor.size(), kMaxKnownElements);
   }
   return rewriter.Replace(op, values);
 }
@@ -69,11 +81,13 @@ absl::Status FoldConstants(PassContext& context) {
   Rewriter& rewriter = context.rewriter();
   if (!rewriter.evaluator()) return absl::OkStatus();
   const int64_t max_elements = context.options().Int("max-elements");
+  int64_t budget = ElementBudget(context.graph(), max_elements);
   for (Op* op : EditableOps(context.graph())) {
     if (op->erased() || !MayFold(*op, rewriter.goal())) continue;
     const std::vector<Tensor> operands = ConstantOperands(*op, rewriter);
     if (!operands.empty())
-      rewriter.Apply("fold", *op, [&] { return Fold(*op, operands, max_elements, rewriter); });
+      rewriter.Apply("fold", *op,
+                     [&] { return Fold(*op, operands, max_elements, budget, rewriter); });
   }
   return absl::OkStatus();
 }

@@ -50,8 +50,11 @@ absl::StatusOr<Kernel> PrepareUniform(KernelSetup& setup) {
       diagonal <= 0 || (step >= 1 && diagonal - 1 < (setup.Output("Out").size() + step - 1) / step),
       "a diagonal of ", diagonal, " does not fit in ", setup.Output("Out"));
   return PrepareFloats(setup, [=]<typename T>(Engine& engine, T* out, int64_t count) {
-    std::uniform_real_distribution<T> uniform(low, high);
-    std::generate_n(out, count, [&] { return uniform(engine); });
+    // Scaled here, since the library leaves reversed bounds undefined.
+    std::uniform_real_distribution<T> uniform;
+    const T start = low;
+    const T width = static_cast<T>(high) - start;
+    std::generate_n(out, count, [&] { return uniform(engine) * width + start; });
     for (int64_t i = 0; i < diagonal; ++i) out[i * step] = value;
   });
 }
@@ -60,8 +63,10 @@ absl::StatusOr<Kernel> PrepareNormal(KernelSetup& setup) {
   const double mean = setup.Float("mean");
   const double deviation = setup.Float("std");
   return PrepareFloats(setup, [=]<typename T>(Engine& engine, T* out, int64_t count) {
-    std::normal_distribution<T> normal(mean, deviation);
-    std::generate_n(out, count, [&] { return normal(engine); });
+    std::normal_distribution<T> normal;  // Scaled here, since a deviation may be zero.
+    std::generate_n(out, count, [&] {
+      return normal(engine) * static_cast<T>(deviation) + static_cast<T>(mean);
+    });
   });
 }
 
