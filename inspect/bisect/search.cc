@@ -17,6 +17,10 @@ constexpr std::nullopt_t kNothing = std::nullopt;
 constexpr double kRunSlowdown = 20;
 // Where terms cancel, rounding is this part of the operands' tolerance, however small the result.
 constexpr double kCancellation = 0.1;
+// After so many rewrites whose rounding moved the results, an error has to be this many times
+// theirs.
+constexpr int kPatience = 2;
+constexpr double kAboveNoise = 4;
 
 // The least number in (good, bad] that is bad.
 absl::StatusOr<int64_t> FirstBad(int64_t good, int64_t bad,
@@ -167,11 +171,24 @@ class Searcher {
       OARLOCK_ASSIGN_OR_RETURN(end, RunAfter(last));
     }
 
+    bool skimmed = false;
+    Found found = Sift(first, std::move(reference), last, end, &skimmed);
+    return found.ok() && !*found && skimmed ? SiftUnchecked(first, last) : found;
+  }
+
+  // Examines each rewrite that moves the results. Where rounding keeps doing so, that would take a
+  // run for each; with `skimmed` it then heeds only errors well above those that were excused.
+  Found Sift(int64_t first, Trial reference, int64_t last, const Trial& end, bool* skimmed) {
+    int excused = 0;
+    double noise = 0;
     const auto differs = [&](const Trial& trial) {
-      return trial.ok() ? Compare(reference, trial).beyond_rounding : trial.obstacle.empty();
+      if (!trial.ok()) return trial.obstacle.empty();
+      const Deviation deviation = Compare(reference, trial);
+      return deviation.beyond_rounding &&
+             (!skimmed || !*skimmed || deviation.error > kAboveNoise * noise);
     };
     // After an innocent rewrite that moved the results, the next such one tends to be near.
-    for (int64_t stride = last - first; first < last && differs(end); stride = 1) {
+    for (int64_t stride = last - first; first < last && differs(end);) {
       Trial bad = end;
       const auto is_bad = [&](int64_t rewrites) -> absl::StatusOr<bool> {
         OARLOCK_ASSIGN_OR_RETURN(Trial trial, RunAfter(rewrites));
@@ -193,7 +210,31 @@ class Searcher {
       if (!examined.rounds) return Earliest(std::move(examined.finding));
       verdict_.amplified = true;
       Note("rounding in the rewrites is enough to move this program's results");
+      noise = std::max(noise, Compare(reference, bad).error);
       reference = std::move(bad);
+      if (skimmed && ++excused == kPatience) *skimmed = true;
+      stride = skimmed && *skimmed ? last - first : 1;
+    }
+    return kNothing;
+  }
+
+  // A small error under the noise is left to the check, so what that cannot judge gets a full look.
+  Found SiftUnchecked(int64_t first, int64_t last) {
+    OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked(""));
+    std::vector<std::pair<int64_t, int64_t>> stretches;
+    if (!checked->ok()) stretches.emplace_back(first, last);
+    for (const int64_t number : checked->unchecked) {
+      if (number <= first || number > last || checked->wrong_rewrite > 0) continue;
+      if (stretches.empty() || stretches.back().second < number - 1)
+        stretches.emplace_back(number - 1, number);
+      stretches.back().second = std::max(stretches.back().second, number);
+    }
+    for (const auto& [from, to] : stretches) {
+      OARLOCK_ASSIGN_OR_RETURN(Trial reference, RunAfter(from));
+      OARLOCK_ASSIGN_OR_RETURN(const Trial end, RunAfter(to));
+      if (!reference.ok()) continue;
+      Found found = Sift(from, std::move(reference), to, end, nullptr);
+      if (!found.ok() || *found) return found;
     }
     return kNothing;
   }
@@ -259,13 +300,15 @@ class Searcher {
         continue;
       }
       examined.rounds = false;
-      suspect.fault.there = there;
+      // The check looks inside a region, and a run only at what comes out.
+      const bool inside = definition->has_region && checked->wrong_rewrite == number;
+      suspect.fault.there = inside ? checked->wrong_value : there;
       if (!suspect.has_root) {
         suspect.names.clear();
         suspect.fault.op = definition->op;
         suspect.fault.before = {old[definition->key]->text};
       }
-      if (!suspect.has_root || suspect.fault.after.empty())
+      if (!suspect.has_root || (suspect.fault.after.empty() && !definition->has_region))
         suspect.fault.after = {definition->text};
       if (!definition->has_region || suspect.names.empty())
         suspect.names.push_back(definition->name);

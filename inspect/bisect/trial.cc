@@ -127,7 +127,7 @@ class Experiment {
       suspect.fault.pattern = pattern.str();
       suspect.fault.number = position_.rewrites + 1;
       suspect.step = step_.text;
-      if (request_.describe) roots_[suspect.fault.number] = suspect;
+      if (request_.describe) roots_[suspect.fault.number] = {root, suspect};
     }
     Tell();
   }
@@ -148,7 +148,7 @@ class Experiment {
   void Describe() {
     const Rewrite& rewrite = record_->rewrites().back();
     Suspect& last = trial_.last;
-    const Suspect& root = roots_[rewrite.number];
+    const auto& [op, root] = roots_[rewrite.number];
     last.has_root = root.fault.pattern == rewrite.pattern.str() &&
                     Site{root.fault.block, root.fault.op} == rewrite.site;
     if (last.has_root) last = root;
@@ -159,7 +159,9 @@ class Experiment {
     if (!rewrite.before.empty())
       last.fault.before = absl::StrSplit(rewrite.before, '\n', absl::SkipEmpty());
     last.fault.after = absl::StrSplit(rewrite.after, '\n', absl::SkipEmpty());
-    for (const Op* op : rewrite.removed) AddNames(*op, last);
+    const bool edited = last.has_root && !op->erased() && rewrite.after.empty();
+    if (edited && PrintOp(*op) != root.fault.before[0]) last.fault.after = {PrintOp(*op)};
+    for (const Op* removed : rewrite.removed) AddNames(*removed, last);
   }
 
   void Keep() {
@@ -237,7 +239,7 @@ class Experiment {
   PipelineStep step_;
   bool attempt_failed_ = false;
   std::map<size_t, std::string> steps_;  // By the number of rewrites before each.
-  std::map<int64_t, Suspect> roots_;     // The last attempt at each rewrite.
+  std::map<int64_t, std::pair<const Op*, Suspect>> roots_;  // The last attempt at each rewrite.
 };
 
 }  // namespace

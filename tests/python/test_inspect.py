@@ -105,6 +105,21 @@ def test_bisect_outlives_a_pass_that_crashes_or_raises():
         oarlock.bisect(oarlock.parse(CHAIN), fail)
 
 
+def test_bisect_names_the_op_at_which_a_rule_raises():
+    @oarlock.rule
+    def picky(op, x):
+        def result(match):
+            if match[x].name == "a":
+                raise KeyError("not this one")
+            return op.relu(x)
+
+        return op.abs(x), result
+
+    text = "%x = feed : f32[4]\n%a = exp(%x)\n%b = abs(%a)\n%c = abs(%b)\nfetch %c"
+    fault = oarlock.bisect(oarlock.parse(text), picky).fault
+    assert (fault.kind, fault.op) == ("error", 2) and "not this one" in fault.message
+
+
 @pytest.fixture
 def suite(tmp_path):
     folder = tmp_path / "suite"
