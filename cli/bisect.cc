@@ -1,7 +1,7 @@
 #include "inspect/bisect/bisect.h"
 
-#include <cerrno>
 #include <filesystem>
+#include <fstream>
 
 #include "cli/options.h"
 #include "cli/output.h"
@@ -11,11 +11,17 @@
 namespace oarlock {
 namespace {
 
-// As it was typed, since another build would lack the passes that this one was linked with.
-std::string ThisProgram() {
-  if (PluginLoaderHook()) return "oarlock";
-  const std::filesystem::path typed = program_invocation_name;
-  return typed.has_parent_path() ? std::filesystem::absolute(typed).lexically_normal() : typed;
+// What was typed before "bisect", such as a Python and its script. Another build would lack the
+// passes that this one has.
+std::vector<std::string> ThisProgram() {
+  std::vector<std::string> words;
+  std::ifstream line("/proc/self/cmdline");
+  for (std::string word; std::getline(line, word, '\0');) {
+    if (word == "bisect" && !words.empty()) return words;
+    const std::filesystem::path path = word;
+    words.push_back(path.has_parent_path() ? std::filesystem::absolute(path) : path);
+  }
+  return BisectOptions().program;
 }
 
 class BisectCommand : public Command {
@@ -43,7 +49,7 @@ class BisectCommand : public Command {
     } else if (options_.inputs.empty()) {
       inputs_.Shapes(*model.graph).IgnoreError();  // For its note.
     }
-    options_.program = {ThisProgram()};
+    options_.program = ThisProgram();
     options_.extra_arguments = PluginArguments();
     OARLOCK_ASSIGN_OR_RETURN(const BisectResult result, Bisect(*model.graph, options_));
     Print(json_ ? result.ToJson() : result.ToText());

@@ -1,23 +1,12 @@
 #include "desc/pir_json.h"
 
+#include "support/json_depth.h"
+
 namespace oarlock {
 namespace {
 
 // The library parses without recursion, but copies, compares and prints with it.
 constexpr int kMaxDepth = 512;
-
-// Before parsing, which takes fifty bytes for each "[".
-bool IsTooDeep(std::string_view text) {
-  int64_t depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-  }
-  return depth > kMaxDepth;
-}
 
 }  // namespace
 
@@ -27,7 +16,8 @@ std::string_view MessageOf(const Json::exception& error) {
 }
 
 absl::StatusOr<Json> ParseJson(std::string_view text) {
-  OARLOCK_REQUIRE(!IsTooDeep(text), "the JSON is nested more than ", kMaxDepth, " deep");
+  OARLOCK_REQUIRE(!IsJsonDeeperThan(text, kMaxDepth), "the JSON is nested more than ", kMaxDepth,
+                  " deep");
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {

@@ -1,6 +1,7 @@
 #include "inspect/json_files.h"
 
 #include "desc/mapped_file.h"
+#include "support/json_depth.h"
 
 namespace oarlock {
 namespace {
@@ -8,23 +9,7 @@ namespace {
 // The parser recurses, and none of our files goes nearly so deep.
 constexpr int kDeepest = 256;
 
-bool IsTooDeep(std::string_view text) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size() && depth <= kDeepest; ++i) {
-    const char c = text[i];
-    i += c == '\\';
-    quoted ^= c == '"';
-    if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-  }
-  return depth > kDeepest;
-}
-
 }  // namespace
-
-std::string JsonText(std::string_view text) {
-  return llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
-}
 
 std::string JsonObjectText(absl::FunctionRef<void(llvm::json::OStream&)> write) {
   std::string text;
@@ -46,7 +31,8 @@ absl::StatusOr<llvm::json::Value> ReadJsonFile(const std::string& path) {
   OARLOCK_ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
   const absl::StatusOr<std::string_view> text = file.Text();
   OARLOCK_RETURN_IF_ERROR(InContext(text.status(), path));
-  OARLOCK_REQUIRE(!IsTooDeep(*text), path, ": it is nested more than ", kDeepest, " deep");
+  OARLOCK_REQUIRE(!IsJsonDeeperThan(*text, kDeepest), path, ": it is nested more than ", kDeepest,
+                  " deep");
   llvm::Expected<llvm::json::Value> value = llvm::json::parse(*text);
   OARLOCK_REQUIRE(value, path, ": it is not JSON: ", llvm::toString(value.takeError()),
                   text->find("\n<<<<<<<") == text->npos ? "" : "; it has a merge conflict");

@@ -10,9 +10,6 @@
 
 namespace oarlock {
 
-// Names need not be UTF-8, but JSON must.
-std::string JsonText(std::string_view text);
-
 // One indented object, whose attributes `write` gives, and a line end.
 std::string JsonObjectText(absl::FunctionRef<void(llvm::json::OStream&)> write);
 

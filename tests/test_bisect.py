@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from support import corpus
-from support.cli import EXAMPLES, oarlock, refusal, report
+from support.cli import BINARY, EXAMPLES, oarlock, refusal, report
 from support.faults import FAULTY, PLANTED
 
 GPT = EXAMPLES / "gpt-tiny-train"
@@ -231,7 +231,7 @@ def test_names_stay_text_and_the_folder_can_move(tmp_path):
     assert done.returncode == 1 and "rewrite 1 is at fault: mistune" in done.stdout
     assert not list(tmp_path.rglob("hit"))
     # A build that lacks the pass.
-    plain = os.environ | {"OARLOCK": str(corpus.ROOT / "bazel-bin/cli/oarlock")}
+    plain = os.environ | {"OARLOCK": os.path.relpath(BINARY.resolve(), tmp_path)}
     assert "unknown pass mistune" in shell("sh moved/replay.sh", cwd=tmp_path, env=plain).stderr
 
 

@@ -5,6 +5,7 @@
 #include "inspect/json_files.h"
 #include "ir/rewrite/record.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace oarlock {
 namespace {
@@ -35,15 +36,15 @@ std::string Headline(const Fault& fault) {
 llvm::json::Value DeviationJson(const std::optional<Deviation>& deviation) {
   if (!deviation) return nullptr;
   return llvm::json::Object{
-      {"value", JsonText(deviation->value)},
+      {"value", Utf8(deviation->value)},
       {"error", std::isfinite(deviation->error) ? llvm::json::Value(deviation->error) : nullptr},
       {"beyond_rounding", deviation->beyond_rounding},
-      {"text", JsonText(deviation->text)}};
+      {"text", Utf8(deviation->text)}};
 }
 
 llvm::json::Array Lines(const std::vector<std::string>& lines) {
   llvm::json::Array array;
-  for (const std::string& line : lines) array.push_back(JsonText(line));
+  for (const std::string& line : lines) array.push_back(Utf8(line));
   return array;
 }
 
@@ -75,7 +76,7 @@ std::string BisectResult::ToText() const {
 
 std::string BisectResult::ToJson() const {
   return JsonObjectText([&](llvm::json::OStream& json) {
-    json.attribute("pipeline", JsonText(pipeline));
+    json.attribute("pipeline", Utf8(pipeline));
     json.attribute("rewrites", rewrites);
     json.attribute("trials", trials);
     json.attribute("notes", Lines(notes));
@@ -84,9 +85,9 @@ std::string BisectResult::ToJson() const {
     } else {
       json.attributeObject("fault", [&] {
         json.attribute("kind", fault->kind);
-        json.attribute("message", JsonText(fault->message));
-        json.attribute("pass", JsonText(fault->pass));
-        json.attribute("pattern", JsonText(fault->pattern));
+        json.attribute("message", Utf8(fault->message));
+        json.attribute("pass", Utf8(fault->pass));
+        json.attribute("pattern", Utf8(fault->pattern));
         json.attribute("number", fault->number);
         json.attribute("block", fault->block);
         json.attribute("op", fault->op);
@@ -98,9 +99,9 @@ std::string BisectResult::ToJson() const {
     }
     if (!reproducer) return json.attribute("reproducer", nullptr);
     json.attributeObject("reproducer", [&] {
-      json.attribute("folder", JsonText(reproducer->folder));
+      json.attribute("folder", Utf8(reproducer->folder));
       json.attribute("ops", reproducer->ops);
-      json.attribute("command", JsonText(reproducer->command));
+      json.attribute("command", Utf8(reproducer->command));
     });
   });
 }

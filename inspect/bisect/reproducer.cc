@@ -4,12 +4,14 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "converters/model.h"
 #include "desc/npz.h"
 #include "inspect/json_files.h"
 #include "ir/program.h"
+#include "support/utf8.h"
 
 namespace oarlock::bisect {
 namespace {
@@ -41,19 +43,26 @@ std::string Join(const std::vector<std::string>& words) {
                        [](std::string* text, const std::string& word) { *text += Quoted(word); });
 }
 
-// All of the command but the program.
-std::string Arguments(const BisectOptions& options, const fs::path& folder) {
+// All of the command but the program. `folder` is shell text that ends in a slash, or empty.
+std::string Arguments(const BisectOptions& options, std::string_view folder) {
   const BisectOptions defaults;
-  std::vector<std::string> words = {"bisect", folder / kProgram, "-p", options.pipeline};
-  const auto add = [&](const char* flag, const auto& value) {
-    words.insert(words.end(), {flag, absl::StrCat(value)});
-  };
-  if (!options.inputs.empty()) add("--input", (folder / kInputs).string());
-  if (options.steps != defaults.steps) add("--steps", options.steps);
-  if (options.seed != defaults.seed) add("--seed", options.seed);
-  if (options.timeout != defaults.timeout) add("--timeout", options.timeout);
-  words.insert(words.end(), options.extra_arguments.begin(), options.extra_arguments.end());
-  return Join(words);
+  std::string text = absl::StrCat("bisect ", folder, kProgram, " -p ", Quoted(options.pipeline));
+  if (!options.inputs.empty()) absl::StrAppend(&text, " --input ", folder, kInputs);
+  if (options.steps != defaults.steps) absl::StrAppend(&text, " --steps ", options.steps);
+  if (options.seed != defaults.seed) absl::StrAppend(&text, " --seed ", options.seed);
+  if (options.timeout != defaults.timeout) absl::StrAppend(&text, " --timeout ", options.timeout);
+  for (const std::string& word : options.extra_arguments) absl::StrAppend(&text, " ", Quoted(word));
+  return text;
+}
+
+std::string Script(const BisectOptions& options) {
+  return absl::StrFormat(R"sh(#!/bin/sh
+# Exits with 1 while the fault remains. OARLOCK names another build.
+here=$(dirname -- "$0")
+if [ -n "$OARLOCK" ]; then set -- "$OARLOCK"; else set -- %s; fi
+exec "$@" %s
+)sh",
+                         Join(options.program), Arguments(options, "\"$here\"/"));
 }
 
 int64_t CountOps(const Graph& graph) {
@@ -88,24 +97,18 @@ absl::Status WriteReproducer(const Graph& graph, const BisectOptions& options, c
   } else {
     OARLOCK_RETURN_IF_ERROR(WriteNpz(folder / kInputs, options.inputs, files));
   }
-  OARLOCK_RETURN_IF_ERROR(files.Add(
-      folder / kScript,
-      absl::StrCat(
-          "#!/bin/sh\n# Exits with 1 while the fault remains. OARLOCK names another build.\n",
-          "cd -- \"$(dirname -- \"$0\")\" || exit 2\n",
-          "if [ -n \"$OARLOCK\" ]; then set -- \"$OARLOCK\"; else set -- ", Join(options.program),
-          "; fi\nexec \"$@\" ", Arguments(options, ""), "\n")));
+  OARLOCK_RETURN_IF_ERROR(files.Add(folder / kScript, Script(options)));
   const std::string manifest = JsonFileText(kFormat, [&](llvm::json::OStream& json) {
-    json.attribute("pipeline", JsonText(options.pipeline));
+    json.attribute("pipeline", Utf8(options.pipeline));
     json.attribute("steps", options.steps);
     json.attribute("seed", options.seed);
     json.attribute("timeout", options.timeout);
     json.attribute("ops", CountOps(graph));
     json.attribute("kind", fault.kind);
-    json.attribute("pass", JsonText(fault.pass));
-    json.attribute("pattern", JsonText(fault.pattern));
+    json.attribute("pass", Utf8(fault.pass));
+    json.attribute("pattern", Utf8(fault.pattern));
     json.attribute("command",
-                   JsonText(absl::StrCat(Join(options.program), " ", Arguments(options, ""))));
+                   Utf8(absl::StrCat(Join(options.program), " ", Arguments(options, ""))));
   });
   OARLOCK_RETURN_IF_ERROR(files.Add(folder / kManifest, manifest));
   return files.Commit();
@@ -133,8 +136,9 @@ absl::StatusOr<Reproducer> DescribeReproducer(const BisectOptions& options) {
   OARLOCK_RETURN_IF_ERROR(ReadReproducer(folder, stored).status());
   OARLOCK_ASSIGN_OR_RETURN(const llvm::json::Value manifest,
                            ReadJsonFile(folder / kManifest, kFormat));
-  return Reproducer{options.output, manifest.getAsObject()->getInteger("ops").value_or(0),
-                    absl::StrCat(Join(options.program), " ", Arguments(stored, folder))};
+  return Reproducer{
+      options.output, manifest.getAsObject()->getInteger("ops").value_or(0),
+      absl::StrCat(Join(options.program), " ", Arguments(stored, Quoted(folder / "")))};
 }
 
 }  // namespace oarlock::bisect

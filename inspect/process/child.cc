@@ -192,8 +192,9 @@ absl::Status RunInChildren(size_t count, size_t at_once, double time_limit,
     if (Hooks().interrupted && Hooks().interrupted()) return absl::CancelledError("interrupted");
     running.remove_if([&](Child& child) {
       std::optional<ChildResult> result = child.Poll();
-      if (result) done(child.index(), *std::move(result));
-      return result.has_value();
+      if (!result) return false;
+      done(child.index(), *std::move(result));
+      return true;
     });
   }
   return absl::OkStatus();

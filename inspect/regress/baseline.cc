@@ -9,6 +9,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "desc/file_group.h"
 #include "inspect/json_files.h"
+#include "support/utf8.h"
 
 namespace oarlock::regress {
 namespace {
@@ -54,7 +55,7 @@ absl::Status UpdateBaseline(const std::string& path, absl::FunctionRef<void(Base
   OARLOCK_ASSIGN_OR_RETURN(std::optional<Baseline> baseline, ReadBaseline(path));
   edit(baseline ? *baseline : baseline.emplace());
   return WriteFile(path, JsonFileText(kFormat, [&](llvm::json::OStream& json) {
-                     json.attribute("pipeline", JsonText(baseline->pipeline));
+                     json.attribute("pipeline", Utf8(baseline->pipeline));
                      json.attribute("random_weights", baseline->random_weights);
                      json.attribute("check", baseline->check);
                      json.attributeObject("models", [&] {

@@ -117,8 +117,9 @@ absl::StatusOr<RegressJob> PrepareRegress(RegressOptions options) {
                            regress::ReadBaseline(options.baseline));
   OARLOCK_REQUIRE(baseline || !named || options.update, options.baseline,
                   ": there is no such baseline; --update writes one");
-  if (baseline && options.pipeline.empty()) {
-    options.pipeline = baseline->pipeline;
+  // An update that names a pipeline states all the settings anew.
+  if (baseline && (options.pipeline.empty() || !options.update)) {
+    if (options.pipeline.empty()) options.pipeline = baseline->pipeline;
     options.random_weights |= baseline->random_weights;
     options.check |= baseline->check;
   }

@@ -7,6 +7,7 @@
 #include "inspect/json_files.h"
 #include "llvm/ADT/StringExtras.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace oarlock::regress {
 namespace {
@@ -16,7 +17,7 @@ std::string Words(Result result) { return absl::StrReplaceAll(kResultNames[resul
 // Neither a terminal nor XML can take every character of a name.
 std::string Printable(std::string_view text) {
   std::string clean =
-      absl::StrReplaceAll(JsonText(text), {{"\xef\xbf\xbe", "?"}, {"\xef\xbf\xbf", "?"}});
+      absl::StrReplaceAll(Utf8(text), {{"\xef\xbf\xbe", "?"}, {"\xef\xbf\xbf", "?"}});
   std::ranges::replace_if(clean, absl::ascii_iscntrl, '?');
   return clean;
 }
@@ -72,10 +73,10 @@ std::string JsonOf(const Summary& summary) {
   return JsonObjectText([&](llvm::json::OStream& json) {
     const auto list = [&](const char* key, const std::vector<std::string>& lines) {
       json.attributeArray(key, [&] {
-        for (const std::string& line : lines) json.value(JsonText(line));
+        for (const std::string& line : lines) json.value(Utf8(line));
       });
     };
-    json.attribute("pipeline", JsonText(summary.pipeline));
+    json.attribute("pipeline", Utf8(summary.pipeline));
     json.attribute("regressions", summary.regressions());
     list("notes", summary.notes);
     json.attributeArray("models", [&] {

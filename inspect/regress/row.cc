@@ -4,12 +4,13 @@
 #include "absl/strings/str_split.h"
 #include "inspect/json_files.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "support/utf8.h"
 
 namespace oarlock::regress {
 namespace {
 
 std::string Quoted(std::string_view text) {
-  return llvm::formatv("{0}", llvm::json::Value(JsonText(text)));
+  return llvm::formatv("{0}", llvm::json::Value(Utf8(text)));
 }
 
 // A line for each item would make a baseline ten times as long.
@@ -76,7 +77,7 @@ void WriteRow(llvm::json::OStream& json, const Row& row) {
       items.clear();
       for (const Site site : sites)
         items.push_back(site.block == 0 ? ShortName(site) : Quoted(ShortName(site)));
-      WritePacked(json, JsonText(pattern), "[]", items);
+      WritePacked(json, Utf8(pattern), "[]", items);
     }
   });
 }
@@ -85,7 +86,7 @@ void WriteMessages(llvm::json::OStream& json, const Row& row) {
   json.attributeObject("messages", [&] {
     for (size_t check = 0; check < kCheckNames.size(); ++check) {
       if (!row.messages[check].empty())
-        json.attribute(kCheckNames[check], JsonText(row.messages[check]));
+        json.attribute(kCheckNames[check], Utf8(row.messages[check]));
     }
   });
 }

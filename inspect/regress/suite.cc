@@ -8,6 +8,7 @@
 #include "ir/builder.h"
 #include "ir/program.h"
 #include "llvm/ADT/STLExtras.h"
+#include "support/utf8.h"
 
 namespace oarlock::regress {
 namespace {
@@ -36,7 +37,7 @@ absl::Status AddFolder(const fs::path& folder, const fs::path& name, std::vector
   fs::path taken;
   if (Exists(folder / kCaseFile)) {
     // "." stays the same when the folder is moved.
-    models[name.empty() ? "." : JsonText(name.native())] = folder;
+    models[name.empty() ? "." : Utf8(name.native())] = folder;
     if (const absl::StatusOr<Case> found = ReadCase(folder); found.ok()) taken = found->program;
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
@@ -45,7 +46,7 @@ absl::Status AddFolder(const fs::path& folder, const fs::path& name, std::vector
     if (IsFolder(path)) {
       OARLOCK_RETURN_IF_ERROR(AddFolder(path, name / path.filename(), above, models));
     } else if (path.lexically_normal() != taken.lexically_normal() && IsProgramFile(path)) {
-      models[JsonText((name / path.filename()).native())] = path;
+      models[Utf8((name / path.filename()).native())] = path;
     }
   }
   OARLOCK_REQUIRE(!error, folder.string(), ": cannot read: ", error.message());
