@@ -72,6 +72,19 @@ void Builder::Link(Block& block, Block* parent, Block* forward) {
 void Builder::DropErasedBlocks() {
   auto& erased = graph_->storage_->erased_blocks;
   if (erased.empty()) return;
+  // A block that no op owns may name variables of its erased parent. It takes them over.
+  for (Block* block : graph_->blocks_) {
+    if (block->owner() || erased.contains(block)) continue;
+    for (const Value* argument : block->arguments()) {
+      Variable* variable = argument->home();
+      if (variable->IsState() || !erased.contains(variable->block_)) continue;
+      Unindex(*variable);
+      std::erase(variable->block_->variables_, variable);
+      variable->block_ = block;
+      block->variables_.push_back(variable);
+      Index(*variable);
+    }
+  }
   std::vector<Variable*> orphaned_state;
   std::erase_if(graph_->blocks_, [&](Block* block) {
     if (!erased.contains(block)) return false;

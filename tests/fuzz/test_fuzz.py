@@ -1,4 +1,4 @@
-"""Each fuzz target on its seeds, on a few of their mutants, and on every input that once broke it."""
+"""Each fuzz target on its seeds, on a few mutants, and on every input that once broke it."""
 
 import re
 import subprocess
