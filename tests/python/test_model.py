@@ -1,5 +1,6 @@
 """Loading, walking, weights, running and planning from Python."""
 
+import ast
 import gc
 import inspect
 import shutil
@@ -23,6 +24,17 @@ def test_the_public_surface_is_documented():
             if not member.startswith("_") and (callable(value) or isinstance(value, property)):
                 assert value.__doc__, f"{name}.{member}"
     assert cli.oarlock("--version").stdout.split() == ["oarlock", oarlock.__version__]
+
+
+def test_the_stub_lists_what_the_extension_has():
+    def compare(definitions, real):
+        named = {node.name: node for node in definitions if hasattr(node, "name")}
+        assert set(named) - {"__init__"} == {name for name in vars(real) if name[0] != "_"}
+        for name, node in named.items():
+            if isinstance(node, ast.ClassDef):
+                compare(node.body, getattr(real, name))
+
+    compare(ast.parse((cli.ROOT / "python/oarlock/_core.pyi").read_text()).body, oarlock._core)
 
 
 def test_a_model_comes_back_byte_for_byte(tmp_path):
