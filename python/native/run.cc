@@ -86,7 +86,7 @@ class Runner {
   }
 
   nb::dict State() {
-    std::vector<NamedTensor> state = Idle().State();
+    std::vector<NamedTensor> state = Unwrap<std::vector<NamedTensor>>(Idle().State());
     for (NamedTensor& named : state) named.tensor = named.tensor.Copy();
     return FromTensors(state, /*writable=*/true);
   }

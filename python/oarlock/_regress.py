@@ -63,7 +63,7 @@ def measure_on_dask(
     try:
         from distributed import Client
     except ImportError:
-        raise Error("--scheduler needs Dask: pip install 'oarlock[dask]'") from None
+        raise Error("--scheduler needs Dask: pip install distributed") from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
