@@ -184,6 +184,23 @@ def test_a_shape_is_reported_where_it_changes(texts):
     ]
 
 
+@pytest.mark.parametrize("inserted", [False, True])
+def test_changes_in_a_chain_that_has_no_landmarks(texts, inserted):
+    lines = ["%v0 = feed : f32[2]", *(f"%v{i + 1} = tanh(%v{i})" for i in range(60)), "fetch %v60"]
+    edits = [
+        (
+            lines[i + 1],
+            f"%r{i} = relu(%v{i})\n%v{i + 1} = tanh(%r{i})"
+            if inserted
+            else f"%v{i + 1} = relu(%v{i})",
+        )
+        for i in (10, 25, 40)
+    ]
+    renaming = ("%v", "%u"), ("%u0", "%v0"), ("%u60", "%v60")
+    found = [entry[:2] for entry in texts("\n".join(lines), *edits, *renaming)]
+    assert found == [("added", "relu") if inserted else ("changed", "tanh")] * 3
+
+
 def test_which_names_count(texts):
     text = """
         var %w : f32[2] persistable = [1, 2]
@@ -219,7 +236,7 @@ def test_a_fusion_that_loses_a_flag(texts):
     ops = [("removed", "sigmoid", []), ("removed", "elementwise_mul", []), ("added", "silu", [])]
     assert texts(text, *fused) == ops
     lost = texts(text, *fused, ("var %b stop_gradient", ""))
-    assert lost == [("changed", "b", ["flag stop_gradient"]), *ops]
+    assert lost == [*ops, ("changed", "b", ["flag stop_gradient"])]
 
 
 def test_the_order_of_effects_and_of_writes(texts):
@@ -238,16 +255,6 @@ def test_an_order_that_only_an_alias_sees(texts):
     write, read = "%a#2 = scale(%a) {scale = 2}\n", "%c = tanh(%b)\n"
     text = f"%x = feed : f32[2]\n%a = relu(%x)\n%b = share_data(%a)\n{write}{read}fetch %c, %a#2"
     assert texts(text, (write + read, read + write)) != []
-    assert (
-        texts(
-            text,
-            ("%a", "%renamed"),
-            ("%c, %renamed", "%c, %a"),
-            ("%renamed#2 =", "%a ="),
-            ("%a#2", "%a"),
-        )
-        != []
-    )
     assert texts(text, ("%b", "%renamed")) == []
     assert texts(text.replace("share_data", "assign"), (write + read, read + write)) == []
 

@@ -114,6 +114,8 @@ def test_a_click_on_an_op_and_on_its_neighbour(page, small):
     assert tab.text("#panel h2") == "scale" and tab.text(".card.on .title") == "scale"
     tab.evaluate("new Promise(done => { addEventListener('popstate', done); history.back(); })")
     assert tab.text("#panel h2") == "leaky_relu"
+    tab.press("ArrowDown")
+    assert tab.text("#panel h2") == "fetch"
 
 
 def test_pan_and_zoom(page, small):
@@ -215,9 +217,9 @@ def test_the_memory_chart(page, small):
     assert tab.texts("#buffer .value .link")[:2] == ["m", "a"]
     (refused,) = [each["message"] for each in plan["refusals"] if each["operand"] == "a"]
     assert refused in tab.text("#buffer")
-    width = tab.boxes(".buffer.on")[0]["height"]
+    height = tab.boxes(".buffer.on")[0]["height"]
     tab.click("#chart-zoom button", "+")
-    assert tab.boxes(".buffer.on")[0]["height"] > width
+    assert tab.boxes(".buffer.on")[0]["height"] > height
     tab.click("#buffer .value .link", "a")
     assert tab.text(".card.on .title") == "elementwise_add"
 
@@ -303,11 +305,12 @@ def test_every_sheet_of_the_corpus_can_be_shown(page, program):
     lowers = oarlock("opt", program, "-p", "run", status=None).returncode == 0
     tab = page(program, "-p", "run" if lowers else "none")
     tab.evaluate("""
-        data.stages.forEach(({sheets}, stage) => sheets.forEach((_, sheet) => show({tab: 'graph', stage, sheet})));
+        data.stages.forEach(({sheets}, stage) =>
+            sheets.forEach((_, sheet) => show({tab: 'graph', stage, sheet})));
         data.passes.forEach((_, pass) => show({tab: 'pipeline', pass}));
         show({tab: 'memory', buffer: 0});
     """)
     assert tab.evaluate("data.stages.every(({nodes}) => nodes.every(node => 'sheet' in node))")
     if program.suffix != ".json":
-        drawn = "data.stages[0].nodes.filter(node => node.at && !/^yield$/.test(node.type)).length"
+        drawn = "data.stages[0].nodes.filter(node => node.at && node.type !== 'yield').length"
         assert tab.evaluate(drawn) == len(descs.op_types(program))

@@ -1,21 +1,15 @@
 #include "inspect/diff/comparison.h"
 
 #include "inspect/diff/attributes.h"
-#include "inspect/diff/matching.h"
+#include "inspect/diff/order.h"
 #include "inspect/diff/variables.h"
-#include "ir/program.h"
 #include "ir/regions.h"
-#include "ir/text/printer.h"
 #include "llvm/ADT/DenseSet.h"
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/STLExtras.h"
 #include "support/text.h"
 
 namespace oarlock::diff {
 namespace {
-
-using Change = Difference::Change;
-using Changes = std::vector<Change>;
 
 constexpr int64_t kLossRole = 256;
 
@@ -31,20 +25,6 @@ int Mismatch(Type a, Type b) {
          (same_shape ? 0 : kShape);
 }
 
-// Marks a longest increasing subsequence.
-std::vector<bool> InOrder(const std::vector<int32_t>& ranks) {
-  std::vector<int> tails;
-  std::vector<int> previous(ranks.size());
-  for (int i = 0; i < std::ssize(ranks); ++i) {
-    const auto at = std::ranges::lower_bound(tails, ranks[i], {}, [&](int j) { return ranks[j]; });
-    previous[i] = at == tails.begin() ? -1 : at[-1];
-    at == tails.end() ? tails.push_back(i) : void(*at = i);
-  }
-  std::vector<bool> kept(ranks.size());
-  for (int i = tails.empty() ? -1 : tails.back(); i >= 0; i = previous[i]) kept[i] = true;
-  return kept;
-}
-
 // Whether an operand near `input` comes from `source`. Only near, so that a long list stays cheap.
 bool ReadsElsewhere(const Flow& flow, const Node& node, const Input& input, int32_t source) {
   const std::span<const Input> inputs = flow.InputsOf(node);
@@ -58,53 +38,24 @@ bool ReadsElsewhere(const Flow& flow, const Node& node, const Input& input, int3
   return false;
 }
 
-struct Program {
-  Program(const Graph& graph, Trust trust) : flow(graph, trust), name(graph) {}
-
-  // The node whose entry in the report speaks for this one: for a link, its op's.
-  int32_t Speaker(int32_t node) const {
-    if (flow.nodes[node].kind != Node::kLink || !flow.nodes[node].op) return node;
-    return flow.InputsOf(flow.nodes[node]).back().source.node;
-  }
-
-  // With `origin`, enough to tell two values of one name apart.
-  std::string Describe(const Input* input, bool origin = false) const {
-    if (!input) return "absent";
-    if (input->source.node < 0) return "undefined";
-    const Node& source = flow.nodes[input->source.node];
-    if (!input->value) return source.op ? name(*source.op) : "a block of its own";
-    const std::string text = Spell(input->value->name());
-    if (!origin) return text;
-    return absl::StrCat(text, source.op ? " from " + name(*source.op) : " as given");
-  }
-
-  Difference::Side Describe(const Node& node) const {
-    if (node.kind == Node::kVariable) return DescribeVariable(*node.variable);
-    return {std::string(node.type.str()), node.op->block().index(), name.Position(*node.op),
-            PrintOp(*node.op)};
-  }
-
-  const Flow flow;
-  const OpNamer name;
-  std::map<int32_t, Changes> changes;  // By node. In B, only of those that were added.
-};
-
 class Comparer {
  public:
-  Comparer(const Graph& a, const Graph& b, Trust trust, const DiffOptions& options)
-      : a_(a, trust), b_(b, trust), matching_(Match(a_.flow, b_.flow)), options_(options) {}
+  Comparer(Findings& findings, const DiffOptions& options)
+      : findings_(findings),
+        a_(findings.a),
+        b_(findings.b),
+        matching_(findings.matching),
+        options_(options) {}
 
-  Comparison Run() {
+  // Returns how many values have another type only because of an earlier difference.
+  int64_t Run() {
     for (const int32_t a : matching_.in_a) affected_.push_back(a < 0);
     for (int32_t node = 0; node < std::ssize(a_.flow.nodes); ++node) {
       if (matching_.in_b[node] >= 0) ComparePair(node, matching_.in_b[node]);
     }
     CompareLinks();
-    CompareOrder();
-    CompareLastWrites();
     CompareUnusedVariables();
-    Report();
-    return std::move(result_);
+    return inherited_;
   }
 
  private:
@@ -159,7 +110,7 @@ class Comparer {
                        : port.kind == Port::kHome ? "result"
                                                   : "operand";
     if (x && y && x->value && y->value) {
-      if (port.kind == Port::kValue && Attribute(left, *x, right, *y)) {
+      if (port.kind == Port::kValue && Blame(left, *x, right, *y)) {
         if (left.type == "fetch") CompareNames(port, *x->value, *y->value, changes);
         return;
       }
@@ -175,7 +126,7 @@ class Comparer {
 
   // An op that reads another value only because an op came or went has not changed itself. This
   // tells of it under that op, and returns whether it did.
-  bool Attribute(const Node& left, const Input& x, const Node& right, const Input& y) {
+  bool Blame(const Node& left, const Input& x, const Node& right, const Input& y) {
     const int32_t from = x.source.node;
     const int32_t to = y.source.node;
     if (from < 0 || to < 0) return false;
@@ -189,7 +140,9 @@ class Comparer {
       return false;
     Program& program = added ? b_ : a_;
     const int32_t speaker = program.Speaker(added ? to : from);
-    if ((added ? matching_.in_a : matching_.in_b)[speaker] >= 0) return false;
+    if ((added ? matching_.in_a : matching_.in_b)[speaker] >= 0 ||
+        program.flow.nodes[speaker].kind == Node::kLink)
+      return false;
 
     if (removed && added && !x.value->home()->persistable() && !y.value->home()->persistable())
       CompareHomes(*x.value->home(), *y.value->home());
@@ -258,15 +211,11 @@ class Comparer {
            program.flow.writes[variable.id()] == 1;
   }
 
-  void AddVariableChanges(const Variable& a, const Variable& b, const Changes& changes) {
-    if (!changes.empty()) llvm::append_range(variables_[{&a, &b}], changes);
-  }
-
   void CompareHomes(const Variable& a, const Variable& b) {
-    if (variables_.contains({&a, &b})) return;
+    if (findings_.variables.contains({&a, &b})) return;
     Changes changes;
     CompareDeclarations(a, b, changes);
-    AddVariableChanges(a, b, changes);
+    findings_.Add(a, b, changes);
   }
 
   void CompareVariables(const Variable& a, const Variable& b) {
@@ -277,7 +226,7 @@ class Comparer {
     CompareDeclarations(a, b, changes);
     if (options_.weights && !(retyped && a.weight() && b.weight()))
       CompareWeights(a.weight(), b.weight(), changes);
-    AddVariableChanges(a, b, changes);
+    findings_.Add(a, b, changes);
   }
 
   // A temporary that no op names still has flags, which a loader of the file sees.
@@ -308,121 +257,28 @@ class Comparer {
     }
   }
 
-  void CompareOrder() {
-    std::vector<int32_t> nodes;
-    std::vector<int32_t> ranks;
-    int32_t latest = -1;
-    for (int32_t a = 0; a < std::ssize(a_.flow.nodes); ++a) {
-      const int32_t b = matching_.in_b[a];
-      if (b < 0 || a_.flow.nodes[a].kind != Node::kOp) continue;
-      result_.reordered |= std::exchange(latest, b) > b;
-      if (!a_.flow.nodes[a].ordered || !b_.flow.nodes[b].ordered) continue;
-      nodes.push_back(a);
-      ranks.push_back(b);
-    }
-    // An op that is out of order has passed the nearest one before or after it that is in order.
-    const std::vector<bool> kept = InOrder(ranks);
-    int before = -1;
-    for (int i = 0, after = 0; i < std::ssize(ranks); ++i) {
-      while (after < std::ssize(ranks) && (after <= i || !kept[after])) ++after;
-      if (kept[i]) {
-        before = i;
-        continue;
-      }
-      const bool earlier = before >= 0 && ranks[before] > ranks[i];
-      const int other = earlier ? before : after;
-      a_.changes[nodes[i]].push_back(
-          {"order", "",
-           absl::StrCat(earlier ? "after " : "before ", a_.name(*a_.flow.nodes[nodes[other]].op)),
-           absl::StrCat(earlier ? "before " : "after ", b_.name(*b_.flow.nodes[ranks[other]].op))});
-    }
-  }
-
-  // Writes of a persistable may change places with no edge between them.
-  void CompareLastWrites() {
-    const auto last_writes = [](const Flow& flow) {
-      llvm::MapVector<std::string_view, Source, std::map<std::string_view, unsigned>> writes;
-      for (int32_t node = 0; node < std::ssize(flow.nodes); ++node) {
-        for (uint32_t i = flow.nodes[node].first_output; i < flow.nodes[node].last_output; ++i) {
-          if (flow.outputs[i].is_last_write) writes[flow.outputs[i].value->name()] = {node, i};
-        }
-      }
-      return writes;
-    };
-    const auto in_b = last_writes(b_.flow);
-    for (const auto& [name, x] : last_writes(a_.flow)) {
-      const Source y = in_b.lookup(name);
-      if (y.node < 0 || matching_.in_b[x.node] < 0 || matching_.in_a[y.node] < 0 ||
-          matching_.Agree(a_.flow, x, b_.flow, y))
-        continue;
-      AddVariableChanges(*a_.flow.outputs[x.output].value->home(),
-                         *b_.flow.outputs[y.output].value->home(),
-                         {{"order", "last write", a_.name(*a_.flow.nodes[x.node].op),
-                           b_.name(*b_.flow.nodes[y.node].op)}});
-    }
-  }
-
-  void Add(Difference::Kind kind, int32_t a, int32_t b) {
-    Program& program = a >= 0 ? a_ : b_;
-    const Node& node = program.flow.nodes[a >= 0 ? a : b];
-    if (node.kind == Node::kLink) return;
-    Difference difference{kind, node.kind == Node::kOp ? Difference::kOp : Difference::kVariable};
-    if (a >= 0) difference.a = a_.Describe(a_.flow.nodes[a]);
-    if (b >= 0) difference.b = b_.Describe(b_.flow.nodes[b]);
-    if (const auto found = program.changes.find(a >= 0 ? a : b); found != program.changes.end())
-      difference.changes = std::move(found->second);
-    result_.diff.differences.push_back(std::move(difference));
-  }
-
-  void Report() {
-    std::vector<Difference>& differences = result_.diff.differences;
-    for (auto& [pair, changes] : variables_) {
-      differences.push_back({Difference::kChanged, Difference::kVariable,
-                             DescribeVariable(*pair.first), DescribeVariable(*pair.second),
-                             std::move(changes)});
-    }
-    // An added op goes just before the op that follows it in B, and so after those that it
-    // replaces.
-    const auto add_before = [&](int32_t end) {
-      int32_t begin = end;
-      while (begin > 0 && matching_.in_a[begin - 1] < 0) --begin;
-      for (int32_t b = begin; b < end; ++b) Add(Difference::kAdded, -1, b);
-    };
-    for (int32_t a = 0; a < std::ssize(a_.flow.nodes); ++a) {
-      const int32_t b = matching_.in_b[a];
-      if (b < 0) {
-        Add(Difference::kRemoved, a, -1);
-        continue;
-      }
-      add_before(b);
-      if (a_.changes.contains(a)) {
-        Add(Difference::kChanged, a, b);
-      } else {
-        result_.diff.same_ops += a_.flow.nodes[a].kind == Node::kOp;
-      }
-    }
-    add_before(static_cast<int32_t>(b_.flow.nodes.size()));
-    std::ranges::stable_sort(differences, std::greater(), &Difference::subject);
-    if (inherited_ > 0)
-      result_.diff.notes.push_back(absl::StrCat("in consequence, the types of ",
-                                                Count(inherited_, "further value"), " differ"));
-  }
-
-  Program a_;
-  Program b_;
-  const Matching matching_;
+  Findings& findings_;
+  Program& a_;
+  Program& b_;
+  const Matching& matching_;
   const DiffOptions options_;
   llvm::DenseSet<std::pair<const void*, std::pair<const AttrList*, const AttrList*>>> same_attrs_;
-  llvm::MapVector<std::pair<const Variable*, const Variable*>, Changes> variables_;
   std::vector<bool> affected_;  // By node of B: it differs, or depends on one that does.
   int64_t inherited_ = 0;
-  Comparison result_;
 };
 
 }  // namespace
 
 Comparison Compare(const Graph& a, const Graph& b, Trust trust, const DiffOptions& options) {
-  return Comparer(a, b, trust, options).Run();
+  Findings findings(a, b, trust);
+  const int64_t retyped = Comparer(findings, options).Run();
+  CompareOrder(findings);
+  CompareLastWrites(findings);
+  ProgramDiff diff = findings.List();
+  if (retyped > 0)
+    diff.notes.push_back(absl::StrCat("in consequence, ", Count(retyped, "further value"),
+                                      retyped == 1 ? " has" : " have", " another type"));
+  return {std::move(diff), IsReordered(findings)};
 }
 
 }  // namespace oarlock::diff

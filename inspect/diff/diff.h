@@ -42,7 +42,7 @@ struct Difference {
 struct ProgramDiff {
   bool equal() const { return differences.empty(); }
 
-  std::vector<Difference> differences;  // Variables, then ops in the order of the programs.
+  std::vector<Difference> differences;  // Ops in the order of the programs, then variables.
   int64_t same_ops = 0;
   std::vector<std::string> notes;  // Such as what was not compared.
 };

@@ -169,8 +169,9 @@ class FlowMaker {
         link("carried gradient", {{"start", value(given->initial)}, {"of", value(given->output)}},
              argument);
       } else {
-        link(named || gradient ? "argument" : absl::StrCat("argument ", argument->index()), {},
-             argument);
+        const std::string key =
+            named || gradient ? std::string(argument->name()) : absl::StrCat(argument->index());
+        link("argument " + key, {}, argument);
       }
     }
 

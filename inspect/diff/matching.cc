@@ -20,6 +20,7 @@ constexpr int kCertain = 1000;    // Equal in all, near and far.
 constexpr int kOnlyCone = 12;     // The only two with that past, or that future.
 constexpr int kOnlyEdge = 8;      // The only two at that edge of a pair.
 constexpr int kOnlyNear = 6;      // The only two with those neighbours.
+constexpr int kAcrossChange = 6;  // At an edge of a pair, but for an op that seems to have changed.
 constexpr int kSameName = 5;      // Less than an edge, since temporaries may swap names.
 constexpr int kSameLabel = 4;     // Type and attributes.
 constexpr int kAcrossOp = 4;      // At an edge of a pair, but for one op between.
@@ -64,6 +65,7 @@ struct Side {
         partner(partners),
         unique(prints.size()),
         has_twin(prints.size()),
+        surplus(prints.size()),
         first_reader(program.outputs.size() + 2),
         readers(program.inputs.size()) {
     partner.assign(prints.size(), Matching::kNone);
@@ -93,6 +95,7 @@ struct Side {
   std::vector<int32_t>& partner;
   std::vector<uint8_t> unique;  // A bit for each of kCounted: it occurs once in each program.
   std::vector<bool> has_twin;   // Its `whole` occurs as often in the other program.
+  std::vector<bool> surplus;    // Its label is rarer in the other program.
   std::vector<uint32_t> first_reader;
   std::vector<Reader> readers;
 };
@@ -146,11 +149,11 @@ class Matcher {
 
   void Anchor() {
     std::vector<Member> members = FreeNodes(&Fingerprint::label);
-    std::erase_if(members, [&](const Member& member) {
-      return SideOf(member).flow.nodes[member.node].kind != Node::kVariable;
-    });
     ForGroups(members, [&](Members a, Members b) {
-      if (!a.empty() && !b.empty()) Pair(a[0].node, b[0].node);
+      for (const Member& member : a.size() > b.size() ? a : b)
+        SideOf(member).surplus[member.node] = a.size() != b.size();
+      if (!a.empty() && !b.empty() && a_.flow.nodes[a[0].node].kind == Node::kVariable)
+        Pair(a[0].node, b[0].node);
     });
     std::vector<std::pair<int32_t, int32_t>> anchors;
     for (size_t bit = 0; bit < std::size(kCounted); ++bit) {
@@ -266,13 +269,18 @@ class Matcher {
     Offer(x.node, y.node, kOnlyEdge,
           a_.flow.outputs[x.output].port == b_.flow.outputs[y.output].port);
     if (a_.prints[x.node].label == b_.prints[y.node].label) return;
-    // One of the two may have been put in between.
+    // Look past them: one may have been put in between, or have become the other.
     const auto first_inputs = [](const Flow& flow, Source source) {
       const std::span<const Input> inputs = flow.InputsOf(flow.nodes[source.node]);
       return inputs.first(std::min<size_t>(inputs.size(), 3));
     };
     for (const Input& input : first_inputs(a_.flow, x)) Offer(input.source.node, y.node, kAcrossOp);
     for (const Input& input : first_inputs(b_.flow, y)) Offer(x.node, input.source.node, kAcrossOp);
+    const int vote = a_.surplus[x.node] && b_.surplus[y.node] ? kAcrossChange : kShared;
+    ZipByPort(first_inputs(a_.flow, x), first_inputs(b_.flow, y),
+              [&](const Input* p, const Input* q) {
+                if (p && q) Offer(p->source.node, q->source.node, vote);
+              });
   }
 
   void VoteForReaders(const Output& x, const Output& y) {
@@ -310,8 +318,9 @@ class Matcher {
       for (Member& member : rest) member.key = SideOf(member).prints[member.node].*field;
       std::vector<Member> left;
       ForGroups(rest, [&](Members a, Members b) {
-        OfferAlike(a, b, whole && a.size() == 1 && b.size() == 1 ? kOnlyEdge : kShared);
-        if (a.size() != b.size()) left.insert(left.end(), a.data(), a.data() + a.size() + b.size());
+        if (a.size() == b.size())
+          return OfferAlike(a, b, whole && a.size() == 1 ? kOnlyEdge : kShared);
+        left.insert(left.end(), a.data(), a.data() + a.size() + b.size());
       });
       rest = std::move(left);
     }

@@ -107,7 +107,10 @@ class Drawer {
       const auto [from, to] = ends;
       const Phase start = PhaseOf(edges[0].from);
       const bool saved = start == Phase::kForward && PhaseOf(edges[0].to) != start;
-      const bool fans = fan_in[to] > kWidestFan || (fan_out[from] > kWidestFan && edges.size() < 4);
+      const bool to_update =
+          IsGroup(to) && start != Phase::kUpdate && PhaseOf(edges[0].to) == Phase::kUpdate;
+      const bool fans =
+          to_update || fan_in[to] > kWidestFan || (fan_out[from] > kWidestFan && edges.size() < 4);
       if (folded_ && fans && to != from + 1 && to < std::ssize(parts_)) {
         for (const Outline::Edge& edge : edges) outside_[to].insert(&ValueOf(edge));
         continue;

@@ -16,7 +16,7 @@ namespace oarlock::view {
 namespace {
 
 constexpr size_t kLongestAttribute = 2000;
-constexpr size_t kFramesShown = 3;
+constexpr size_t kFramesShown = 2;
 
 // The innermost frames of op_callstack that are not Paddle's own. Each is two lines.
 std::string Source(const Op& op) {

@@ -61,7 +61,7 @@ std::string WriteDot(const Sheet& sheet, const DotStyle& style) {
   const bool scattered = sheet.arrows.size() + 4 < sheet.cards.size();
   std::string dot = absl::StrCat("digraph {\n", style.header, "  nodesep=", climbs ? 0.9 : 0.3,
                                  " ranksep=0.34 nslimit=20\n",
-                                 scattered ? "  pack=14 packmode=array_t4\n" : "", bodies.back());
+                                 scattered ? "  pack=14 packmode=array_it4\n" : "", bodies.back());
   for (const Arrow& arrow : sheet.arrows) {
     const bool saved = arrow.style == "saved";
     absl::StrAppend(&dot, "  n", arrow.upwards ? arrow.to : arrow.from, " -> n",

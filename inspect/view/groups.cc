@@ -7,7 +7,9 @@
 namespace oarlock::view {
 namespace {
 
-constexpr int kWholeProgram = 100;  // Ops that are shown without folding.
+// Ops that are shown without folding. A backward part adds many long edges.
+constexpr int kWholeProgram = 200;
+constexpr int kWholeTrainingProgram = 100;
 constexpr int kOpsInGroup = 60;
 constexpr int kTooFewToFold = 3;
 constexpr int kPartsInGroup = 40;
@@ -24,7 +26,8 @@ class Folder {
 
   Group Run() {
     Group root{0, outline_.size(), "all"};
-    if (root.size() <= kWholeProgram) {
+    const bool trains = root.size() > 0 && outline_.nodes.back().phase != Phase::kForward;
+    if (root.size() <= (trains ? kWholeTrainingProgram : kWholeProgram)) {
       AddNodes(0, root.end, root.parts);
       return root;
     }
@@ -166,10 +169,14 @@ class Folder {
                         layers.period;
       const int count = layers.covered() / layers.period;
       const bool backward = outline_.nodes[first].phase == Phase::kBackward;
+      // Two alike in a corner of the program are chance, and no layers.
+      const bool named = count > 2 || (searches == kSearchesForLayers &&
+                                       layers.covered() * 10 > (end - begin) * 7);
       Split(begin, first, costs, searches - 1, parts);
       for (int i = 0; i < count; ++i) {
         Add(first + i * layers.period, first + (i + 1) * layers.period,
-            absl::StrCat("layer ", backward ? count - i : i + 1, " of ", count), parts);
+            named ? absl::StrCat("layer ", backward ? count - i : i + 1, " of ", count) : "",
+            parts);
       }
       return Split(first + layers.covered(), end, costs, searches - 1, parts);
     }

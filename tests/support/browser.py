@@ -98,7 +98,7 @@ class Browser:
         return float(self.evaluate(f"new Promise(done => {painted})")) / 1000
 
     def errors(self) -> list[Any]:
-        """Since the page was opened: exceptions, complaints, dialogs, and loads of anything else."""
+        """Since the page was opened: exceptions, complaints, dialogs and further loads."""
         self.evaluate("0")
         kinds = "Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening"
         loads = self.seen("Network.requestWillBeSent")

@@ -27,6 +27,7 @@ const graph = {
 
   show({stage = this.stage, node, sheet}) {
     const {sheets, nodes} = data.stages[stage];
+    this.node = node;
     sheet ??= nodes[node]?.sheet ?? 0;
     if (this.canvas.sheet !== sheets[sheet]) {
       this.stage = stage;
@@ -61,6 +62,13 @@ const graph = {
     byId('tree').parentNode.hidden = data.stages.length === 1 && sheets.length === 1;
   },
 };
+
+addEventListener('keydown', event => {
+  const next = (graph.node ?? -1) + {ArrowDown: 1, ArrowUp: -1}[event.key];
+  if (event.target === search.box || byId('graph').hidden || !data.stages[graph.stage].nodes[next]) return;
+  event.preventDefault();
+  goToNode(graph.stage, next);
+});
 
 const goToNode = (stage, node) => go({tab: 'graph', stage, node});
 const nodeName = ({type, at}) => at ? `${type} at ${place(at)}` : type;

@@ -16,6 +16,7 @@ const memory = {
       return;
     }
     if (!this.boxes) this.start();
+    this.chosen = this.plan.buffers[buffer];
     this.draw();
     markOnly(this.world, this.boxes[buffer]);
     put(byId('buffer'), buffer === undefined ? this.summary() : this.describe(this.plan.buffers[buffer])).scrollTop = 0;
@@ -101,7 +102,11 @@ const memory = {
         key('', 'bytes in use', svg('path.live', {d: 'M0,6h13'})));
     const [bound, at] = [y(lowerBound), x(peak + 0.5)];
     const late = at > left + width / 2;
+    // A ring shows a chosen buffer that is too small to see.
+    const {begin, end, offset: low, size: tall} = this.chosen ?? {};
+    const [cx, cy] = [x((begin + end) / 2), y(low + tall / 2)];
     put(this.marks,
+        tall / size * height < 6 && cx >= left && cy >= top && cy <= top + height && svg('g.mark', {}, svg('circle', {cx, cy, r: 11})),
         bound >= top && bound <= top + height && svg('g.mark.bound', {},
             svg('line', {x1: left, x2: left + width, y1: bound, y2: bound}),
             text(late ? left + 6 : left + width - 6, bound - 5, late ? 'start' : 'end', `lower bound ${bytes(lowerBound)}`)),

@@ -67,7 +67,8 @@ function stagePanel(stage) {
   const ends = nodes.flatMap((node, i) => ['input', 'feed', 'fetch'].includes(node.type) ? [[i, (node.out[0] ?? node.in[0])?.[1]]] : []);
   return [
     html('h2', {}, count(ops.length, 'op')),
-    html('p.faint', {}, `${STAGES[name][1]}. Click a group to open it, and an op for its details. Drag to pan, and scroll to zoom.`),
+    html('p.faint', {}, `${STAGES[name][1]}. Click a card to open it, drag to pan, and scroll to zoom. ↑ and ↓ step through the ops.`),
+    data.stages[stage + 1]?.name === 'planned' && html('p', {}, link('In-place edges are in the planned program', () => go({tab: 'graph', stage: stage + 1}))),
     heading('Variables'),
     Object.entries(WEIGHTS).map(([kind, text]) => figure(kind, text, names(value => value.weight === kind), `is:${kind}`)),
     figure('stopped', '⊘ stop_gradient', names(value => value.stopped), 'is:stopped'),

@@ -13,6 +13,7 @@ const search = {
       return at < 0 ? -1 : at > 0 ? 2 : text.length > wanted.length ? 1 : 0;
     };
     const found = [];
+    const weights = new Set();  // Listed once, however often they are written.
     const number = filter ? NaN : +query.match(/^(?:op )?(\d+)$/)?.[1];
     nodes.forEach((node, index) => {
       if (!node.at || filter === 'is' || (filter && node.type !== wanted)) return;
@@ -21,6 +22,8 @@ const search = {
       if (order >= 0) found.push({order, node: index, title: node.type, aside: place(node.at), note: result?.name});
     });
     for (const value of filter === 'op' ? [] : values) {
+      if (value.weight && weights.has(value.name)) continue;
+      if (value.weight) weights.add(value.name);
       const order = filter ? (value.weight === wanted || (wanted === 'stopped' && value.stopped)) - 1 : rank(value.name);
       const node = value.from >= 0 ? value.from : value.readers[0];
       if (order < 0 || node === undefined) continue;
