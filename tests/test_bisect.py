@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 
@@ -87,6 +88,11 @@ def test_failures_of_other_kinds(pipeline, kind, pattern, op, says, tmp_path):
     assert (fault["kind"], fault["pattern"], fault["op"]) == (kind, pattern, op)
     assert says in fault["message"]
     assert_replays(found, tmp_path / "out")
+
+
+def test_a_hang_outside_any_rewrite_accuses_none(tmp_path):
+    fault = bisect(program(tmp_path, TWO_SOFTMAXES), "hang-at-last", "--timeout", 2)["fault"]
+    assert (fault["kind"], fault["pass"], fault["number"]) == ("hang", "hang-at-last", 0)
 
 
 def test_rules_that_never_rest(tmp_path):
@@ -204,12 +210,22 @@ def test_generated_programs_are_innocent_until_a_fault_is_planted(tmp_path):
     assert planted >= 3
 
 
+# To evaluate every rewrite of these takes minutes.
+LARGEST = "efficientgcn|base-train|small-train|resnet50|startup|pointpillars|ppyoloe"
+MODELS = [
+    path
+    for path in sorted([*corpus.CORPUS.glob("made/*"), *corpus.CORPUS.glob("public/*")])
+    if path.is_dir() and not re.search(LARGEST, path.name)
+]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("pipeline", ["", "inference", "training"])
-@pytest.mark.parametrize("program", corpus.programs("made/*", "public/*"))
-def test_no_false_accusation_with_random_weights(program, pipeline):
-    done = oarlock("bisect", program, "-p", pipeline, "--random-weights", status=None)
-    assert done.returncode in (0, 2), done.stdout + done.stderr
+@pytest.mark.parametrize("model", corpus.parameters(MODELS, MODELS))
+def test_no_false_accusation_in_the_corpus(model, pipeline):
+    inputs = model / "inputs.npz"
+    flags = ["--input", inputs] if inputs.exists() else ["--random-weights"]
+    assert report("bisect", model, "-p", pipeline, *flags)["fault"] is None
 
 
 def test_children_run_after_the_parent_has_used_threads():

@@ -1,5 +1,7 @@
 #include "inspect/bisect/bisect.h"
 
+#include <cmath>
+
 #include "converters/model_weights.h"
 #include "inspect/bisect/reproducer.h"
 #include "inspect/bisect/shrink.h"
@@ -49,7 +51,8 @@ absl::StatusOr<std::vector<NamedTensor>> InputsFor(const Graph& graph,
 absl::StatusOr<BisectResult> Bisect(const Graph& graph, const BisectOptions& given) {
   BisectOptions options = given;
   OARLOCK_REQUIRE(options.steps >= 1, "there must be at least one step");
-  OARLOCK_REQUIRE(options.timeout > 0, "the time limit must be more than 0 seconds");
+  OARLOCK_REQUIRE(options.timeout > 0 && std::isfinite(options.timeout),
+                  "the time limit must be a number of seconds above 0");
   if (options.pipeline.empty()) options.pipeline = DefaultRunPipeline(graph);
   if (!options.output.empty())
     OARLOCK_RETURN_IF_ERROR(bisect::CheckReproducerFolder(options.output));

@@ -256,6 +256,10 @@ absl::StatusOr<Trial> RunTrial(const Subject& subject, const Request& request) {
     trial.position = DecodePosition(child.note);
     const bool running = trial.position.running;
     const bool hung = child.end == ChildResult::kTimedOut;
+    // A pass that has long been silent is stuck in its own code, and not in a rewrite.
+    if (hung && !trial.position.attempting &&
+        child.seconds - child.seconds_to_note > subject.timeout / 2)
+      trial.position.suspect.fault = {.pass = trial.position.suspect.fault.pass};
     trial.failure = hung ? "hang" : "crash";
     trial.message = absl::StrCat(
         running ? "the program" : absl::StrCat("the pass ", trial.position.suspect.fault.pass),

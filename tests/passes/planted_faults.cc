@@ -121,6 +121,11 @@ OARLOCK_PASSES {
   });
   DefinePass("mistune-last", "Wrong").Run(MistuneLast);
   DefinePass("crash-at-once", "Wrong").Run([](PassContext&) -> absl::Status { std::abort(); });
+  DefinePass("hang-at-last", "Wrong")
+      .Add({"right", m::Op("tanh", {m::Any()}), [](const Match&, Rewriter&) { return false; }})
+      .Run([](PassContext&) -> absl::Status {
+        while (true) pause();
+      });
   DefinePass("rebuild-alternate", "Right")
       .Option("op", "softmax", "The type to rebuild")
       .Option("skip", 0, "1 takes the others")
