@@ -1,6 +1,7 @@
 workspace(name = "oarlock")
 
 load("//bazel:conda.bzl", "conda_environment")
+load("//bazel:cuda.bzl", "cuda_toolkit")
 load("//bazel:python.bzl", "python_repository")
 
 # Bazel's built-in WORKSPACE suffix asks for rules_cc, and would download it.
@@ -12,3 +13,5 @@ local_repository(
 conda_environment(name = "conda")
 
 python_repository(name = "python")
+
+cuda_toolkit(name = "cuda")

@@ -3,11 +3,11 @@
 #include "cli/lint_model.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "cli/utf8.h"
 #include "desc/mapped_file.h"
 #include "inspect/patch_lint.h"
 #include "llvm/Support/JSON.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace oarlock {
 namespace {

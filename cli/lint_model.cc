@@ -2,9 +2,9 @@
 
 #include "absl/strings/str_join.h"
 #include "cli/output.h"
-#include "cli/utf8.h"
 #include "ir/program.h"
 #include "passes/memory/aliases.h"
+#include "support/utf8.h"
 
 namespace oarlock {
 namespace {

@@ -14,20 +14,23 @@ void PipelineOptions::Declare(CommandLine& line) {
               "Passes to apply first (default: the best for the program)");
   line.Option("--memory-budget", "BYTES", budget,
               "Recompute activations until the arena fits, as in 512MiB");
+  line.Choice("--device", {"cpu", "cuda"}, device, "(default: cpu)");
 }
 
 absl::StatusOr<std::function<absl::Status(Graph&)>> PipelineOptions::Optimizer(
     const Graph& graph) const {
-  OARLOCK_ASSIGN_OR_RETURN(const Pipeline steps,
-                           ParsePipeline(pipeline.empty() ? DefaultRunPipeline(graph) : pipeline));
+  OARLOCK_ASSIGN_OR_RETURN(
+      const Pipeline steps,
+      ParsePipeline(pipeline.empty() ? DefaultRunPipeline(graph, target() == Device::kCuda)
+                                     : pipeline));
   std::optional<int64_t> bytes;
   if (!budget.empty()) {
     OARLOCK_ASSIGN_OR_RETURN(bytes, ParseByteCount(budget, "--memory-budget"));
   }
   if (steps.empty() && !bytes) return std::function<absl::Status(Graph&)>();
-  return [steps, bytes](Graph& fixed) {
+  return [steps, bytes, target = target()](Graph& fixed) {
     OARLOCK_RETURN_IF_ERROR(PassManager(fixed, {.evaluate = EvaluateOp}).Run(steps));
-    return bytes ? FitMemoryBudget(fixed, *bytes) : absl::OkStatus();
+    return bytes ? FitMemoryBudget(fixed, *bytes, target) : absl::OkStatus();
   };
 }
 

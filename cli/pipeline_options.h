@@ -5,18 +5,22 @@
 
 #include "cli/command.h"
 #include "ir/graph.h"
+#include "kernels/kernel.h"
 
 namespace oarlock {
 
-// -p and --memory-budget, as `run` and `plan` take them.
+// -p, --memory-budget and --device, as `run` and `plan` take them.
 struct PipelineOptions {
   void Declare(CommandLine& line);
 
   // What to apply to the graph once its inputs' types are fixed; empty if there is nothing.
   absl::StatusOr<std::function<absl::Status(Graph&)>> Optimizer(const Graph& graph) const;
 
+  Device target() const { return device == "cuda" ? Device::kCuda : Device::kCpu; }
+
   std::string pipeline;
   std::string budget;
+  std::string device = "cpu";
 };
 
 }  // namespace oarlock

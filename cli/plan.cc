@@ -1,15 +1,17 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "cli/device_report.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/pipeline_options.h"
 #include "cli/plan_table.h"
-#include "cli/utf8.h"
+#include "kernels/cuda/stream.h"
 #include "llvm/Support/JSON.h"
 #include "passes/memory/report.h"
 #include "runtime/compile.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace oarlock {
 namespace {
@@ -19,7 +21,7 @@ constexpr size_t kRows = 10;
 
 class PlanReport {
  public:
-  PlanReport(Compiled& compiled, bool all)
+  PlanReport(Compiled& compiled, bool all, Device device)
       : plan_(compiled.plan),
         refusals_(compiled.refusals),
         name_(*compiled.graph),
@@ -27,6 +29,7 @@ class PlanReport {
         counts_(CountSharing(plan_)),
         rows_(all ? SIZE_MAX : kRows) {
     std::ranges::stable_sort(compiled.refusals, std::greater(), &Refusal::bytes);
+    if (device == Device::kCuda) devices_.emplace(compiled);
   }
 
   void PrintSummary() const {
@@ -46,6 +49,7 @@ class PlanReport {
     if (counts_.pooled > 0)
       Print(Count(counts_.pooled, "value"),
             " from the pool, outside the arena: sized by data, or kept by a region\n");
+    if (devices_) devices_->Print();
     if (peak_.op) {
       Print("\nThe peak is at ", name_(*peak_.op), ", with ",
             Count(std::ssize(peak_.occupants), "buffer"), " alive:\n");
@@ -81,6 +85,7 @@ class PlanReport {
     json.attribute("views", counts_.views);
     json.attribute("parts", counts_.parts);
     json.attribute("pooled", counts_.pooled);
+    if (devices_) json.attributeObject("cuda", [&] { devices_->Write(json); });
     if (peak_.op) json.attributeObject("peak", [&] { WritePeak(json); });
     json.attributeArray("refusals", [&] {
       for (const Refusal& refusal : refusals_) json.object([&] { WriteRefusal(json, refusal); });
@@ -144,6 +149,7 @@ class PlanReport {
   const Peak peak_;
   const SharingCounts counts_;
   const size_t rows_;
+  std::optional<DeviceReport> devices_;
 };
 
 class PlanCommand : public Command {
@@ -174,7 +180,12 @@ class PlanCommand : public Command {
 
  private:
   absl::Status Report(std::unique_ptr<Graph> graph) {
-    CompileOptions options;
+    absl::StatusOr<std::unique_ptr<cuda::Stream>> stream = nullptr;
+    if (pipeline_.target() == Device::kCuda) stream = cuda::Stream::Open(/*tf32=*/false);
+    if (!stream.ok())
+      Note(absl::StrCat("the plan lacks the workspace of cuBLASLt and cuDNN: ",
+                        stream.status().message()));
+    CompileOptions options{.target = {pipeline_.target(), stream.ok() ? stream->get() : nullptr}};
     OARLOCK_ASSIGN_OR_RETURN(options.optimize, pipeline_.Optimizer(*graph));
     OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedShape> shapes, inputs_.Shapes(*graph));
     for (const Value* input : ProgramInputs(*graph)) {
@@ -187,7 +198,7 @@ class PlanCommand : public Command {
       }
     }
     OARLOCK_ASSIGN_OR_RETURN(Compiled compiled, Compile(std::move(graph), options));
-    const PlanReport report(compiled, all_);
+    const PlanReport report(compiled, all_, pipeline_.target());
 
     std::vector<const Value*> explained;
     for (const std::string& name : why_) {

@@ -31,7 +31,7 @@ class RunCommand : public Command {
     line.Flag("--sanitize", options_.sanitize,
               "Poison dead buffers, and check that kernels leave their inputs alone");
     line.Option("--threads", "N", threads_, "(default: one per core)", 1);
-    line.Choice("--device", {"cpu", "cuda"}, device_, "(default: cpu)");
+    line.Flag("--tf32", options_.tf32, "With CUDA, allow TF32 in products and convolutions");
     line.Option("--repeat", "N", repeat_, "Time N further runs, after the outputs are taken", 1);
     line.Flag("--profile", options_.profile, "Time each op");
     line.Flag("--json", json_, "Print JSON");
@@ -54,7 +54,8 @@ class RunCommand : public Command {
     OARLOCK_RETURN_IF_ERROR(InContext(model_.CheckFetched(graph, report_.outputs), program));
     OARLOCK_RETURN_IF_ERROR(AddOutputs(files));
     if (!state_.empty()) {
-      OARLOCK_RETURN_IF_ERROR(AddWeights(graph, state_, files, (*session)->State()));
+      OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> state, (*session)->State());
+      OARLOCK_RETURN_IF_ERROR(AddWeights(graph, state_, files, state));
     }
     OARLOCK_RETURN_IF_ERROR(InContext(Repeat(**session, inputs), program));
     OARLOCK_RETURN_IF_ERROR(files.Commit());
@@ -66,7 +67,10 @@ class RunCommand : public Command {
 
  private:
   absl::Status CheckOptions() {
-    if (device_ != "cpu") return Unsupported("this build has kernels for the CPU only");
+    options_.device = pipeline_.target();
+    options_.note = Note;
+    OARLOCK_REQUIRE(!options_.tf32 || options_.device == Device::kCuda,
+                    "--tf32 needs --device cuda");
     OARLOCK_REQUIRE(threads_ <= kMaxThreads, "--threads takes at most ", kMaxThreads);
     OARLOCK_REQUIRE(!FormatOfName(output_) && !output_.ends_with(".pdiparams"), output_,
                     ": -o writes arrays, so name an .npz file");
@@ -126,7 +130,6 @@ class RunCommand : public Command {
   std::string output_;
   std::string state_;
   std::string memory_ = "plan";
-  std::string device_ = "cpu";
   int64_t steps_ = 1;
   int64_t threads_ = 0;
   int64_t repeat_ = 0;
@@ -134,7 +137,7 @@ class RunCommand : public Command {
   RunReport report_;
 };
 
-OARLOCK_COMMAND(RunCommand, "run", "Runs a program on the CPU",
+OARLOCK_COMMAND(RunCommand, "run", "Runs a program on the CPU or a GPU",
                 "oarlock run examples/gpt-tiny-train --input examples/gpt-tiny-train/inputs.npz "
                 "--steps 3 -o out.npz");
 

@@ -93,7 +93,8 @@ absl::StatusOr<Outcome> RunSteps(std::unique_ptr<Graph> graph, std::span<const N
     if (!outputs.ok() && missing) return Invalid("there is no weight for ", missing_name);
     OARLOCK_ASSIGN_OR_RETURN(outcome.outputs, std::move(outputs));
   }
-  for (NamedTensor& entry : session->State()) {
+  OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> state, session->State());
+  for (NamedTensor& entry : state) {
     if (aliased || written.contains(entry.name)) outcome.state.push_back(std::move(entry));
   }
   return outcome;

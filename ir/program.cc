@@ -11,8 +11,6 @@
 namespace oarlock {
 namespace {
 
-constexpr int64_t kLossRole = 256;
-
 std::vector<Op*> OpsByColumn(const Graph& graph, Symbol type) {
   std::vector<Op*> ops;
   for (Op& op : graph.top().ops()) {

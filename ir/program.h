@@ -11,6 +11,9 @@
 
 namespace oarlock {
 
+// In `op_role`: the op computes the loss, or seeds its gradient.
+inline constexpr int64_t kLossRole = 256;
+
 // The results of the feed ops by `col`, then the kInput arguments.
 std::vector<Value*> ProgramInputs(const Graph& graph);
 // The operands of the fetch ops by `col`, then the yield's Outputs.

@@ -33,7 +33,18 @@
 
 namespace oarlock {
 
+namespace cuda {
+class Stream;
+}
+
 enum class Device : uint8_t { kCpu, kCuda };
+
+// What a kernel is prepared for. On CUDA its operands, but for setup data, its results and its
+// workspace lie on the device, and it only puts work on the stream.
+struct Target {
+  Device device = Device::kCpu;
+  cuda::Stream* stream = nullptr;  // Null if the kernel will not run.
+};
 
 struct Operand {
   int index = -1;
@@ -54,8 +65,11 @@ struct Result {
 class KernelSetup : public OpView {
  public:
   // `constant` tells by position which operands are.
-  KernelSetup(const Op& op, const OpFacts& facts, std::function<bool(int)> constant)
-      : OpView(op, facts), constant_(std::move(constant)) {}
+  KernelSetup(const Op& op, const OpFacts& facts, std::function<bool(int)> constant, Target target)
+      : OpView(op, facts), constant_(std::move(constant)), target_(target) {}
+
+  Device device() const { return target_.device; }
+  cuda::Stream* stream() const { return target_.stream; }
 
   // False if absent, and for a result also if the schema says that it is Unwritten.
   Operand In(std::string_view slot, int index = 0) const;
@@ -69,6 +83,7 @@ class KernelSetup : public OpView {
 
  private:
   std::function<bool(int)> constant_;
+  Target target_;
   int64_t workspace_bytes_ = 0;
 };
 
@@ -100,12 +115,15 @@ class KernelArgs {
   // A new seed on each call, decided by the run's seed and the calls before it.
   virtual uint64_t NextSeed() = 0;
 
+  cuda::Stream& stream() const { return *stream_; }  // Only on CUDA.
+
  protected:
   ~KernelArgs() = default;
 
   const void* const* inputs_ = nullptr;
   void* const* outputs_ = nullptr;
   std::byte* workspace_ = nullptr;
+  cuda::Stream* stream_ = nullptr;
 };
 
 // May be `mutable`; it is never copied once it has run, nor called from two threads at once.

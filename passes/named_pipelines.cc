@@ -64,13 +64,31 @@ std::span<const NamedPipeline> NamedPipelines() {
            "fuse-elementwise",
            "schedule-memory",
        }},
+      {"run-cuda",
+       "The default of run and plan with --device cuda",
+       Goal::kRun,
+       {
+           "inference",
+           "fuse-post-ops",
+           "fuse-elementwise",
+           "schedule-memory",
+       }},
+      {"run-training-cuda",
+       "The same for a program with a backward part",
+       Goal::kRun,
+       {
+           "training",
+           "fuse-elementwise",
+           "schedule-memory",
+       }},
   };
   return pipelines;
 }
 
-std::string_view DefaultRunPipeline(const Graph& graph) {
+std::string_view DefaultRunPipeline(const Graph& graph, bool cuda) {
   const bool backward = std::ranges::any_of(
       graph.top().ops(), [](const Op& op) { return op.type().str().ends_with("_grad"); });
+  if (cuda) return backward ? "run-training-cuda" : "run-cuda";
   return backward ? "run-training" : "run";
 }
 

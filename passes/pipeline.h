@@ -30,6 +30,6 @@ struct NamedPipeline {
 std::span<const NamedPipeline> NamedPipelines();
 
 // The name of the pipeline that `run` and `plan` apply to this program unless told otherwise.
-std::string_view DefaultRunPipeline(const Graph& graph);
+std::string_view DefaultRunPipeline(const Graph& graph, bool cuda = false);
 
 }  // namespace oarlock

@@ -5,9 +5,13 @@
 #include <algorithm>
 #include <chrono>
 
+#include "ir/devices.h"
 #include "ir/program.h"
+#include "ir/schema.h"
+#include "kernels/cuda/stream.h"
 #include "runtime/builtins.h"
 #include "runtime/kernel_step.h"
+#include "runtime/recorded_step.h"
 #include "support/interrupt.h"
 
 namespace oarlock {
@@ -16,7 +20,7 @@ namespace {
 // Where every value has its own addresses, a large program fits only if dead ones lose their pages.
 bool GivesPagesBack(const Plan& plan) {
   constexpr int64_t kLargeArena = int64_t{1} << 30;
-  return plan.arena_bytes > kLargeArena && plan.arena_bytes >= plan.no_reuse_bytes;
+  return !plan.reuses && plan.arena_bytes - plan.device_bytes > kLargeArena;
 }
 
 void GivePagesBack(std::byte* data, int64_t bytes) {
@@ -25,39 +29,49 @@ void GivePagesBack(std::byte* data, int64_t bytes) {
   if (bytes > skipped) madvise(data + skipped, (bytes - skipped) / kPage * kPage, MADV_DONTNEED);
 }
 
-class BlockStep final : public Step {
+class BlockStep final : public Stretch {
  public:
   struct Entry {
-    const Op* op;
+    const Op* op;  // Null for a stretch, whose own entries name theirs.
     std::unique_ptr<Step> step;
     std::vector<Cell*> released;
     std::vector<const PlannedBuffer*> dead;
     OpTime* time = nullptr;
+    bool on_device = false;
   };
 
   explicit BlockStep(Machine& machine) : machine_(machine) {}
 
-  absl::Status Run() override {
+  absl::Status Run() override { return Run(/*host_only=*/false); }
+  absl::Status RunHostPart() override { return Run(/*host_only=*/true); }
+
+  std::vector<Entry> entries;
+
+ private:
+  absl::Status Run(bool host_only) {
     for (Entry& entry : entries) {
-      OARLOCK_RETURN_IF_ERROR(CheckInterrupt());
-      const absl::Status status = entry.time ? RunTimed(entry) : entry.step->Run();
-      if (!status.ok()) return InContext(status, Describe(*entry.op));
+      if (!host_only || !entry.on_device) {
+        OARLOCK_RETURN_IF_ERROR(CheckInterrupt());
+        const absl::Status status = entry.time ? RunTimed(entry) : entry.step->Run();
+        if (!status.ok()) return entry.op ? InContext(status, Describe(*entry.op)) : status;
+      }
       for (Cell* cell : entry.released) cell->LetGo();
       for (const PlannedBuffer* buffer : entry.dead) {
         std::byte* data = machine_.buffers[buffer - machine_.plan.buffers.data()];
-        (machine_.sanitize && !GivesPagesBack(machine_.plan)) ? Poison(data, buffer->size)
-                                                              : GivePagesBack(data, buffer->size);
+        if (GivesPagesBack(machine_.plan) && !buffer->on_device) {
+          GivePagesBack(data, buffer->size);
+        } else if (machine_.sanitize) {
+          machine_.Poison(data, buffer->on_device, buffer->size);
+        }
       }
     }
     return absl::OkStatus();
   }
 
-  std::vector<Entry> entries;
-
- private:
-  static absl::Status RunTimed(Entry& entry) {
+  absl::Status RunTimed(Entry& entry) const {
     const auto start = std::chrono::steady_clock::now();
     absl::Status status = entry.step->Run();
+    if (entry.on_device) machine_.stream->Wait();
     const double seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     OpTime& time = *entry.time;
@@ -84,9 +98,12 @@ class Binder {
 
   absl::StatusOr<std::unique_ptr<Step>> Bind(const Block& block) {
     auto bound = std::make_unique<BlockStep>(machine_);
+    std::vector<BlockStep::Entry> stretch;
     for (const Op& op : block.ops()) {
       if (op.Is(kYield)) break;
-      BlockStep::Entry entry{.op = &op, .dead = dead_after_.lookup(&op)};
+      BlockStep::Entry entry{.op = &op, .dead = dead_after_.lookup(&op), .on_device = OnDevice(op)};
+      const bool recordable = IsRecordable(op);
+      if (!recordable) EndStretch(stretch, *bound);
       if (times_ && op.regions().empty() && !op.Is(kUndef))
         entry.time = &times_->emplace_back(std::string(op.type().str()), Description(op));
       absl::StatusOr<std::unique_ptr<Step>> step = BindOp(op);
@@ -96,12 +113,35 @@ class Binder {
         for (const Value* value : machine_.plan.releases.lookup(&op))
           entry.released.push_back(&machine_[*value]);
       }
-      bound->entries.push_back(std::move(entry));
+      (recordable ? stretch : bound->entries).push_back(std::move(entry));
     }
+    EndStretch(stretch, *bound);
     return bound;
   }
 
  private:
+  bool IsRecordable(const Op& op) const {
+    if (!machine_.stream || machine_.sanitize || times_ || IsTransfer(op) || !op.regions().empty())
+      return false;
+    if (!OnDevice(op)) return op.effect() != Effect::kRandom;
+    return compiled_.kernels[op.id()].kernel &&
+           std::ranges::none_of(op.results(), [&](const Value& v) { return machine_.IsPooled(v); });
+  }
+
+  void EndStretch(std::vector<BlockStep::Entry>& entries, BlockStep& block) {
+    if (std::ranges::count_if(entries, &BlockStep::Entry::on_device) < 2) {
+      std::ranges::move(entries, std::back_inserter(block.entries));
+    } else {
+      const int64_t seeds = std::ranges::count_if(entries, [](const BlockStep::Entry& entry) {
+        return entry.op->effect() == Effect::kRandom;
+      });
+      auto stretch = std::make_unique<BlockStep>(machine_);
+      stretch->entries = std::move(entries);
+      block.entries.push_back({nullptr, MakeRecordedStep(std::move(stretch), seeds, machine_)});
+    }
+    entries.clear();
+  }
+
   absl::StatusOr<std::unique_ptr<Step>> BindOp(const Op& op) {
     if (op.regions().size() == 1) {
       OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Step> body, Bind(*op.regions()[0]));

@@ -7,11 +7,12 @@
 
 namespace oarlock {
 
-absl::Status FitMemoryBudget(Graph& graph, int64_t bytes) {
+absl::Status FitMemoryBudget(Graph& graph, int64_t bytes, Device device) {
   OARLOCK_RETURN_IF_ERROR(PassManager(graph, {.evaluate = EvaluateOp}).Run("schedule-memory"));
   OARLOCK_RETURN_IF_ERROR(InferTypes(graph, {.evaluate = EvaluateOp, .strict = true}).status());
-  const auto arena = [](std::unique_ptr<Graph> copy) -> absl::StatusOr<int64_t> {
-    OARLOCK_ASSIGN_OR_RETURN(const Compiled compiled, Compile(std::move(copy), {}));
+  const auto arena = [device](std::unique_ptr<Graph> copy) -> absl::StatusOr<int64_t> {
+    OARLOCK_ASSIGN_OR_RETURN(const Compiled compiled,
+                             Compile(std::move(copy), {.target = {device}}));
     return compiled.plan.arena_bytes;
   };
   Record record(graph);

@@ -3,12 +3,12 @@
 #include <cstdint>
 
 #include "ir/graph.h"
-#include "support/status.h"
+#include "kernels/kernel.h"
 
 namespace oarlock {
 
 // Recomputes values until the arena that Compile plans, workspace included, is within `bytes`; or
 // fails with the least that it reached. The graph's inputs must have their final types.
-absl::Status FitMemoryBudget(Graph& graph, int64_t bytes);
+absl::Status FitMemoryBudget(Graph& graph, int64_t bytes, Device device = Device::kCpu);
 
 }  // namespace oarlock

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/devices.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "kernels/kernel.h"
@@ -88,6 +89,8 @@ constexpr Builtin kBuiltins[] = {
     {"feed", Nothing, ""},
     {"fetch", Fetch, ""},
     {"assign", Assign, "Out"},
+    {kToDevice, Assign, "Out"},
+    {kToHost, Assign, "Out"},
     {"sum", Sum, "Out"},
     {"select_input", SelectInput, "Out"},
     {"select_output", SelectOutput, ""},
@@ -161,12 +164,14 @@ absl::Status ParallelCopy::Run() {
     const Cell& cell = machine_[*move.source];
     OARLOCK_REQUIRE(cell.defined(), move.source->name(), " was never written");
     if (move.staging.fixed())
-      CopyBytes(machine_.Address(move.staging), cell.data, cell.byte_size());
+      machine_.Copy(machine_.Address(move.staging), cell.on_device, cell.data, cell.on_device,
+                    cell.byte_size());
   }
   for (const Move& move : moves_) {
     const Cell& cell = machine_[*move.source];
-    CopyBytes(machine_.Address(move.target),
-              move.staging.fixed() ? machine_.Address(move.staging) : cell.data, cell.byte_size());
+    machine_.Copy(machine_.Address(move.target), cell.on_device,
+                  move.staging.fixed() ? machine_.Address(move.staging) : cell.data, cell.on_device,
+                  cell.byte_size());
   }
   return absl::OkStatus();
 }

@@ -9,7 +9,8 @@ namespace oarlock {
 
 void Chunk::Release() {
   if (--references_ > 0) return;
-  if (pool_->poison_) Poison(data(), static_cast<int64_t>(capacity_));
+  if (pool_->poison_)
+    pool_->memory_.Poison(data(), pool_->on_device_, static_cast<int64_t>(capacity_));
   pool_->free_[capacity_].push_back(this);
 }
 
@@ -24,14 +25,10 @@ ChunkRef Pool::Take(int64_t bytes) {
   }
   auto chunk = std::make_unique<Chunk>();
   chunk->pool_ = this;
-  chunk->memory_ = AllocateBytes(capacity);
+  chunk->memory_ = memory_.Reserve(static_cast<int64_t>(capacity), on_device_);
   chunk->capacity_ = capacity;
-  if (poison_) Poison(chunk->data(), static_cast<int64_t>(capacity));
+  if (poison_) memory_.Poison(chunk->data(), on_device_, static_cast<int64_t>(capacity));
   return chunks_.emplace_back(std::move(chunk)).get();
-}
-
-void Poison(void* data, int64_t bytes) {
-  std::fill_n(static_cast<std::byte*>(data), bytes, std::byte{0xff});
 }
 
 void Cell::LetGo() {

@@ -8,7 +8,7 @@
 
 #include "ir/type.h"
 #include "llvm/ADT/IntrusiveRefCntPtr.h"
-#include "support/tensor.h"
+#include "runtime/memory.h"
 
 namespace oarlock {
 
@@ -36,19 +36,19 @@ using ChunkRef = llvm::IntrusiveRefCntPtr<Chunk>;
 // by at most a quarter, so that a tensor which grows needs few. It must outlive its chunks' users.
 class Pool {
  public:
-  explicit Pool(bool poison) : poison_(poison) {}
+  Pool(Memory memory, bool on_device, bool poison)
+      : memory_(memory), on_device_(on_device), poison_(poison) {}
 
   ChunkRef Take(int64_t bytes);
 
  private:
   friend Chunk;
+  Memory memory_;
+  bool on_device_;
   bool poison_;
   std::vector<std::unique_ptr<Chunk>> chunks_;
   std::unordered_map<size_t, std::vector<Chunk*>> free_;
 };
-
-// All bits set is a NaN in every float type, and -1 as an index.
-void Poison(void* data, int64_t bytes);
 
 // One value. A fixed one has its type and address from the plan; a pooled one gets them when its op
 // runs, and keeps its type after its memory has been let go.
@@ -68,6 +68,7 @@ struct Cell {
   // An array's elements. For scopes, a cell per iteration, whose own list is what that saved.
   // Shared lists are never changed.
   std::shared_ptr<List> list;
+  bool on_device = false;
 };
 
 Type TypeOf(const Tensor& tensor);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/devices.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
@@ -10,6 +11,7 @@
 #include "passes/manager.h"
 #include "passes/memory/aliases.h"
 #include "passes/memory/checker.h"
+#include "passes/memory/device_checker.h"
 #include "passes/memory/planner.h"
 #include "passes/memory/pooled.h"
 #include "runtime/builtins.h"
@@ -35,21 +37,37 @@ absl::Status FixInputTypes(Graph& graph, const CompileOptions& options) {
   return absl::OkStatus();
 }
 
+absl::Status Place(Compiled& compiled, Device device, const InferOptions& infer) {
+  Graph& graph = *compiled.graph;
+  if (IsPlaced(graph) || device == Device::kCpu) {
+    OARLOCK_REQUIRE(device == Device::kCuda || !IsPlaced(graph),
+                    "the program has been placed on the GPU, so it needs --device cuda");
+    return CheckDevices(graph);
+  }
+  OARLOCK_RETURN_IF_ERROR(PassManager(graph, {.evaluate = EvaluateOp}).Run("place-on-cuda"));
+  OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(graph, infer));
+  const absl::Status status = CheckDevices(graph);
+  return status.ok() ? status : Internal("the placement is wrong: ", status.message());
+}
+
 // Prepares each kernel whose operands are known now, and tells the planner its workspace.
 class Preparer {
  public:
-  Preparer(Compiled& compiled, bool to_run)
-      : compiled_(compiled), pooled_(*compiled.graph), to_run_(to_run) {
-    if (to_run) compiled.kernels.resize(compiled.graph->op_id_bound());
+  Preparer(Compiled& compiled, const CompileOptions& options)
+      : compiled_(compiled),
+        pooled_(*compiled.graph),
+        to_run_(options.to_run),
+        stream_(options.target.stream) {
+    if (to_run_) compiled.kernels.resize(compiled.graph->op_id_bound());
     for (const Use& use : compiled.graph->top().yield().Inputs(kStateSlot))
       written_.insert(use.get()->home());
   }
 
   absl::StatusOr<int64_t> operator()(const Op& op) {
     if (!IsKnownNow(op)) return 0;
-    absl::StatusOr<PreparedKernel> prepared = Prepare(op, compiled_.known, [&](int operand) {
-      return IsConstant(*op.operands()[operand].get());
-    });
+    const auto constant = [&](int operand) { return IsConstant(*op.operands()[operand].get()); };
+    absl::StatusOr<PreparedKernel> prepared =
+        Prepare(op, compiled_.known, constant, TargetOf(op, stream_));
     if (!to_run_) return prepared.ok() ? prepared->workspace_bytes : 0;
     if (!prepared.ok()) return InContext(prepared.status(), Describe(op));
     return (compiled_.kernels[op.id()] = *std::move(prepared)).workspace_bytes;
@@ -79,6 +97,7 @@ class Preparer {
   Compiled& compiled_;
   const PooledValues pooled_;
   const bool to_run_;
+  cuda::Stream* const stream_;
   llvm::DenseSet<const Variable*> written_;
 };
 
@@ -103,13 +122,14 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
   if (options.optimize || aliased) {
     OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
   }
+  OARLOCK_RETURN_IF_ERROR(Place(compiled, options.target.device, strict));
   if (options.fresh_memory) {
     Builder(program).ClearSharing();
   } else {
     compiled.refusals = DecideSharing(program, compiled.known);
     if (options.edit_sharing) options.edit_sharing(program);
   }
-  Preparer prepare(compiled, options.to_run);
+  Preparer prepare(compiled, options);
   OARLOCK_ASSIGN_OR_RETURN(compiled.plan, MakePlan(program, {.workspace_bytes = std::ref(prepare),
                                                              .reuse = !options.fresh_memory}));
   OARLOCK_RETURN_IF_ERROR(CheckPlan(program, compiled.known, compiled.plan));

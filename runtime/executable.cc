@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/devices.h"
 #include "ir/program.h"
-#include "kernels/kernel.h"
+#include "kernels/cuda/stream.h"
 #include "runtime/block_step.h"
 #include "runtime/builtins.h"
 
@@ -25,22 +26,19 @@ struct StateGroup {
 
 class BoundPlan final : public Executable {
  public:
-  BoundPlan(Compiled compiled, const RunOptions& options, StateStore& state, SeedSequence& seeds)
+  BoundPlan(Compiled compiled, const RunOptions& options, Memory memory, StateStore& state,
+            SeedSequence& seeds)
       : compiled_(std::move(compiled)),
         graph_(*compiled_.graph),
         plan_(compiled_.plan),
         state_(state),
-        machine_(graph_, plan_, seeds, options.sanitize),
-        arena_(AllocateBytes(plan_.arena_bytes)),
+        machine_(graph_, plan_, memory, seeds, options.sanitize),
         inputs_(ProgramInputs(graph_)),
         copies_(machine_) {}
 
   absl::Status Bind(bool profile) {
-    if (machine_.sanitize) Poison(arena_.get(), plan_.arena_bytes);
-    for (size_t i = 0; i < plan_.buffers.size(); ++i) {
-      if (plan_.buffers[i].space == PlannedBuffer::kArena)
-        machine_.buffers[i] = arena_.get() + plan_.buffers[i].offset;
-    }
+    BindArena(false, plan_.device_bytes, plan_.arena_bytes);
+    if (plan_.device_bytes > 0) BindArena(true, 0, plan_.device_bytes);
     for (const Block* block : graph_.blocks()) {
       for (const Value* argument : block->arguments()) BindValue(*argument);
       for (const Op& op : block->ops()) {
@@ -60,8 +58,10 @@ class BoundPlan final : public Executable {
              held.emplace_back(
                  std::ranges::find(inputs, input->name(), &NamedTensor::name)->tensor.Aligned()));
     }
-    for (const auto& [argument, entry] : replaced_)
-      Attach(*argument, held.emplace_back(entry->tensor.Aligned()));
+    for (const auto& [argument, entry] : replaced_) {
+      Attach(*argument,
+             held.emplace_back(machine_.Bring(entry->tensor, entry->on_device, false).Aligned()));
+    }
     for (const auto& [argument, tensor] : constants_) {
       if (machine_.IsPooled(*argument)) Attach(*argument, tensor);
     }
@@ -69,18 +69,38 @@ class BoundPlan final : public Executable {
     for (const Value* value : outside_) machine_[*value].data = machine_.Address(plan_[*value]);
 
     machine_.outputs.clear();
-    OARLOCK_RETURN_IF_ERROR(top_->Run());
-    OARLOCK_RETURN_IF_ERROR(Finish());
+    absl::Status status = top_->Run();
+    if (status.ok()) status = Finish();
+    OARLOCK_RETURN_IF_ERROR(FinishOnDevice());
+    OARLOCK_RETURN_IF_ERROR(status);
     return std::move(machine_.outputs);
   }
 
   std::vector<OpTime> Profile() const override { return {times_.begin(), times_.end()}; }
 
  private:
+  void BindArena(bool on_device, int64_t begin, int64_t end) {
+    std::byte* arena = (arenas_[on_device] = machine_.Reserve(end - begin, on_device)).get();
+    if (machine_.sanitize) machine_.Poison(arena, on_device, end - begin);
+    for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+      const PlannedBuffer& buffer = plan_.buffers[i];
+      if (buffer.space == PlannedBuffer::kArena && buffer.on_device == on_device)
+        machine_.buffers[i] = arena + (buffer.offset - begin);
+    }
+  }
+
+  // The device's failure comes first: the host may only have stumbled over its results.
+  absl::Status FinishOnDevice() const {
+    if (!machine_.stream) return absl::OkStatus();
+    const auto [status, source] = machine_.stream->Finish();
+    return source ? InContext(status, Describe(*static_cast<const Op*>(source))) : status;
+  }
+
   void BindValue(const Value& value) {
     const Location location = plan_[value];
     if (location.pooled() || !value.type().IsStatic()) return;
     machine_[value].type = value.type();
+    machine_[value].on_device = OnDevice(value);
     if (location.fixed() && plan_.buffers[location.buffer].space != PlannedBuffer::kArena) {
       outside_.push_back(&value);
     } else {
@@ -122,23 +142,28 @@ class BoundPlan final : public Executable {
       if (weight && !unwritten.contains(argument->home()) && !EntryOf(*argument).tensor)
         EntryOf(*argument).tensor = weight;
       if (!weight || !unwritten.contains(argument->home())) continue;
-      const auto shared = state_.constants.find(weight.data());
-      const bool given =
-          shared != state_.constants.end() && TypeOf(shared->second) == TypeOf(weight);
       Attach(*argument,
-             constants_
-                 .emplace_back(argument,
-                               given ? shared->second = shared->second.Aligned() : weight.Aligned())
-                 .second);
+             constants_.emplace_back(argument, Constant(weight, OnDevice(*argument))).second);
     }
     OARLOCK_REQUIRE(missing.empty(), "there are no weights for ", missing[0],
                     missing.size() > 1 ? absl::StrCat(" and ", missing.size() - 1, " more") : "");
     return absl::OkStatus();
   }
 
+  // Plans share the copy of a weight that was given, but not of one that a pass made.
+  Tensor Constant(const Tensor& weight, bool on_device) {
+    const auto shared = state_.constants.find(weight.data());
+    if (shared == state_.constants.end() || TypeOf(shared->second) != TypeOf(weight))
+      return on_device ? machine_.Bring(weight, false, true) : weight.Aligned();
+    if (!on_device) return shared->second = shared->second.Aligned();
+    Tensor& copy = state_.device_constants[weight.data()];
+    return copy ? copy : copy = machine_.Bring(weight, false, true);
+  }
+
   // Points a value at memory that is not the plan's.
   void Attach(const Value& value, const Tensor& tensor) {
     machine_[value] = ViewOf(tensor);
+    machine_[value].on_device = OnDevice(value);
     machine_.has_lod |= !tensor.lod.empty();
     if (plan_[value].fixed()) machine_.buffers[plan_[value].buffer] = machine_[value].data;
   }
@@ -148,27 +173,33 @@ class BoundPlan final : public Executable {
   void Gather(const StateGroup& group) {
     const StateGroup::Member& lead = group.members[0];
     const int64_t size = plan_.buffers[group.buffer].size;
+    const bool on_device = plan_.buffers[group.buffer].on_device;
     std::byte*& base = machine_.buffers[group.buffer];
+    const std::byte* const old_base = base;
     if (lead.entry->writable && group.members.size() == 1 && lead.entry->tensor.byte_size() == size)
       base = lead.entry->tensor.mutable_data();
     const auto in_place = [&](const StateGroup::Member& member) {
       const Tensor& tensor = member.entry->tensor;
-      return base && member.entry->writable && tensor.data() == base + member.offset &&
-             TypeOf(tensor) == member.last->type();
+      return base && member.entry->writable && member.entry->on_device == on_device &&
+             tensor.data() == base + member.offset && TypeOf(tensor) == member.last->type();
     };
     if (!std::ranges::all_of(group.members, in_place)) {
-      const std::shared_ptr<std::byte> memory = AllocateBytes(size);
+      const std::shared_ptr<std::byte> memory = machine_.Reserve(size, on_device);
       base = memory.get();
       for (const StateGroup::Member& member : group.members) {
         const Type type = member.last->type();
         const Tensor& old = member.entry->tensor;
         Tensor moved(type.dtype(), type.dims(),
                      std::shared_ptr<const std::byte>(memory, base + member.offset));
-        if (member.first && old) CopyBytes(moved.mutable_data(), old.data(), moved.byte_size());
+        if (member.first && old) {
+          machine_.Copy(moved.mutable_data(), on_device, old.data(), member.entry->on_device,
+                        moved.byte_size());
+        }
         moved.lod = old.lod;
-        *member.entry = {std::move(moved), true};
+        *member.entry = {std::move(moved), true, on_device};
       }
     }
+    machine_.state_moves += base != old_base;
     for (const StateGroup::Member& member : group.members) {
       const Lod& lod = member.entry->tensor.lod;
       machine_.has_lod |= !lod.empty();
@@ -181,7 +212,8 @@ class BoundPlan final : public Executable {
     const Op& yield = graph_.top().yield();
     for (const Use& use : yield.Inputs(kOutputsSlot)) Output(*use.get(), machine_);
     for (const auto& [value, entry] : copied_out_) {
-      if (machine_[*value].data) *entry = {ViewOf(machine_[*value]).Copy(), true};
+      const Cell& cell = machine_[*value];
+      if (cell.data) *entry = {machine_.Bring(ViewOf(cell), cell.on_device, false).Copy(), true};
     }
     OARLOCK_RETURN_IF_ERROR(copies_.Run());
     for (const StateGroup& group : groups_) {
@@ -199,7 +231,7 @@ class BoundPlan final : public Executable {
   const Plan& plan_;
   StateStore& state_;
   Machine machine_;
-  const std::shared_ptr<std::byte> arena_;
+  std::shared_ptr<std::byte> arenas_[2];  // The host's part, and the device's.
   const std::vector<Value*> inputs_;
   std::vector<const Value*> outside_;  // Fixed, but not in the arena.
   std::vector<std::pair<const Value*, Tensor>> constants_;
@@ -216,9 +248,9 @@ class BoundPlan final : public Executable {
 
 absl::StatusOr<std::unique_ptr<Executable>> Executable::Bind(Compiled compiled,
                                                              const RunOptions& options,
-                                                             StateStore& state,
+                                                             Memory memory, StateStore& state,
                                                              SeedSequence& seeds) {
-  auto bound = std::make_unique<BoundPlan>(std::move(compiled), options, state, seeds);
+  auto bound = std::make_unique<BoundPlan>(std::move(compiled), options, memory, state, seeds);
   OARLOCK_RETURN_IF_ERROR(bound->Bind(options.profile));
   return bound;
 }

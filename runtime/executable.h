@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/compile.h"
+#include "runtime/memory.h"
 #include "runtime/session.h"
 #include "runtime/state.h"
 
@@ -16,7 +17,7 @@ class SeedSequence;
 class Executable {
  public:
   static absl::StatusOr<std::unique_ptr<Executable>> Bind(Compiled compiled,
-                                                          const RunOptions& options,
+                                                          const RunOptions& options, Memory memory,
                                                           StateStore& state, SeedSequence& seeds);
   virtual ~Executable() = default;
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <list>
 
+#include "ir/devices.h"
 #include "ir/infer.h"
 #include "ir/regions.h"
+#include "kernels/cuda/stream.h"
 #include "llvm/Support/xxhash.h"
 
 namespace oarlock {
@@ -27,6 +29,7 @@ class KernelStep final : public Step, public KernelArgs {
   KernelStep(const Op& op, Machine& machine, PreparedKernel prepared)
       : op_(op),
         machine_(machine),
+        on_device_(OnDevice(op)),
         fixed_(std::move(prepared)),
         in_(op.operands().size()),
         out_(op.results().size()),
@@ -52,14 +55,17 @@ class KernelStep final : public Step, public KernelArgs {
     }
     inputs_ = in_.data();
     outputs_ = out_.data();
+    stream_ = machine.stream;
   }
 
   absl::Status Run() override {
+    if (on_device_) stream_->Blame(&op_);
     PreparedKernel* prepared = &fixed_;
     ChunkRef workspace;
     if (!fixed_.kernel) {
       OARLOCK_ASSIGN_OR_RETURN(prepared, FindVariant());
-      if (prepared->workspace_bytes > 0) workspace = machine_.pool.Take(prepared->workspace_bytes);
+      if (prepared->workspace_bytes > 0)
+        workspace = machine_.pools[on_device_].Take(prepared->workspace_bytes);
       workspace_ = workspace ? workspace->data() : nullptr;
     }
     for (size_t i = 0; i < operands_.size(); ++i) in_[i] = operands_[i]->data;
@@ -68,7 +74,7 @@ class KernelStep final : public Step, public KernelArgs {
       OARLOCK_RETURN_IF_ERROR(machine_.sanitize ? RunSanitized(*prepared)
                                                 : prepared->kernel(*this));
     if (machine_.has_lod) InheritLods();
-    return absl::OkStatus();
+    return on_device_ ? stream_->status() : absl::OkStatus();
   }
 
   absl::Status Allocate(const Result& result, const Dims& dims) override {
@@ -80,7 +86,8 @@ class KernelStep final : public Step, public KernelArgs {
     OARLOCK_REQUIRE(machine_.IsPooled(value) || cell.type == type, value.name(), " should be ",
                     cell.type, ", but is ", type);
     if (machine_.IsPooled(value)) {
-      Cell fresh = machine_.Allocate(type);
+      Cell fresh = machine_.Allocate(type, on_device_);
+      cell.on_device = on_device_;
       cell.data = fresh.data;
       cell.type = type;
       cell.chunk = std::move(fresh.chunk);
@@ -143,7 +150,8 @@ class KernelStep final : public Step, public KernelArgs {
       return one_variant && ConstantWeight(*op_.operands()[operand].get());
     };
     Variant variant;
-    OARLOCK_ASSIGN_OR_RETURN(variant.prepared, PrepareFor(op_, operands_, constant));
+    OARLOCK_ASSIGN_OR_RETURN(variant.prepared,
+                             PrepareFor(op_, operands_, constant, TargetOf(op_, stream_)));
     for (const Cell* cell : operands_) variant.types.push_back(cell->type);
     for (const Cell* cell : setup_data_) variant.setup_data.emplace_back(BytesOf(*cell));
     if (variants_.size() == kMaxVariants) variants_.pop_back();
@@ -163,7 +171,7 @@ class KernelStep final : public Step, public KernelArgs {
       cell = machine_.Keep(*source);
       cell.type = type;
     } else {
-      cell = type.IsStatic() ? machine_.Allocate(type) : Cell();
+      cell = type.IsStatic() ? machine_.Allocate(type, on_device_) : Cell();
       OARLOCK_REQUIRE(!only_views_ || !source || !source->defined(), "its result, of type ", type,
                       ", is no view of ", source->type);
     }
@@ -186,6 +194,13 @@ class KernelStep final : public Step, public KernelArgs {
     }
   }
 
+  uint64_t Hash(const Cell& cell) const {
+    if (!cell.on_device || !cell.data) return llvm::xxh3_64bits(BytesOf(cell));
+    std::string bytes(cell.byte_size(), 0);
+    stream_->Download(bytes.data(), cell.data, cell.byte_size());
+    return llvm::xxh3_64bits(bytes);
+  }
+
   absl::Status RunSanitized(PreparedKernel& prepared) {
     std::vector<std::pair<const Use*, uint64_t>> hashes;
     for (const Use& use : op_.operands()) {
@@ -195,16 +210,16 @@ class KernelStep final : public Step, public KernelArgs {
         return output.sharing && output.sharing->kind == Sharing::kInPlace &&
                Overlap(*output.cell, cell);
       };
-      if (std::ranges::none_of(results_, overwrites))
-        hashes.emplace_back(&use, llvm::xxh3_64bits(BytesOf(cell)));
+      if (std::ranges::none_of(results_, overwrites)) hashes.emplace_back(&use, Hash(cell));
     }
     for (const Output& output : results_) {
-      if (!output.sharing && output.cell->data) Poison(output.cell->data, output.cell->byte_size());
+      if (!output.sharing && output.cell->data)
+        machine_.Poison(output.cell->data, on_device_, output.cell->byte_size());
     }
-    Poison(workspace_, prepared.workspace_bytes);
+    machine_.Poison(workspace_, on_device_, prepared.workspace_bytes);
     OARLOCK_RETURN_IF_ERROR(prepared.kernel(*this));
     for (const auto& [use, hash] : hashes) {
-      if (hash == llvm::xxh3_64bits(BytesOf(*operands_[use->index()]))) continue;
+      if (hash == Hash(*operands_[use->index()]) || !machine_.status().ok()) continue;
       return absl::AbortedError(absl::StrCat("its kernel changed the input ", op_.SlotOf(*use).name,
                                              " (", use->get()->name(),
                                              "), which it did not declare"));
@@ -214,6 +229,7 @@ class KernelStep final : public Step, public KernelArgs {
 
   const Op& op_;
   Machine& machine_;
+  const bool on_device_;
   PreparedKernel fixed_;
   std::list<Variant> variants_;  // The latest first.
   std::vector<const Cell*> operands_;

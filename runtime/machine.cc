@@ -2,23 +2,20 @@
 
 #include <algorithm>
 
-#include "kernels/kernel.h"
+#include "ir/devices.h"
+#include "kernels/cuda/functors/mask.h"
 
 namespace oarlock {
 
-// SplitMix64.
-uint64_t SeedSequence::Next() {
-  uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
+uint64_t SeedSequence::Next() { return cuda::RandomBits(seed_, ++count_); }
 
-Machine::Machine(const Graph& graph, const Plan& plan, SeedSequence& seeds, bool sanitize)
-    : plan(plan),
+Machine::Machine(const Graph& graph, const Plan& plan, Memory memory, SeedSequence& seeds,
+                 bool sanitize)
+    : Memory(memory),
+      plan(plan),
       seeds(seeds),
       sanitize(sanitize),
-      pool(sanitize),
+      pools{{memory, false, sanitize}, {memory, true, sanitize}},
       buffers(plan.buffers.size()),
       cells(graph.value_id_bound()) {}
 
@@ -28,9 +25,9 @@ std::byte* Machine::Address(Location location) const {
   return location.fixed() ? buffers[location.buffer] + location.offset : &nowhere;
 }
 
-Cell Machine::Allocate(Type type) {
-  Cell cell{.type = type};
-  cell.chunk = pool.Take(cell.byte_size());
+Cell Machine::Allocate(Type type, bool on_device) {
+  Cell cell{.type = type, .on_device = on_device};
+  cell.chunk = pools[on_device].Take(cell.byte_size());
   cell.data = cell.chunk->data();
   return cell;
 }
@@ -43,26 +40,31 @@ Cell Machine::Zeros(Type type) {
 }
 
 Cell Machine::Keep(const Cell& cell) {
-  if (cell.chunk || !cell.data) return cell;
+  return cell.chunk || !cell.data ? cell : Duplicate(cell, cell.on_device);
+}
+
+Cell Machine::Duplicate(const Cell& cell, bool on_device) {
   Cell copy = cell;
-  copy.chunk = pool.Take(cell.byte_size());
+  copy.on_device = on_device;
+  copy.chunk = pools[on_device].Take(cell.byte_size());
   copy.data = copy.chunk->data();
-  CopyBytes(copy.data, cell.data, cell.byte_size());
+  Copy(copy.data, on_device, cell.data, cell.on_device, cell.byte_size());
   return copy;
 }
 
 absl::Status Machine::Store(const Cell& source, const Value& target) {
   Cell& cell = (*this)[target];
   if (IsPooled(target)) {
-    cell = Keep(source);
-    return absl::OkStatus();
+    const bool crosses = stream && source.data && source.on_device != OnDevice(target);
+    cell = crosses ? Duplicate(source, !source.on_device) : Keep(source);
+    return status();
   }
   OARLOCK_REQUIRE(source.defined(), target.name(), " would get a value that was never written");
   OARLOCK_REQUIRE(source.type == cell.type, target.name(), " should be ", cell.type, ", but is ",
                   source.type);
-  CopyBytes(cell.data, source.data, cell.byte_size());
+  Copy(cell.data, cell.on_device, source.data, source.on_device, cell.byte_size());
   cell.lod = source.lod;
-  return absl::OkStatus();
+  return status();
 }
 
 void Machine::Release(const Op& op) {

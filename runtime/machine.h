@@ -14,15 +14,16 @@ namespace oarlock {
 // Counts the random ops of a session, so that each draws from a stream of its own.
 class SeedSequence {
  public:
-  explicit SeedSequence(uint64_t seed) : state_(seed) {}
+  explicit SeedSequence(uint64_t seed) : seed_(seed) {}
   uint64_t Next();
 
  private:
-  uint64_t state_;
+  uint64_t seed_;
+  uint64_t count_ = 0;
 };
 
-struct Machine {
-  Machine(const Graph& graph, const Plan& plan, SeedSequence& seeds, bool sanitize);
+struct Machine : Memory {
+  Machine(const Graph& graph, const Plan& plan, Memory memory, SeedSequence& seeds, bool sanitize);
 
   Cell& operator[](const Value& value) { return cells[value.id()]; }
   Cell& operator[](const Use& use) { return use.get() ? (*this)[*use.get()] : absent; }
@@ -30,11 +31,12 @@ struct Machine {
   std::byte* Address(Location location) const;
 
   // Uninitialised, from the pool.
-  Cell Allocate(Type type);
+  Cell Allocate(Type type, bool on_device = false);
   Cell Zeros(Type type);
   // A cell that stays as it is whatever later ops do: the same chunk, or else a copy.
   Cell Keep(const Cell& cell);
-  // Gives `target` the contents of `source`, by reference if it is pooled and by copying if not.
+  // Gives `target` the contents of `source`, by reference if it is pooled and on the same side,
+  // and by copying if not.
   absl::Status Store(const Cell& source, const Value& target);
   // Lets go of the pooled values that the plan lists for this op.
   void Release(const Op& op);
@@ -42,12 +44,16 @@ struct Machine {
   const Plan& plan;
   SeedSequence& seeds;
   const bool sanitize;
-  bool has_lod = false;  // Until some tensor has one, no op spends time on it.
-  Pool pool;
+  bool has_lod = false;             // Until some tensor has one, no op spends time on it.
+  int64_t state_moves = 0;          // How often a buffer of state has changed its address.
+  Pool pools[2];                    // The host's, and the device's.
   std::vector<std::byte*> buffers;  // The address of each of the plan's.
   std::vector<Cell> cells;          // By value id.
   Cell absent;
   std::vector<NamedTensor> outputs;
+
+ private:
+  Cell Duplicate(const Cell& cell, bool on_device);
 };
 
 // An op, bound to a machine.

@@ -1,5 +1,6 @@
 #include "runtime/prepare.h"
 
+#include "ir/devices.h"
 #include "ir/infer.h"
 #include "ir/schema.h"
 
@@ -32,23 +33,21 @@ class CellFacts : public OpFacts {
 
 }  // namespace
 
-bool IsSetupData(const Use& use) {
-  const Slot& slot = use.user().SlotOf(use);
-  return use.get() &&
-         (slot.kind == SlotKind::kAttribute || (slot.schema && slot.schema->setup_data));
+Target TargetOf(const Op& op, cuda::Stream* stream) {
+  return OnDevice(op) ? Target{Device::kCuda, stream} : Target();
 }
 
 absl::StatusOr<PreparedKernel> Prepare(const Op& op, const OpFacts& facts,
-                                       std::function<bool(int)> constant) {
-  const KernelFactory* factory = FindKernel(Device::kCpu, op.type().str());
+                                       std::function<bool(int)> constant, Target target) {
+  const KernelFactory* factory = FindKernel(target.device, op.type().str());
   if (!factory) return Unsupported("there is no kernel for ", op.type());
-  KernelSetup setup(op, facts, std::move(constant));
+  KernelSetup setup(op, facts, std::move(constant), target);
   OARLOCK_ASSIGN_OR_RETURN(Kernel kernel, (*factory)(setup));
   return PreparedKernel{std::move(kernel), setup.workspace_bytes()};
 }
 
 absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* const> operands,
-                                          std::function<bool(int)> constant) {
+                                          std::function<bool(int)> constant, Target target) {
   if (!op.schema() || !op.schema()->infer)
     return Unsupported("there is no shape rule for ", op.type());
   for (const Use& use : op.operands()) {
@@ -63,7 +62,8 @@ absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* co
   Dims contents;
   OARLOCK_RETURN_IF_ERROR(ApplyShapeRule(op, facts, results, contents));
   facts.results = results;
-  OARLOCK_ASSIGN_OR_RETURN(PreparedKernel prepared, Prepare(op, facts, std::move(constant)));
+  OARLOCK_ASSIGN_OR_RETURN(PreparedKernel prepared,
+                           Prepare(op, facts, std::move(constant), target));
   prepared.results = std::move(results);
   return prepared;
 }

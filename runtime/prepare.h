@@ -17,16 +17,16 @@ struct PreparedKernel {
   std::vector<Type> results;  // Filled in by PrepareFor only.
 };
 
-// Whether the shape rule or the preparation reads this operand's elements.
-bool IsSetupData(const Use& use);
+// Where the op runs.
+Target TargetOf(const Op& op, cuda::Stream* stream);
 
 // `constant` tells by position which operands are.
 absl::StatusOr<PreparedKernel> Prepare(const Op& op, const OpFacts& facts,
-                                       std::function<bool(int)> constant);
+                                       std::function<bool(int)> constant, Target target);
 
 // For these operands, by position, whatever types the graph has. Applies the shape rule first.
 absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* const> operands,
-                                          std::function<bool(int)> constant);
+                                          std::function<bool(int)> constant, Target target = {});
 
 // The type that KernelArgs::Allocate gives a result.
 absl::StatusOr<Type> AllocatedType(Type result, const Dims& dims);

@@ -9,7 +9,9 @@
 #include "ir/builder.h"
 #include "ir/program.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/cuda/stream.h"
 #include "llvm/ADT/StringMap.h"
+#include "runtime/cuda_coverage.h"
 #include "runtime/executable.h"
 #include "runtime/machine.h"
 
@@ -32,8 +34,11 @@ void DropCallStacks(Graph& graph) {
 
 class CachingSession final : public Session {
  public:
-  CachingSession(std::unique_ptr<Graph> graph, RunOptions options)
-      : graph_(std::move(graph)),
+  CachingSession(std::unique_ptr<Graph> graph, RunOptions options,
+                 std::unique_ptr<cuda::Stream> stream)
+      : stream_(std::move(stream)),
+        memory_(stream_.get()),
+        graph_(std::move(graph)),
         options_(std::move(options)),
         inputs_(ProgramInputs(*graph_)),
         seeds_(options_.seed) {
@@ -67,18 +72,22 @@ class CachingSession final : public Session {
       OARLOCK_ASSIGN_OR_RETURN(Executable * executable, ExecutableFor(inputs));
       OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, executable->Run(inputs));
       return InOrder(std::move(outputs));
+    } catch (const cuda::AllocationError& error) {
+      static_cast<void>(stream_->Finish());
+      return absl::ResourceExhaustedError(error.what());
     } catch (const std::bad_alloc&) {
       return absl::ResourceExhaustedError(
           "there is not enough memory for this run; `oarlock plan` shows what it needs");
     }
   }
 
-  std::vector<NamedTensor> State() const override {
+  absl::StatusOr<std::vector<NamedTensor>> State() const override {
     std::vector<NamedTensor> state;
     for (const Variable* variable : StateVariables(*graph_)) {
-      const Tensor& tensor = state_.entries.find(variable->name())->second.tensor;
+      const Tensor tensor = OnHost(state_.entries.find(variable->name())->second);
       if (tensor) state.push_back({std::string(variable->name()), tensor});
     }
+    OARLOCK_RETURN_IF_ERROR(memory_.status());
     return state;
   }
 
@@ -119,22 +128,39 @@ class CachingSession final : public Session {
       return found->executable.get();
     }
     if (cache_.size() == kMaxExecutables) cache_.pop_back();
-    CompileOptions options{
-        .optimize = options_.optimize, .fresh_memory = options_.fresh_memory, .to_run = true};
+    CompileOptions options{.optimize = options_.optimize,
+                           .fresh_memory = options_.fresh_memory,
+                           .to_run = true,
+                           .target = {options_.device, stream_.get()}};
     options.edit_sharing = options_.edit_sharing;
     for (size_t i = 0; i < inputs_.size(); ++i)
       options.input_types.emplace_back(inputs_[i]->name(), types[i]);
     OARLOCK_ASSIGN_OR_RETURN(Compiled compiled, Compile(CloneWithState(), options));
-    OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
-                             Executable::Bind(std::move(compiled), options_, state_, seeds_));
+    if (stream_ && options_.note) NoteHostWork(compiled);
+    OARLOCK_ASSIGN_OR_RETURN(
+        std::unique_ptr<Executable> executable,
+        Executable::Bind(std::move(compiled), options_, memory_, state_, seeds_));
     return cache_.emplace_front(std::move(types), std::move(executable)).executable.get();
+  }
+
+  void NoteHostWork(const Compiled& compiled) const {
+    const auto work = WorkLeftOnHost(*compiled.graph, compiled.known);
+    const auto describe = [](std::string* text, const auto& entry) {
+      absl::StrAppend(text, entry.second, " ", entry.first);
+    };
+    if (!work.empty())
+      options_.note("these ops run on the CPU: " + absl::StrJoin(work, ", ", describe));
+  }
+
+  Tensor OnHost(const StateStore::Entry& entry) const {
+    return memory_.Bring(entry.tensor, entry.on_device, false);
   }
 
   std::unique_ptr<Graph> CloneWithState() const {
     std::unique_ptr<Graph> copy = Clone(*graph_);
     for (Variable* variable : StateVariables(*copy)) {
       const StateStore::Entry& entry = state_.entries.find(variable->name())->second;
-      if (entry.writable) Builder(*copy).details(*variable).weight = entry.tensor;
+      if (entry.writable) Builder(*copy).details(*variable).weight = OnHost(entry);
     }
     return copy;
   }
@@ -154,6 +180,8 @@ class CachingSession final : public Session {
     return outputs;
   }
 
+  const std::unique_ptr<cuda::Stream> stream_;
+  const Memory memory_;
   const std::unique_ptr<Graph> graph_;
   const RunOptions options_;
   const std::vector<Value*> inputs_;
@@ -171,8 +199,12 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(std::unique_ptr<Graph> 
   if (const std::vector<std::string> missing = MissingKernels(*graph); !missing.empty()) {
     return Unsupported("there is no CPU kernel for ", absl::StrJoin(missing, ", "));
   }
+  std::unique_ptr<cuda::Stream> stream;
+  if (options.device == Device::kCuda) {
+    OARLOCK_ASSIGN_OR_RETURN(stream, cuda::Stream::Open(options.tf32));
+  }
   DropCallStacks(*graph);
-  return std::make_unique<CachingSession>(std::move(graph), std::move(options));
+  return std::make_unique<CachingSession>(std::move(graph), std::move(options), std::move(stream));
 }
 
 std::vector<std::string> MissingKernels(const Graph& graph) {

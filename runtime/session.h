@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "kernels/kernel.h"
 #include "support/status.h"
 #include "support/tensor.h"
 
@@ -23,6 +24,10 @@ struct RunOptions {
   bool profile = false;
   int threads = 0;  // 0 means one per core.
   uint64_t seed = 0;
+  Device device = Device::kCpu;
+  // Is told, after compiling for CUDA, what work stays on the host, if any does.
+  std::function<void(std::string_view)> note;
+  bool tf32 = false;  // Lets CUDA round the operands of products and convolutions to 10 bits.
   // Sees the in-place decisions before they are planned, and may take the later ones back.
   std::function<void(Graph&)> edit_sharing;
 };
@@ -38,7 +43,8 @@ struct OpTime {
 
 class Session {
  public:
-  // The state starts as the graph's weights. Fails, listing them all, if ops have no kernel.
+  // The state starts as the graph's weights. Fails, listing them all, if ops have no kernel,
+  // and says why if the device cannot be used.
   static absl::StatusOr<std::unique_ptr<Session>> Create(std::unique_ptr<Graph> graph,
                                                          RunOptions options);
   virtual ~Session() = default;
@@ -51,7 +57,7 @@ class Session {
   virtual absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) = 0;
 
   // Each of StateVariables(graph()) that has a value now. Valid until the next Run.
-  virtual std::vector<NamedTensor> State() const = 0;
+  virtual absl::StatusOr<std::vector<NamedTensor>> State() const = 0;
 
   // With RunOptions::profile: in program order, for the latest input shapes.
   virtual std::vector<OpTime> Profile() const = 0;

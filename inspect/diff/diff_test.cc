@@ -182,7 +182,7 @@ std::string Results(std::unique_ptr<Graph> graph, const GeneratedProgram& progra
   for (int step = 0; step < program.steps; ++step) {
     const auto outputs = (*session)->Run(program.inputs);
     if (!outputs.ok()) return "failed";
-    for (const auto& tensors : {*outputs, (*session)->State()}) {
+    for (const auto& tensors : {*outputs, *(*session)->State()}) {
       for (const auto& [name, tensor] : tensors)
         bytes.append(name).append(reinterpret_cast<const char*>(tensor.data()), tensor.byte_size());
     }

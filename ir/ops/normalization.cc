@@ -1,6 +1,7 @@
 // Normalisations and softmax.
 #include "ir/ops/normalization.h"
 
+#include "ir/devices.h"
 #include "ir/ops/window.h"
 #include "ir/schema.h"
 
@@ -116,13 +117,18 @@ absl::Status InferSoftmax(ShapeContext& op) {
   return CheckSizes(op, {"Out@GRAD"}, x.size());
 }
 
+// cuDNN does not promise that its batch normalisation works in place.
+bool NotInCudnn(const OpView& op) {
+  return !op.type().starts_with("batch_norm") || !RunsOnDevice(op);
+}
+
 Schema& DefineNorm(std::string_view type, const ShapeRule& rule) {
   return Define(type)
       .In("X Scale? Bias?")
       .Out("Y")
       .Attr("epsilon", 1e-5)
       .Infer(rule)
-      .InPlace("X", "Y")
+      .InPlace("X", "Y", NotInCudnn)
       .Differentiable();
 }
 
@@ -132,7 +138,7 @@ Schema& DefineNormGrad(std::string_view type, const ShapeRule& rule) {
       .Out("X@GRAD Scale@GRAD Bias@GRAD")
       .ShapeOnly("Bias")
       .Infer(rule)
-      .InPlace("Y@GRAD", "X@GRAD");
+      .InPlace("Y@GRAD", "X@GRAD", NotInCudnn);
 }
 
 void DefineBatchNorm(std::string_view type, Effect effect) {

@@ -1,13 +1,12 @@
 // What the parts of the Rewriter share.
 #pragma once
 
+#include "ir/program.h"
 #include "ir/rewrite/rewriter.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
 
 namespace oarlock {
-
-inline constexpr int64_t kLossRole = 256;
 
 struct Rewriter::State {
   // Of the rewrite in progress.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/devices.h"
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/text/literals.h"
 #include "ir/text/op_printer.h"
@@ -41,7 +43,6 @@ bool HasOnlySmallWeights(const Graph& graph) {
 
 // Without the yield, the parser would derive these outputs.
 bool OutputsGoWithoutSaying(const Block& top) {
-  constexpr int64_t kLossRole = 256;
   return top.yield().operands().empty() &&
          std::ranges::any_of(top.ops(), [](const Op& op) { return op.Is("fetch"); }) &&
          std::ranges::none_of(top.ops(),
@@ -196,7 +197,7 @@ class Printer {
     if (declaration.lod_level != -1 && (declaration.lod_level != 0 || !brief_))
       absl::StrAppend(&out_, " lod_level ", declaration.lod_level);
     const VariableDetails& details = variable.details();
-    if (!details.attrs.empty() && !brief_) {
+    if (!details.attrs.empty() && (!brief_ || OnDevice(variable))) {
       const char* separator = " {";
       for (const Attr& attr : details.attrs)
         AppendAttr(out_ += std::exchange(separator, ", "), attr, nullptr, true);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/devices.h"
 #include "ir/program.h"
 #include "ir/schema.h"
 
@@ -74,8 +75,10 @@ class Checker {
     OARLOCK_REQUIRE(plan_.values.size() == graph_.value_id_bound(),
                     "it is the plan of another graph");
     for (const PlannedBuffer& buffer : plan_.buffers) {
+      const int64_t begin = buffer.on_device ? 0 : plan_.device_bytes;
+      const int64_t end = buffer.on_device ? plan_.device_bytes : plan_.arena_bytes;
       OARLOCK_REQUIRE(buffer.space != PlannedBuffer::kArena ||
-                          (buffer.offset >= 0 && buffer.offset + buffer.size <= plan_.arena_bytes),
+                          (buffer.offset >= begin && buffer.offset + buffer.size <= end),
                       "a buffer lies outside the arena");
     }
     // What comes from outside has to be apart, as if it had been written there.
@@ -122,9 +125,11 @@ class Checker {
     OARLOCK_REQUIRE(location.buffer < std::ssize(plan_.buffers) && location.offset >= 0 &&
                         location.offset + size <= plan_.buffers[location.buffer].size,
                     value.name(), " lies outside its buffer");
-    OARLOCK_REQUIRE(
-        BytesAt(location, size).begin % static_cast<int64_t>(SizeOf(value.type().dtype())) == 0,
-        value.name(), " is misaligned");
+    const bool on_device = plan_.buffers[location.buffer].on_device;
+    OARLOCK_REQUIRE(on_device == OnDevice(value), value.name(), " lies on the wrong side");
+    const int64_t alignment =
+        on_device ? kDeviceAlignment : static_cast<int64_t>(SizeOf(value.type().dtype()));
+    OARLOCK_REQUIRE(BytesAt(location, size).begin % alignment == 0, value.name(), " is misaligned");
     return absl::OkStatus();
   }
 
@@ -257,8 +262,11 @@ class Checker {
       }
       OARLOCK_RETURN_IF_ERROR(Write(rest));
     }
-    if (const auto workspace = plan_.workspaces.find(&op); workspace != plan_.workspaces.end())
+    if (const auto workspace = plan_.workspaces.find(&op); workspace != plan_.workspaces.end()) {
+      OARLOCK_REQUIRE(plan_.buffers[workspace->second].on_device == OnDevice(op),
+                      "its workspace lies on the wrong side");
       OARLOCK_RETURN_IF_ERROR(Write(BytesOf(workspace->second)));
+    }
     OARLOCK_RETURN_IF_ERROR(CheckWritesAreApart());
     // A kernel reads while it writes.
     for (const Use& use : op.operands()) {

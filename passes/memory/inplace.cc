@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "ir/builder.h"
+#include "ir/devices.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/STLExtras.h"
@@ -51,6 +52,10 @@ int64_t Extent(const Value& value) {
 }
 
 bool HasBytes(const Value* value) { return value && value->type().dense() && Extent(*value) > 0; }
+
+bool IsMisaligned(const Value& value, int64_t offset) {
+  return offset % kDeviceAlignment != 0 && OnDevice(value);
+}
 
 class Analysis {
  public:
@@ -176,6 +181,8 @@ class Analysis {
       if (pooled != pooled_.contains(result) ||
           (pooled && pair.offset && source.type().byte_size() != result.type().byte_size())) {
         refusals_.push_back({Sharing::kView, Refusal::kSize, &source, &result});
+      } else if (IsMisaligned(result, *offset)) {
+        refusals_.push_back({Sharing::kView, Refusal::kMisaligned, &source, &result});
       } else if (!pooled && results.size() == 1 && WouldKeepAlive(whole, result, op)) {
         refusals_.push_back({Sharing::kView, Refusal::kKeepsAlive, &source, &result, &source});
       } else {
@@ -230,6 +237,7 @@ class Analysis {
       Buffer& part = buffers_[range.buffer];
       std::optional<Refusal::Cause> cause = WhyReadOnly(part);
       if (pooled_.contains(*use.get())) cause = Refusal::kSize;
+      if (!cause && IsMisaligned(*result, *offset)) cause = Refusal::kMisaligned;
       if (!cause && part.owner == Buffer::kState && !all_state) cause = Refusal::kState;
       if (!cause && (part.owner == Buffer::kCarried || range.buffer == whole ||
                      range.end - range.begin != Extent(*part.first))) {

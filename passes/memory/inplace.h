@@ -23,6 +23,7 @@ struct Refusal {
     kSize,           // The two may differ in size, or only one has a fixed place.
     kPlacedAlready,  // A part of a concat that is already a part or a slice of something else.
     kKeepsAlive,     // A small view would keep a large buffer.
+    kMisaligned,     // On the device, a view or a part would start between two kDeviceAlignment.
   };
 
   Sharing::Kind wanted;

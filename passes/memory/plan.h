@@ -37,6 +37,7 @@ struct PlannedBuffer {
   int64_t size = 0;
   int64_t offset = 0;            // In the arena.
   const Value* first = nullptr;  // The value that sizes it; null for a kernel's workspace.
+  bool on_device = false;
 };
 
 struct Plan {
@@ -56,9 +57,11 @@ struct Plan {
   llvm::DenseMap<const Op*, llvm::SmallVector<const Value*, 2>> releases;
 
   int64_t arena_bytes = 0;
+  int64_t device_bytes = 0;       // So much of the arena, from its start, lies on the device.
   int64_t lower_bound_bytes = 0;  // The most bytes of arena buffers in use at one step.
   int64_t no_reuse_bytes = 0;     // With a buffer for every value and workspace.
   int64_t state_bytes = 0;        // Of all persistables that the program touches.
+  bool reuses = true;             // If not, no two buffers share an address.
 };
 
 }  // namespace oarlock

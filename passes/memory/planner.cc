@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/devices.h"
 #include "ir/regions.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/Support/MathExtras.h"
@@ -21,6 +22,7 @@ class Planner {
   Planner(const Graph& graph, const PlanOptions& options)
       : graph_(graph), options_(options), pooled_(graph) {
     plan_.values.resize(graph.value_id_bound());
+    plan_.reuses = options.reuse;
   }
 
   absl::StatusOr<Plan> Run() && {
@@ -35,7 +37,10 @@ class Planner {
     }
     OARLOCK_RETURN_IF_ERROR(VisitBlock(graph_.top()));
     DropMergedBuffers();
-    PlaceInArena();
+    CountState();
+    PlaceInArena(/*on_device=*/true);
+    plan_.device_bytes = plan_.arena_bytes;
+    PlaceInArena(/*on_device=*/false);
     return std::move(plan_);
   }
 
@@ -44,7 +49,8 @@ class Planner {
 
   int32_t NewBuffer(PlannedBuffer::Space space, int64_t size, const Value* first) {
     const int32_t begin = std::max(now(), 0);
-    plan_.buffers.push_back({space, begin, begin + 1, size, 0, first});
+    const bool on_device = first ? OnDevice(*first) : OnDevice(*plan_.steps.back());
+    plan_.buffers.push_back({space, begin, begin + 1, size, 0, first, on_device});
     parents_.emplace_back();
     return static_cast<int32_t>(plan_.buffers.size()) - 1;
   }
@@ -215,27 +221,31 @@ class Planner {
     for (auto& [use, buffer] : plan_.staging) buffer = new_index[buffer];
   }
 
-  void PlaceInArena() {
-    std::vector<Interval> intervals;
+  void CountState() {
     for (PlannedBuffer& buffer : plan_.buffers) {
-      if (buffer.space == PlannedBuffer::kArena) {
-        intervals.push_back({buffer.begin, buffer.end, Padded(buffer.size)});
-        continue;
-      }
+      if (buffer.space == PlannedBuffer::kArena) continue;
       if (buffer.space != PlannedBuffer::kInput) plan_.state_bytes += buffer.size;
       buffer.begin = 0;
       buffer.end = now() + 1;
     }
-    const Placement placement = Place(intervals);
-    plan_.lower_bound_bytes = placement.lower_bound;
-    plan_.arena_bytes = options_.reuse ? placement.size : 0;
-    size_t next = 0;
+  }
+
+  // Appends the buffers of one side to the arena.
+  void PlaceInArena(bool on_device) {
+    std::vector<PlannedBuffer*> buffers;
+    std::vector<Interval> intervals;
     for (PlannedBuffer& buffer : plan_.buffers) {
-      if (buffer.space != PlannedBuffer::kArena) continue;
-      buffer.offset = options_.reuse ? placement.offsets[next++]
-                                     : std::exchange(plan_.arena_bytes,
-                                                     plan_.arena_bytes + Padded(buffer.size));
+      if (buffer.space != PlannedBuffer::kArena || buffer.on_device != on_device) continue;
+      buffers.push_back(&buffer);
+      intervals.push_back({buffer.begin, buffer.end, Padded(buffer.size)});
     }
+    const Placement placement = Place(intervals);
+    plan_.lower_bound_bytes += placement.lower_bound;
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      buffers[i]->offset = plan_.arena_bytes + (options_.reuse ? placement.offsets[i] : 0);
+      if (!options_.reuse) plan_.arena_bytes += intervals[i].size;
+    }
+    if (options_.reuse) plan_.arena_bytes += placement.size;
   }
 
   const Graph& graph_;

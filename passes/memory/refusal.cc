@@ -1,3 +1,4 @@
+#include "ir/devices.h"
 #include "passes/memory/inplace.h"
 #include "support/text.h"
 
@@ -27,6 +28,9 @@ std::string Reason(const Refusal& refusal, const OpNamer& name) {
     case Refusal::kKeepsAlive:
       return absl::StrCat("it would keep all ", FormatBytes(operand.type().byte_size()), " of ",
                           operand.name(), " alive");
+    case Refusal::kMisaligned:
+      return absl::StrCat("on the device it would not start at a multiple of ", kDeviceAlignment,
+                          " bytes");
     case Refusal::kSize:
       break;
   }
@@ -43,9 +47,9 @@ std::string Reason(const Refusal& refusal, const OpNamer& name) {
 }  // namespace
 
 std::string_view NameOf(Refusal::Cause cause) {
-  constexpr std::string_view kNames[] = {"later_reader", "output",         "state",
-                                         "input",        "outer_value",    "same_op",
-                                         "size",         "placed_already", "keeps_alive"};
+  constexpr std::string_view kNames[] = {"later_reader", "output",    "state", "input",
+                                         "outer_value",  "same_op",   "size",  "placed_already",
+                                         "keeps_alive",  "misaligned"};
   return kNames[cause];
 }
 

@@ -44,10 +44,10 @@ std::string DescribePlace(const Value& value, const Plan& plan, const OpNamer& n
     case PlannedBuffer::kArena:
       break;
   }
-  return absl::StrCat("it lies at offset ", buffer.offset + location.offset,
-                      " of the arena, in a buffer of ", FormatBytes(buffer.size),
-                      " that is in use from ", name(*plan.steps[buffer.begin]), " to ",
-                      name(*plan.steps[buffer.end - 1]));
+  return absl::StrCat("it lies at offset ", buffer.offset + location.offset, " of the arena",
+                      buffer.on_device ? " on the device" : "", ", in a buffer of ",
+                      FormatBytes(buffer.size), " that is in use from ",
+                      name(*plan.steps[buffer.begin]), " to ", name(*plan.steps[buffer.end - 1]));
 }
 
 std::string DescribeSharing(const Value& value, std::span<const Refusal> refusals,

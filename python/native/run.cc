@@ -39,7 +39,7 @@ struct Job {
 
   std::unique_ptr<Graph> graph;
   const std::vector<Pass> passes;
-  const PipelineOptions pipeline;
+  PipelineOptions pipeline;
   std::vector<std::string> fetch;
 };
 
@@ -48,8 +48,12 @@ class Runner {
   Runner(Store& store, nb::handle settings, nb::handle device, bool fresh_memory, int threads,
          uint64_t seed)
       : job_(store, settings), seed_(seed) {
-    RunOptions options{.fresh_memory = fresh_memory, .threads = threads, .seed = seed};
-    if (Text(device) != "cpu") Raise(Unsupported("this build has kernels for the CPU only"));
+    job_.pipeline.device = Text(device);
+    RunOptions options{.fresh_memory = fresh_memory,
+                       .threads = threads,
+                       .seed = seed,
+                       .device = job_.pipeline.target(),
+                       .note = [this](std::string_view note) { notes_.emplace_back(note); }};
     WithoutGil([&] {
       OARLOCK_ASSIGN_OR_RETURN(options.optimize, job_.Prepare());
       OARLOCK_ASSIGN_OR_RETURN(session_, Session::Create(std::move(job_.graph), options));
@@ -65,7 +69,7 @@ class Runner {
     const Graph& graph = Idle().graph();
     const llvm::SaveAndRestore busy(busy_, true);
     const bool writes_state = !graph.top().yield().Inputs(kStateSlot).empty();
-    std::vector<std::string> notes;
+    std::vector<std::string>& notes = notes_ = {};
     std::vector<NamedTensor> outputs;
     WithoutGil(
         [&] {
@@ -86,7 +90,7 @@ class Runner {
   }
 
   nb::dict State() {
-    std::vector<NamedTensor> state = Unwrap<std::vector<NamedTensor>>(Idle().State());
+    std::vector<NamedTensor> state = Unwrap(Idle().State());
     for (NamedTensor& named : state) named.tensor = named.tensor.Copy();
     return FromTensors(state, /*writable=*/true);
   }
@@ -102,6 +106,7 @@ class Runner {
   }
 
   Job job_;
+  std::vector<std::string> notes_;  // Of the run in progress.
   const uint64_t seed_;
   std::unique_ptr<Session> session_;
   bool busy_ = false;

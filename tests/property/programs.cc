@@ -51,8 +51,8 @@ absl::StatusOr<Outcome> Run(const Graph& graph, const GeneratedProgram& program,
   for (int step = 0; step < program.steps; ++step) {
     OARLOCK_ASSIGN_OR_RETURN(outcome.outputs, session->Run(program.inputs));
   }
-  for (const auto& [name, tensor] : session->State())
-    outcome.state.push_back({name, tensor.Copy()});
+  OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> state, session->State());
+  for (const auto& [name, tensor] : state) outcome.state.push_back({name, tensor.Copy()});
   return outcome;
 }
 

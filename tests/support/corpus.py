@@ -109,12 +109,14 @@ class Case:
         state = self.read_state(self.folder / "expected.pdiparams") if self.trains else {}
         return dict(np.load(self.folder / "expected.npz")) | state
 
-    def run(self, scratch: Path, *flags: object, program: Path | None = None) -> Arrays:
+    def run(
+        self, scratch: Path, *flags: object, program: Path | None = None, runner: Any = oarlock
+    ) -> Arrays:
         """Runs the case, or `program` in its place, in Oarlock; the result is as `expected`."""
         results, state = scratch / "results.npz", scratch / "state.pdiparams"
         arguments = ["--input", self.inputs, "--steps", self.steps, "-o", results]
         arguments += ["--save-state", state] if self.trains else []
-        oarlock("run", program or self.program, *arguments, *self.fetch_flags(), *flags)
+        runner("run", program or self.program, *arguments, *self.fetch_flags(), *flags)
         wanted = np.load(self.folder / "expected.npz")  # It may leave out LoD, and other outputs.
         got = {name: array for name, array in np.load(results).items() if name in wanted}
         return got | (self.read_state(state) if self.trains else {})

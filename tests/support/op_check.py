@@ -4,7 +4,8 @@
     check_ops(Op("split", {"X": x}, {"num": n}, {"Out": n}) for n in (1, 2, 4))
 
 Paddle runs each op alone. Oarlock runs them all in one program, so prefer `check_ops`: once with a
-sanitized plan and once with fresh buffers, which must give the same bits. The program holds each
+sanitized plan and once with fresh buffers, which must give the same bits. It then does
+the same with `--device cuda` on the host, if the CUDA toolkit is there. The program holds each
 op in three variants, by where its operands come from:
 
     inputs    fed, with static shapes
@@ -14,6 +15,8 @@ op in three variants, by where its operands come from:
 Attributes that a case leaves out stay out, which tests our defaults.
 """
 
+import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +30,7 @@ from support.builder import Builder
 from support.cli import oarlock
 from support.corpus import assert_close, assert_same_bits
 from support.descs import Lod, Rows, Value, array_of, npz_arrays, pb
+from support.host_cuda import HOST_BINARY, on_host
 from support.run_paddle import CPU, Arrays, core
 
 __all__ = ["Lod", "Op", "Rows", "check_op", "check_ops", "paddle_results"]
@@ -194,8 +198,12 @@ def run_in_oarlock(builder: Builder, flags: Sequence[object]) -> tuple[Arrays, A
     with tempfile.TemporaryDirectory(prefix="op-check-", ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch)
         command = ["run", builder.save(folder), "-p", "none", "--input", folder / "inputs.npz"]
-        oarlock(*command, *flags, "--memory", "plan", "--sanitize", "-o", folder / "plan.npz")
-        oarlock(*command, *flags, "--memory", "fresh", "-o", folder / "fresh.npz")
+        runner = on_host if "cuda" in flags else oarlock
+        runner(*command, *flags, "--memory", "plan", "--sanitize", "-o", folder / "plan.npz")
+        runner(*command, *flags, "--memory", "fresh", "-o", folder / "fresh.npz")
+        if runner is on_host and (kept := os.environ.get("OARLOCK_OP_PROGRAMS")):  # For the bundle.
+            results = shutil.ignore_patterns("plan.npz", "fresh.npz")
+            shutil.copytree(folder, Path(kept) / folder.name, ignore=results)
         return dict(np.load(folder / "plan.npz")), dict(np.load(folder / "fresh.npz"))
 
 
@@ -221,7 +229,7 @@ def check_trials(trials: list[Trial], variants: Sequence[str], flags: Sequence[o
     for trial, prefix, _ in parts:
         want = npz_arrays({prefix + name: value for name, value in trial.expected.items()})
         ours = [{k: v for k, v in run.items() if k.startswith(prefix)} for run in (fresh, planned)]
-        stage = "differs from Paddle"
+        stage = " ".join([*map(str, flags), "differs from Paddle"])
         try:
             assert_close(ours[0], want, trial.case.rtol, trial.case.atol)
             stage = "planned differs from fresh"
@@ -251,6 +259,8 @@ def check_ops(
     trials = [run_in_paddle(case) for case in cases]
     assert trials, "there is no case"
     check_trials(trials, variants, flags)
+    if HOST_BINARY.exists():
+        check_trials(trials, variants, [*flags, "--device", "cuda"])
 
 
 def check_op(*args: Any, **kwargs: Any) -> None:

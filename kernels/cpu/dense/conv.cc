@@ -55,15 +55,6 @@ void ConvLoops(const Window& window, ConvResult result, const T* a, const T* b, 
   }
 }
 
-// One result of an op, as the comments on ConvResult order the operands.
-struct Step {
-  ConvResult computes;
-  Operand a;
-  Operand b;
-  Result out;
-  Routine routine;
-};
-
 // Paddle also lets a window hang over the end, and output_padding exceed the stride.
 bool IsRegular(const WindowAxis& axis) {
   const int64_t room = axis.input + axis.pad_before + axis.pad_after - axis.extent();
@@ -71,7 +62,7 @@ bool IsRegular(const WindowAxis& axis) {
 }
 
 template <typename T>
-absl::StatusOr<Routine> RoutineFor(const Window& window, const Step& step) {
+absl::StatusOr<Routine> RoutineFor(const Window& window, const ConvStep& step) {
   const int64_t size = step.out.type.size();
   const bool empty = size == 0 || step.a.type.size() == 0 || step.b.type.size() == 0;
   if (std::is_same_v<T, float> && !empty && std::ranges::all_of(window.axes, IsRegular)) {
@@ -87,44 +78,21 @@ absl::StatusOr<Routine> RoutineFor(const Window& window, const Step& step) {
   }};
 }
 
-// Paddle's own CPU kernels ignore these, and only its oneDNN kernels apply them.
-absl::Status RefuseOneDnnFusions(const OpView& op) {
-  for (const char* slot : {"Bias", "ResidualData"}) {
-    if (op.Has(slot)) return Unsupported("the input ", slot, " is not supported");
-  }
-  if (!op.String("fuse_activation").empty()) return Unsupported("fuse_activation is not supported");
-  for (const char* attr : {"fuse_relu", "fuse_brelu", "fuse_relu_before_depthwise_conv"}) {
-    if (op.Bool(attr)) return Unsupported(attr, " is not supported");
-  }
-  return absl::OkStatus();
-}
-
 template <typename T>
 absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
-  OARLOCK_RETURN_IF_ERROR(RefuseOneDnnFusions(setup));
-  const bool transposed = setup.type().find("transpose") != std::string_view::npos;
-  const Operand input = setup.In("Input");
-  const Operand filter = setup.In("Filter");
-  const Operand grad = setup.In("Output@GRAD");
-  OARLOCK_ASSIGN_OR_RETURN(const Window window, transposed ? TransposedConvWindow(setup, input.type)
-                                                           : ConvWindow(setup, input.type));
-  const ConvResult forward = transposed ? ConvResult::kInput : ConvResult::kOutput;
-  const ConvResult backward = transposed ? ConvResult::kOutput : ConvResult::kInput;
-  std::vector<Step> steps = {{forward, input, filter, setup.Out("Output")},
-                             {backward, grad, filter, setup.Out("Input@GRAD")},
-                             {ConvResult::kFilter, transposed ? grad : input,
-                              transposed ? input : grad, setup.Out("Filter@GRAD")}};
-  std::erase_if(steps, [](const Step& step) { return !step.out; });
+  OARLOCK_ASSIGN_OR_RETURN(const Convolution conv, ConvolutionOf(setup));
+  std::vector<std::pair<ConvStep, Routine>> steps;
   int64_t scratch_bytes = 0;
-  for (Step& step : steps) {
-    OARLOCK_ASSIGN_OR_RETURN(step.routine, RoutineFor<T>(window, step));
-    scratch_bytes = std::max(scratch_bytes, step.routine.scratch_bytes);
+  for (const ConvStep& step : conv.steps) {
+    OARLOCK_ASSIGN_OR_RETURN(const Routine routine, RoutineFor<T>(conv.window, step));
+    scratch_bytes = std::max(scratch_bytes, routine.scratch_bytes);
+    steps.emplace_back(step, routine);
   }
   const int64_t scratch = setup.ReserveWorkspace(scratch_bytes);
   return Kernel([=](KernelArgs& args) {
-    for (const Step& step : steps) {
-      OARLOCK_RETURN_IF_ERROR(step.routine.run(args.In(step.a), args.In(step.b), args.Out(step.out),
-                                               args.workspace(scratch)));
+    for (const auto& [step, routine] : steps) {
+      OARLOCK_RETURN_IF_ERROR(routine.run(args.In(step.a), args.In(step.b), args.Out(step.out),
+                                          args.workspace(scratch)));
     }
     return absl::OkStatus();
   });

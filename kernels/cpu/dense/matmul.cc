@@ -6,6 +6,7 @@
 #include "kernels/cpu/dense/onednn.h"
 #include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/geometry/products.h"
 
 namespace oarlock {
 namespace {
@@ -19,15 +20,6 @@ int64_t MatrixIndex(int64_t index, const Dims& batch, const Dims& own) {
     stride *= own[axis];
   }
   return matrix;
-}
-
-// A batch of left operands against one right operand is one taller product.
-MatrixProduct WithBatchAsRows(MatrixProduct product) {
-  if (Product(product.y_batch) == 1 && (!product.transpose_x || Product(product.batch) == 1)) {
-    product.m *= Product(product.batch);
-    product.x_batch = product.y_batch = product.batch = {};
-  }
-  return product;
 }
 
 // Integers are multiplied as unsigned, which wraps without being undefined.
@@ -168,43 +160,23 @@ absl::StatusOr<Kernel> PrepareDoubleFc(KernelSetup& setup) {
   });
 }
 
-// A batch of matrices as a factor in a product.
-struct Factor {
-  Operand operand;
-  Dims batch;
-  int64_t rows;
-  int64_t columns;
-  bool stored_transposed;
-
-  Factor Transposed() const { return {operand, batch, columns, rows, !stored_transposed}; }
-};
-
-// The gradient of `target` is left * right, summed over the axes along which it was repeated.
 template <typename T>
-absl::StatusOr<Kernel> PrepareGradient(KernelSetup& setup, const MatrixProduct& forward,
-                                       const Factor& target, Factor left, Factor right,
-                                       const Result& out) {
+absl::StatusOr<Kernel> PrepareGradient(KernelSetup& setup, const GradientProduct& gradient) {
+  const auto& [product, left, right, out, batch] = gradient;
   if (!out || out.type.size() == 0) return ZeroResults({});
-  if (target.stored_transposed) {
-    left = std::exchange(right, left.Transposed()).Transposed();
-  }
-  const MatrixProduct product = {
-      left.batch,    right.batch,  forward.batch,          left.rows,
-      right.columns, left.columns, left.stored_transposed, right.stored_transposed,
-      forward.alpha};
   OARLOCK_ASSIGN_OR_RETURN(const Routine routine, RoutineFor(product, kDTypeOf<T>));
   const int64_t scratch = setup.ReserveWorkspace(routine.scratch_bytes);
-  const bool sums = target.batch != forward.batch;
+  const bool sums = batch != product.batch;
   const int64_t size = product.m * product.n;
   const int64_t parts = sums ? Reserve<T>(setup, Product(product.batch) * size) : 0;
   return Kernel([=](KernelArgs& args) {
-    OARLOCK_RETURN_IF_ERROR(routine.run(args.In(left.operand), args.In(right.operand),
+    OARLOCK_RETURN_IF_ERROR(routine.run(args.In(left), args.In(right),
                                         sums ? args.workspace(parts) : args.Out(out),
                                         args.workspace(scratch)));
     if (!sums) return absl::OkStatus();
     std::fill_n(args.Out<T>(out), out.type.size(), T{0});
     for (int64_t b = 0; b < Product(product.batch); ++b) {
-      T* sum = args.Out<T>(out) + MatrixIndex(b, product.batch, target.batch) * size;
+      T* sum = args.Out<T>(out) + MatrixIndex(b, product.batch, batch) * size;
       std::transform(sum, sum + size, args.workspace<T>(parts) + b * size, sum, std::plus<>());
     }
     return absl::OkStatus();
@@ -213,15 +185,9 @@ absl::StatusOr<Kernel> PrepareGradient(KernelSetup& setup, const MatrixProduct& 
 
 template <typename T>
 absl::StatusOr<Kernel> PrepareProductGrad(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(MatrixProduct p, MatrixProductOf(setup));
-  p = WithBatchAsRows(p);
-  const Factor x = {setup.In("X"), p.x_batch, p.m, p.k, p.transpose_x};
-  const Factor y = {setup.In("Y"), p.y_batch, p.k, p.n, p.transpose_y};
-  const Factor grad = {setup.In("Out@GRAD"), p.batch, p.m, p.n, false};
-  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_x, PrepareGradient<T>(setup, p, x, grad, y.Transposed(),
-                                                                 setup.Out("X@GRAD")));
-  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_y, PrepareGradient<T>(setup, p, y, x.Transposed(), grad,
-                                                                 setup.Out("Y@GRAD")));
+  OARLOCK_ASSIGN_OR_RETURN(const auto gradients, GradientProducts(setup));
+  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_x, PrepareGradient<T>(setup, gradients[0]));
+  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_y, PrepareGradient<T>(setup, gradients[1]));
   return Kernel([=](KernelArgs& args) {
     OARLOCK_RETURN_IF_ERROR(of_x(args));
     return of_y(args);

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "ir/ops/matmul.h"
-#include "ir/ops/window.h"
+#include "kernels/geometry/windows.h"
 
 namespace oarlock {
 
@@ -14,13 +14,6 @@ struct Routine {
                              std::byte* scratch)>
       run;
   int64_t scratch_bytes = 0;
-};
-
-// Which of a convolution's three arrays is computed from the other two.
-enum class ConvResult : uint8_t {
-  kOutput,  // From the input and the filter.
-  kInput,   // Its gradient, from that of the output, and the filter.
-  kFilter,  // Its gradient, from the input and the gradient of the output.
 };
 
 // No array may be empty. Code is generated on the first run, when a constant filter is also

@@ -2,37 +2,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/ops/window.h"
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/simd/channels.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/geometry/windows.h"
 
 namespace oarlock {
 namespace {
-
-// The part of one axis that an output covers, and what it counts for in an average.
-struct Span {
-  int64_t start;
-  int64_t count;
-  int64_t weight;
-};
-
-std::vector<Span> SpansOf(const WindowAxis& axis, bool adaptive, bool exclusive) {
-  std::vector<Span> spans;
-  for (int64_t i = 0; i < axis.output; ++i) {
-    int64_t begin = i * axis.stride - axis.pad_before;
-    // Paddle takes the first padding for both sides here.
-    int64_t end = std::min(begin + axis.kernel, axis.input + axis.pad_before);
-    if (adaptive) {
-      begin = i * axis.input / axis.output;
-      end = ((i + 1) * axis.input + axis.output - 1) / axis.output;
-    }
-    const int64_t start = std::max<int64_t>(begin, 0);
-    const int64_t count = std::min(end, axis.input) - start;
-    spans.push_back({std::min(start, axis.input), count, exclusive ? count : end - begin});
-  }
-  return spans;
-}
 
 class Pooling {
  public:
@@ -41,13 +17,8 @@ class Pooling {
         channels(window.channels_last ? window.input_channels : 1),
         pixels(window.input_pixels()),
         strides_{window.axes[1].input * window.axes[2].input * channels,
-                 window.axes[2].input * channels, channels} {
-    // In Paddle an adaptive maximum has the adaptive number of outputs, but ordinary windows.
-    const bool adaptive = op.Bool("adaptive") && op.String("pooling_type") != "max";
-    for (int i = 0; i < 3; ++i) {
-      spans_[i] = SpansOf(window.axes[i], adaptive, op.Bool("exclusive"));
-    }
-  }
+                 window.axes[2].input * channels, channels},
+        spans_(PoolSpans(op, window)) {}
 
   // Calls body(box, its first input element, output element, divisor) for each output pixel.
   // Neighbouring boxes overlap, so threads that write to them must take `whole_images`.
@@ -74,31 +45,14 @@ class Pooling {
     });
   }
 
-  // Whether each image is averaged as a whole.
-  bool IsGlobalAverage() const {
-    int64_t count = 1;
-    for (const std::vector<Span>& spans : spans_) {
-      if (spans.size() != 1 || spans[0].count != spans[0].weight) return false;
-      count *= spans[0].count;
-    }
-    return count == pixels;
-  }
-
   const int64_t images;
   const int64_t channels;
   const int64_t pixels;
 
  private:
   std::array<int64_t, 3> strides_;
-  std::array<std::vector<Span>, 3> spans_;
+  Spans spans_;
 };
-
-absl::StatusOr<bool> TakesMaximum(const OpView& op) {
-  const std::string_view type = op.String("pooling_type");
-  OARLOCK_REQUIRE(type == "max" || type == "avg", "pooling_type must be max or avg, not '", type,
-                  "'");
-  return type == "max";
-}
 
 template <typename T>
 Kernel GlobalAverage(const Pooling& pooling, const Operand& x, const Result& out) {
@@ -126,7 +80,8 @@ absl::StatusOr<Kernel> PreparePool(KernelSetup& setup) {
   const Result out = setup.Out("Out");
   if (!out || out.type.size() == 0) return ZeroResults({});
   const Pooling pooling(setup, window);
-  if (!maximum && pooling.IsGlobalAverage()) return GlobalAverage<T>(pooling, x, out);
+  if (!maximum && CoversImage(PoolSpans(setup, window), window))
+    return GlobalAverage<T>(pooling, x, out);
   return Kernel([=, &kernels = Channels<T>()](KernelArgs& args) {
     pooling.ForEachBox(false, [&](const PixelBox& box, int64_t i, int64_t o, int64_t divisor) {
       if (maximum) return kernels.max_pool(box, args.In<T>(x) + i, args.Out<T>(out) + o);

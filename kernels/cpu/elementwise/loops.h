@@ -6,6 +6,7 @@
 #include <map>
 #include <string_view>
 
+#include "kernels/formulas/fold.h"
 #include "support/dtype.h"
 
 namespace oarlock::elementwise {
@@ -27,9 +28,6 @@ using Formulas = std::map<std::string_view, Formula>;
 
 // Null if kernels/formulas has none of that name for the type.
 const Formula* FindFormula(DType dtype, std::string_view name);
-
-// The largest and the smallest are NaN if any element is.
-enum class Fold : uint8_t { kSum, kProduct, kMax, kMin };
 
 // Running results, as f64 for floats and as i64 for integers.
 struct Totals {

@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/cpu/elementwise/chain.h"
+#include "kernels/cpu/elementwise/loops.h"
+#include "kernels/elementwise/chain.h"
 
 namespace oarlock::elementwise {
 

@@ -2,6 +2,7 @@
 #include "ir/ops/concat.h"
 
 #include "kernels/cpu/tensor/strided_loop.h"
+#include "kernels/geometry/sequences.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -20,27 +21,9 @@ SingleFactory Joining(std::string_view input) {
   };
 }
 
-// The sequences of the parts, one after the other; none unless all have as many levels.
-Lod JoinedLod(const KernelArgs& args, const std::vector<Operand>& parts) {
-  Lod joined(args.lod(parts[0]).size(), {0});
-  for (const Operand& part : parts) {
-    const Lod& lod = args.lod(part);
-    if (lod.size() != joined.size()) return {};
-    for (size_t level = 0; level < lod.size(); ++level) {
-      const int64_t base = joined[level].back();
-      for (size_t i = 1; i < lod[level].size(); ++i) joined[level].push_back(base + lod[level][i]);
-    }
-  }
-  return joined;
-}
-
 absl::StatusOr<Kernel> PrepareConcat(KernelSetup& setup, const Result& out) {
   OARLOCK_ASSIGN_OR_RETURN(const Kernel join, Joining("X")(setup, out));
-  if (*NormalizeAxis(*setup.IntFrom("axis", "AxisTensor"), out.type.rank()) != 0) return join;
-  return Kernel([join, out, parts = setup.Ins("X")](KernelArgs& args) {
-    if (!args.lod(parts[0]).empty()) args.SetLod(out, JoinedLod(args, parts));
-    return join(args);
-  });
+  return JoiningLod(setup, join);
 }
 
 // Fills each result that is present with its selection of an operand.

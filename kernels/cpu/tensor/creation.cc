@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/tensor/common.h"
+#include "kernels/geometry/sequences.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -51,17 +52,9 @@ absl::StatusOr<Kernel> PrepareZeros(KernelSetup&, const Result& out) {
   });
 }
 
-// The batch of a sequence is its number of sequences, not of rows.
 absl::StatusOr<Kernel> PrepareFillLikeBatch(KernelSetup& setup, const Result& out) {
   OARLOCK_ASSIGN_OR_RETURN(const Kernel fill, PrepareFill(setup, out));
-  if (setup.Int("input_dim_idx") != 0) return fill;
-  return Kernel([fill, x = setup.In("Input")](KernelArgs& args) {
-    const Lod& lod = args.lod(x);
-    if (!lod.empty() && std::ssize(lod.back()) - 1 != x.type.dim(0)) {
-      return Unsupported("an Input with sequence offsets is not supported");
-    }
-    return fill(args);
-  });
+  return RefusingSequenceBatch(setup, fill);
 }
 
 absl::StatusOr<Kernel> PrepareAssignValue(KernelSetup& setup, const Result& out) {

@@ -1,73 +1,30 @@
 // Resizing. Linear and cubic filters are separable, so they run one axis at a time, which makes
 // every layout and rank the same loop.
-#include "ir/ops/interpolate.h"
-
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/cpu/tensor/remap.h"
 #include "kernels/cpu/tensor/simd.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/geometry/resize.h"
 
 namespace oarlock::tensor_ops {
 namespace {
 
-// Source pixels per pixel of the result. Positions are in f32, as Paddle's, since they are floored.
-float Ratio(const OpView& op, const ResizedAxis& axis, int64_t length) {
-  if (axis.length <= 1) return 0;
-  if (op.Bool("align_corners")) {
-    return static_cast<float>(length - 1) / static_cast<float>(axis.length - 1);
-  }
-  if (axis.scale > 0 && op.type().find("_v2") != std::string_view::npos) {
-    return static_cast<float>(1.0 / axis.scale);
-  }
-  return static_cast<float>(length) / static_cast<float>(axis.length);
-}
-
-int32_t Bounded(double position, int64_t length) {
-  return static_cast<int32_t>(std::clamp(position, 0.0, static_cast<double>(length - 1)));
-}
-
-AxisTable NearestTable(const OpView& op, const ResizedAxis& axis, int64_t length) {
-  const float ratio = Ratio(op, axis, length);
-  const double rounding = op.Bool("align_corners") ? 0.5 : 0;
-  AxisTable table;
-  for (int64_t i = 0; i < axis.length; ++i) {
-    table.push_back(Bounded(ratio * static_cast<float>(i) + rounding, length));
-  }
-  return table;
-}
-
-// Keys' cubic convolution, at a distance of up to 2.
-float CubicWeight(float distance) {
-  constexpr float kA = -0.75F;
-  return distance <= 1 ? ((kA + 2) * distance - (kA + 3)) * distance * distance + 1
-                       : ((kA * distance - 5 * kA) * distance + 8 * kA) * distance - 4 * kA;
-}
-
 // Resizes the middle axis of [outer, length, inner].
 class Filter {
  public:
-  Filter(const OpView& op, const ResizedAxis& axis, const Dims& dims)
-      : outer_(Product(dims, 0, axis.axis)),
-        inner_(Product(dims, axis.axis + 1, dims.size())),
-        source_length_(dims[axis.axis]),
-        length_(axis.length),
-        taps_(op.String("interp_method") == "bicubic" ? 4 : 2),
+  Filter(const ResizeTaps& taps, const Dims& dims)
+      : outer_(Product(dims, 0, taps.axis)),
+        inner_(Product(dims, taps.axis + 1, dims.size())),
+        source_length_(dims[taps.axis]),
+        length_(taps.length),
+        taps_(taps.count),
         sources_(taps_ * length_),
         weights_(taps_ * length_) {
-    const float ratio = Ratio(op, axis, source_length_);
-    const bool centres = !op.Bool("align_corners") && (taps_ == 4 || op.Int("align_mode") == 0);
     for (int64_t i = 0; i < length_; ++i) {
-      float position = centres ? static_cast<float>(ratio * (static_cast<double>(i) + 0.5) - 0.5)
-                               : ratio * static_cast<float>(i);
-      if (taps_ == 2) position = std::max(position, 0.0F);
-      const float first = std::floor(position) - (taps_ == 4 ? 1.0F : 0.0F);
       for (int k = 0; k < taps_; ++k) {
-        const float source = first + static_cast<float>(k);
-        const float distance = std::abs(position - source);
-        sources_[Slot(i, k)] = Bounded(source, source_length_);
-        weights_[Slot(i, k)] = taps_ == 4 ? CubicWeight(distance) : 1 - distance;
+        sources_[Slot(i, k)] = taps.sources[i * taps_ + k];
+        weights_[Slot(i, k)] = taps.weights[i * taps_ + k];
       }
     }
   }
@@ -122,12 +79,12 @@ class Filter {
 };
 
 absl::StatusOr<Kernel> Filtering(KernelSetup& setup, const Operand& in, const Result& out,
-                                 Dims dims, const std::vector<ResizedAxis>& axes, bool backward) {
+                                 Dims dims, const std::vector<ResizeTaps>& axes, bool backward) {
   OARLOCK_RETURN_IF_ERROR(RequireF32(in.type));
   std::vector<Filter> filters;
   std::vector<int64_t> stages;  // Workspace for what lies between two filters.
   for (size_t i = axes.size(); i-- > 0;) {
-    filters.emplace_back(setup, axes[i], dims);
+    filters.emplace_back(axes[i], dims);
     dims[axes[i].axis] = axes[i].length;
     OARLOCK_REQUIRE(ByteSize(DType::kF32, dims), "shape ", ToString(dims), " is too large");
     if (i > 0) stages.push_back(setup.ReserveWorkspace(4 * filters.back().result_size()));
@@ -155,21 +112,11 @@ absl::StatusOr<Kernel> PrepareResize(KernelSetup& setup, const Result& out) {
   const bool backward = setup.Has("Out@GRAD");
   const Operand in = setup.In(backward ? "Out@GRAD" : "X");
   const Type x = setup.Input("X");
-  OARLOCK_ASSIGN_OR_RETURN(const std::vector<ResizedAxis> axes, ResizedAxes(setup, x));
-  bool same_size = true;
-  for (const ResizedAxis& axis : axes) {
-    OARLOCK_RETURN_IF_ERROR(RequireShortAxis(std::max(axis.length, x.dim(axis.axis))));
-    same_size &= axis.length == x.dim(axis.axis);
-  }
-  const std::string_view method = setup.String("interp_method");
-  if (method != "nearest" && method != "bicubic" && !method.ends_with("linear")) {
-    return Unsupported("interp_method '", method, "' is not supported");
-  }
-  if (method != "nearest" && !same_size) return Filtering(setup, in, out, x.dims(), axes, backward);
+  OARLOCK_ASSIGN_OR_RETURN(const std::vector<ResizeTaps> axes, ResizeTapsOf(setup));
+  if (!axes.empty() && axes[0].count > 1)
+    return Filtering(setup, in, out, x.dims(), axes, backward);
   std::vector<AxisTable> tables(x.rank());
-  for (const ResizedAxis& axis : axes) {
-    if (!same_size) tables[axis.axis] = NearestTable(setup, axis, x.dim(axis.axis));
-  }
+  for (const ResizeTaps& taps : axes) tables[taps.axis] = taps.sources;
   return backward ? RemappingGradient(in, out, x.dims(), tables)
                   : Remapping(in, out, x.dims(), tables);
 }

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "support/utf8.h"

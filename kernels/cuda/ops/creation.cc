@@ -1,0 +1,85 @@
+// Ops that make a tensor from attributes or sizes.
+#include "ir/ops/creation.h"
+
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/ops/recipe.h"
+#include "kernels/geometry/sequences.h"
+
+namespace oarlock::cuda {
+namespace {
+
+absl::Status FillConstant(Recipe& recipe, const Place& out) {
+  KernelSetup& setup = recipe.setup;
+  if (const Operand given = setup.In("ValueTensor")) {
+    // The chain must be of the value's kind: 0.5 is true, and no 0.
+    Recipe spread(setup, given.type.WithDims(out.dims));
+    spread.Out(out, spread.In(Place(given).As({})));
+    recipe.Then(spread.Finish());
+  } else {
+    OARLOCK_ASSIGN_OR_RETURN(const Tensor value, tensor_ops::FillValue(setup, out.dtype));
+    recipe.Then(Filling(out, value));
+  }
+  if (setup.type().ends_with("batch_size_like"))
+    recipe.Then(RefusingSequenceBatch(setup, Copying({}, {})));
+  return absl::OkStatus();
+}
+
+absl::Status Zeros(Recipe& recipe, const Place& out) {
+  recipe.Then(Filling(out, 0));
+  return absl::OkStatus();
+}
+
+absl::Status AssignValue(Recipe& recipe, const Place& out) {
+  OARLOCK_ASSIGN_OR_RETURN(const Tensor values, tensor_ops::ListedValues(recipe.setup, out.dtype));
+  OARLOCK_REQUIRE(values.size() == out.size, "there are ", values.size(), " values for ",
+                  ToString(out.dims));
+  recipe.Then(Filling(out, values));
+  return absl::OkStatus();
+}
+
+// Its bounds are setup data, so the elements are known now. Paddle rounds at each step.
+template <typename T>
+Tensor Steps(const OpView& op, const Place& out) {
+  Tensor values(kDTypeOf<T>, out.dims);
+  T next = *op.Data("Start")->Cast(kDTypeOf<T>).template mutable_data<T>();
+  const T step = *op.Data("Step")->Cast(kDTypeOf<T>).template mutable_data<T>();
+  for (int64_t i = 0; i < out.size; ++i) values.mutable_data<T>()[i] = i == 0 ? next : next += step;
+  return values.Cast(out.dtype);
+}
+
+absl::Status Range(Recipe& recipe, const Place& out) {
+  const OpView& op = recipe.setup;
+  recipe.Then(Filling(out, IsFloat(out.dtype) ? Steps<float>(op, out) : Steps<int64_t>(op, out)));
+  return absl::OkStatus();
+}
+
+absl::Status KeepTriangle(Recipe& recipe, const Place& out) {
+  const KernelSetup& setup = recipe.setup;
+  const Operand x = setup.In(setup.Has("X") ? "X" : "Out@GRAD");
+  Triangle triangle{.height = x.type.dim(-2),
+                    .width = x.type.dim(-1),
+                    .diagonal = static_cast<int32_t>(setup.Int("diagonal")),
+                    .unit = static_cast<int>(SizeOf(out.dtype)),
+                    .lower = setup.Bool("lower")};
+  recipe.Then([=](KernelArgs& args) mutable {
+    triangle.source = args.In(x);
+    triangle.target = out.Address(args);
+    Map(args.stream(), triangle, out.size);
+    return absl::OkStatus();
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  RegisterSingle("fill_constant fill_any_like fill_any fill_constant_batch_size_like", "Out",
+                 FillConstant);
+  RegisterSingle("fill_zeros_like fill_zeros_like2 empty", "Out", Zeros);
+  RegisterSingle("assign_value", "Out", AssignValue);
+  RegisterSingle("range", "Out", Range);
+  RegisterSingle("tril_triu", "Out", KeepTriangle);
+  RegisterSingle("tril_triu_grad", "X@GRAD", KeepTriangle);
+}
+
+}  // namespace oarlock::cuda

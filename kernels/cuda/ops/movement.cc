@@ -1,0 +1,133 @@
+// Ops whose results are selections of their operands, and their gradients.
+#include "ir/ops/concat.h"
+#include "ir/ops/creation.h"
+#include "ir/ops/rearrange.h"
+#include "ir/ops/slice.h"
+#include "kernels/cuda/ops/recipe.h"
+#include "kernels/geometry/sequences.h"
+
+namespace oarlock::cuda {
+namespace {
+
+using tensor_ops::SelectionRule;
+
+absl::StatusOr<Kernel> Reading(const Place& source, const Selection& from, const Place& target) {
+  return Copying(source, from, target, Selection::Whole(from.dims));
+}
+
+absl::StatusOr<Kernel> Writing(const Place& source, const Place& target, const Selection& to) {
+  return Copying(source, Selection::Whole(to.dims), target, to);
+}
+
+void RegisterCopy(std::string_view types, std::string_view input, std::string_view output) {
+  RegisterSingle(types, output, [input](Recipe& recipe, const Place& out) {
+    if (recipe.setup.Has(input)) recipe.Then(Copying(recipe.setup.In(input), out));
+    return absl::OkStatus();
+  });
+}
+
+void RegisterSelection(std::string_view types, SelectionRule rule, std::string_view input = "X",
+                       std::string_view output = "Out") {
+  RegisterSingle(types, output, [rule, input](Recipe& recipe, const Place& out) {
+    const Operand x = recipe.setup.In(input);
+    recipe.Then(Reading(x, rule(recipe.setup, x.type), out));
+    return absl::OkStatus();
+  });
+}
+
+// Sends each element of Out@GRAD back to the place that it was read from.
+void RegisterGradient(std::string_view types, SelectionRule rule,
+                      std::string_view output = "X@GRAD") {
+  RegisterSingle(types, output, [rule](Recipe& recipe, const Place& out) {
+    const Place gradient = recipe.setup.In("Out@GRAD");
+    const Selection read = rule(recipe.setup, Type(out.dtype, out.dims));
+    if (read.size() <= out.size) {
+      if (read.size() < out.size) recipe.Then(Filling(out, 0));
+      recipe.Then(Writing(gradient, out, read));
+      return absl::OkStatus();
+    }
+    // Only a broadcast reads an element twice.
+    Dims kept = read.dims;
+    for (size_t axis = 0; axis < kept.size(); ++axis)
+      kept[axis] = read.strides[axis] ? kept[axis] : 1;
+    recipe.Over(read.dims);
+    recipe.Reduce(out.As(kept), recipe.In(gradient.As(read.dims)));
+    return absl::OkStatus();
+  });
+}
+
+void RegisterJoin(std::string_view type, std::string_view input, std::string_view output) {
+  RegisterSingle(type, output, [input](Recipe& recipe, const Place& out) {
+    KernelSetup& setup = recipe.setup;
+    const std::vector<Selection> parts =
+        tensor_ops::PartSelections(setup, Type(out.dtype, out.dims));
+    for (int i = 0; i < std::ssize(parts); ++i)
+      recipe.Then(Writing(setup.In(input, i), out, parts[i]));
+    if (setup.type() == "concat") recipe.Then(JoiningLod(setup, Copying({}, {})));
+    return absl::OkStatus();
+  });
+}
+
+void RegisterSplit(std::string_view types, std::string_view input, std::string_view output) {
+  Register(types, "", [input, output](Recipe& recipe) {
+    const Operand x = recipe.setup.In(input);
+    const std::vector<Selection> parts = tensor_ops::PartSelections(recipe.setup, x.type);
+    for (int i = 0; i < std::ssize(parts); ++i) {
+      if (const Result out = recipe.setup.Out(output, i)) recipe.Then(Reading(x, parts[i], out));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status SetValue(Recipe& recipe, const Place& out) {
+  KernelSetup& setup = recipe.setup;
+  const Operand x = setup.In("Input");
+  Place value = setup.In("ValueTensor");
+  if (!value) {
+    OARLOCK_ASSIGN_OR_RETURN(const Tensor listed, tensor_ops::ListedValues(setup, out.dtype));
+    value = recipe.Temporary(setup.Ints("shape"), out.dtype);
+    OARLOCK_REQUIRE(listed.size() == value.size, "there are ", listed.size(), " values for shape ",
+                    ToString(value.dims));
+    recipe.Then(Filling(value, listed));
+  }
+  recipe.Then(Copying(x, out));
+  recipe.Then(Copying(value, tensor_ops::AssignedSelection(setup, x.type, value.dims), out,
+                      tensor_ops::SliceSelection(setup, x.type)));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  RegisterCopy("assign", "X", "Out");
+  for (std::string_view type : {"reshape", "reshape2", "squeeze", "squeeze2", "unsqueeze",
+                                "unsqueeze2", "flatten", "flatten2", "flatten_contiguous_range"}) {
+    RegisterCopy(type, "X", "Out");
+    RegisterCopy(absl::StrCat(type, "_grad"), "Out@GRAD", "X@GRAD");
+  }
+
+  const std::pair<std::string_view, SelectionRule> kSelections[] = {
+      {"transpose", tensor_ops::TransposeSelection}, {"transpose2", tensor_ops::TransposeSelection},
+      {"expand_v2", tensor_ops::ExpandSelection},    {"expand_as_v2", tensor_ops::ExpandSelection},
+      {"expand", tensor_ops::TileSelection},         {"tile", tensor_ops::TileSelection}};
+  for (const auto& [type, rule] : kSelections) {
+    RegisterSelection(type, rule);
+    RegisterGradient(absl::StrCat(type, "_grad"), rule);
+  }
+  RegisterSelection("flip reverse", tensor_ops::FlipSelection);
+  RegisterSelection("pixel_shuffle pixel_unshuffle", tensor_ops::PixelShuffleSelection);
+  RegisterSelection("channel_shuffle shuffle_channel", tensor_ops::ChannelShuffleSelection);
+  RegisterSelection("slice strided_slice", tensor_ops::SliceSelection, "Input");
+  RegisterGradient("slice_grad strided_slice_grad", tensor_ops::SliceSelection, "Input@GRAD");
+  RegisterSingle("set_value", "Out", SetValue);
+
+  RegisterJoin("concat", "X", "Out");
+  RegisterJoin("stack", "X", "Y");
+  RegisterJoin("unstack_grad", "Y@GRAD", "X@GRAD");
+  RegisterSplit("split unbind", "X", "Out");
+  RegisterSplit("unstack", "X", "Y");
+  RegisterSplit("concat_grad", "Out@GRAD", "X@GRAD");
+  RegisterSplit("stack_grad", "Y@GRAD", "X@GRAD");
+}
+
+}  // namespace oarlock::cuda

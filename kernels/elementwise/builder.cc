@@ -1,0 +1,125 @@
+#include "kernels/elementwise/builder.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/elementwise/compile.h"
+#include "kernels/cuda/chain.h"
+
+namespace oarlock::elementwise {
+
+using enum Step::Kind;
+
+Term Apply(std::string_view formula, const std::vector<Term>& arguments) {
+  const auto value = std::ranges::find_if(arguments, &Term::builder);
+  OARLOCK_CHECK(value != arguments.end());
+  Step step{.kind = kApply, .formula = std::string(formula)};
+  for (const Term& argument : arguments) step.arguments.push_back(value->builder->StepOf(argument));
+  return value->builder->Add(std::move(step));
+}
+
+Term operator+(Term a, Term b) { return Apply("add", {a, b}); }
+Term operator-(Term a, Term b) { return Apply("sub", {a, b}); }
+Term operator*(Term a, Term b) { return Apply("mul", {a, b}); }
+Term operator/(Term a, Term b) { return Apply("div", {a, b}); }
+Term operator-(Term x) { return Apply("negate", {x}); }
+Term operator<(Term a, Term b) { return Apply("less_than", {a, b}); }
+Term operator<=(Term a, Term b) { return Apply("less_equal", {a, b}); }
+Term operator>(Term a, Term b) { return Apply("greater_than", {a, b}); }
+Term operator>=(Term a, Term b) { return Apply("greater_equal", {a, b}); }
+Term Where(Term test, Term x, Term y) { return Apply("where", {test, x, y}); }
+
+KernelBuilder::KernelBuilder(KernelSetup& setup, Type type)
+    : setup_(setup), chain_{DType::kF32, type.dims()} {
+  const DType dtype = type.dtype();
+  if (dtype == DType::kF64) {
+    chain_.dtype = DType::kF64;
+  } else if (dtype == DType::kBool || IsInteger(dtype)) {
+    chain_.dtype = DType::kI64;
+  } else if (type && !IsFloat(dtype)) {
+    status_ = Unsupported("element type ", dtype, " is not supported");
+  }
+}
+
+KernelBuilder::KernelBuilder(KernelSetup& setup, std::string_view input)
+    : KernelBuilder(setup, setup.Input(input)) {}
+
+void KernelBuilder::Over(const Dims& dims) {
+  const auto has_result = [](const Step& step) {
+    return step.kind == kWrite || step.kind == kReduce;
+  };
+  if (status_.ok() && std::ranges::any_of(chain_.steps, has_result)) {
+    absl::StatusOr<Kernel> stage = setup_.device() == Device::kCuda ? cuda::Compile(chain_, setup_)
+                                                                    : CompileForCpu(chain_, setup_);
+    status_ = stage.status();
+    if (stage.ok()) stages_.push_back(*std::move(stage));
+  }
+  chain_.dims = dims;
+  chain_.steps.clear();
+}
+
+void KernelBuilder::Then(absl::StatusOr<Kernel> stage, Device device) {
+  Over(chain_.dims);
+  if (device != setup_.device()) stage = Unsupported("a part of it runs only on the CPU");
+  status_.Update(stage.status());
+  if (stage.ok()) stages_.push_back(*std::move(stage));
+}
+
+Place KernelBuilder::Temporary(const Dims& dims, DType dtype) {
+  const std::optional<int64_t> bytes = ByteSize(dtype, dims);
+  if (!bytes) status_.Update(Invalid("the shape ", ToString(dims), " is too large"));
+  Place place;
+  place.kind = Place::Kind::kWorkspace;
+  place.position = setup_.ReserveWorkspace(bytes.value_or(0));
+  place.dtype = dtype;
+  place.dims = dims;
+  place.size = Product(dims);
+  return place;
+}
+
+Term KernelBuilder::Add(Step step) {
+  chain_.steps.push_back(std::move(step));
+  return {this, static_cast<int>(chain_.steps.size()) - 1};
+}
+
+int KernelBuilder::StepOf(Term term) {
+  return (term.builder ? term : Constant(term.constant)).step;
+}
+
+Term KernelBuilder::In(const Place& place) { return Add({.kind = kRead, .place = place}); }
+
+Term KernelBuilder::Constant(double number) { return Add({.kind = kConstant, .number = number}); }
+
+Term KernelBuilder::Number(std::string_view attr, std::string_view tensor) {
+  const Place place = setup_.In(setup_.Has(tensor) ? tensor : attr);
+  return place ? In(place.As({})) : Constant(setup_.Float(attr));
+}
+
+void KernelBuilder::Out(const Place& place, Term term) {
+  if (!place) return;
+  Add({.kind = kWrite, .arguments = {StepOf(term)}, .place = place.As(chain_.dims)});
+}
+
+void KernelBuilder::Reduce(const Place& place, Term term, Fold fold, double divisor) {
+  if (!place || (place.size == Product(chain_.dims) && divisor == 1)) return Out(place, term);
+  Add({.kind = kReduce,
+       .arguments = {StepOf(term)},
+       .place = place,
+       .number = divisor,
+       .fold = fold});
+}
+
+absl::StatusOr<Kernel> KernelBuilder::Finish() {
+  Over({});
+  OARLOCK_RETURN_IF_ERROR(status_);
+  if (stages_.size() == 1) return std::move(stages_[0]);
+  return Kernel([stages = std::move(stages_)](KernelArgs& args) {
+    for (const Kernel& stage : stages) OARLOCK_RETURN_IF_ERROR(stage(args));
+    return absl::OkStatus();
+  });
+}
+
+void RegisterForAllDevices(std::string_view type, const KernelFactory& factory) {
+  for (Device device : {Device::kCpu, Device::kCuda}) RegisterKernel(device, type, factory);
+}
+
+}  // namespace oarlock::elementwise

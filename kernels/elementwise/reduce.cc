@@ -1,0 +1,165 @@
+// Reductions and norms.
+#include "ir/ops/reduce.h"
+
+#include <cmath>
+
+#include "kernels/elementwise/builder.h"
+
+namespace oarlock::elementwise {
+namespace {
+
+// An op that reduces X to Out, or its gradient. The first chain is over X.
+struct Reducer {
+  Place Kept(const Place& place) const { return place.As(shape.kept); }
+  Term x() { return kernel.In("X"); }
+  Term out() { return kernel.In(Kept(setup.In("Out"))); }
+  Term dout() { return kernel.In(Kept(setup.In("Out@GRAD"))); }
+
+  void Give(Term term, Fold fold = Fold::kSum, double divisor = 1) {
+    kernel.Reduce(Kept(setup.Out("Out")), term, fold, divisor);
+  }
+  void GiveGradient(Term term) { kernel.Out("X@GRAD", term); }
+
+  // Ends this chain with a reduction, and starts one over `next` that reads it.
+  Term Through(Term term, const Dims& next, Fold fold = Fold::kSum, double divisor = 1) {
+    const Place total = kernel.Temporary(shape.kept);
+    kernel.Reduce(total, term, fold, divisor);
+    kernel.Over(next);
+    return kernel.In(total);
+  }
+
+  KernelSetup& setup;
+  KernelBuilder& kernel;
+  Reduction shape;
+  Dims dims;
+};
+
+void Register(std::string_view type, void (*build)(Reducer&)) {
+  RegisterForAllDevices(type, [build](KernelSetup& setup) -> absl::StatusOr<Kernel> {
+    const Type x = setup.Input(setup.Has("X") ? "X" : "x");
+    // A sum converts its operand first.
+    const bool converts = setup.type() == "reduce_sum" && setup.HasOutput("Out");
+    KernelBuilder kernel(setup, converts ? x.WithDType(setup.Output("Out").dtype()) : x);
+    OARLOCK_ASSIGN_OR_RETURN(const Reduction shape, ReductionOf(setup));
+    Reducer reducer{setup, kernel, shape, x.dims()};
+    build(reducer);
+    return kernel.Finish();
+  });
+}
+
+Term Square(Term x) { return Apply("square", {x}); }
+Term Abs(Term x) { return Apply("abs", {x}); }
+Term Sqrt(Term x) { return Apply("sqrt", {x}); }
+Term Same(Term x, Term y) { return Apply("identical", {x, y}); }
+double CountOf(const Reducer& op) { return static_cast<double>(op.shape.count); }
+
+// Ties share the gradient.
+void SharedExtremeGradient(Reducer& op) {
+  const Term ties = op.Through(Same(op.x(), op.out()), op.dims);
+  op.GiveGradient(op.dout() * Same(op.x(), op.out()) / ties);
+}
+
+void PNorm(Reducer& op) {
+  const double order = op.setup.Float("porder");
+  if (order == 0) return op.Give(1 - Same(op.x(), 0));
+  if (std::isinf(order)) return op.Give(Abs(op.x()), order > 0 ? Fold::kMax : Fold::kMin);
+  const Term sum =
+      op.Through(order == 2 ? Square(op.x()) : Apply("pow", {Abs(op.x()), order}), op.shape.kept);
+  op.kernel.Out("Out", Apply("pow", {sum, 1 / order}));
+}
+
+void PNormGradient(Reducer& op) {
+  const double order = op.setup.Float("porder");
+  if (order == 0) return op.GiveGradient(0);
+  const Term x = op.x();
+  const Term slope = std::isinf(order)
+                         ? Same(Abs(x), op.out())
+                         : Apply("pow", {Abs(x), order - 1}) /
+                               (Apply("pow", {op.out(), order - 1}) + op.setup.Float("epsilon"));
+  op.GiveGradient(slope * op.dout() * Apply("sign", {x}));
+}
+
+void Normalize(Reducer& op) {
+  const Term squares = op.Through(Square(op.x()), op.shape.kept);
+  const Place norm =
+      op.setup.Out("Norm") ? op.setup.Out("Norm") : op.kernel.Temporary(op.shape.kept);
+  op.kernel.Out(norm, Sqrt(squares + op.setup.Float("epsilon")));
+  op.kernel.Over(op.dims);
+  op.kernel.Out("Out", op.x() / op.kernel.In(norm));
+}
+
+void NormalizeGradient(Reducer& op) {
+  const Term along = op.Through(op.x() * op.kernel.In("Out@GRAD"), op.dims);
+  const Term norm = op.kernel.In(op.Kept(op.setup.In("Norm")));
+  const Term share = along / (Square(norm) + op.setup.Float("epsilon"));
+  op.GiveGradient((op.kernel.In("Out@GRAD") - op.x() * share) / norm);
+}
+
+void LogSumExp(Reducer& op) {
+  const Place largest = op.kernel.Temporary(op.shape.kept);
+  op.kernel.Reduce(largest, op.x(), Fold::kMax);
+  op.kernel.Over(op.dims);
+  const Term sum = op.Through(Apply("exp", {op.x() - op.kernel.In(largest)}), op.shape.kept);
+  op.kernel.Out("Out", op.kernel.In(largest) + Apply("log", {sum}));
+}
+
+void Variance(Reducer& op) {
+  double correction = op.setup.Float("correction");
+  if (correction == 1 && !op.setup.Bool("unbiased")) correction = 0;
+  const Term mean = op.Through(op.kernel.In("x"), op.dims, Fold::kSum, CountOf(op));
+  op.kernel.Reduce(op.Kept(op.setup.Out("out")), Square(op.kernel.In("x") - mean), Fold::kSum,
+                   std::max(CountOf(op) - correction, 0.0));
+}
+
+}  // namespace
+
+OARLOCK_KERNELS {
+  Register("reduce_sum", [](Reducer& op) { op.Give(op.x()); });
+  Register("reduce_sum_grad", [](Reducer& op) { op.GiveGradient(op.dout()); });
+  for (const std::string type : {"reduce_mean", "mean"}) {
+    Register(type, [](Reducer& op) { op.Give(op.x(), Fold::kSum, CountOf(op)); });
+    Register(type + "_grad", [](Reducer& op) { op.GiveGradient(op.dout() / CountOf(op)); });
+  }
+  Register("reduce_prod", [](Reducer& op) { op.Give(op.x(), Fold::kProduct); });
+  Register("reduce_prod_grad", [](Reducer& op) { op.GiveGradient(op.dout() * op.out() / op.x()); });
+
+  for (const char* type : {"reduce_max", "reduce_amax"}) {
+    Register(type, [](Reducer& op) { op.Give(op.x(), Fold::kMax); });
+  }
+  for (const char* type : {"reduce_min", "reduce_amin"}) {
+    Register(type, [](Reducer& op) { op.Give(op.x(), Fold::kMin); });
+  }
+  for (const char* type : {"reduce_max_grad", "reduce_min_grad"}) {
+    Register(type, [](Reducer& op) { op.GiveGradient(op.dout() * Same(op.x(), op.out())); });
+  }
+  Register("reduce_amax_grad", SharedExtremeGradient);
+  Register("reduce_amin_grad", SharedExtremeGradient);
+
+  // A number becomes true if it is not 0.
+  Register("reduce_all", [](Reducer& op) { op.Give(1 - Same(op.x(), 0), Fold::kMin); });
+  Register("reduce_any", [](Reducer& op) { op.Give(1 - Same(op.x(), 0)); });
+  Register("isnan", [](Reducer& op) { op.Give(Apply("isnan_v2", {op.x()})); });
+  Register("isinf", [](Reducer& op) { op.Give(Apply("isinf_v2", {op.x()})); });
+  Register("isfinite", [](Reducer& op) { op.Give(Apply("isfinite_v2", {op.x()}), Fold::kMin); });
+
+  Register("l1_norm", [](Reducer& op) { op.Give(Abs(op.x())); });
+  Register("l1_norm_grad",
+           [](Reducer& op) { op.GiveGradient(op.dout() * Apply("sign", {op.x()})); });
+  Register("squared_l2_norm", [](Reducer& op) { op.Give(Square(op.x())); });
+  Register("squared_l2_norm_grad", [](Reducer& op) { op.GiveGradient(op.dout() * 2 * op.x()); });
+  Register("frobenius_norm", [](Reducer& op) {
+    op.kernel.Out("Out", Sqrt(op.Through(Square(op.x()), op.shape.kept)));
+  });
+  Register("frobenius_norm_grad",
+           [](Reducer& op) { op.GiveGradient(op.x() / (op.out() + 1e-12) * op.dout()); });
+  Register("p_norm", PNorm);
+  Register("p_norm_grad", PNormGradient);
+  Register("norm", Normalize);
+  Register("norm_grad", NormalizeGradient);
+  Register("logsumexp", LogSumExp);
+  Register("logsumexp_grad",
+           [](Reducer& op) { op.GiveGradient(op.dout() * Apply("exp", {op.x() - op.out()})); });
+  Register("var", Variance);
+}
+
+}  // namespace oarlock::elementwise

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace oarlock::elementwise {
+
+// How a reduction combines. The largest and the smallest are NaN if any element is.
+enum class Fold : uint8_t { kSum, kProduct, kMax, kMin };
+
+}  // namespace oarlock::elementwise

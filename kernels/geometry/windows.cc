@@ -1,0 +1,79 @@
+#include "kernels/geometry/windows.h"
+
+#include <algorithm>
+
+namespace oarlock {
+namespace {
+
+// Paddle's own CPU kernels ignore these, and only its oneDNN kernels apply them.
+absl::Status RefuseOneDnnFusions(const OpView& op) {
+  for (const char* slot : {"Bias", "ResidualData"}) {
+    if (op.Has(slot)) return Unsupported("the input ", slot, " is not supported");
+  }
+  if (!op.String("fuse_activation").empty()) return Unsupported("fuse_activation is not supported");
+  for (const char* attr : {"fuse_relu", "fuse_brelu", "fuse_relu_before_depthwise_conv"}) {
+    if (op.Bool(attr)) return Unsupported(attr, " is not supported");
+  }
+  return absl::OkStatus();
+}
+
+std::vector<Span> SpansOf(const WindowAxis& axis, bool adaptive, bool exclusive) {
+  std::vector<Span> spans;
+  for (int64_t i = 0; i < axis.output; ++i) {
+    int64_t begin = i * axis.stride - axis.pad_before;
+    // Paddle takes the first padding for both sides here.
+    int64_t end = std::min(begin + axis.kernel, axis.input + axis.pad_before);
+    if (adaptive) {
+      begin = i * axis.input / axis.output;
+      end = ((i + 1) * axis.input + axis.output - 1) / axis.output;
+    }
+    const int64_t start = std::max<int64_t>(begin, 0);
+    const int64_t count = std::min(end, axis.input) - start;
+    spans.push_back({std::min(start, axis.input), count, exclusive ? count : end - begin});
+  }
+  return spans;
+}
+
+}  // namespace
+
+absl::StatusOr<Convolution> ConvolutionOf(const KernelSetup& setup) {
+  OARLOCK_RETURN_IF_ERROR(RefuseOneDnnFusions(setup));
+  const bool transposed = setup.type().find("transpose") != std::string_view::npos;
+  const Operand input = setup.In("Input");
+  const Operand filter = setup.In("Filter");
+  const Operand grad = setup.In("Output@GRAD");
+  OARLOCK_ASSIGN_OR_RETURN(const Window window, transposed ? TransposedConvWindow(setup, input.type)
+                                                           : ConvWindow(setup, input.type));
+  const ConvResult forward = transposed ? ConvResult::kInput : ConvResult::kOutput;
+  const ConvResult backward = transposed ? ConvResult::kOutput : ConvResult::kInput;
+  std::vector<ConvStep> steps = {{forward, input, filter, setup.Out("Output")},
+                                 {backward, grad, filter, setup.Out("Input@GRAD")},
+                                 {ConvResult::kFilter, transposed ? grad : input,
+                                  transposed ? input : grad, setup.Out("Filter@GRAD")}};
+  std::erase_if(steps, [](const ConvStep& step) { return !step.out; });
+  return Convolution{window, std::move(steps)};
+}
+
+Spans PoolSpans(const OpView& op, const Window& window) {
+  // In Paddle an adaptive maximum has the adaptive number of outputs, but ordinary windows.
+  const bool adaptive = op.Bool("adaptive") && op.String("pooling_type") != "max";
+  Spans spans;
+  for (int i = 0; i < 3; ++i) spans[i] = SpansOf(window.axes[i], adaptive, op.Bool("exclusive"));
+  return spans;
+}
+
+bool CoversImage(const Spans& spans, const Window& window) {
+  return std::ranges::equal(
+      spans, window.axes, [](const std::vector<Span>& own, const WindowAxis& axis) {
+        return own.size() == 1 && own[0].count == axis.input && own[0].weight == axis.input;
+      });
+}
+
+absl::StatusOr<bool> TakesMaximum(const OpView& op) {
+  const std::string_view type = op.String("pooling_type");
+  OARLOCK_REQUIRE(type == "max" || type == "avg", "pooling_type must be max or avg, not '", type,
+                  "'");
+  return type == "max";
+}
+
+}  // namespace oarlock

@@ -1,0 +1,114 @@
+#include "runtime/cuda_coverage.h"
+
+#include <algorithm>
+
+#include "ir/devices.h"
+#include "ir/infer.h"
+#include "ir/schema.h"
+#include "kernels/cuda/functors/chain.h"
+#include "runtime/builtins.h"
+#include "runtime/prepare.h"
+
+namespace oarlock {
+namespace {
+
+// The op's operands with one length for every unknown one, and ones for unknown setup data.
+class StandIns : public OpFacts {
+ public:
+  StandIns(const Op& op, const OpFacts& facts, Dim length) {
+    for (const Use& use : op.operands()) {
+      Type type = facts.OperandType(op, use.index());
+      Dims dims = type.dims();
+      std::ranges::replace_if(dims, std::not_fn(IsKnown), IsSetupData(use) ? 1 : length);
+      operands_.push_back(type = type.ranked() ? type.WithDims(dims) : type);
+      const Tensor* known = facts.Data(op, use.index());
+      data_.push_back(known ? *known
+                      : IsSetupData(use) && type.IsStatic()
+                          ? Tensor::FromInts(type.dtype(), dims, Dims{1})
+                          : Tensor());
+    }
+  }
+
+  Type OperandType(const Op&, int operand) const override { return operands_[operand]; }
+  Type ResultType(const Op&, int result) const override { return results[result]; }
+  const Tensor* Data(const Op&, int operand) const override {
+    return data_[operand] ? &data_[operand] : nullptr;
+  }
+
+  std::vector<Type> results;
+
+ private:
+  std::vector<Type> operands_;
+  std::vector<Tensor> data_;
+};
+
+std::string WhyNotOnCuda(const Value& value, bool has_data) {
+  const Type type = value.type();
+  if (type.dense() && type.ranked() &&
+      (!has_data || type.size() == 0 || cuda::Elements::Holds(type.dtype())))
+    return "";
+  if (!type) return "a value may never have been written";
+  return absl::StrCat("the device holds no ", Type::Unranked(type.kind(), type.dtype()));
+}
+
+// An unknown length may have to match a known one, or to have room for a window.
+Dims StandInLengths(const Op& op) {
+  Dims lengths = {1, 64};
+  for (const Use& use : op.operands()) {
+    if (use.get())
+      std::ranges::copy_if(use.get()->type().dims(), std::back_inserter(lengths), IsKnown);
+  }
+  return lengths;
+}
+
+}  // namespace
+
+std::string WhyNotOnCuda(const Op& op, const OpFacts& facts) {
+  if (!FindKernel(Device::kCuda, op.type().str())) return "there is no CUDA kernel";
+  for (const Use& use : op.operands()) {
+    if (!use.get() || (!use.ReadsData() && !use.get()->type())) continue;
+    std::string reason = WhyNotOnCuda(*use.get(), use.ReadsData() && !IsSetupData(use));
+    if (!reason.empty()) return reason;
+  }
+  for (const Value& result : op.results()) {
+    std::string reason = op.Writes(result) ? WhyNotOnCuda(result, true) : "";
+    if (!reason.empty()) return reason;
+  }
+  absl::Status status;
+  for (Dim length : StandInLengths(op)) {
+    StandIns stand_ins(op, facts, length);
+    std::vector<Type> results;
+    Dims contents;
+    if (status = ApplyShapeRule(op, stand_ins, results, contents); !status.ok()) continue;
+    stand_ins.results = std::move(results);
+    return std::string(
+        Prepare(op, stand_ins, [](int) { return false; }, {Device::kCuda}).status().message());
+  }
+  // Stand-ins seldom add up for an op that only moves elements, but its kernel takes any shape.
+  const bool moves =
+      op.schema()->view || op.schema()->parts || std::ranges::any_of(op.operands(), IsSetupData);
+  return moves ? "" : std::string(status.message());
+}
+
+std::map<std::string, int64_t> WorkLeftOnHost(const Graph& graph, const OpFacts& facts) {
+  std::map<std::string, int64_t> counts;
+  Walk(graph.top(), [&](const Op& op) {
+    if (!OnDevice(op) && !RunsAsBuiltin(op, true) && !IsSmall(op))
+      ++counts[absl::StrCat(op.type(), " (", WhyNotOnCuda(op, facts), ")")];
+  });
+  return counts;
+}
+
+bool IsSmall(const Op& op) {
+  const auto small = [](const Value& value) {
+    return value.type().IsStatic() && value.type().size() <= kMaxKnownElements;
+  };
+  return std::ranges::all_of(
+             op.operands(),
+             [&](const Use& use) { return !use.get() || !use.ReadsData() || small(*use.get()); }) &&
+         std::ranges::all_of(op.results(), [&](const Value& result) {
+           return !op.Writes(result) || small(result);
+         });
+}
+
+}  // namespace oarlock

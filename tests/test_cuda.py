@@ -1,0 +1,245 @@
+"""The CUDA back end without a GPU. tests/ops also runs each of its cases this way."""
+
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from support import corpus
+from support.cli import BINARY, EXAMPLES, ROOT, oarlock, refusal, report
+from support.host_cuda import calls, needs_toolkit, on_host
+
+GPT = EXAMPLES / "gpt-tiny-train"
+LIBRARY = BINARY.parent / "liboarlock_cuda.so"
+HAS_DRIVER = os.path.exists("/proc/driver/nvidia")
+PROGRAMS = sorted((ROOT / "tests" / "cuda" / "programs").glob("*.oir"))
+COVERED = ["made/gpt*", "made/bert*", "made/vit*", "made/resnet*", "made/mobilenet*"]
+COVERED += ["public/ppocr-v3-det", "public/ppocr-v2.0-cls", "public/mobilenet-v[23]*"]
+
+
+def write(folder, text):
+    (folder / "program.oir").write_text(text)
+    return folder / "program.oir"
+
+
+def check_case(case, scratch):
+    def run(*flags):
+        return case.run(scratch, "--device", "cuda", "--threads", 1, *flags, runner=on_host)
+
+    planned = run()
+    case.check(planned)
+    corpus.assert_same_bits(run("--memory", "fresh", "--sanitize"), planned)
+
+
+@needs_toolkit
+@pytest.mark.parametrize(
+    "case",
+    corpus.cases("made/*", "traps/*", "public/ppocr-v2.0-cls") + corpus.cases("made/*", pir=True),
+)
+def test_a_case_gives_stock_paddles_values(case, tmp_path):
+    check_case(case, tmp_path)
+
+
+@needs_toolkit
+@pytest.mark.slow
+@pytest.mark.parametrize("case", corpus.cases("public/*"))
+def test_a_public_case_gives_stock_paddles_values(case, tmp_path):
+    check_case(case, tmp_path)
+
+
+@needs_toolkit
+def test_the_text_detector(tmp_path):
+    case = corpus.case("public/ppocr-v3-det")
+    case.check(case.run(tmp_path, "--device", "cuda", runner=on_host))
+
+
+@needs_toolkit
+def test_the_example_trains(tmp_path):
+    check_case(corpus.Case(GPT), tmp_path)
+
+
+@pytest.mark.parametrize("program", corpus.programs(*COVERED))
+def test_no_work_of_the_main_models_is_left_on_the_cpu(program):
+    if program.name.startswith("startup"):
+        return
+    plan = report("plan", program, "--device", "cuda")["cuda"]
+    assert plan["left_on_cpu"] == {}
+    assert plan["ops"] > 2 * plan["transfers"]
+
+
+@needs_toolkit
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+def test_each_launcher_on_larger_tensors(program):
+    assert report("plan", program, "--device", "cuda")["cuda"]["left_on_cpu"] == {}
+    on_host("compare-devices", program, "--steps", 1)
+
+
+@needs_toolkit
+def test_generated_programs():
+    assert "agrees" in on_host("compare-devices", "generated", "--programs", 300).stdout
+
+
+@needs_toolkit
+def test_dropout_draws_the_masks_of_the_cpu_also_in_a_replayed_graph():
+    folder = corpus.folder("made/gpt-tiny-train-dropout")
+    on_host("compare-devices", folder, "--input", folder / "inputs.npz", "--steps", 4, "--quick")
+
+
+@needs_toolkit
+def test_a_later_step_is_one_graph_and_moves_only_inputs_and_outputs():
+    three, five = (calls(GPT, "--input", GPT / "inputs.npz", "--steps", n) for n in (3, 5))
+    later = five - three
+    assert three["cudaGraphInstantiate"] == 1
+    assert later["cudaGraphLaunch"] == 2
+    assert later["cudaMalloc"] == later["launch"] == later["cublasLtMatmul"] == 0
+    inputs = sum(array.nbytes for array in np.load(GPT / "inputs.npz").values())
+    assert later["bytes_to_device"] == 2 * inputs
+    assert later["bytes_to_host"] <= 2 * 64
+
+
+@needs_toolkit
+def test_tf32_only_when_it_is_asked_for():
+    folder = corpus.folder("made/resnet-tiny-train")
+    plain, fast = calls(folder), calls(folder, "--tf32")
+    products = ["cublasLtMatmul", "cudnnConvolutionForward", "cudnnConvolutionBackwardData"]
+    products.append("cudnnConvolutionBackwardFilter")
+    assert all(plain[name] for name in [*products, "cudnnPoolingBackward"])
+    assert plain["cudnnBatchNormalizationBackward"] > 0
+    assert (plain["tf32"], fast["tf32"]) == (0, sum(plain[name] for name in products))
+    assert "--tf32 needs --device cuda" in refusal("run", GPT, "--tf32")
+
+
+@needs_toolkit
+def test_fc_has_its_bias_residual_and_relu_in_one_call(tmp_path):
+    program = write(
+        tmp_path,
+        """%x = feed : f32[5,9]
+        %w = feed {col = 1} : f32[9,9]
+        %b = feed {col = 2} : f32[9]
+        %y = fc(Input: %x, W: %w, Bias: %b)
+        %z = elementwise_add(%y, %x)
+        %out = relu(%z)
+        fetch %out""",
+    )
+    counts = calls(program)
+    assert (counts["cublasLtMatmul"], counts["epilogues"], counts["launch"]) == (1, 1, 0)
+    on_host("compare-devices", program)
+
+
+@needs_toolkit
+def test_the_workspace_of_the_libraries_is_in_the_plan():
+    folder = corpus.folder("made/resnet-tiny")
+    with_gpu = on_host("plan", folder, "--device", "cuda", "--all")
+    without = on_host("plan", folder, "--device", "cuda", "--all", mode="no-gpu")
+    assert "(workspace)" in with_gpu.stdout and "lacks the workspace" not in with_gpu.stderr
+    assert "lacks the workspace" in without.stderr
+
+
+@needs_toolkit
+def test_work_that_stays_on_the_cpu_is_named(tmp_path):
+    program = write(
+        tmp_path, "%x = feed : f32[20,20]\n%y = tanh(%x)\n%z = inverse(%y)\n%out = tanh(%z)"
+    )
+    notes = on_host("run", program, "--device", "cuda").stderr
+    assert "these ops run on the CPU: 1 inverse (there is no CUDA kernel)" in notes
+
+
+@needs_toolkit
+@pytest.mark.parametrize("steps", [1, 3])
+def test_an_index_out_of_range_names_its_op(steps, tmp_path):
+    program = write(
+        tmp_path,
+        f"""var %i : i64[100] persistable = {[0] * 100}
+        %table = feed : f32[{steps},4]
+        %i#2 = scale(%i) {{bias = 1.0}}
+        %rows = lookup_table_v2(%i#2, %table)
+        %out = relu(%rows)
+        fetch %out""",
+    )
+    done = on_host("run", program, "--device", "cuda", "--steps", 5, status=2)
+    assert "lookup_table_v2 at op" in done.stderr
+    assert f"index {steps} is out of range for an axis of length {steps}" in done.stderr
+
+
+@needs_toolkit
+@pytest.mark.parametrize(
+    ("mode", "cause"),
+    [
+        ("no-driver", "no NVIDIA driver is installed"),
+        ("old-driver", "the NVIDIA driver supports CUDA 11.8, but this build needs"),
+        ("no-gpu", "the NVIDIA driver sees no GPU"),
+        ("old-gpu", "compute capability 7"),
+        ("bytes=1000", "the GPU has too little memory"),
+        ("bytes=300000", "the GPU has too little memory"),
+    ],
+)
+def test_what_is_missing_is_named(mode, cause, tmp_path):
+    done = on_host("run", GPT, "--device", "cuda", "-o", tmp_path / "out.npz", mode=mode, status=2)
+    assert cause in done.stderr
+    assert not (tmp_path / "out.npz").exists()
+
+
+def test_without_the_library(tmp_path):
+    alone = shutil.copy(BINARY, tmp_path)
+    assert "liboarlock_cuda.so: cannot open" in refusal(
+        "run", GPT, "--device", "cuda", binary=alone
+    )
+    oarlock("run", GPT, binary=alone)
+
+
+@needs_toolkit
+@pytest.mark.skipif(HAS_DRIVER, reason="this machine has a driver")
+def test_the_real_library_loads_and_misses_the_driver(tmp_path):
+    assert "no NVIDIA driver is installed" in refusal("run", GPT, "--device", "cuda")
+    elsewhere = {"binary": shutil.copy(BINARY, tmp_path)}
+    elsewhere["env"] = os.environ | {"OARLOCK_CUDA_LIBRARY": str(LIBRARY)}
+    assert "no NVIDIA driver" in refusal("run", GPT, "--device", "cuda", **elsewhere)
+
+
+@needs_toolkit
+def test_only_the_library_needs_cuda_and_it_has_both_architectures():
+    assert "libcu" not in subprocess.check_output(["ldd", BINARY], text=True)
+    contents = LIBRARY.read_bytes()
+    assert b"-arch sm_80" in contents and b"-arch sm_90" in contents
+
+
+@needs_toolkit
+def test_every_call_that_fails_is_reported(tmp_path):
+    program = write(
+        tmp_path,
+        """%x = feed : f32[1,2,6,6]
+        %w = feed {col = 1} : f32[2,2,1,1]
+        %y = conv2d(Input: %x, Filter: %w)
+        %z = matmul_v2(%y, %y)
+        %out = softmax(%z)
+        fetch %out""",
+    )
+    command = [program, "--steps", 3]
+    for number in range(1, calls(*command)["calls"] + 1):
+        done = on_host("run", *command, "--device", "cuda", mode=f"fail={number}", status=None)
+        assert done.returncode in (2, 3) or "warning" in done.stderr, (number, done.stderr)
+        assert done.returncode >= 0, (number, done.stderr)
+
+
+@needs_toolkit
+def test_a_placed_program_is_saved_and_checked_again(tmp_path):
+    placed = tmp_path / "placed.oir"
+    oarlock("opt", GPT, "-p", "place-on-cuda", "-o", placed)
+    case = corpus.Case(GPT)
+    case.check(case.run(tmp_path, "--device", "cuda", "-p", "none", program=placed, runner=on_host))
+    assert "needs --device cuda" in refusal("run", placed)
+
+
+def test_the_checker_finds_a_missing_transfer(tmp_path):
+    program = write(
+        tmp_path,
+        """var %y : f32[4] {lives_on = "cuda"}
+        %x = feed : f32[4]
+        %y = relu(%x) {runs_on = "cuda"}
+        %out = to_host(%y)
+        fetch %out""",
+    )
+    message = refusal("plan", program, "--device", "cuda", "-p", "none")
+    assert "relu at op 1: x must lie on the device" in message
