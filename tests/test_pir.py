@@ -6,7 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
-from support import corpus, descs, run_paddle
+from paddle3 import written
+from support import corpus, descs
 from support.cli import EXAMPLES, oarlock, refusal, report
 
 EXAMPLE = EXAMPLES / "pir-while"
@@ -102,6 +103,47 @@ def test_flags_are_shown_and_kept(program, tmp_path):
     assert descs.flags(tmp_path / "model.pdmodel")[name] == dict.fromkeys(descs.FLAGS, True)
 
 
+def test_check_compares_with_the_declared_types(program, tmp_path):
+    out = tmp_path / "out" / "model.pdmodel"
+    done = oarlock("opt", EXAMPLE, "-o", tmp_path / "right.pdmodel", "--check")
+    assert "keeps 1 input, 2 outputs and 4 weights, and gives 21 of 21 results" in done.stdout
+    first(program, "1.matmul")["O"][0]["TT"]["D"][1][-1] = 9
+    done = oarlock("opt", save(program, tmp_path), "-o", out, "--check", status=1)
+    assert "f32[?,?,8], but the file declares f32[?,?,9]" in done.stderr and not out.exists()
+
+
+def test_keyword_arguments(tmp_path):
+    program = written.Program()
+    program.gives(written.M + written.N, "add", [written.M, -2])
+    program.inputs["second"] = written.N
+    kind = written.tensor(written.N)
+    program.inputs["first"] = written.G
+    named = [{"#": -1, "TT": kind, "key": "first"}, {"#": -2, "TT": kind, "key": "second"}]
+    assert_comes_back(program.save(tmp_path, kwargs=named), tmp_path)
+    case = corpus.Case(tmp_path)
+    case.check(case.run(tmp_path))
+    oarlock("opt", case.program, "-o", tmp_path / "out/model.pdmodel", "--check")
+
+    # So Paddle 3.3.1 writes them.
+    assert_comes_back(program.save(tmp_path, kwargs=[]), tmp_path)
+    assert report("info", case.program)["ops"] == 3
+    assert "keyword argument" in refusal("run", case.program)
+
+
+def test_a_keyword_argument_that_nothing_reads_keeps_its_number(program, tmp_path):
+    def renumber(value):
+        for key in "#", "%":
+            if isinstance(value.get(key), int) and value[key] < 0:
+                value[key] -= 2
+        return value
+
+    program = json.loads(json.dumps(program), object_hook=renumber)
+    program["program"]["regions"][0]["blocks"][0]["kwargs"] = []
+    assert_comes_back(save(program, tmp_path), tmp_path)
+    case = corpus.Case(EXAMPLE)
+    case.check(case.run(tmp_path, program=tmp_path / "model.json"))
+
+
 def test_refusals(program, tmp_path):
     assert "predictor reads" in refusal("opt", EXAMPLE, "-p", "dce", "-o", tmp_path / "a.json")
     path = save(program, tmp_path)
@@ -129,8 +171,8 @@ def test_changed_values_never_crash(program, tmp_path):
     for _ in range(150):
         parent, key = everywhere[random.integers(len(everywhere))]
         old, parent[key] = parent[key], strange[random.integers(len(strange))]
-        done = oarlock("opt", save(program, tmp_path), "-p", "lower-pir", status=None)
-        assert done.returncode in (0, 2), f"{key}: {old} -> {parent[key]}\n{done.stderr}"
+        done = oarlock("opt", save(program, tmp_path), "-p", "lower-pir", "--check", status=None)
+        assert done.returncode in (0, 1, 2), f"{key}: {old} -> {parent[key]}\n{done.stderr}"
         parent[key] = old
 
 
@@ -139,18 +181,13 @@ def test_paddle_2_runs_the_conversion(case, tmp_path):
     converted = tmp_path / "model.pdmodel"
     oarlock("opt", case.program, "-o", converted)
     assert converted.with_suffix(".pdiparams").read_bytes() == case.weights.read_bytes()
-
-    program, scope = run_paddle.DescProgram(converted), run_paddle.core.Scope()
-    run_paddle.load_weights(scope, program.state, case.weights)
-    for _ in range(case.steps):
-        got = program.step(scope, dict(np.load(case.inputs)), case.fetch)
-    state = run_paddle.read_state(scope, program.state if case.trains else [])
-    case.check(got | {f"state {i}": array for i, array in enumerate(state.values())})
+    case.check(case.run_in_paddle(converted))
 
 
 @pytest.mark.parametrize("path", corpus.programs("public/*", pir=True))
 def test_public_programs_convert(path, tmp_path):
-    oarlock("opt", path, "-o", tmp_path / "model.pdmodel")
+    checked = report("opt", path, "-o", tmp_path / "model.pdmodel", "--check")["conversion"]
+    assert checked["results_checked"] == checked["results"] > 0
     before, after = report("info", path), report("info", tmp_path / "model.pdmodel")
     assert after["missing_kernels"] == []
     for key in "inputs", "outputs", "parameters", "frozen":

@@ -1,16 +1,21 @@
 """Paddle 3.3.1 saves and runs a program; Paddle 2.6.2 and Oarlock must get its values from ours."""
 
+import json
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
 
-from paddle3 import conventions, expressions
-from support import corpus, run_paddle
-from support.cli import ROOT, oarlock, report
+from paddle3 import conventions, expressions, unreached, written
+from support import corpus, descs
+from support.cli import ROOT, oarlock, refusal, report
 from support.venvs import python_with
 
+# Cases that Paddle's own translator turns into PIR without a loss.
+TRANSLATABLE = """made/cond-train made/gpt-greedy-decode made/rare-quantize-linear made/rare-zero-dim
+    public/efficientgcn-while-2.2 public/ppocr-v2.0-cls"""
 SCRIPTS = ROOT / "tests" / "paddle3"
 
 
@@ -29,23 +34,11 @@ def check(folder, runs_here=True):
     assert (folder / "back" / "model.json").read_bytes() == case.program.read_bytes()
     oarlock("opt", case.program, "-o", converted, "--check")
     assert conventions.departures(converted) == []
-    worst = run_paddle.check(folder, converted, case.weights) if not case.trains else None
-    assert not worst or worst.ratio <= 1, worst.text
-    if case.trains:
-        case.check(train_in_paddle(case, converted))
+    case.check(case.run_in_paddle(converted))
     if runs_here:
         case.check(case.run(folder))
     else:
         assert report("info", case.program)["missing_kernels"]
-
-
-def train_in_paddle(case, path):
-    program, scope = run_paddle.DescProgram(path), run_paddle.core.Scope()
-    run_paddle.load_weights(scope, program.state, case.weights)
-    for _ in range(case.steps):
-        got = program.step(scope, dict(np.load(case.inputs)), case.fetch)
-    state = run_paddle.read_state(scope, program.state)
-    return got | {f"state {i}": array for i, array in enumerate(state.values())}
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +53,56 @@ def saved(tmp_path_factory):
 def test_expression(expression, saved):
     folder = saved / str(expressions.ALL.index(expression))
     check(folder, runs_here=expression not in expressions.NO_KERNEL)
+
+
+def write(build, folder):
+    folder.mkdir(exist_ok=True)
+    build(program := written.Program())
+    return program.save(folder)
+
+
+@pytest.mark.parametrize("build", written.PROGRAMS)
+def test_written_program(build, tmp_path):
+    write(build, tmp_path)
+    check(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def programs(saved):
+    return [*saved.glob("*/model.json"), *(write(b, saved / b.__name__) for b in written.PROGRAMS)]
+
+
+def test_every_schema_is_reached_or_has_a_reason(saved, programs):
+    made = set()
+    for program in programs:
+        if not (converted := program.parent / "converted" / "model.pdmodel").exists():
+            oarlock("opt", program, "-o", converted)
+        made.update(descs.op_types(converted))
+    excused = {*unreached.NO_PIR_OP, *unreached.SUPERSEDED, *unreached.OWN, *unreached.OTHERS}
+    left = report("ops").keys() - made
+    assert {name for name in left if not excused & {name, name.removesuffix("_grad")}} == set()
+    assert excused <= left and set(unreached.SUPERSEDED.values()) <= made
+    paddle_3 = json.loads((saved / "ops.json").read_text())
+    absent = {paddle_3["renamed"].get(name, name) for name in unreached.NO_PIR_OP + unreached.OWN}
+    assert absent & set(paddle_3["ops"]) == set()
+
+
+def test_every_rule_is_tested(saved, programs, tmp_path):
+    every, program = json.loads((saved / "ops.json").read_text())["ops"], written.Program()
+    for name in every:
+        program.op(name, [])
+    message = refusal("opt", program.save(tmp_path), "-o", tmp_path / "model.pdmodel")
+    known = set(every) - set(re.findall(r"pd_op\.(\w+): no counterpart", message))
+    text = "".join(path.read_text() for path in programs)
+    assert known - set(re.findall(r'"#":"1\.(\w+?)_?"', text)) == {"sync_batch_norm_grad"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TRANSLATABLE.split())
+def test_translated_program(name, tmp_path):
+    shutil.copytree(corpus.folder(name), tmp_path / "case", copy_function=shutil.copyfile)
+    in_venv("paddle3", "make_cases.py", "translated", tmp_path / "case")
+    check(tmp_path / "case")
 
 
 @pytest.mark.slow

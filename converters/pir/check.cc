@@ -117,10 +117,15 @@ llvm::StringMap<Type> DeclaredTypes(const Graph& graph, const std::vector<Port>&
     }
   }
   for (const Port& output : outputs) types[output.name] = output.type;
-  // Paddle gives what a loop starts with, and the stand-in for what a branch leaves unset, the type
-  // of the value that takes its place.
   Walk(graph.top(), [&](const Op& op) {
     for (const Use& use : op.Inputs(kOperands)) {
+      // What a startup program computes takes the name of its weight.
+      for (const char* attr : {"parameter_name", "output_name"}) {
+        if (use.get() && op.attrs().HasAttr(attr))
+          types.try_emplace(op.attrs().String(attr), use.get()->home()->type());
+      }
+      // Paddle gives what a loop starts with, and the stand-in for what a branch leaves unset, the
+      // type of the value that takes its place.
       const Op* source = use.get() ? use.get()->op() : nullptr;
       if (source && (op.Is("pd_op.while") || (op.Is("cf.yield") && source->Is("pd_op.full"))))
         types[use.get()->name()] = Type();

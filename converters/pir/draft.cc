@@ -147,6 +147,7 @@ void AddBackEndAttrs(DraftOp& op) {
   if (is({"cast", "split", "sum"})) op.attrs.emplace("use_mkldnn", false);
   if (is({"fc", "split", "sum"})) op.attrs.emplace("mkldnn_data_type", "float32");
   if (is({"fc", "reshape2"})) op.attrs.emplace("use_quantizer", false);
+  if (is({"matmul"})) op.attrs.emplace("head_number", 1);
   if (!is({"fc"})) return;
   op.attrs.insert({{"Scale_in", 1.0},
                    {"Scale_out", 1.0},

@@ -216,7 +216,7 @@ AttrList DeclaredAttrs(const Rule& rule, std::string_view type) {
   using enum AttrKind;
   for (const std::string_view word : Split(rule.attrs)) {
     const auto [name, kind_name] = SplitOrRepeat(word, ':');
-    for (const AttrKind kind : {kBool, kInt, kLong, kFloat, kString, kInts, kLongs, kFloats}) {
+    for (const AttrKind kind : {kBool, kInt, kLong, kFloat, kString, kInts, kLongs, kStrings}) {
       if (name != word && kind_name == NameOf(kind))
         attrs.push_back({name, kind == kFloat ? AttrValue(0.0) : AttrValue(kind)});
     }

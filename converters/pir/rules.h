@@ -55,8 +55,9 @@ std::span<const Rule> SchemalessRules();  // For ops that Paddle 2.6 runs, and O
 
 // Columns that a rule shares with that of its gradient.
 inline constexpr std::string_view kLookupTableAttrs =
-    "is_distributed==0 remote_prefetch==0 -entry_config -is_test -entry -table_class -table_names "
-    "-trainer_id -slot -grad_inplace -epmap -height_sections";
+    "is_distributed:bool remote_prefetch:bool entry_config:string is_test:bool entry:string "
+    "table_class:string table_names:strings trainer_id:int slot:int grad_inplace:bool "
+    "epmap:strings height_sections:longs";
 inline constexpr std::string_view kSequenceConvAttrs =
     "context_length>contextLength padding_trainable>paddingTrainable context_start>contextStart "
     "context_stride>contextStride";

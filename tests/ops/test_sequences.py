@@ -111,7 +111,8 @@ def test_lstm_and_gru():
         cases.append(
             Op("lstm", operands, attrs, ["Hidden", "Cell", *extra], [*operands], ignore=extra)
         )
-        operands = {"Input": sequences(3 * n), "Weight": normal(n, 3 * n), "Bias": normal(1, 3 * n)}
+        weight = normal(n, 3 * n) / n**0.5  # Or relu's states grow until every gate saturates.
+        operands = {"Input": sequences(3 * n), "Weight": weight, "Bias": normal(1, 3 * n)}
         attrs = {
             "is_reverse": reverse,
             "origin_mode": flag,

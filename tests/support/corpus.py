@@ -121,6 +121,18 @@ class Case:
         got = {name: array for name, array in np.load(results).items() if name in wanted}
         return got | (self.read_state(state) if self.trains else {})
 
+    def run_in_paddle(self, path: Path) -> Arrays:
+        """As `run`, for a program with the case's weights."""
+        program, scope = run_paddle.DescProgram(path), run_paddle.core.Scope()
+        if self.weights:
+            run_paddle.load_weights(scope, program.state, self.weights)
+        for _ in range(self.steps):
+            got = program.step(scope, dict(np.load(self.inputs)), self.fetch)
+        wanted = np.load(self.folder / "expected.npz")
+        state = run_paddle.read_state(scope, program.state if self.trains else [])
+        got = {name: array for name, array in got.items() if name in wanted}
+        return got | {f"state {i}": array for i, array in enumerate(state.values())}
+
     def check(self, got: Arrays) -> None:
         assert_close(got, self.expected(), self.rtol, self.atol)
 
