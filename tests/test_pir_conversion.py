@@ -14,8 +14,8 @@ from support.cli import ROOT, oarlock, refusal, report
 from support.venvs import python_with
 
 # Cases that Paddle's own translator turns into PIR without a loss.
-TRANSLATABLE = """made/cond-train made/gpt-greedy-decode made/rare-quantize-linear made/rare-zero-dim
-    public/efficientgcn-while-2.2 public/ppocr-v2.0-cls"""
+TRANSLATABLE = """made/cond-train made/gpt-greedy-decode made/rare-quantize-linear
+    made/rare-zero-dim public/efficientgcn-while-2.2 public/ppocr-v2.0-cls"""
 SCRIPTS = ROOT / "tests" / "paddle3"
 
 
@@ -53,6 +53,15 @@ def saved(tmp_path_factory):
 def test_expression(expression, saved):
     folder = saved / str(expressions.ALL.index(expression))
     check(folder, runs_here=expression not in expressions.NO_KERNEL)
+
+
+@pytest.mark.parametrize("name", ["translator", "beam", "tagger", "table", "detector"])
+def test_paddle_2_deploys_the_conversion(name, saved, tmp_path):
+    case = corpus.Case(saved / str(expressions.ALL.index(name)))
+    oarlock("opt", case.program, "-o", tmp_path / "model.pdmodel")
+    in_venv("paddle2", "deploy.py", tmp_path / "model", case.inputs)
+    for way in "predictor", "executor":
+        case.check(dict(np.load(tmp_path / f"{way}.npz")))
 
 
 def write(build, folder):

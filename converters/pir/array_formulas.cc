@@ -21,14 +21,20 @@ void AppendRange(Expansion& e, const Name& from, const Name& begin, const Name& 
   e.ForRange(begin, end, [&](const Name& i) { e.Write(to, e.Length(to), e.Read(from, i)); });
 }
 
+// In Paddle's executor an array keeps its length from one run to the next. One that nothing writes
+// is always empty.
+void Clear(Expansion& e, const Name& array) {
+  e.lowering.Assign(e.lowering.Temporary(array + ".empty", e.lowering.TypeOf(array)), array);
+}
+
 absl::StatusOr<Name> DefineArray(Expansion& e) {
   const Value* result = e.from.Output(kResults);
   const Names names = result ? e.lowering.Define(*result) : Names();
   OARLOCK_REQUIRE(names.size() == 1, "it must have one result");
+  Clear(e, names[0]);
   return names[0];
 }
 
-// A variable of this kind starts empty, also in each iteration of a loop.
 absl::Status Create(Expansion& e) { return DefineArray(e).status(); }
 
 absl::Status CreateLike(Expansion& e) {
@@ -63,6 +69,7 @@ absl::Status Pop(Expansion& e) {
   OARLOCK_ASSIGN_OR_RETURN(const Name index, Position(e, 1, "index", length));
   e.Yield(1, e.Read(array, index));
   const Name rest = e.lowering.Temporary(array + ".rest", e.lowering.TypeOf(array));
+  Clear(e, rest);
   AppendRange(e, array, e.Constant(0, DType::kI64, {1}), index, rest);
   AppendRange(e, array, e.Scale(index, 1, 1), length, rest);
   e.lowering.Assign(rest, array);

@@ -30,7 +30,7 @@ std::unique_ptr<Graph> Import(std::string_view from = "", std::string_view to = 
       *ImportPirJson(absl::StrReplaceAll(kProgram, {{"TYPE", kType}, {from, to}}));
   if (Variable* weight = graph->top().FindLocal("w"))
     Builder(*graph).details(*weight).weight =
-        Tensor::FromDoubles(DType::kF32, {1}, std::span(&w, 1));
+        Tensor::FromDoubles(DType::kF32, Dims{1}, std::span(&w, 1));
   return graph;
 }
 

@@ -189,6 +189,11 @@ void Lowering::SetConstant(const Value& result, AttrValue elements) {
   if (!preferred_names_.contains(result.home())) constants_[names[0]] = std::move(elements);
 }
 
+void Lowering::MakeRemovable(const Value& result) {
+  if (preferred_names_.contains(result.home())) return;
+  for (const std::string& name : NamesOf(&result)) draft.Find(name)->removable = true;
+}
+
 void Lowering::CopyConstant(const std::string& from, const std::string& to) {
   if (constants_.contains(from)) constants_.try_emplace(to, constants_.lookup(from));
 }

@@ -55,6 +55,8 @@ class Lowering {
 
   // The elements of small constants, which operands that stand for attributes are folded to.
   void SetConstant(const Value& result, AttrValue elements);
+  // Its op goes if nothing reads it, unless the program names it.
+  void MakeRemovable(const Value& result);
   void CopyConstant(const std::string& from, const std::string& to);
   std::optional<AttrValue> Fold(const Names& names);
 

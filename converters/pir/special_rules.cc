@@ -65,6 +65,8 @@ absl::Status FinishCast(Translation& op) {
 // `value` is an f32, so Paddle repeats the number as text.
 absl::Status FinishFill(Translation& op) {
   const Type type = op.Output("Out");
+  // Paddle 2.6's predictor crashes on a fill_constant that nothing reads.
+  op.lowering.MakeRemovable(*op.from.Output(kResults));
   std::optional<AttrValue> value = ReadAttr(op.from, "value");
   if (!value) value = op.lowering.Fold(op.to.inputs["ValueTensor"]);
   if (!value) return absl::OkStatus();

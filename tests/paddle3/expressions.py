@@ -189,7 +189,8 @@ DIFFERENTIABLE = [
     C.gru(C.sequence_conv(s, None, m[:, :3], 1, False, 0, 1), n[:3, :1], n[:1, :3], None,
         'tanh', 'sigmoid', False, True, False)
     cond(k > 1, lambda: P.tanh(m * n) * m, lambda: P.exp(m + 1) * n)
-    cond(k > 2, lambda: m * n, lambda: cond(k > 1, lambda: P.exp(m.T + 1)[:2], lambda: n[:2]).T @ n[2:])
+    cond(k > 2, lambda: m * n, lambda: cond(k > 1, lambda: P.exp(m.T + 1)[:2],
+        lambda: n[:2]).T @ n[2:])
     P.static.nn.switch_case(k, {1: lambda: m * m, 2: lambda: P.sin(n * 2)}, lambda: m * n)
     repeat(k, lambda _, a: P.tanh(a @ n).reshape([2, 8]).sum(0).tile([2]).reshape([4, 4]), m * 1)
     repeat(k - 2, lambda _, a: P.tanh(a @ n), m * 1)
@@ -247,7 +248,8 @@ FORWARD_ONLY = [
     cond(k > 1, lambda: repeat(k, lambda _, a: P.sin(a) * n, m * 1), lambda: n * m)
     written_in_branch(m, k)
     array_length(powers(m, k)), array_read(powers(v, k), k.reshape([1]))
-    powers(m, k)[-1], powers(m, k)[k - 1], stacked(powers(m, k)[1:]), stacked(powers(m, k)[-9:-k + 1])
+    powers(m, k)[-1], powers(m, k)[k - 1], stacked(powers(m, k)[1:]), stacked(powers(m, k)[-9:-k
+        + 1])
     popped(powers(m, k))
     P.round(P.floor(m * 4) / 2), P.round(m * 50, -1), P.round(d, 2), P.round(j)
     F.thresholded_relu(m, 0.5, -2.0), P.copysign(m, v), P.copysign(m, v * -0.0)
@@ -269,8 +271,10 @@ FORWARD_ONLY = [
     asserted(k > 0, m)
     P.metric.accuracy(m, j, 2), F.sequence_mask(i, k * 2), F.sequence_mask(i)
     F.gather_tree(j.reshape([2, 1, 2]), j.reshape([2, 1, 2]) % 2)
-    P.text.viterbi_decode(x[0], y[0, 0], j[:, 0] + 1), C.crf_decoding(s, P.concat([m, n[:2]]), None, None)
-    F.affine_grid(x[:, :2, 0, :3], P.concat([i - 1, i + 1]).astype('int32') + P.assign(np.int32([0, 1, 0, 0])))
+    P.text.viterbi_decode(x[0], y[0, 0], j[:, 0] + 1), C.crf_decoding(s, P.concat([m, n[:2]]),
+        None, None)
+    F.affine_grid(x[:, :2, 0, :3], P.concat([i - 1, i + 1]).astype('int32')
+        + P.assign(np.int32([0, 1, 0, 0])))
     C.anchor_generator(x, [8.0, 16.0], [0.5, 1.0], [0.1, 0.1, 0.2, 0.2], [4.0, 4.0], 0.5)
     V.box_coder(boxes(p, 4, 9), [0.1, 0.1, 0.2, 0.2], boxes(p * p, 3, 9))
     V.box_coder(boxes(p, 4, 9), m * m, x[:, :, 0, :4], 'decode_center_size', False)
@@ -280,7 +284,8 @@ FORWARD_ONLY = [
         return_index=True)
     C.multiclass_nms3(boxes(p, 36, 9)[None], p[1:].reshape([1, 4, 36]), None, 0.3, 20, 9, 0.4,
         False, 1.0, -1)
-    V.generate_proposals(p[:, :1], x / 4, P.full([2, 2], 30.0), boxes(p, 36, 30).reshape([6, 6, 1, 4]),
+    V.generate_proposals(p[:, :1], x / 4, P.full([2, 2], 30.0), boxes(p, 36, 30).reshape([6, 6, 1,
+        4]),
         P.ones([6, 6, 1, 4]), 20, 6, return_rois_num=True)
     V.distribute_fpn_proposals(boxes(p, 20, 99), 2, 3, 3, 25, rois_num=P.assign(np.int32([12, 8])))
     C.collect_fpn_proposals([boxes(p, 4, 9), boxes(p, 4, 5)], [m[:, :1], n[:, :1]],
@@ -289,12 +294,15 @@ FORWARD_ONLY = [
     C.fake_quantize_moving_average_abs_max(m, state(1), state(1), state(1), 0.9, 8, False, 1)
     C.fake_quantize_moving_average_abs_max(m, v[:1] ** 2, None, None, 0.9, 8, True, 1)[0], v
     C.fake_quantize_range_abs_max(m, state(1), None, 9, 8, True, 1)[0]
-    C.fake_dequantize_max_abs(m, v[:1], 127.0), C.fake_channel_wise_dequantize_max_abs(w, [v], [8], 1, 1)
+    C.fake_dequantize_max_abs(m, v[:1], 127.0), C.fake_channel_wise_dequantize_max_abs(w, [v],
+        [8], 1, 1)
     within(P.rand([k, 50]), 0, 1), within(P.uniform([50], min=v[0] * 0 + 2, max=3), 2, 3)
     within(P.normal(5, 0.1, [k, 50]), 4, 6), within(P.randint(3, 9, [k * 20]), 3, 8)
     within(P.bernoulli(p), 0, 1), within(F.dropout(p, 0.5), 0, 1.8), P.randperm(9).sort()
-    within(C.truncated_gaussian_random([50], 0.0, 1.0, 0, -2.0, 2.0, P.float32, P.CPUPlace()), -2, 2)
-    within(C.uniform_random_batch_size_like(x, [1, 50], 0, 0, 2.0, 3.0, 0, 0, 0, 1.0, P.float32), 2, 3)"""),
+    within(C.truncated_gaussian_random([50], 0.0, 1.0, 0, -2.0, 2.0, P.float32, P.CPUPlace()), -2,
+        2)
+    within(C.uniform_random_batch_size_like(x, [1, 50], 0, 0, 2.0, 3.0, 0, 0, 0, 1.0, P.float32),
+        2, 3)"""),
 ]
 
 # They convert, but Oarlock has no kernel for them. First those whose gradients convert too.
@@ -308,13 +316,15 @@ NO_KERNEL_DIFFERENTIABLE = lines("""P.erfinv(p) + P.lgamma(p) + P.digamma(p)
     F.rrelu(m, training=False) + F.maxout(x, 2).sum() + F.temporal_shift(x, 2).sum()
     F.affine_grid(x[:, :2, 0, :3], [2, 1, 3, 3])
     V.deform_conv2d(x, y[:, :1, :4, :4].tile([1, 18, 1, 1]), w)
-    V.deform_conv2d(x, y[:, :1, :4, :4].tile([1, 18, 1, 1]), w, mask=p[:, :1, :4, :4].tile([1, 9, 1, 1]))
+    V.deform_conv2d(x, y[:, :1, :4, :4].tile([1, 18, 1, 1]), w, mask=p[:, :1, :4, :4].tile([1, 9,
+        1, 1]))
     F.fold(m[None], 3, 2)
     V.roi_pool(x, boxes(p, 3, 6), P.assign(np.int32([2, 1])), 2)
     F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2)""")
 NO_KERNEL = NO_KERNEL_DIFFERENTIABLE + lines("""P.i0(m), P.i0e(m), P.i1(m), P.i1e(m)
     P.bincount(i), P.bincount(j[:, 0], v, k * 3), P.unique_consecutive(j[:, 0] // 2, True, True)
-    P.diag_embed(v, 1), C.fill_diagonal(m, 2.0, 1, False), P.tril_indices(3, 4), P.triu_indices(3, 4)
+    P.diag_embed(v, 1), C.fill_diagonal(m, 2.0, 1, False), P.tril_indices(3, 4), P.triu_indices(3,
+        4)
     P.linalg.solve(m, n), P.linalg.cholesky(m @ m.T + P.eye(4)), P.linalg.matrix_power(m, 3)
     P.linalg.multi_dot([m, n, m]), P.linalg.triangular_solve(m, n)
     P.crop(m, [2, 2], [1, 1]), P.crop(m, (i // 2 + 1).astype('int32'), (i - 1).astype('int32'))

@@ -1,4 +1,4 @@
-"""Why no conversion in the tests makes an op that has a schema. A `_grad` shares its op's reason."""
+"""Why no tested conversion makes an op that has a schema. A `_grad` shares its reason."""
 
 # Paddle 3.3.1 has no PIR op for these, which a test confirms.
 NO_PIR_OP = """conditional_block_infer cos_sim cross_entropy cross_entropy2 cross_entropy_grad2

@@ -132,8 +132,8 @@ def copies(p: Program) -> None:
     p.gives(G, "straight_through_estimator_grad", [G])
     for name in "split_grad", "split_with_num_grad":
         p.gives(np.hstack([M, N]), name, [[M, N], np.array([1], np.int32)])
-    p.gives(np.int32([4, 4]), "shape", [p.op("empty_like", [M], tensor(M))])
-    p.expect(p.op("select_output", [np.int32([1]), M], tensor(M), tensor(M)) + 1, M)
+    p.gives(np.array([4, 4], np.int32), "shape", [p.op("empty_like", [M], tensor(M))])
+    p.expect(p.op("select_output", [np.array([1], np.int32), M], tensor(M), tensor(M)) + 1, M)
     kind = tensor(M, "1.t_dense_tensor_array")
     array = p.op("array_write_", [p.op("create_array", [], kind), M, np.array([0])], kind)
     p.gives(np.array([1]), "lod_array_length", [p.op("assign_array", [array], kind)])
@@ -141,7 +141,7 @@ def copies(p: Program) -> None:
 
 def merged_momentum(p: Program) -> None:
     weight, one = p.operand(M), p.list_of(tensor(M))
-    operands = [[weight], [G], [N], [np.float32([0.5])], None]
+    operands = [[weight], [G], [N], [np.array([0.5], np.float32)], None]
     p.op("merged_momentum_", operands, one, one, NONE, mu=0.25, use_nesterov=False)
     p.expect(weight, M - (N / 4 + G) / 2)
 
