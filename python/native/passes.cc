@@ -93,7 +93,7 @@ nb::list Types(std::span<const Op* const> ops) {
   return List(ops, [](const Op* op) { return Str(op->type().str()); });
 }
 
-// The fields of _passes.Report.
+// The fields of _reports.Report.
 nb::tuple Report(const PassManager& manager, const RewriteChecker* checker) {
   const Record& record = manager.record();
   nb::dict unchecked;

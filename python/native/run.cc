@@ -113,7 +113,7 @@ class Runner {
   bool torn_ = false;
 };
 
-// The fields of _run.Plan.
+// The fields of _reports.Plan.
 nb::tuple Describe(Compiled& compiled, std::span<const std::string> why) {
   const Plan& plan = compiled.plan;
   const OpNamer name(*compiled.graph);
