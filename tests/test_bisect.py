@@ -158,8 +158,8 @@ def test_edits_are_meant_to_change_the_results(tmp_path):
         assert bisect(model, pipeline, "--shape", "x=3,6")["fault"]["pass"] == "mistune"
 
 
-# A batch_norm folded into its convolution rounds differently, and `sin` of a large number blows that
-# up. The random op and the NaN must not matter.
+# A batch_norm folded into its convolution rounds differently, and `sin` of a large number blows
+# that up. The random op and the NaN must not matter.
 CHAOS = """
 var %w : f32[4,4,3,3] persistable is_parameter
 var %g : f32[4] persistable = [0.7, 1.3, 1.1, 0.9]
