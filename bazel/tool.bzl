@@ -1,7 +1,7 @@
 """Builds the oarlock command with passes of your own."""
 
 def oarlock_tool(name, srcs, deps = [], **kwargs):
-    """The whole command line, and what `srcs` define in OARLOCK_PASSES or OARLOCK_SCHEMAS."""
+    """The whole command line, and what `srcs` define in OARLOCK_PASSES."""
     native.cc_binary(
         name = name,
         srcs = srcs,

@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "llvm/Support/JSON.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace oarlock {
 namespace {
@@ -30,17 +31,13 @@ std::vector<std::string> Row(std::string_view name, const PassRun& run, std::str
           std::move(patterns)};
 }
 
-std::string Text(std::string_view text) {
-  return llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
-}
-
 void WriteSite(llvm::json::OStream& json, Symbol pass, Symbol pattern, Site site,
                std::string_view reason) {
-  json.attribute("pass", Text(pass.str()));
-  json.attribute("pattern", Text(pattern.str()));
+  json.attribute("pass", Utf8(pass.str()));
+  json.attribute("pattern", Utf8(pattern.str()));
   json.attribute("block", site.block);
   json.attribute("op", site.position);
-  json.attribute("reason", Text(reason));
+  json.attribute("reason", Utf8(reason));
 }
 
 }  // namespace
@@ -109,7 +106,7 @@ void PrintPipelineJson(const PassManager& manager, const RewriteChecker* checker
     json.attributeArray("passes", [&] {
       for (const PassRun& run : manager.runs()) {
         json.object([&] {
-          json.attribute("pass", Text(run.pass.str()));
+          json.attribute("pass", Utf8(run.pass.str()));
           json.attribute("rewrites", static_cast<int64_t>(run.rewrites));
           json.attribute("ops_in", run.ops_before);
           json.attribute("ops_out", run.ops_after);
@@ -118,7 +115,7 @@ void PrintPipelineJson(const PassManager& manager, const RewriteChecker* checker
           json.attribute("ms", run.seconds * 1e3);
           json.attributeObject("patterns", [&] {
             for (const auto& [pattern, count] : CountPatterns(record, run))
-              json.attribute(Text(pattern), count);
+              json.attribute(Utf8(pattern), count);
           });
         });
       }

@@ -83,7 +83,7 @@ absl::StatusOr<Outcome> RunSteps(std::unique_ptr<Graph> graph, std::span<const N
   const std::string missing_name(missing ? missing->name() : "");
   // What is written through an alias does not show in the yield.
   bool aliased = false;
-  Walk(graph->top(), [&](const Op& op) { aliased |= op.effect() == Effect::kHiddenAlias; });
+  Walk(graph->top(), [&](const Op& op) { aliased |= op.HidesAlias(); });
   options.threads = 1;
   OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
                            Session::Create(std::move(graph), std::move(options)));

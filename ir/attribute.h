@@ -1,4 +1,6 @@
 // Attributes keep the kind that they were stored with; reading converts.
+//
+// Public, but for what is marked as internal.
 #pragma once
 
 #include <cstdint>
@@ -78,6 +80,8 @@ struct AttrValue {
 
   // Floats compare by their bits, so NaN equals itself and 0 differs from -0.
   friend bool operator==(const AttrValue& a, const AttrValue& b);
+
+  // Internal.
   uint64_t Hash() const;
 
   AttrKind kind;

@@ -161,6 +161,8 @@ Effect Op::effect() const {
   return Effect::kNone;
 }
 
+bool Op::HidesAlias() const { return schema() && schema()->effect == Effect::kHiddenAlias; }
+
 bool Op::IsPure() const { return effect() == Effect::kNone; }
 
 bool Op::HasUsedResults() const { return std::ranges::any_of(results(), &Value::HasUses); }

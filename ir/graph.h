@@ -1,5 +1,7 @@
 // The SSA graph of a program; docs/ir.md describes the model. Nothing here edits a graph: passes
 // use a Rewriter, and readers of files a Builder.
+//
+// Public, but for what is marked as internal.
 #pragma once
 
 #include <cstdint>
@@ -40,14 +42,15 @@ struct Flags {
   friend bool operator==(Flags, Flags) = default;
 };
 
-// The parts of a variable that few have. Here and below, `extra` holds the fields of the file that
-// the graph does not model, in the file's own text notation.
+// Internal. The parts of a variable that few have. Here and below, `extra` holds the fields of the
+// file that the graph does not model, in the file's own text notation.
 struct VariableDetails {
   Tensor weight;
   AttrList attrs;
   std::string extra;
 };
 
+// Internal.
 struct Declaration {
   enum Source : uint8_t {
     kFile,        // It has a VarDesc.
@@ -68,7 +71,6 @@ class Variable {
   Block& block() const { return *block_; }
   uint32_t id() const { return id_; }
 
-  const Declaration& declaration() const { return declaration_; }
   Type type() const { return declaration_.type; }
   Flags flags() const { return declaration_.flags; }
   bool persistable() const { return flags().persistable == Flag::kTrue; }
@@ -77,8 +79,11 @@ class Variable {
   // Persistable and a tensor, so it belongs in a weights file.
   bool IsState() const;
 
-  const VariableDetails& details() const;
   const Tensor& weight() const { return details().weight; }  // False if there is none.
+
+  // Internal.
+  const Declaration& declaration() const { return declaration_; }
+  const VariableDetails& details() const;
 
  private:
   friend Builder;
@@ -180,6 +185,7 @@ class Value {
   ValueKind kind_ : 4 = ValueKind::kResult;
 };
 
+// Internal.
 enum class SlotKind : uint8_t {
   kStored,     // A slot of the file.
   kNames,      // A slot of the file that holds `names` and no values (Schema::NamesOnly).
@@ -189,6 +195,7 @@ enum class SlotKind : uint8_t {
                // values. Output: the carried values afterwards.
 };
 
+// Internal, but for `name`.
 struct Slot {
   Symbol name;
   SlotKind kind = SlotKind::kStored;
@@ -198,7 +205,7 @@ struct Slot {
   const SlotSchema* schema = nullptr;  // For kStored and kNames, if the schema declares it.
 };
 
-// An op's type and slots. Interned: within a graph, equal signatures are one object.
+// Internal. An op's type and slots. Interned: within a graph, equal signatures are one object.
 struct Signature {
   Symbol type;
   const Schema* schema = nullptr;
@@ -208,7 +215,7 @@ struct Signature {
   uint32_t num_results = 0;
 };
 
-// A decision of the in-place analysis.
+// Internal. A decision of the in-place analysis.
 struct Sharing {
   enum Kind : uint8_t {
     kInPlace,  // The result overwrites the operand.
@@ -236,7 +243,6 @@ class Op : public llvm::ilist_node<Op> {
   Symbol type() const { return signature_->type; }
   bool Is(std::string_view type) const { return signature_->type == type; }
   const Schema* schema() const { return signature_->schema; }  // Null for an unknown op.
-  const Signature& signature() const { return *signature_; }
   // Interned: within a graph, equal lists are one object.
   const AttrList& stored_attrs() const { return *attrs_; }
   AttrReader attrs() const;
@@ -271,13 +277,15 @@ class Op : public llvm::ilist_node<Op> {
   std::span<Use> RegionOperands(size_t region = 0) const;
   std::span<Value> RegionResults(size_t region = 0) const;
 
-  // Its own, or else the first among the ops of its regions.
-  Effect effect() const;
   bool IsPure() const;
   bool HasUsedResults() const;
   // False for an absent result, and for one that the op names but leaves alone (Schema::Unwritten).
   bool Writes(const Value& result) const;
 
+  // Internal.
+  const Signature& signature() const { return *signature_; }
+  Effect effect() const;    // Its own, or else the first among the ops of its regions.
+  bool HidesAlias() const;  // It is one of Paddle's aliasing ops, such as `share_data`.
   std::span<const Sharing> sharing() const { return {sharing_, num_sharing_}; }
 
  private:
@@ -312,6 +320,8 @@ class Block {
   // Where names are looked up next: as the file has them, so `parent` is usually the owner's block.
   Block* parent() const { return parent_; }
   Block* forward() const { return forward_; }
+
+  // Internal.
   const std::string& extra() const { return extra_; }
 
   OpList& ops() const { return ops_; }  // In the order of execution, the yield last.
@@ -343,7 +353,7 @@ class Block {
   std::unique_ptr<NameIndex> names_;
 };
 
-// What `jit.save` records of a variable in .pdiparams.info.
+// Internal. What `jit.save` records of a variable in .pdiparams.info.
 struct JitInfo {
   std::string name;
   std::optional<std::string> structured_name;
@@ -351,6 +361,7 @@ struct JitInfo {
   Flag trainable = Flag::kAbsent;
 };
 
+// Internal.
 struct ProgramInfo {
   enum Dialect : uint8_t { kProgramDesc, kPir };
 
@@ -372,6 +383,8 @@ class Graph {
 
   Block& top() const { return *blocks_.front(); }
   std::span<Block* const> blocks() const { return blocks_; }
+
+  // Internal.
   const ProgramInfo& info() const { return info_; }
 
   // Ids are below these bounds and never reused, so an analysis can index a vector with them.

@@ -89,7 +89,7 @@ class Inference {
     }
     for (const Block* block : graph_.blocks()) {
       for (const Op& op : block->ops()) {
-        if (!op.schema() || op.schema()->effect != Effect::kHiddenAlias) continue;
+        if (!op.HidesAlias()) continue;
         for (const Use& use : op.operands()) {
           if (use.get()) aliased_.insert(use.get()->home());
         }

@@ -20,15 +20,6 @@ bool ReadsHome(const Use& use) {
 
 bool WritesHome(const Op& op, const Value& result) { return !op.Is(kUndef) && op.Writes(result); }
 
-bool IsPinned(const Value& value) {
-  const Op* op = value.op();
-  if (!op || !op->schema() || !op->regions().empty() || op->Is("feed")) return true;
-  const auto binds = [&](const Use& use) {
-    return use.BindsName() && use.get()->home() == value.home();
-  };
-  return std::ranges::any_of(value.uses(), binds) || std::ranges::any_of(op->operands(), binds);
-}
-
 class BlockNames {
  public:
   BlockNames(Block& block, std::vector<int>& last_use)
@@ -123,6 +114,15 @@ class BlockNames {
 };
 
 }  // namespace
+
+bool IsPinned(const Value& value) {
+  const Op* op = value.op();
+  if (!op || !op->schema() || !op->regions().empty() || op->Is("feed")) return true;
+  const auto binds = [&](const Use& use) {
+    return use.get() && use.BindsName() && use.get()->home() == value.home();
+  };
+  return std::ranges::any_of(value.uses(), binds) || std::ranges::any_of(op->operands(), binds);
+}
 
 bool OverwritesOperand(const Op& op) {
   for (const Value& result : op.results()) {

@@ -6,6 +6,9 @@
 
 namespace oarlock {
 
+// Whether the value must keep its home, since its op or a reader finds it by name.
+bool IsPinned(const Value& value);
+
 // Whether a result has the home of an operand that the op's schema does not tie to it. Few of
 // Paddle's kernels survive that, so a rewrite must not bring it about.
 bool OverwritesOperand(const Op& op);

@@ -1,6 +1,8 @@
 // The description of an op that is yet to be made:
 //
 //   OpSpec("scale").In("X", x).Out("Out").Attr("scale", 2.0)
+//
+// Public, but for what is marked as internal.
 #pragma once
 
 #include <span>
@@ -16,6 +18,8 @@ struct OpSpec {
     Variable* home = nullptr;  // A Rewriter makes a fresh one if null; a Builder, @EMPTY@.
     Type type;
   };
+
+  // Internal.
   struct Input {
     Symbol name;
     SlotKind kind = SlotKind::kStored;
@@ -47,9 +51,11 @@ struct OpSpec {
   OpSpec& Attr(Symbol name, AttrValue value);
 
   Symbol type;
+  AttrList attrs;
+
+  // Internal.
   llvm::SmallVector<Input, 3> inputs;
   llvm::SmallVector<Output, 2> outputs;
-  AttrList attrs;
   std::vector<Block*> regions;  // The new op takes them from any op that owns them.
 };
 

@@ -38,6 +38,11 @@ OpView::OpView(const Op& op, const OpFacts& facts)
 
 std::string_view OpView::type() const { return op_->type().str(); }
 
+Type OpView::Kept(std::string_view slot, int index) const {
+  const std::span<Use> kept = op_->Kept(slot);
+  return index < std::ssize(kept) ? facts_->OperandType(*op_, kept[index].index()) : Type();
+}
+
 int OpView::OperandIndex(std::string_view slot, int index) const {
   const std::span<Use> uses = CheckedInputs(*op_, slot);
   return index >= 0 && index < std::ssize(uses) && uses[index].get() ? uses[index].index() : -1;

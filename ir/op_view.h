@@ -43,6 +43,8 @@ class OpView : public AttrReader {
   bool HasOutput(std::string_view slot, int index = 0) const;
   int OutputCount(std::string_view slot) const;
   Type Output(std::string_view slot, int index = 0) const;  // Not for shape rules, which set it.
+  // What a result held before (Schema::Keeps).
+  Type Kept(std::string_view slot, int index = 0) const;
 
   // The elements of a small operand, aligned, or null if they are not known. A kernel always gets
   // those of VAR attributes and of the slots that its schema names in SetupData.

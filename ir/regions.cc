@@ -75,17 +75,6 @@ std::vector<GradientLink> GradientLinks(const Op& op) {
   return links;
 }
 
-Type KeptType(const OpView& op, std::string_view slot, int index) {
-  struct KeptView : OpView {
-    explicit KeptView(const OpView& view) : OpView(view) {}
-    Type Kept(std::string_view slot, size_t index) const {
-      const std::span<Use> kept = op_->Kept(slot);
-      return index < kept.size() ? facts_->OperandType(*op_, kept[index].index()) : Type();
-    }
-  };
-  return KeptView(op).Kept(slot, index);
-}
-
 Type Join(Type a, Type b) {
   if (!a || !b) return a ? a : b;
   if (a.kind() != b.kind()) return Type::Unranked(TypeKind::kDense);

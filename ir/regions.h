@@ -45,9 +45,6 @@ struct BoundLink {
 };
 std::vector<BoundLink> BoundLinks(const Op& op);
 
-// For shape rules: the type of what a result held before (Schema::Keeps).
-Type KeptType(const OpView& op, std::string_view slot, int index);
-
 // The most exact type that holds both. A dimension on which they may differ becomes kDynamic.
 Type Join(Type a, Type b);
 // Turns symbols into kDynamic, for a type that leaves the scope in which they mean something.

@@ -1,4 +1,6 @@
 // Interned strings: op types, slot names and attribute names.
+//
+// Public.
 #pragma once
 
 #include <string>

@@ -1,4 +1,6 @@
 // The types of values.
+//
+// Public, but for what is marked as internal.
 #pragma once
 
 #include <cstdint>
@@ -73,7 +75,9 @@ class Type {
   // "f32[?1,8]", "f32[?,8]", "f32[*]", "rows<f32[10,8]>", "array<i64[1]>", "scopes", "none".
   std::string ToString() const;
 
+  // Internal.
   const void* key() const { return storage_; }
+
   friend bool operator==(Type a, Type b) { return a.storage_ == b.storage_; }
 
   template <typename Sink>

@@ -13,16 +13,12 @@ namespace {
 
 constexpr std::string_view kAliasPass = "explicit-aliases";
 
-const Op* FindOp(const Graph& graph, bool (*wanted)(const Op&)) {
+const Op* FindOp(const Graph& graph, llvm::function_ref<bool(const Op&)> wanted) {
   for (const Block* block : graph.blocks()) {
     const auto op = std::ranges::find_if(block->ops(), wanted);
     if (op != block->ops().end()) return &*op;
   }
   return nullptr;
-}
-
-bool HidesAlias(const Op& op) {
-  return op.regions().empty() && op.effect() == Effect::kHiddenAlias;
 }
 
 // Such a block reads and writes names that the graph does not show as operands and results.
@@ -111,7 +107,7 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
     }
     return absl::OkStatus();
   }
-  if (pipeline[0].pass->name != kAliasPass && FindOp(graph_, HidesAlias)) {
+  if (pipeline[0].pass->name != kAliasPass && FindOp(graph_, std::mem_fn(&Op::HidesAlias))) {
     OARLOCK_ASSIGN_OR_RETURN(Pipeline first, ParsePipeline(kAliasPass));
     first[0].goal = pipeline[0].goal;
     OARLOCK_RETURN_IF_ERROR(RunStep(first[0]));

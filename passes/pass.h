@@ -5,6 +5,8 @@
 //     DefinePass("fuse-square", "Turns x * x into square(x)")
 //         .Add({"square", m::Op("elementwise_mul", {x, x}), m::Op("square", {x})});
 //   }
+//
+// Public, but for what is marked as internal.
 #pragma once
 
 #include <functional>
@@ -20,12 +22,12 @@ namespace oarlock {
 
 class PassContext {
  public:
+  // Internal.
   struct CachedAnalysis {
     size_t rewrites = 0;  // How many there had been when it was made.
     std::shared_ptr<const void> result;
   };
   using AnalysisCache = std::map<const void*, CachedAnalysis>;
-
   PassContext(Rewriter& rewriter, const AttrList& options, AnalysisCache& analyses)
       : rewriter_(&rewriter), options_(&options), analyses_(&analyses) {}
 
@@ -52,6 +54,7 @@ class PassContext {
   AnalysisCache* analyses_;
 };
 
+// Internal.
 struct PassOption {
   Symbol name;
   AttrValue fallback;  // Its kind is the option's: a bool, a number, a string, or a list.
@@ -72,6 +75,7 @@ struct Pass {
   // The user counts on its effect, so it refuses a program that other passes would leave alone.
   Pass& IsEdit();
 
+  // Internal.
   Symbol name;
   std::string summary;
   std::vector<Rule> rules;
@@ -84,6 +88,8 @@ struct Pass {
 };
 
 Pass& DefinePass(std::string_view name, std::string_view summary);
+
+// Internal.
 const Pass* FindPass(std::string_view name);
 std::vector<const Pass*> AllPasses();  // By name.
 

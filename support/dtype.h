@@ -1,4 +1,6 @@
 // Element types.
+//
+// Public.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,7 @@
 // Errors. A status code decides the exit status: kAborted is a check that found something (1),
 // kInternal is a fault of our own (3), and every other code is bad input or a refusal (2).
+//
+// Public.
 #pragma once
 
 #include <string_view>

@@ -1,4 +1,6 @@
 // Host tensors: weights, inputs, results and constants.
+//
+// Public, but for what is marked as internal.
 #pragma once
 
 #include <cstddef>
@@ -29,7 +31,7 @@ struct Rows {
 // Nothing if a dimension is negative, the type has no size, or a limit above is passed.
 std::optional<int64_t> ByteSize(DType dtype, std::span<const int64_t> dims);
 
-// Uninitialised memory at kAlignment. Throws std::bad_alloc, as `new` does.
+// Internal. Uninitialised memory at kAlignment. Throws std::bad_alloc, as `new` does.
 std::shared_ptr<std::byte> AllocateBytes(size_t bytes);
 
 // Copies share their elements, which do not change once the tensor has been handed on.

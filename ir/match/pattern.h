@@ -8,6 +8,8 @@
 // - its operands match, in either order if it is commutative, and it has no others;
 // - its attributes are those given, and the rest at their defaults;
 // - unless it is the root, nothing outside the match reads its results.
+//
+// Public, but for what is marked as internal.
 #pragma once
 
 #include <functional>
@@ -22,6 +24,7 @@ namespace oarlock {
 
 class Pattern {
  public:
+  // Internal.
   struct Node;
   explicit Pattern(std::shared_ptr<Node> node) : node_(std::move(node)) {}
   const Node& node() const { return *node_; }
@@ -63,6 +66,7 @@ Pattern Const(double value, double tolerance = 1e-7);
 // The values that a pattern has matched. Asking for a part that took no share in it is a fault.
 class Match {
  public:
+  // Internal.
   struct Binding {
     const Pattern::Node* node;
     Value* value;

@@ -1,4 +1,6 @@
 // Rules, and the driver that applies them until none does.
+//
+// Public.
 #pragma once
 
 #include <functional>

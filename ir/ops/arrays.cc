@@ -13,8 +13,7 @@ absl::Status CheckArray(Type type) {
 absl::Status InferWrite(ShapeContext& op) {
   const Type element = op.Input("X");
   OARLOCK_REQUIRE(!element || element.dense(), "X is ", element, ", not a dense tensor");
-  const Type array =
-      Join(element ? element.WithKind(TypeKind::kArray) : Type(), KeptType(op, "Out", 0));
+  const Type array = Join(element ? element.WithKind(TypeKind::kArray) : Type(), op.Kept("Out"));
   op.Set("Out", array.kind() == TypeKind::kArray ? array : Type::Unranked(TypeKind::kArray));
   return absl::OkStatus();
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/ops/tensor_rules.h"
+#include "ir/regions.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -162,7 +163,7 @@ OARLOCK_SCHEMAS {
   DefineView("assign", Unchanged)
       .AnyKind()
       .MayBeUndefined("X")
-      .Trait("forwards")
+      .Trait(kForwardsTrait)
       .inputs[0]
       .optional = true;
 

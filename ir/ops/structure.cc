@@ -82,7 +82,7 @@ OARLOCK_SCHEMAS {
       .Differentiable()
       .Infer([](ShapeContext& op) {
         for (int i = 0; i < op.OutputCount("Out"); ++i)
-          op.Set("Out", i, Join(op.Input("X"), KeptType(op, "Out", i)));
+          op.Set("Out", i, Join(op.Input("X"), op.Kept("Out", i)));
         return absl::OkStatus();
       });
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/dims.h"
+#include "ir/names.h"
 #include "ir/rewrite/state.h"
 #include "ir/schema.h"
 #include "llvm/ADT/SmallPtrSet.h"
@@ -16,15 +17,10 @@ bool IsBound(const Value& value) { return std::ranges::any_of(value.uses(), &Use
 
 bool MayChangeHome(const Value& value, const Variable& home) {
   const Op* op = value.op();
-  if (!op || !op->schema() || !op->regions().empty() || op->Is("feed") || op->Is(kUndef) ||
-      value.home()->persistable() || op->effect() == Effect::kHiddenAlias || IsBound(value)) {
+  if (IsPinned(value) || op->Is(kUndef) || op->HidesAlias() || value.home()->persistable())
     return false;
-  }
   // Paddle cannot tell two results of one name apart.
-  if (std::ranges::count(op->results(), &home, &Value::home) > 0) return false;
-  return std::ranges::none_of(op->operands(), [&](const Use& use) {
-    return use.get() && use.get()->home() == value.home() && use.BindsName();
-  });
+  return std::ranges::count(op->results(), &home, &Value::home) == 0;
 }
 
 bool MayBeSameType(Type a, Type b) {

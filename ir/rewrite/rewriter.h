@@ -4,6 +4,8 @@
 //   rewriter.Apply("double-relu", op, [&] { return rewriter.Replace(op, *op.Input("X")); });
 //
 // Edits outside Apply form one rewrite, which is named after the pass and ends at Finish.
+//
+// Public, but for what is marked as internal.
 #pragma once
 
 #include <functional>
@@ -28,6 +30,7 @@ enum class Goal : uint8_t {
 
 class Rewriter;
 
+// Internal.
 struct RewriterOptions {
   Symbol pass;
   Goal goal = Goal::kUnstated;
@@ -39,7 +42,7 @@ struct RewriterOptions {
   std::function<void(Symbol pattern, const Op* root)> on_attempt;
 };
 
-// A change to the arguments of a region. The values are in the block of the region's op.
+// Internal. A change to the arguments of a region. The values are in the block of the region's op.
 struct ArgumentEdit {
   std::vector<Value*> carry;  // Yielded unchanged at first. One that was captured is now carried.
   std::vector<Value*> capture;
@@ -49,13 +52,8 @@ struct ArgumentEdit {
 
 class Rewriter {
  public:
-  Rewriter(Graph& graph, Record& record, RewriterOptions options);
-  ~Rewriter();
-
   Graph& graph() const { return builder_.graph(); }
   Goal goal() const { return options_.goal; }
-  const Evaluator& evaluator() const { return options_.evaluate; }
-  const Record& record() const { return *record_; }
 
   // One rewrite. `edit` returns whether it applied; if not, what it has created is removed, and it
   // must have changed nothing else. If so, pure ops that it left unread are erased. Past the
@@ -67,13 +65,6 @@ class Rewriter {
     if (explaining()) Explain(absl::StrCat(parts...));
     return false;
   }
-  bool explaining() const { return record_->options().keep_remarks; }
-  // For a driver, whose matching comes before Apply.
-  void Announce(Symbol pattern, const Op* root) const {
-    if (options_.on_attempt) options_.on_attempt(pattern, root);
-  }
-  // The rewrite in progress.
-  const Rewrite& current() const;
 
   // Adds the schema's default attributes and required results, and the bookkeeping of the root (or
   // outside Apply, of `before`). A result without a home gets a fresh one, and without a type the
@@ -100,20 +91,32 @@ class Rewriter {
   // OpSpec(op). A used result passes to the one of the same slot and home, or else of that home.
   // Results in new slots get homes and types as in Create.
   Op& Rebuild(Op& op, OpSpec spec);
-  // Rebuilds an op with one region, and keeps its lists of names in step.
-  Op& EditArguments(Op& op, const ArgumentEdit& edit);
   // A use that binds its name must get a value of the same home.
   void SetOperand(Use& use, Value* value);
   void Move(Op& op, Op& before);
   // Its results must have no uses.
   void Erase(Op& op);
-  // For edits that have no method here, such as those of variables. Counts as a change.
-  Builder& Edit();
 
   // The elements of a weight that the goal lets count as a constant, or of a small result of a
   // pure op without operands; otherwise false.
   Tensor Constant(const Value& value);
 
+  // Internal.
+  Rewriter(Graph& graph, Record& record, RewriterOptions options);
+  ~Rewriter();
+  const Evaluator& evaluator() const { return options_.evaluate; }
+  const Record& record() const { return *record_; }
+  bool explaining() const { return record_->options().keep_remarks; }
+  // For a driver, whose matching comes before Apply.
+  void Announce(Symbol pattern, const Op* root) const {
+    if (options_.on_attempt) options_.on_attempt(pattern, root);
+  }
+  // The rewrite in progress.
+  const Rewrite& current() const;
+  // Rebuilds an op with one region, and keeps its lists of names in step.
+  Op& EditArguments(Op& op, const ArgumentEdit& edit);
+  // For edits that have no method here, such as those of variables. Counts as a change.
+  Builder& Edit();
   // The ops that the last rewrite made, or whose operands or readers it changed.
   std::span<Op* const> touched() const;
   // Ends the pass: removes the blocks and temporaries that its rewrites have left unused.
@@ -153,9 +156,10 @@ Value* MainResult(const Op& op);
 bool IsDead(const Op& op);
 // False inside an op whose use of its block is unknown, since that op may find any value by name.
 bool IsEditable(const Block& block);
-// False for a gradient region and for one whose scope is read: the two are tied by names.
-bool HasEditableArguments(const Op& op);
 // Of the editable blocks, in order, each op before those of its regions.
 std::vector<Op*> EditableOps(const Graph& graph);
+
+// Internal. False for a gradient region and for one whose scope is read: names tie the two.
+bool HasEditableArguments(const Op& op);
 
 }  // namespace oarlock

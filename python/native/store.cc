@@ -23,7 +23,7 @@ void ForgetOrigins(Graph& graph) {
 absl::Status CheckEditable(const Graph& graph) {
   for (const Block* block : graph.blocks()) {
     for (const Op& op : block->ops()) {
-      OARLOCK_REQUIRE(!op.regions().empty() || op.effect() != Effect::kHiddenAlias, Describe(op),
+      OARLOCK_REQUIRE(!op.HidesAlias(), Describe(op),
                       " hides an alias; apply(\"explicit-aliases\") before editing ops");
       for (const Attr& attr : op.stored_attrs()) {
         const AttrKind kind = attr.value.kind;

@@ -59,7 +59,7 @@ class Survey {
   }
 
   void Visit(const Op& op) {
-    const bool alias = IsAliasOp(op);
+    const bool alias = op.HidesAlias();
     for (const auto& [source, target] : AliasEdges(op)) {
       const int index = result_.Of(target->home());
       AliasClass& group = result_.classes[index];
@@ -88,11 +88,9 @@ class Survey {
 
 }  // namespace
 
-bool IsAliasOp(const Op& op) { return op.schema() && op.schema()->effect == Effect::kHiddenAlias; }
-
 std::vector<AliasEdge> AliasEdges(const Op& op) {
   std::vector<AliasEdge> edges;
-  if (!IsAliasOp(op)) return edges;
+  if (!op.HidesAlias()) return edges;
   const bool coalesce = op.Is("coalesce_tensor");
   const std::span<Value> targets = op.Outputs(coalesce ? "Output" : "Out");
   for (size_t i = 0; i < targets.size(); ++i) {

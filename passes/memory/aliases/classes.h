@@ -15,7 +15,6 @@ struct AliasEdge {
   const Value* target;
 };
 
-bool IsAliasOp(const Op& op);
 std::vector<AliasEdge> AliasEdges(const Op& op);
 
 struct AliasClass {

@@ -79,7 +79,7 @@ class Elimination {
 
   absl::Status VisitOp(Op& op) {
     OARLOCK_RETURN_IF_ERROR(Redirect(op));
-    if (IsAliasOp(op)) {
+    if (op.HidesAlias()) {
       std::map<int, std::vector<AliasEdge>> edges;
       for (const AliasEdge& edge : AliasEdges(op))
         edges[classes_.Of(edge.target->home())].push_back(edge);
@@ -112,7 +112,7 @@ class Elimination {
           const int index = classes_.Of(result.home());
           if (index < 0 || !inner.Writes(result) || inner.Is(kUndef)) continue;
           // Giving a local name an alias changes nothing outside.
-          const bool local = IsAliasOp(inner) && IsLocal(*result.home(), inner.block());
+          const bool local = inner.HidesAlias() && IsLocal(*result.home(), inner.block());
           written[index] |= !local || trackers_[index]->SharingIsData();
         }
       });

@@ -70,7 +70,7 @@ class Finder {
   void Visit(const Block& block) {
     for (const Op& op : block.ops()) {
       for (const Block* region : op.regions()) VisitRegion(*region);
-      if (IsAliasOp(op)) {
+      if (op.HidesAlias()) {
         Share(op);
       } else if (!op.Is(kUndef)) {
         for (const Value& result : op.results()) {
@@ -166,7 +166,7 @@ class Finder {
 
 bool HasHiddenAliases(const Graph& graph) {
   bool any = false;
-  Walk(graph.top(), [&](const Op& op) { any |= IsAliasOp(op); });
+  Walk(graph.top(), [&](const Op& op) { any |= op.HidesAlias(); });
   return any;
 }
 
