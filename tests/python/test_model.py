@@ -219,3 +219,10 @@ def test_bad_files_and_names(tmp_path):
     path = tmp_path / "caf\udce9 模型" / "model.pdmodel"  # Not UTF-8.
     oarlock.parse(CHAIN).save(path)
     assert oarlock.load(path).weights["w"].tolist() == [1, 2, 3, 4]
+
+
+def test_cuda_never_falls_back_to_the_cpu(monkeypatch, tmp_path):
+    monkeypatch.setenv("OARLOCK_CUDA_LIBRARY", str(tmp_path / "absent.so"))
+    model = oarlock.parse("%x = feed : f32[2]\n%y = relu(%x)")
+    with pytest.raises(oarlock.Error, match="cannot load the CUDA back end"):
+        model.run(device="cuda")
