@@ -21,7 +21,8 @@ SUPERSEDED = {
 }
 
 OWN = """fused_attention_qkv fused_elementwise packed_conv2d packed_conv2d_transpose packed_fc
-    scaled_adam scaled_adamw scaled_momentum scaled_sgd shuffle_channels undef yield""".split()
+    scaled_adam scaled_adamw scaled_momentum scaled_sgd shuffle_channels to_device to_host undef
+    yield""".split()
 
 OTHERS = {
     "conditional_block_grad": "PIR's gradient of `if` is another `if`",

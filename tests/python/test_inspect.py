@@ -35,8 +35,8 @@ def test_diff(tmp_path):
     b.save(tmp_path / "b.pdmodel")
     diff = oarlock.diff(a, tmp_path / "b.pdmodel")
     assert [(d.subject, d.b.name, [c.what for c in d.changes]) for d in diff.differences] == [
-        ("variable", "w", ["weight"]),
         ("op", "scale", ["attribute"]),
+        ("variable", "w", ["weight"]),
     ]
     done = cli.oarlock("diff", tmp_path / "a.pdmodel", tmp_path / "b.pdmodel", status=1)
     assert str(diff) == done.stdout.rstrip()

@@ -1,5 +1,6 @@
 // cuDNN's convolutions and pooling, computed from what its own descriptors say.
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "tests/cuda/host/dnn.h"
@@ -152,7 +153,11 @@ std::function<void(const std::function<void(int64_t, int64_t, float)>&)> PoolTer
         Demand(!own.empty(), "no window lies wholly in the padding");
         const int64_t at = plane * y.pixels + output;
         if (mode == CUDNN_POOLING_MAX_DETERMINISTIC) {
-          const auto value = [&](const Window::Tap& tap) { return x.data[start + tap.input]; };
+          const auto value = [&](const Window::Tap& tap) {
+            const float element = x.data[start + tap.input];
+            if (!std::isnan(element)) return element;
+            return nans == CUDNN_PROPAGATE_NAN ? HUGE_VALF : -HUGE_VALF;
+          };
           visit(start + std::ranges::max_element(own, {}, value)->input, at, 1);
           continue;
         }
