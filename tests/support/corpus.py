@@ -18,7 +18,7 @@ from support.run_paddle import Arrays
 SHARED = ROOT.parent / "shared"
 CORPUS = SHARED / "corpus"
 ABSENT = "needs ../shared, which this clone lacks"
-# Stock Paddle takes a minute and 15 GB for it, so tests that run it there are left to `./dev sweep`.
+# Stock Paddle takes a minute and 15 GB for it, so `./dev sweep` has the tests that run it there.
 HEAVY = {"public/efficientgcn-while-2.2"}
 needs_shared = pytest.mark.skipif(not CORPUS.is_dir(), reason=ABSENT)
 

@@ -12,13 +12,13 @@ import time
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 WIDTH = 768
 
 
-def encoder(norm_first):
+def encoder(norm_first: bool) -> nn.Module:
     layer = nn.TransformerEncoderLayer(
         WIDTH, 12, 4 * WIDTH, 0, "gelu", batch_first=True, norm_first=norm_first
     )
@@ -26,12 +26,12 @@ def encoder(norm_first):
 
 
 class Gpt(nn.Module):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.words, self.places = nn.Embedding(50257, WIDTH), nn.Embedding(1024, WIDTH)
         self.layers, self.norm = encoder(norm_first=True), nn.LayerNorm(WIDTH)
 
-    def forward(self, ids):
+    def forward(self, ids: Tensor) -> Tensor:
         length = ids.shape[1]
         mask = nn.Transformer.generate_square_subsequent_mask(length, ids.device)
         x = self.layers(self.words(ids) + self.places.weight[:length], mask, is_causal=True)
@@ -39,23 +39,23 @@ class Gpt(nn.Module):
 
 
 class Bert(nn.Module):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.words, self.places = nn.Embedding(30522, WIDTH), nn.Embedding(512, WIDTH)
         self.norm, self.layers = nn.LayerNorm(WIDTH), encoder(norm_first=False)
         self.head = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.Tanh(), nn.Linear(WIDTH, 2))
 
-    def forward(self, ids):
+    def forward(self, ids: Tensor) -> Tensor:
         x = self.norm(self.words(ids) + self.places.weight[: ids.shape[1]])
         return self.head(self.layers(x)[:, 0])
 
 
-def conv(inputs, outputs, size, stride=1):
+def conv(inputs: int, outputs: int, size: int, stride: int = 1) -> tuple[nn.Module, nn.Module]:
     return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
 
 
 class Bottleneck(nn.Module):
-    def __init__(self, inputs, width, stride):
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
         self.main = nn.Sequential(
             *conv(inputs, width, 1),
@@ -68,11 +68,11 @@ class Bottleneck(nn.Module):
             *([] if inputs == 4 * width else conv(inputs, 4 * width, 1, stride))
         )
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return F.relu(self.main(x) + self.side(x), inplace=True)
 
 
-def resnet50():
+def resnet50() -> nn.Module:
     layers, inputs = [*conv(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)], 64
     for width, count in (64, 3), (128, 4), (256, 6), (512, 3):
         for i in range(count):
@@ -81,7 +81,7 @@ def resnet50():
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(2048, 1000))
 
 
-def time_pytorch(name, device, repeat):
+def time_pytorch(name: str, device: str, repeat: int) -> float:
     if name.startswith("gpt"):
         network, x, labels = Gpt(), torch.randint(50257, (4, 256)), torch.randint(50257, (1024,))
         optimizer = torch.optim.AdamW(network.to(device).parameters(), 1e-4)
@@ -105,13 +105,13 @@ def time_pytorch(name, device, repeat):
     return statistics.median(times[repeat:])
 
 
-def time_oarlock(binary, folder, device, repeat, tf32):
-    command = [binary, "run", folder / "model.pdmodel", "--startup", folder / "startup.pdmodel"]
+def time_oarlock(binary: str, folder: Path, device: str, repeat: int, tf32: bool) -> float:
+    command = [binary, "run", f"{folder}/model.pdmodel", "--startup", f"{folder}/startup.pdmodel"]
     command += ["--device", device, "--steps", str(repeat), "--repeat", str(repeat), "--json"]
     return json.loads(subprocess.check_output(command + ["--tf32"] * tf32))["median_ms"]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("oarlock")
     parser.add_argument("folders", nargs="+", type=Path)

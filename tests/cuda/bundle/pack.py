@@ -19,7 +19,7 @@ MODELS = ["made/gpt-*", "made/*-tiny", "made/*-tiny-train", "made/while-train", 
 MODELS += ["public/ppocr-v3-det", "public/ppocr-v2.0-cls"]
 
 
-def add_binary(source, target, run_path):
+def add_binary(source: Path, target: Path, run_path: str) -> None:
     """With the libraries that it takes from the conda environment."""
     shutil.copyfile(source, target)
     target.chmod(0o755)
@@ -32,7 +32,7 @@ def add_binary(source, target, run_path):
             add_binary(Path(path), copy, "$ORIGIN")
 
 
-def fill(folder):
+def fill(folder: Path) -> None:
     for name in "bin", "lib", "ops":
         (folder / name).mkdir(parents=True)
     add_binary(ROOT / "bazel-bin/tests/cuda/gpu-oarlock", folder / "bin/oarlock", "$ORIGIN/../lib")
@@ -53,11 +53,11 @@ def fill(folder):
             (folder / kind / source.name).chmod(0o755)
 
     # Each test of an op leaves its program there.
-    tests = [sys.executable, "-m", "pytest", "--quiet", ROOT / "tests/ops"]
+    tests = [sys.executable, "-m", "pytest", "--quiet", f"{ROOT}/tests/ops"]
     subprocess.run(tests, check=True, env=os.environ | {"OARLOCK_OP_PROGRAMS": str(folder / "ops")})
 
 
-def main(out):
+def main(out: Path) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "oarlock-cuda"
         fill(folder)
