@@ -6,12 +6,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "inspect/cpp_tokens.h"
 #include "inspect/unified_diff.h"
-#include "support/csv/row_reader.h"
 #include "support/status.h"
 
 namespace oarlock {
@@ -49,58 +46,7 @@ bool IsSharingCall(std::span<const CppToken> tokens, size_t at) {
   return tokens[at + 1].text == "(" && !IsDeclared(tokens, at);
 }
 
-std::string NormalPath(std::string path) {
-  std::ranges::replace(path, '\\', '/');
-  return std::string(absl::StripPrefix(path, "./"));
-}
-
-std::optional<Approval> FindApproval(const std::string& file, std::span<const Approval> approvals) {
-  const std::string path = NormalPath(file);
-  for (const Approval& approval : approvals) {
-    if (approval.path.ends_with('/') ? path.starts_with(approval.path) : path == approval.path) {
-      return approval;
-    }
-  }
-  return std::nullopt;
-}
-
-// Blanks part the fields if three words come before any other separator.
-char SeparatorOf(std::string_view line) {
-  const size_t first = line.find_first_of(kCellSeparators);
-  const std::vector<std::string_view> words =
-      absl::StrSplit(line.substr(0, first), ' ', absl::SkipEmpty());
-  return first == std::string_view::npos || words.size() >= 3 ? ' ' : line[first];
-}
-
 }  // namespace
-
-absl::StatusOr<std::vector<Approval>> ParseApprovals(std::string_view text) {
-  std::vector<Approval> approvals;
-  int64_t number = 0;
-  for (std::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    line = absl::StripAsciiWhitespace(line);
-    if (line.starts_with('#')) continue;
-    const char separator = SeparatorOf(line);
-    OARLOCK_ASSIGN_OR_RETURN(RowReader::Row cells, RowReader(line, separator, number).Next());
-    if (separator == ' ') std::erase(cells, "");
-    const auto is_path = [](std::string_view cell) { return absl::EqualsIgnoreCase(cell, "path"); };
-    const auto is_approver = [](std::string_view cell) {
-      return absl::EqualsIgnoreCase(cell, "approver");
-    };
-    OARLOCK_REQUIRE(std::ranges::none_of(cells, is_path) ||
-                        std::ranges::none_of(cells, is_approver) ||
-                        (is_path(cells[0]) && is_approver(cells[1])),
-                    "line ", number, ": put the columns in the order path, approver, reason");
-    if (cells.empty() || is_path(cells[0])) continue;
-    OARLOCK_REQUIRE(cells.size() >= 3 && !cells[0].empty() && !cells[1].empty(), "line ", number,
-                    ": an approval needs a path, an approver and a reason");
-    const std::string glue = separator == ' ' ? " " : std::string{separator, ' '};
-    approvals.push_back(
-        {NormalPath(cells[0]), cells[1], absl::StrJoin(cells.begin() + 2, cells.end(), glue)});
-  }
-  return approvals;
-}
 
 absl::StatusOr<std::vector<SharingCall>> LintPatch(std::string_view patch,
                                                    std::span<const Approval> approvals) {

@@ -9,14 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "inspect/approvals.h"
 
 namespace oarlock {
-
-struct Approval {
-  std::string path;  // A file, or a folder if it ends with a slash.
-  std::string approver;
-  std::string reason;
-};
 
 // An added line that calls ShareDataWith or ShareBufferWith.
 struct SharingCall {
@@ -26,9 +21,6 @@ struct SharingCall {
   std::string source;  // The line's text.
   std::optional<Approval> approval;
 };
-
-// A line holds a path, an approver and a reason; `#` starts a comment line.
-absl::StatusOr<std::vector<Approval>> ParseApprovals(std::string_view text);
 
 absl::StatusOr<std::vector<SharingCall>> LintPatch(std::string_view patch,
                                                    std::span<const Approval> approvals);

@@ -146,6 +146,9 @@ def test_line_numbers_of_random_edits(seed):
         "# why\n\n./ops/a.cc, owners, a view, by design\n",
         '\ufeffPath;Approver;Reason\r\nops\\a.cc;owners;"a view, by design"\r\n;;\r\n',
         "ops/\towners\ta view, by design",
+        "path,approver,reason\n# why\nops/a.cc,owners,a view, by design\n",
+        'Approved\n\nreason,date,path,approver\n"a view, by design",May,ops/a.cc,owners\n',
+        'sep=;\npath;approver;reason;note\nb.cc;x;"two\nlines"\nops/;owners;a view, by design;y',
     ],
 )
 def test_approvals(tmp_path, text):
@@ -162,9 +165,9 @@ def test_an_approval_needs_its_reason(tmp_path):
     (tmp_path / "ok").write_text("a.cc,owners,fine\nb.cc,owners,\n")
     message = refusal("lint", "--patch", "-", "--approvals", tmp_path / "ok", input="")
     assert "ok: line 2: an approval needs" in message
-    (tmp_path / "ok").write_text("reason,path,approver\nfine,a.cc,owners\n")
+    (tmp_path / "ok").write_text("reason,path,approver\nfine, really,a.cc,owners\n")
     message = refusal("lint", "--patch", "-", "--approvals", tmp_path / "ok", input="")
-    assert "in the order path, approver, reason" in message
+    assert "line 2: the row has more cells than the header" in message
 
 
 @pytest.mark.parametrize(

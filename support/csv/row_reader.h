@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -22,6 +25,7 @@ class RowReader {
       : text_(text), separator_(separator), next_line_(first_line) {}
 
   bool done() const { return text_.empty(); }
+  char separator() const { return separator_; }
   int64_t line() const { return line_; }  // Where the last row began.
 
   absl::StatusOr<Row> Next();
@@ -32,5 +36,13 @@ class RowReader {
   int64_t line_ = 0;
   int64_t next_line_;
 };
+
+// Whatever their case.
+std::vector<size_t> ColumnsNamed(const RowReader::Row& header, std::string_view name);
+
+// The first row that has all the names, under whichever separator makes it so, and a reader of the
+// rows after it. A title may stand above it.
+std::optional<std::pair<RowReader::Row, RowReader>> FindHeader(
+    std::string_view text, std::span<const std::string_view> names);
 
 }  // namespace oarlock

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -20,27 +19,6 @@ using Row = RowReader::Row;
 constexpr std::array<std::string_view, 3> kColumns = {"lower", "upper", "size"};
 constexpr int64_t kMaxTotalSize = int64_t{1} << 60;
 constexpr size_t kMaxColumns = 256;  // Each row is padded to the header.
-
-std::vector<size_t> ColumnsNamed(const Row& header, std::string_view name) {
-  std::vector<size_t> found;
-  for (size_t i = 0; i < header.size(); ++i) {
-    if (absl::EqualsIgnoreCase(header[i], name)) found.push_back(i);
-  }
-  return found;
-}
-
-// The first row that names the columns, under whichever separator makes it do so. A title may
-// stand above it.
-std::optional<std::pair<Row, RowReader>> FindHeader(std::string_view text) {
-  for (const char separator : kCellSeparators) {
-    for (RowReader reader(text, separator); !reader.done();) {
-      absl::StatusOr<Row> row = reader.Next();
-      const auto present = [&](std::string_view name) { return !ColumnsNamed(*row, name).empty(); };
-      if (row.ok() && std::ranges::all_of(kColumns, present)) return {{*std::move(row), reader}};
-    }
-  }
-  return std::nullopt;
-}
 
 absl::StatusOr<int64_t> ParseWhole(std::string_view cell, std::string_view column) {
   OARLOCK_REQUIRE(!cell.empty(), column, " is missing");
@@ -88,7 +66,7 @@ void AppendCell(std::string_view cell, std::string& out) {
 }  // namespace
 
 absl::StatusOr<BufferTable> ParseBufferTable(std::string_view text) {
-  auto found = FindHeader(text);
+  auto found = FindHeader(text, kColumns);
   OARLOCK_REQUIRE(found, "no line names the columns lower, upper and size");
   auto& [header, reader] = *found;
   OARLOCK_REQUIRE(header.size() <= kMaxColumns, "line ", reader.line(), ": there are more than ",
