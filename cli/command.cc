@@ -100,10 +100,8 @@ int OarlockMain(int argc, char** argv) {
 
   const bool finding = absl::IsAborted(status);
   const bool fault = absl::IsInternal(status);
-  if (!status.message().empty()) {
-    const std::string_view kind = finding ? "" : fault ? "internal error: " : "error: ";
-    std::fputs(absl::StrCat("oarlock: ", kind, status.message(), "\n").c_str(), stderr);
-  }
+  if (!status.message().empty())
+    Note(status.message(), finding ? "" : fault ? "internal error: " : "error: ");
   return finding ? 1 : fault ? 3 : 2;
 }
 

@@ -4,11 +4,22 @@
 #include <cstdio>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/Unicode.h"
 
 namespace oarlock {
 namespace {
+
+// A model's names must not steer the terminal.
+std::string Plain(std::string_view text) {
+  std::string plain;
+  for (const char c : text) {
+    const bool steers = absl::ascii_iscntrl(c) && c != '\n' && c != '\t';
+    plain += steers ? absl::CEscape({&c, 1}) : std::string(1, c);
+  }
+  return plain;
+}
 
 size_t Width(const std::string& text) {
   const int columns = llvm::sys::unicode::columnWidthUTF8(text);
@@ -47,13 +58,13 @@ std::string FormatTable(const std::vector<std::vector<std::string>>& rows, std::
       const bool right = i < alignment.size() && alignment[i] == 'r';
       absl::StrAppend(&line, right ? padding : "", row[i], right ? "" : padding, "  ");
     }
-    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
+    absl::StrAppend(&text, Plain(absl::StripTrailingAsciiWhitespace(line)), "\n");
   }
   return text;
 }
 
-void Note(std::string_view message) {
-  std::fputs(absl::StrCat("oarlock: note: ", message, "\n").c_str(), stderr);
+void Note(std::string_view message, std::string_view kind) {
+  std::fputs(absl::StrCat("oarlock: ", kind, Plain(message), "\n").c_str(), stderr);
 }
 
 }  // namespace oarlock

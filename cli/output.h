@@ -30,7 +30,7 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_v
 std::string FormatTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent,
                         std::string_view alignment);
 
-// "oarlock: note: ...".
-void Note(std::string_view message);
+// "oarlock: note: ...", or a message of another kind.
+void Note(std::string_view message, std::string_view kind = "note: ");
 
 }  // namespace oarlock

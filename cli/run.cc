@@ -68,7 +68,7 @@ class RunCommand : public Command {
  private:
   absl::Status CheckOptions() {
     options_.device = pipeline_.target();
-    options_.note = Note;
+    options_.note = [](std::string_view note) { Note(note); };
     OARLOCK_REQUIRE(!options_.tf32 || options_.device == Device::kCuda,
                     "--tf32 needs --device cuda");
     OARLOCK_REQUIRE(threads_ <= kMaxThreads, "--threads takes at most ", kMaxThreads);

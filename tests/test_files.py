@@ -295,3 +295,11 @@ def test_an_interrupt_leaves_the_old_files(interrupt, model, tmp_path):
     assert command.returncode == -interrupt
     assert sorted(os.listdir(folder)) == ["model.pdiparams", "model.pdmodel"]
     assert (folder / "model.pdmodel").read_text() == "old"
+
+
+def test_a_name_does_not_steer_the_terminal(tmp_path):
+    program = small_model(name="w\x1b[2J").save(tmp_path)
+    program.with_suffix(".pdiparams").unlink()
+    assert "w\\033[2J" in refusal("run", program)
+    text = '%"x\\033" = feed : f32[2]\n%y = relu(%"x\\033")'
+    assert "x\\033: f32[2]" in oarlock("info", "-", input=text).stdout
