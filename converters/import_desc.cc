@@ -133,7 +133,7 @@ class Importer {
     return &frame;
   }
 
-  void ReadSlots(Frame& frame, const proto::OpDesc& desc, OpSpec& spec) {
+  absl::Status ReadSlots(Frame& frame, const proto::OpDesc& desc, OpSpec& spec) {
     const Schema* schema = FindSchema(desc.type());
     for (const proto::OpDesc::Var& slot : desc.inputs()) {
       OpSpec::Input& input = spec.inputs.emplace_back(OpSpec::Input{slot.parameter()});
@@ -157,17 +157,22 @@ class Importer {
         output.results.push_back({home, home ? home->type() : Type()});
       }
       if (!known || !known->kept) continue;
+      // Old contents are found by the name of their slot.
+      OARLOCK_REQUIRE(std::ranges::count(spec.outputs, output.name, &OpSpec::Output::name) == 1,
+                      desc.type(), " in block ", frame.block->index(), ": the slot ", output.name,
+                      " is given twice");
       OpSpec::Input& kept = spec.inputs.emplace_back(OpSpec::Input{output.name, SlotKind::kKept});
       for (const OpSpec::Result& result : output.results)
         kept.values.push_back(Read(frame, result.home));
     }
+    return absl::OkStatus();
   }
 
   absl::Status ImportOp(Frame& frame, const proto::OpDesc& desc, int depth) {
     OARLOCK_REQUIRE(desc.type() != kYield && desc.type() != kUndef, "the op type ", desc.type(),
                     " is reserved");
     OpSpec spec(desc.type());
-    ReadSlots(frame, desc, spec);
+    OARLOCK_RETURN_IF_ERROR(ReadSlots(frame, desc, spec));
     spec.attrs.reserve(desc.attrs_size());
     for (const proto::OpDesc::Attr& attr : desc.attrs()) {
       Attr& added = spec.attrs.emplace_back(attr.name(), ReadAttr(attr));

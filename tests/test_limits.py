@@ -56,6 +56,12 @@ def one_op(op_type, inputs, dims=(2, 3), **attrs):
     return builder.program.SerializeToString()
 
 
+def with_outputs_twice(serialized):
+    program = pb.ProgramDesc.FromString(serialized)
+    program.blocks[0].ops[-1].outputs.add(parameter="Out", arguments=["x"])
+    return program.SerializeToString()
+
+
 MANY = 50000
 PROGRAMS = {
     "parent out of range": (lambda: blocks([-1, 7]), "block 7, does not exist"),
@@ -77,6 +83,11 @@ PROGRAMS = {
     "attribute of another type": (
         lambda: one_op("softmax", {"X": "x"}, axis={"type": pb.STRING, "s": "last"}),
         "softmax at op 0: the attribute axis is of kind string, not int",
+    ),
+    "a slot twice": (lambda: with_outputs_twice(one_op("relu", {"X": "x"})), "Out is given twice"),
+    "a kept slot twice": (
+        lambda: with_outputs_twice(one_op("write_to_array", {"X": "x", "I": "x"})),
+        "Out is given twice",
     ),
     "too few operands": (lambda: one_op("elementwise_add", {"X": "x"}), "the input Y is missing"),
     "too many operands": (lambda: one_op("relu", {"X": ["x", "x"]}), "one variable, not 2"),
