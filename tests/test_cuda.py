@@ -129,6 +129,20 @@ def test_fc_has_its_bias_residual_and_relu_in_one_call(tmp_path):
 
 
 @needs_toolkit
+def test_max_pooling_passes_a_nan_on_from_any_place_in_its_window(tmp_path):
+    program = write(
+        tmp_path,
+        """%x = feed : f32[1,5,2,2]
+        %y = pool2d(%x) {pooling_type = "max", ksize = [2, 2]}
+        fetch %y""",
+    )
+    np.savez(tmp_path / "in.npz", x=np.where(np.eye(5, 4), np.nan, 7).reshape(1, 5, 2, 2))
+    flags = ["--input", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
+    on_host("run", program, "--device", "cuda", *flags)
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"].ravel(), [np.nan] * 4 + [7])
+
+
+@needs_toolkit
 def test_the_workspace_of_the_libraries_is_in_the_plan():
     folder = corpus.folder("made/resnet-tiny")
     with_gpu = on_host("plan", folder, "--device", "cuda", "--all")

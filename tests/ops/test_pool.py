@@ -49,7 +49,13 @@ def test_with_index(rank):
 def test_nan_and_infinity():
     x = np.random.default_rng(5).standard_normal((1, 2, 6, 6), np.float32)
     x[0, 0, 0, 0], x[0, 0, 3, 3], x[0, 1, 0, 0], x[0, 1, 4:, 4:] = np.nan, np.nan, np.inf, -np.inf
-    check_ops(
-        Op("pool2d", {"X": x}, {"pooling_type": kind, "ksize": [2, 2], "strides": [2, 2]})
-        for kind in ["max", "avg"]
-    )
+
+    def pool(kind, image):
+        return Op(
+            "pool2d", {"X": image}, {"pooling_type": kind, "ksize": [2, 2], "strides": [2, 2]}
+        )
+
+    check_ops([pool("avg", x), pool("max", x[:, 1:, :4])])
+    # Paddle's own devices disagree on a maximum of NaN. test_cuda.py has the GPU's result.
+    # cuDNN does not say what a window of only -inf gives.
+    check_ops([pool("max", x)], cuda=False)

@@ -253,13 +253,16 @@ def paddle_results(case: Op) -> dict[str, Value]:
 
 
 def check_ops(
-    cases: Iterable[Op], variants: Sequence[str] = VARIANTS, flags: Sequence[object] = ()
+    cases: Iterable[Op],
+    variants: Sequence[str] = VARIANTS,
+    flags: Sequence[object] = (),
+    cuda: bool = True,
 ) -> None:
     """`flags` go to `oarlock run`."""
     trials = [run_in_paddle(case) for case in cases]
     assert trials, "there is no case"
     check_trials(trials, variants, flags)
-    if HOST_BINARY.exists():
+    if cuda and HOST_BINARY.exists():
         check_trials(trials, variants, [*flags, "--device", "cuda"])
 
 

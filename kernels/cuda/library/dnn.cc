@@ -158,7 +158,7 @@ class Pool final : public Sliding {
                                         ? CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
                                         : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
     OARLOCK_TRY(cudnnCreatePoolingDescriptor(pool_.out()));
-    OARLOCK_TRY(cudnnSetPoolingNdDescriptor(pool_, mode, CUDNN_NOT_PROPAGATE_NAN, shape.rank,
+    OARLOCK_TRY(cudnnSetPoolingNdDescriptor(pool_, mode, CUDNN_PROPAGATE_NAN, shape.rank,
                                             shape.kernel, shape.padding, shape.stride));
     return nullptr;
   }
