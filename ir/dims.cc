@@ -19,9 +19,10 @@ Dim Product(std::span<const Dim> dims) {
     if (dim == 1) continue;
     if (product == 1) {
       product = IsKnown(dim) || IsSymbol(dim) ? dim : kDynamic;
-    } else if (!IsKnown(product) || !IsKnown(dim) ||
-               __builtin_mul_overflow(product, dim, &product)) {
+    } else if (!IsKnown(product) || !IsKnown(dim)) {
       return kDynamic;
+    } else if (__builtin_mul_overflow(product, dim, &product)) {
+      product = INT64_MAX;
     }
   }
   return product;

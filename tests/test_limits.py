@@ -107,6 +107,22 @@ TEXTS = {
         lambda: FEED + "%y = tile(%x) {repeat_times = [2000000000, 2000000000]}\n",
         "past the limits on size",
     ),
+    "gradient of a result past the limits": (
+        lambda: FEED + "%y = tile_grad(%x, %x) {repeat_times = [1000000000, 1000000]}\n",
+        "Out@GRAD is f32[2,3], but must have",
+    ),
+    "gradient of an overflowing result": (
+        lambda: FEED + "%y = tile_grad(%x, %x) {repeat_times = [2000000000, 2000000000]}\n",
+        "Out@GRAD is f32[2,3], but must have",
+    ),
+    "gradient of a broadcast past the limits": (
+        lambda: (
+            FEED + "%a = feed {col = 1} : f32[16777216,1]\n"
+            "%b = feed {col = 2} : f32[1,16777216]\n"
+            "%y, %z = elementwise_add_grad(X: %a, Y: %b, Out@GRAD: %x)\n"
+        ),
+        f"Out@GRAD is f32[2,3], but should have {2**48} elements",
+    ),
     "many attributes": (
         lambda: FEED + "%y = relu(%x) {" + "a = 1, " * MANY + "}\n",
         "more than 1024 slots or attributes",

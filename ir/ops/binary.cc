@@ -3,6 +3,7 @@
 
 #include "ir/ops/elementwise.h"
 #include "ir/ops/formula.h"
+#include "ir/ops/tensor_rules.h"
 
 namespace oarlock::elementwise {
 namespace {
@@ -92,7 +93,7 @@ absl::Status InferGradient(ShapeContext& op) {
   op.Set("X@GRAD", op.Input("X"));
   op.Set("Y@GRAD", op.Input("Y"));
   OARLOCK_RETURN_IF_ERROR(RequireDType(op, "Out@GRAD", out.dtype()));
-  return RequireElements(op, "Out@GRAD Out", out.size());
+  return RequireElements(op, "Out@GRAD Out", tensor_ops::CountOf(out));
 }
 
 absl::Status InferWhere(ShapeContext& op) {

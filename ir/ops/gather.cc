@@ -96,13 +96,13 @@ absl::StatusOr<Type> Scattered(const OpView& op, Type x) {
 
 absl::StatusOr<Type> ScatteredNd(const OpView& op, Type x) {
   OARLOCK_ASSIGN_OR_RETURN(const Type updates, GatheredNd(op, x));
-  OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Updates", x.dtype(), updates.size()));
+  OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Updates", x.dtype(), CountOf(updates)));
   return x;
 }
 
 absl::StatusOr<Type> AddedAtIndices(const OpView& op, Type x) {
   OARLOCK_ASSIGN_OR_RETURN(const Type terms, Gathered(op, x));
-  OARLOCK_RETURN_IF_ERROR(RequireSize(op, "AddValue", x.dtype(), terms.size()));
+  OARLOCK_RETURN_IF_ERROR(RequireSize(op, "AddValue", x.dtype(), CountOf(terms)));
   return x;
 }
 

@@ -18,7 +18,8 @@ absl::StatusOr<Dims> AsDims(const Dims& values) {
 Dim AddDims(Dim a, Dim b) {
   if (a == 0 || b == 0) return a + b;
   Dim sum = 0;
-  return !IsKnown(a) || !IsKnown(b) || __builtin_add_overflow(a, b, &sum) ? kDynamic : sum;
+  if (!IsKnown(a) || !IsKnown(b)) return kDynamic;
+  return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
 }
 
 Dim MultiplyDims(Dim a, Dim b) { return Product(Dims{a, b}); }
@@ -99,7 +100,7 @@ ShapeRule Backward(TypeRule rule, std::string_view input, std::string_view outpu
     }
     const Type x(op.Input(out_grad).dtype(), dims);
     OARLOCK_ASSIGN_OR_RETURN(const Type out, rule ? rule(op, x) : x);
-    OARLOCK_RETURN_IF_ERROR(RequireSize(op, out_grad, x.dtype(), out.size()));
+    OARLOCK_RETURN_IF_ERROR(RequireSize(op, out_grad, x.dtype(), CountOf(out)));
     op.Set(x_grad, x);
     return absl::OkStatus();
   };

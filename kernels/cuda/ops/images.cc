@@ -50,8 +50,7 @@ absl::StatusOr<Images> Images::Of(Recipe& recipe, const Window& window, bool poo
     shape.padding[i] = static_cast<int>(axis.pad_before);
   }
   for (Staging& side : images.sides_) {
-    const int64_t size = Product(side.dims);
-    if (size < 0 || std::max(size, largest) > INT32_MAX)
+    if (std::max(Product(side.dims), largest) > INT32_MAX)
       return Unsupported("cuDNN takes no image of 2^31 elements");
     side.copy = Selection::Whole(side.dims);
     side.needed = window.channels_last;
