@@ -254,8 +254,10 @@ def save_translation(folder: Path) -> None:
     """As official models were made: by Paddle's own translator. The expected values stay."""
     paddle.enable_static()
     case = json.loads((folder / "case.json").read_text())
-    save_program(translate(folder / case["program"], case["fetch"]), folder / "model.json")
-    (folder / "case.json").write_text(json.dumps(case | {"program": "model.json"}))
+    original = folder / case["program"]
+    translated = original.with_suffix(".json")  # So that the two share their weights.
+    save_program(translate(original, case["fetch"]), translated)
+    (folder / "case.json").write_text(json.dumps(case | {"program": translated.name}))
 
 
 if __name__ == "__main__":
