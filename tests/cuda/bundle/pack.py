@@ -52,9 +52,10 @@ def fill(folder: Path) -> None:
             shutil.copytree(source, folder / kind / source.name, copy_function=shutil.copyfile)
             (folder / kind / source.name).chmod(0o755)
 
-    # Each test of an op leaves its program there.
-    tests = [sys.executable, "-m", "pytest", "--quiet", f"{ROOT}/tests/ops"]
-    subprocess.run(tests, check=True, env=os.environ | {"OARLOCK_OP_PROGRAMS": str(folder / "ops")})
+    # Each test of an op leaves its program there. Stock Paddle crashes if all share a process.
+    keeping = os.environ | {"OARLOCK_OP_PROGRAMS": str(folder / "ops")}
+    for path in sorted(ROOT.glob("tests/ops/test_*.py")):
+        subprocess.run([sys.executable, "-m", "pytest", "--quiet", path], check=True, env=keeping)
 
 
 def main(out: Path) -> bool:
