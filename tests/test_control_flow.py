@@ -11,6 +11,7 @@ from paddle.static import nn
 from support import corpus, run_paddle
 from support.cli import BINARY, oarlock
 from support.descs import write_weights
+from support.sanitizers import needs_memory_cap
 
 WIDTH = 3
 
@@ -163,6 +164,7 @@ fetch %total
 """
 
 
+@needs_memory_cap
 def test_a_loop_on_pooled_values_reuses_them(tmp_path):
     """Each iteration makes two values of 2 MiB, so keeping them would need 4 GiB."""
     (tmp_path / "loop.oir").write_text(SHIFTING)

@@ -10,6 +10,7 @@ import pytest
 from support import corpus
 from support.cli import BINARY, EXAMPLES, ROOT, oarlock, refusal, report
 from support.host_cuda import calls, needs_toolkit, on_host
+from support.sanitizers import needs_shared_libraries
 
 GPT = EXAMPLES / "gpt-tiny-train"
 LIBRARY = BINARY.parent / "liboarlock_cuda.so"
@@ -206,6 +207,7 @@ def test_without_the_library(tmp_path):
 
 @needs_toolkit
 @pytest.mark.skipif(HAS_DRIVER, reason="this machine has a driver")
+@needs_shared_libraries
 def test_the_real_library_loads_and_misses_the_driver(tmp_path):
     assert "no NVIDIA driver is installed" in refusal("run", GPT, "--device", "cuda")
     elsewhere = {"binary": shutil.copy(BINARY, tmp_path)}
@@ -214,6 +216,7 @@ def test_the_real_library_loads_and_misses_the_driver(tmp_path):
 
 
 @needs_toolkit
+@needs_shared_libraries
 def test_only_the_library_needs_cuda_and_it_has_both_architectures():
     assert "libcu" not in subprocess.check_output(["ldd", BINARY], text=True)
     contents = LIBRARY.read_bytes()

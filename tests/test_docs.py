@@ -12,6 +12,7 @@ import pytest
 
 from support.cli import BINARY, EXAMPLES, ROOT, oarlock, report
 from support.op_list import op_list
+from support.sanitizers import SANITIZED
 
 PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if path.exists()]
 
@@ -38,6 +39,8 @@ def run_example(command, folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if sessions(page)], ids=lambda p: p.name)
 def test_examples_of_a_page(page, tmp_path):
+    if SANITIZED and any("--plugin" in session for session in sessions(page)):
+        pytest.skip("Python cannot load an instrumented module")
     for session in sessions(page):
         for example in re.split(r"^\$ ", session.replace("\\\n", ""), flags=re.M)[1:]:
             command, *shown = example.splitlines()

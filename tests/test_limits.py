@@ -1,7 +1,6 @@
 """Broken and hostile files are refused within a cap on memory and on CPU time."""
 
 import io
-import os
 import resource
 import struct
 import subprocess
@@ -13,9 +12,8 @@ import pytest
 from support.builder import Builder
 from support.cli import oarlock, refusal
 from support.descs import pb
+from support.sanitizers import SANITIZED, needs_memory_cap
 
-SANITIZED = "OARLOCK_SANITIZED" in os.environ
-needs_memory_cap = pytest.mark.skipif(SANITIZED, reason="AddressSanitizer reserves terabytes")
 FEED = "%x = feed : f32[2,3]\n"
 
 
