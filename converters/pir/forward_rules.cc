@@ -145,7 +145,7 @@ constexpr Rule kRules[] = {
      "Out", "-values", FinishSetValue},
     {"set_value_with_tensor=set_value", "Input ValueTensor starts//StartsTensorList "
      "ends//EndsTensorList steps//StepsTensorList", "Out", "", FinishSetValue},
-    {"repeat_interleave", "X", "Out", "repeats>Repeats axis>dim -output_size"},
+    {"repeat_interleave", "X", "Out", "repeats>Repeats axis>dim -output_size", FinishRepeat},
     {"repeat_interleave_with_tensor_index=repeat_interleave", "X RepeatsTensor", "Out",
      "axis>dim -output_size"},
     {"gather", "X Index axis/Axis", "Out", "", FinishIndexed},

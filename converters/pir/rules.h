@@ -73,6 +73,7 @@ absl::Status FinishIndexed(Translation& op);
 absl::Status FinishIntArray(Translation& op);
 absl::Status FinishQuantizeLinear(Translation& op);
 absl::Status FinishReduction(Translation& op);
+absl::Status FinishRepeat(Translation& op);
 absl::Status FinishReshapeGrad(Translation& op);
 absl::Status FinishSetValue(Translation& op);
 absl::Status FinishShape64(Translation& op);

@@ -140,7 +140,7 @@ constexpr Rule kRules[] = {
      "axis>Axis reduce>Reduce include_self>Include_self", FinishIndexed},
     {"index_add_grad", "Index AddValue Out@GRAD", "X@GRAD AddValue@GRAD", "", FinishIndexed},
     {"index_put_grad", "x indices value out@GRAD", "x@GRAD value@GRAD"},
-    {"repeat_interleave_grad", "X Out@GRAD", "X@GRAD", "repeats>Repeats axis>dim -output_size"},
+    {"repeat_interleave_grad", "X Out@GRAD", "X@GRAD", "repeats>Repeats axis>dim -output_size", FinishRepeat},
     {"repeat_interleave_with_tensor_index_grad=repeat_interleave_grad", "X RepeatsTensor Out@GRAD",
      "X@GRAD", "axis>dim -output_size"},
     {"meshgrid_grad", "X outputs@GRAD", "X@GRAD"},

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from support.cli import oarlock
 from support.op_check import Lod, Op, check_ops
 
 random = np.random.default_rng(2)
@@ -78,7 +79,7 @@ def test_repeats_and_shuffles():
         Op(
             "repeat_interleave",
             {"X": x, "RepeatsTensor": []},
-            {"Repeats": 2, "dim": -3},
+            {"Repeats": 2, "dim": 0},  # A negative one corrupts Paddle's heap.
             grad=["X"],
         ),
         Op("repeat_interleave", {"X": x, "RepeatsTensor": i32(2, 0, 3)}, {"dim": 2}, grad=["X"]),
@@ -103,6 +104,14 @@ def test_repeats_and_shuffles():
             unary("channel_shuffle", image, groups=4, data_format=layout),
         ]
     check_ops(cases)
+
+
+def test_repeats_along_a_negative_axis(tmp_path):
+    x = np.arange(6, dtype=np.float32).reshape(2, 1, 3)
+    np.savez(tmp_path / "in.npz", x=x)
+    program = "%x = feed : f32[2,1,3]\n%y = repeat_interleave(%x) {Repeats = 2, dim = -3}\nfetch %y"
+    oarlock("run", "-", "--input", "in.npz", "-o", "out.npz", input=program, cwd=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], x.repeat(2, -3))
 
 
 def test_joins():

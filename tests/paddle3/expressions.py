@@ -117,7 +117,7 @@ DIFFERENTIABLE = [
     P.put_along_axis(m, j, n[:, :1], 1) + P.put_along_axis(m, j // 2, n[:, :1], 0, 'add')
     P.scatter(m, i - 4, n[:2], overwrite=False) + P.scatter_nd_add(m, j - 2, n)
     P.index_add(m, i - 2, 1, n[:, :2])
-    P.repeat_interleave(x, 2, 1) * P.repeat_interleave(m, j[:, 0], 0).sum()
+    P.repeat_interleave(x, 2, -1) * P.repeat_interleave(m, j[:, 0], 0).sum()
     P.masked_fill(m, b, -1e2) + P.masked_fill(v, b, v[0])
     P.masked_fill(x, y[:1, :1] > 0, 3.0)
     P.add_n(P.broadcast_tensors([x[:, :1], y[0]])) * P.add_n(P.broadcast_tensors([m, v])).sum()

@@ -52,7 +52,7 @@ def fill(folder: Path) -> None:
             shutil.copytree(source, folder / kind / source.name, copy_function=shutil.copyfile)
             (folder / kind / source.name).chmod(0o755)
 
-    # Each test of an op leaves its program there. Stock Paddle crashes if all share a process.
+    # Each test of an op leaves its program there. A process for each file, as in ./dev test.
     keeping = os.environ | {"OARLOCK_OP_PROGRAMS": str(folder / "ops")}
     for path in sorted(ROOT.glob("tests/ops/test_*.py")):
         subprocess.run([sys.executable, "-m", "pytest", "--quiet", path], check=True, env=keeping)
