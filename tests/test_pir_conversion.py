@@ -34,9 +34,6 @@ def check(folder, runs_here=True):
     assert (folder / "back" / "model.json").read_bytes() == case.program.read_bytes()
     oarlock("opt", case.program, "-o", converted, "--check")
     assert conventions.departures(converted) == []
-    assert not re.search(
-        r"repeat_interleave.*Repeats = [1-9].*dim = -", oarlock("print", converted).stdout
-    )
     case.check(case.run_in_paddle(converted))
     if runs_here:
         case.check(case.run(folder))

@@ -28,6 +28,9 @@ def departures(path: Path) -> list[str]:
             needed = {s.name for s in theirs if not (s.dispensable or s.extra or s.duplicable)}
             found += [f"{op.type} has no slot {slot}" for slot in given - declared]
             found += [f"{op.type} lacks the slot {slot}" for slot in needed - given]
+        numbers = {attr.name: attr.i for attr in op.attrs}
+        if op.type == "repeat_interleave" and numbers["Repeats"] > 0 > numbers["dim"]:
+            found.append("repeat_interleave has a negative dim, which corrupts Paddle's heap")
         kinds = {attr.name: attr.type for attr in op.attrs}
         for attr in proto.attrs:
             if attr.name not in kinds:
