@@ -17,7 +17,8 @@ inline bool MustEqual(Dim a, Dim b) {
 bool MayEqual(const Dims& a, const Dims& b);
 bool MustEqual(const Dims& a, const Dims& b);
 
-// kDynamic if unknown or on overflow. One symbol times ones is that symbol.
+// kDynamic if unknown. On overflow the largest number, since kDynamic would pass for any size.
+// One symbol times ones is that symbol.
 Dim Product(std::span<const Dim> dims);
 // Of the axes from `begin` up to `end`.
 Dim Product(const Dims& dims, int64_t begin, int64_t end);
