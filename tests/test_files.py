@@ -288,7 +288,10 @@ def test_an_interrupt_leaves_the_old_files(interrupt, model, tmp_path):
     folder.mkdir()
     (folder / "model.pdmodel").write_text("old")
     os.mkfifo(folder / "model.pdiparams")
-    with subprocess.Popen([BINARY, "opt", model, "-o", folder / "model.pdmodel"]) as command:
+    with subprocess.Popen(
+        [BINARY, "opt", model, "-o", folder / "model.pdmodel"],
+        preexec_fn=lambda: signal.signal(interrupt, signal.SIG_DFL),  # A background job ignores it.
+    ) as command:
         while command.poll() is None and not any(p.stat().st_size for p in folder.glob(".oar*")):
             time.sleep(0.01)
         command.send_signal(interrupt)
