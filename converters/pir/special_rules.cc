@@ -132,13 +132,13 @@ absl::Status FinishReduction(Translation& op) {
   return absl::OkStatus();
 }
 
-// PIR reads the forward input for its shape, where ProgramDesc reads what the forward op recorded.
 // With a negative axis, Paddle 2.6's repeat_interleave corrupts its heap.
 absl::Status FinishRepeat(Translation& op) {
   for (int64_t& axis : op.to.attrs["dim"].ints) axis += axis < 0 ? op.Input("X").rank() : 0;
   return absl::OkStatus();
 }
 
+// PIR reads the forward input for its shape, where ProgramDesc reads what the forward op recorded.
 absl::Status FinishReshapeGrad(Translation& op) {
   const Names input = op.to.inputs["XShape"];
   OARLOCK_REQUIRE(input.size() == 1, "it lacks its forward input");
