@@ -61,6 +61,8 @@ constexpr Rule kRules[] = {
     {"pool2d", "X kernel_size>ksize/@", "Out"},
     {"pool3d", "X", "Out", "kernel_size>ksize"},
     {"max_pool2d_with_index max_pool3d_with_index", "X", "Out Mask", "kernel_size>ksize ceil_mode==0"},
+    {"unpool", "X Indices:i32 output_size/@", "Out", "padding>paddings unpooling_type=max"},
+    {"unpool3d", "X Indices:i32", "Out"},
     {"batch_norm sync_batch_norm",  "X Mean Variance Scale Bias",
      "Y MeanOut=Mean VarianceOut=Variance SavedMean SavedVariance ReserveSpace",
      "data_format>data_layout", FinishBatchNorm},
@@ -125,7 +127,7 @@ constexpr Rule kRules[] = {
     {"concat", "X axis/AxisTensor", "Out"},
     {"split", "X sections//SectionsTensorList axis/AxisTensor", "Out", "", FinishSplit},
     {"split_with_num=split", "X axis/AxisTensor", "Out", "", FinishSplit},
-    {"stack unfold unstack", "X", "Y"},
+    {"fold stack unfold unstack", "X", "Y"},
     {"channel_shuffle diag=diag_v2 flip is_empty meshgrid pixel_shuffle pixel_unshuffle share_data "
      "shuffle_channel unbind", "X", "Out"},
     {"tril=tril_triu", "X", "Out", "lower=1"},

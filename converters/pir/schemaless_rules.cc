@@ -8,16 +8,11 @@ namespace {
 constexpr std::string_view kDiagonal = "offset:int axis1:int axis2:int";
 constexpr std::string_view kDeformable =
     "strides:ints paddings:ints dilations:ints deformable_groups:int groups:int im2col_step:int";
-constexpr std::string_view kFold =
-    "output_sizes:ints kernel_sizes:ints strides:ints paddings:ints dilations:ints";
 constexpr std::string_view kLogScan = "axis:int flatten:bool exclusive:bool reverse:bool";
 constexpr std::string_view kRoiPool =
     "pooled_height:int pooled_width:int spatial_scale:float output_channels:int";
 constexpr std::string_view kShift = "seg_num:int shift_ratio:float data_format:string";
 constexpr std::string_view kSpectral = "dim:int power_iters:int eps:float";
-constexpr std::string_view kUnpool =
-    "padding>paddings ksize:ints strides:ints paddings:ints output_size:ints data_format:string "
-    "unpooling_type:string unpooling_type=max";
 
 // Without a mask, Paddle 2.6 has another op.
 absl::Status FinishDeformable(Translation& op) {
@@ -82,8 +77,6 @@ constexpr Rule kRules[] = {
     {"deformable_conv", "Input Offset Filter Mask", "Output", kDeformable, FinishDeformable},
     {"deformable_conv_grad", "Input Offset Filter Mask Output@GRAD",
      "Input@GRAD Offset@GRAD Filter@GRAD Mask@GRAD", kDeformable, FinishDeformable},
-    {"fold", "X", "Y", kFold},
-    {"fold_grad", "X Y@GRAD", "X@GRAD", kFold},
     {"maxout", "X", "Out", "groups:int axis:int"},
     {"maxout_grad", "X Out Out@GRAD", "X@GRAD", "groups:int axis:int"},
     {"roi_pool", "X ROIs RoisNum", "Out Argmax", kRoiPool},
@@ -91,8 +84,6 @@ constexpr Rule kRules[] = {
     {"psroi_pool", "X ROIs RoisNum", "Out", kRoiPool},
     {"temporal_shift", "X", "Out", kShift},
     {"temporal_shift_grad", "Out@GRAD", "X@GRAD", kShift},
-    {"unpool", "X Indices:i32 output_size/@", "Out", kUnpool},
-    {"unpool_grad", "X Indices:i32 Out Out@GRAD output_size/@", "X@GRAD", kUnpool},
 
     // Signals.
     {"fft_c2c fft_c2r fft_r2c", "X", "Out",

@@ -69,6 +69,9 @@ constexpr Rule kRules[] = {
     {"pool3d_grad", "X Out Out@GRAD", "X@GRAD", "kernel_size>ksize"},
     {"max_pool2d_with_index_grad max_pool3d_with_index_grad", "X Mask Out@GRAD", "X@GRAD",
      "kernel_size>ksize ceil_mode==0"},
+    {"unpool_grad", "X Indices:i32 Out Out@GRAD output_size/@", "X@GRAD",
+     "padding>paddings unpooling_type=max"},
+    {"unpool3d_grad", "X Indices:i32 Out Out@GRAD", "X@GRAD"},
     {"lrn_grad", "X Out MidOut Out@GRAD", "X@GRAD"},
     {"affine_channel_grad", "X Scale _ Out@GRAD", "X@GRAD Scale@GRAD Bias@GRAD"},
     {"batch_norm_grad",
@@ -146,7 +149,7 @@ constexpr Rule kRules[] = {
      "X@GRAD", "axis>dim -output_size"},
     {"meshgrid_grad", "X outputs@GRAD", "X@GRAD"},
     {"masked_select_grad", "X Mask Y@GRAD", "X@GRAD"},
-    {"unfold_grad", "X Y@GRAD", "X@GRAD"},
+    {"fold_grad unfold_grad", "X Y@GRAD", "X@GRAD"},
     {"scatter_grad", "Ids Updates Out@GRAD", "X@GRAD Updates@GRAD", "", FinishIndexed},
     {"scatter_nd_add_grad", "Index Updates Out@GRAD", "X@GRAD Updates@GRAD", "", FinishIndexed},
     {"bicubic_interp_grad=bicubic_interp_v2_grad bilinear_interp_grad=bilinear_interp_v2_grad "

@@ -1,4 +1,4 @@
-// Ops that pad, rotate or stretch a tensor, or cut it into patches.
+// Ops that pad, rotate or stretch a tensor.
 #include "ir/ops/pad.h"
 
 #include <algorithm>
@@ -73,14 +73,6 @@ absl::StatusOr<Type> Interleaved(const OpView& op, Type x) {
   return x.WithDims(dims);
 }
 
-absl::StatusOr<Type> Unfolded(const OpView& op, Type x) {
-  OARLOCK_ASSIGN_OR_RETURN(const Patches patches, PatchesOf(op, x));
-  const Dim length = MultiplyDims(x.dim(1), Product(patches.size));
-  const Dim count = Product(patches.count);
-  return x.WithDims(op.type().starts_with("unfold") ? Dims{x.dim(0), length, count}
-                                                    : Dims{MultiplyDims(x.dim(0), count), length});
-}
-
 void DefineImagePad(std::string_view type, std::string_view value, const char* format) {
   Define(type)
       .In("X Paddings?")
@@ -112,34 +104,6 @@ absl::StatusOr<Dims> Paddings(const OpView& op, int rank) {
     std::copy_n(&given[2 * i], 2, &paddings[2 * axis]);
   }
   return paddings;
-}
-
-absl::StatusOr<Patches> PatchesOf(const OpView& op, Type x) {
-  OARLOCK_RETURN_IF_ERROR(RequireRank(op, "X", 4));
-  const bool unfold = op.type().starts_with("unfold");
-  const Dims sizes = op.Ints(unfold ? "kernel_sizes" : "kernels");
-  const Dims strides = op.Ints("strides");
-  const Dims dilations = unfold ? op.Ints("dilations") : Dims{1, 1};
-  const Dims paddings = op.Ints("paddings");
-  const auto valid = [](const Dims& values, size_t count, int64_t least) {
-    return values.size() == count &&
-           std::ranges::all_of(values, [&](int64_t v) { return v >= least && v < INT32_MAX; });
-  };
-  OARLOCK_REQUIRE(valid(sizes, 2, 1) && valid(strides, 2, 1) && valid(dilations, 2, 1),
-                  "the kernel, strides and dilations must each be two positive numbers");
-  OARLOCK_REQUIRE(valid(paddings, 4, 0), "paddings must be four numbers, none negative");
-  Patches patches;
-  for (int i = 0; i < 2; ++i) {
-    const Dim length = AddDims(x.dim(2 + i), paddings[i] + paddings[i + 2]);
-    const int64_t extent = (sizes[i] - 1) * dilations[i] + 1;
-    OARLOCK_REQUIRE(!IsKnown(length) || length >= extent, "a patch is larger than ", x);
-    patches.size[i] = sizes[i];
-    patches.stride[i] = strides[i];
-    patches.dilation[i] = dilations[i];
-    patches.before[i] = paddings[i];
-    patches.count[i] = IsKnown(length) ? (length - extent) / strides[i] + 1 : kDynamic;
-  }
-  return patches;
 }
 
 OARLOCK_SCHEMAS {
@@ -177,28 +141,6 @@ OARLOCK_SCHEMAS {
       .Infer(Forward(Interleaved))
       .Differentiable();
   DefineGradient("repeat_interleave", Interleaved).In("RepeatsTensor?").SetupData("RepeatsTensor");
-
-  Define("unfold")
-      .In("X")
-      .Out("Y")
-      .RequiredAttr("kernel_sizes", kInts)
-      .RequiredAttr("strides", kInts)
-      .RequiredAttr("paddings", kInts)
-      .RequiredAttr("dilations", kInts)
-      .Infer(Forward(Unfolded, "X", "Y"))
-      .Differentiable();
-  DefineGradient("unfold", Unfolded, "X", "Y");
-  Define("im2sequence")
-      .In("X Y?")
-      .Out("Out")
-      .RequiredAttr("kernels", kInts)
-      .Attr("strides", Dims{1, 1})
-      .Attr("paddings", Dims{0, 0, 0, 0})
-      .Attr("out_stride", Dims{1, 1})
-      .Infer(Forward(Unfolded))
-      .Differentiable()
-      .Trait("sets-lod");
-  DefineGradient("im2sequence", Unfolded);
 }
 
 }  // namespace oarlock::tensor_ops

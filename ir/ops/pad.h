@@ -1,7 +1,5 @@
-// The geometry of ops that pad a tensor or cut it into patches.
+// The geometry of ops that pad a tensor.
 #pragma once
-
-#include <array>
 
 #include "ir/op_view.h"
 
@@ -10,15 +8,5 @@ namespace oarlock::tensor_ops {
 // For pad, pad2d and pad3d: the elements added before and after each axis, in pairs. Unknown ones
 // are symbols.
 absl::StatusOr<Dims> Paddings(const OpView& op, int rank);
-
-// For unfold and im2sequence; each array is for height and width.
-struct Patches {
-  std::array<int64_t, 2> size;
-  std::array<int64_t, 2> stride;
-  std::array<int64_t, 2> dilation;
-  std::array<int64_t, 2> before;  // Padding.
-  std::array<Dim, 2> count;
-};
-absl::StatusOr<Patches> PatchesOf(const OpView& op, Type x);
 
 }  // namespace oarlock::tensor_ops

@@ -1,8 +1,10 @@
 """Ops that only move elements: reshapes, transposes, joins, slices and pads."""
 
 import numpy as np
+import pytest
 
-from support.cli import oarlock
+from support.builder import Builder
+from support.cli import oarlock, refusal
 from support.op_check import Lod, Op, check_ops
 
 random = np.random.default_rng(2)
@@ -250,3 +252,33 @@ def test_patches():
         unary("im2sequence", x, kernels=[2, 3], strides=[2, 1], paddings=[1, 0, 1, 2]),
     ]
     check_ops(cases)
+
+
+def test_fold_with_seeded_windows():
+    def case(dtype):
+        kernel, strides, dilations = random.integers(1, 4, (3, 2))
+        paddings, sizes = random.integers(0, 3, 2), random.integers(7, 11, 2)
+        counts = (sizes + 2 * paddings - dilations * (kernel - 1) - 1) // strides + 1
+        return unary(
+            "fold",
+            normal(2, 3 * kernel.prod(), counts.prod()).astype(dtype),
+            ["Y"],
+            output_sizes=sizes.tolist(),
+            kernel_sizes=kernel.tolist(),
+            strides=strides.tolist(),
+            paddings=paddings.tolist() * 2,
+            dilations=dilations.tolist(),
+        )
+
+    check_ops(map(case, [np.float32] * 10 + [np.float64] * 2))
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 4), (1, 4, 5)])
+def test_fold_refuses_columns_that_do_not_fit(tmp_path, shape):
+    builder = Builder()
+    window = {"kernel_sizes": [2, 2], "strides": [1, 1], "paddings": [0] * 4, "dilations": [1, 1]}
+    image = builder.variable("y", normal(1, 1, 3, 3))
+    columns = builder.input("x", normal(*shape))
+    builder.op("fold", {"X": columns}, {"Y": image}, output_sizes=[3, 3], **window)
+    builder.fetch(image)
+    assert "must be f32[?,4,4]" in refusal("run", builder.save(tmp_path))

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from support.builder import Builder
+from support.cli import refusal
 from support.op_check import Op, check_ops
 
 
@@ -44,6 +46,35 @@ def test_with_index(rank):
         Op(f"max_pool{rank}d_with_index", {"X": x}, window | more, ["Out", "Mask"], ["X"])
         for more in [{}, {"adaptive": True}, {"global_pooling": True}]
     )
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_unpool(rank):
+    random = np.random.default_rng(rank)
+
+    def case(dtype):
+        x = random.standard_normal(random.integers(1, 4, rank + 2)).astype(dtype)
+        size = random.integers(2, 6, rank)
+        indices = random.integers(0, size.prod(), x.shape, np.int32)  # Some repeat.
+        attrs = {"ksize": [2] * rank, "output_size": size.tolist()}
+        name, more = ("unpool", {"unpooling_type": "max"}) if rank == 2 else ("unpool3d", {})
+        return Op(name, {"X": x, "Indices": indices}, attrs | more, grad=["X"])
+
+    check_ops(map(case, [np.float32] * 6 + [np.float64] * 2))
+
+
+@pytest.mark.parametrize("index", [4, -2])
+def test_unpool_refuses_an_index_outside_the_image(tmp_path, index):
+    builder = Builder()
+    operands = {
+        "X": builder.input("x", np.ones((1, 1, 1, 1), np.float32)),
+        "Indices": builder.input("i", np.full((1, 1, 1, 1), index, np.int32)),
+    }
+    image = builder.variable("y", np.ones((1, 1, 2, 2), np.float32))
+    builder.op("unpool", operands, {"Out": image}, ksize=[2, 2], output_size=[2, 2])
+    builder.fetch(image)
+    message = refusal("run", builder.save(tmp_path), "--input", tmp_path / "inputs.npz")
+    assert f"Indices holds {index}, outside an image of 4 pixels" in message
 
 
 def test_nan_and_infinity():

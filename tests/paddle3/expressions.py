@@ -67,9 +67,12 @@ DIFFERENTIABLE = [
     F.nll_loss(m, j[:, 0])
     F.kl_div(x, p.detach())
     F.unfold(x, 3)
+    F.fold(m[None], 3, 2)
     P.masked_select(m, b)
     P.fmax(m, n) + P.fmin(m, n) + P.amax(m, 0) + P.amin(n, 1) + P.floor(m) + P.ceil(n)
     F.max_pool2d(x, 2, return_mask=True)[0]
+    F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2)
+    F.max_unpool3d(*F.max_pool3d(x.unsqueeze(1), 2, return_mask=True), 2)
     F.conv2d_transpose(x, w[:, :1], groups=4)
     x.reshape([0, -1, 3])
     x.reshape([P.shape(x)[0], k, -1])
@@ -318,9 +321,7 @@ NO_KERNEL_DIFFERENTIABLE = lines("""P.erfinv(p) + P.lgamma(p) + P.digamma(p)
     V.deform_conv2d(x, y[:, :1, :4, :4].tile([1, 18, 1, 1]), w)
     V.deform_conv2d(x, y[:, :1, :4, :4].tile([1, 18, 1, 1]), w, mask=p[:, :1, :4, :4].tile([1, 9,
         1, 1]))
-    F.fold(m[None], 3, 2)
-    V.roi_pool(x, boxes(p, 3, 6), P.assign(np.int32([2, 1])), 2)
-    F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2)""")
+    V.roi_pool(x, boxes(p, 3, 6), P.assign(np.int32([2, 1])), 2)""")
 NO_KERNEL = NO_KERNEL_DIFFERENTIABLE + lines("""P.i0(m), P.i0e(m), P.i1(m), P.i1e(m)
     P.bincount(i), P.bincount(j[:, 0], v, k * 3), P.unique_consecutive(j[:, 0] // 2, True, True)
     P.diag_embed(v, 1), C.fill_diagonal(m, 2.0, 1, False), P.tril_indices(3, 4), P.triu_indices(3,
