@@ -194,22 +194,23 @@ def save_network(name: str, folder: Path) -> None:
 
 
 def save_each(cases: dict[Path, str]) -> None:
-    """In child processes: Paddle may abort or hang, and only that case's test should fail."""
-    while waiting := [folder for folder in cases if not folder.exists()]:
+    """Each in a child process. Paddle may abort or hang, and only that case's test should fail.
+    Also, once it has freed a program, its gradient of a loop now and then crashes or is invalid.
+    """
+    for folder, text in cases.items():
         if child := os.fork():
             os.waitpid(child, 0)
             continue
-        for folder in waiting:
-            folder.mkdir(parents=True)
-            (folder / "error.txt").write_text("Paddle 3 crashed")
-            signal.alarm(120)
-            paddle.seed(0)
-            save = save_network if cases[folder] in expressions.NETWORKS else save_expression
-            try:
-                save(cases[folder], folder)
-                (folder / "error.txt").unlink()
-            except Exception as error:
-                (folder / "error.txt").write_text(f"in Paddle 3: {run_paddle.summary(error)}")
+        folder.mkdir(parents=True)
+        (folder / "error.txt").write_text("Paddle 3 crashed")
+        signal.alarm(120)
+        paddle.seed(0)
+        save = save_network if text in expressions.NETWORKS else save_expression
+        try:
+            save(text, folder)
+            (folder / "error.txt").unlink()
+        except Exception as error:
+            (folder / "error.txt").write_text(f"in Paddle 3: {run_paddle.summary(error)}")
         os._exit(0)
 
 
