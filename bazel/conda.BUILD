@@ -3,6 +3,7 @@ package(default_visibility = ["//visibility:public"])
 exports_files([
     "bin/clang-tidy",
     "bin/protoc",
+    "bin/x86_64-conda-linux-gnu-clang++.cfg",
     "libexec/llvm/FileCheck",
 ])
 
@@ -14,6 +15,8 @@ cc_library(
         "-L{prefix}/lib",
         "-Wl,-rpath,{prefix}/lib",
         "-Wl,--as-needed",
+        "-pthread",
+        "-ldl",
     ],
     visibility = ["//visibility:private"],
 )

@@ -175,6 +175,11 @@ Schema& Schema::NamesOnly(std::string_view slots) {
   return *this;
 }
 
+Schema& Schema::Axes(const AxisRule& rule) {
+  axes = &rule;
+  return *this;
+}
+
 Schema& Schema::Trait(std::string_view name) {
   traits.emplace_back(name);
   return *this;

@@ -20,6 +20,8 @@ namespace oarlock {
 // removed, and keep their order among themselves.
 enum class Effect : uint8_t { kNone, kRandom, kIo, kCollective, kHiddenAlias, kUnknown };
 
+struct AxisRule;
+
 using ShapeRule = std::function<absl::Status(ShapeContext&)>;
 using OpPredicate = bool (*)(const OpView&);
 // Where part `index` starts in the whole, in bytes; nothing unless it is one unchanged run of
@@ -89,6 +91,9 @@ struct Schema {
   Schema& BindsNames(std::string_view slots);
   // Slots that list variables but carry no values, as the holder of `feed` and X of `while`.
   Schema& NamesOnly(std::string_view slots);
+  // How the op carries the axes of its operands to its results (ir/axis_rule.h). Without this, no
+  // pass changes its layout. The rule must outlive the schema.
+  Schema& Axes(const AxisRule& rule);
   // A further fact for passes or the executor; docs/ir.md lists them.
   Schema& Trait(std::string_view name);
 
@@ -110,6 +115,7 @@ struct Schema {
   std::vector<SlotPair> tied;
   std::optional<SlotPair> view;
   std::optional<SlotPair> parts;
+  const AxisRule* axes = nullptr;
   std::vector<Symbol> traits;
 };
 

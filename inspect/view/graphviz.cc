@@ -77,8 +77,7 @@ absl::StatusOr<std::string> RunDot(std::string_view input, std::string_view form
   const std::error_code failure = llvm::sys::fs::createUniqueDirectory("oarlock-view", made);
   OARLOCK_REQUIRE(!failure, "cannot make a temporary folder for Graphviz: ", failure.message());
   const std::string folder(made);
-  const auto clean_up =
-      llvm::make_scope_exit([&] { (void)llvm::sys::fs::remove_directories(folder); });
+  const auto clean_up = llvm::scope_exit([&] { (void)llvm::sys::fs::remove_directories(folder); });
   const std::string files[] = {folder + "/in", folder + "/out", folder + "/errors"};
   OARLOCK_RETURN_IF_ERROR(WriteFile(files[0], input));
   std::string message;

@@ -140,7 +140,7 @@ void Store::Transact(absl::FunctionRef<absl::Status(Graph&)> change) {
     handles_.objects.resize(handles.objects.size());
   };
   swap();
-  auto undo = llvm::make_scope_exit(swap);
+  llvm::scope_exit undo(swap);
   const llvm::SaveAndRestore busy(mode_, kBusy);
   const llvm::SaveAndRestore own(transacting, this);
   thread_ = std::this_thread::get_id();
