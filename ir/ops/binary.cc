@@ -1,6 +1,7 @@
 // Ops on corresponding elements of two or more tensors.
 #include <algorithm>
 
+#include "ir/axis_rule.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/formula.h"
 #include "ir/ops/tensor_rules.h"
@@ -179,10 +180,13 @@ std::optional<int64_t> ViewIfNotSummed(const OpView& op, int) {
   return 0;
 }
 
+constexpr AxisRule kBinaryAxes = {.carried = "Out", .broadcast = "X Y"};
+constexpr AxisRule kAlikeAxes = {.carried = "Condition X Y X1 X2 Out"};
+
 void DefineBinary(const Binary& binary) {
   Schema& forward =
       Define(binary.type).In("X Y").Out("Out").InPlace("X", "Out").InPlace("Y", "Out");
-  forward.Infer(binary.flags & kGivesBool ? InferComparison : InferArithmetic);
+  forward.Infer(binary.flags & kGivesBool ? InferComparison : InferArithmetic).Axes(kBinaryAxes);
   if (binary.flags & kAxis) forward.Attr("axis", -1);
   if ((binary.flags & kComparison) == kComparison) forward.Attr("force_cpu", false);
   if (binary.flags & kCommutative) forward.Trait("commutative");
@@ -191,7 +195,7 @@ void DefineBinary(const Binary& binary) {
   forward.Differentiable();
 
   Schema& backward = DefineWithAttrsOf(absl::StrCat(binary.type, "_grad"), binary.type);
-  backward.In("X Y Out? Out@GRAD").Out("X@GRAD Y@GRAD").Infer(InferGradient);
+  backward.In("X Y Out? Out@GRAD").Out("X@GRAD Y@GRAD").Infer(InferGradient).Axes(kBinaryAxes);
   if (binary.formula == "add" || binary.formula == "sub") {
     backward.ShapeOnly("X Y Out").View("Out@GRAD", "X@GRAD", ViewIfNotSummed);
     backward.InPlace("Out@GRAD", "Y@GRAD",
@@ -216,6 +220,7 @@ OARLOCK_SCHEMAS {
       .In("Condition X Y")
       .Out("Out")
       .Infer(InferWhere)
+      .Axes(kAlikeAxes)
       .InPlace("X", "Out")
       .InPlace("Y", "Out")
       .Differentiable();
@@ -224,10 +229,17 @@ OARLOCK_SCHEMAS {
       .Out("X@GRAD Y@GRAD")
       .ShapeOnly("X Y")
       .Infer(InferWhere)
+      .Axes(kAlikeAxes)
       .InPlace("Out@GRAD", "X@GRAD")
       .InPlace("Out@GRAD", "Y@GRAD");
 
-  Define("atan2").In("X1 X2").Out("Out").Infer(InferAtan2).InPlace("X1", "Out").Differentiable();
+  Define("atan2")
+      .In("X1 X2")
+      .Out("Out")
+      .Infer(InferAtan2)
+      .Axes(kAlikeAxes)
+      .InPlace("X1", "Out")
+      .Differentiable();
   Define("atan2_grad")
       .In("X1 X2 Out@GRAD")
       .Out("X1@GRAD X2@GRAD")
@@ -255,6 +267,7 @@ OARLOCK_SCHEMAS {
       .MayBeUndefined("X")
       .AnyKind()
       .Infer(InferSum)
+      .Axes(kAlikeAxes)
       .InPlace("X", "Out")
       .Differentiable();
 

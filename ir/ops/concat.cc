@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/axis_rule.h"
 #include "ir/ops/tensor_rules.h"
 
 namespace oarlock::tensor_ops {
@@ -179,12 +180,15 @@ std::vector<Selection> PartSelections(const OpView& op, Type whole) {
 }
 
 OARLOCK_SCHEMAS {
+  static constexpr AxisRule kAxes = {
+      .carried = "X Out", .unmoved = "SectionsTensorList", .axes_attr = "axis"};
   Define("concat")
       .In("X* AxisTensor?")
       .Out("Out")
       .Attr("axis", 0)
       .SetupData("AxisTensor")
       .Infer(InferConcat)
+      .Axes(kAxes)
       .Parts("X", "Out", OffsetInResult)
       .Differentiable();
   DefineWithAttrsOf("concat_grad", "concat")
@@ -193,6 +197,7 @@ OARLOCK_SCHEMAS {
       .ShapeOnly("X")
       .SetupData("AxisTensor")
       .Infer(InferConcatGrad)
+      .Axes(kAxes)
       .View("Out@GRAD", "X@GRAD", OffsetInOperand);
   Define("stack")
       .In("X*")
@@ -216,6 +221,7 @@ OARLOCK_SCHEMAS {
       .Attr("axis", 0)
       .SetupData("AxisTensor SectionsTensorList")
       .Infer(InferSplit)
+      .Axes(kAxes)
       .View("X", "Out", OffsetInOperand)
       .Differentiable();
   Define("unbind")

@@ -1,4 +1,5 @@
 // Convolutions and pooling.
+#include "ir/axis_rule.h"
 #include "ir/ops/window.h"
 #include "ir/schema.h"
 
@@ -66,6 +67,12 @@ absl::Status InferPoolGrad(ShapeContext& op) {
   return CheckLike(op, "Out@GRAD", result);
 }
 
+constexpr AxisRule kConvAxes = {.carried = "Input ResidualData Output",
+                                .unmoved = "Filter Bias",
+                                .format_attr = "data_format",
+                                .faster_channels_last = true};
+constexpr AxisRule kPoolAxes = {.carried = "X Out", .format_attr = "data_format"};
+
 void DefineConv(const std::string& type, int rank) {
   const bool transposed = type.ends_with("transpose");
   // Programs that Paddle's oneDNN passes rewrote have a Bias and ResidualData.
@@ -79,12 +86,14 @@ void DefineConv(const std::string& type, int rank) {
                      .Attr("groups", 1)
                      .Attr("data_format", rank == 3 && !transposed ? "NCDHW" : "NCHW")
                      .Infer(InferConv)
+                     .Axes(kConvAxes)
                      .Differentiable();
   if (transposed) conv.Attr("output_padding", AttrKind::kInts).Attr("output_size", AttrKind::kInts);
   DefineWithAttrsOf(type + "_grad", type)
       .In("Input Filter Bias? ResidualData? Output@GRAD")
       .Out("Input@GRAD Filter@GRAD Bias@GRAD?")
-      .Infer(InferConvGrad);
+      .Infer(InferConvGrad)
+      .Axes(kConvAxes);
 }
 
 Schema& DefinePooling(std::string_view type, int rank) {
@@ -108,8 +117,13 @@ void DefinePools(int rank) {
       .Attr("data_format", rank == 3 ? "NCDHW" : "NCHW")
       .Attr("pooling_type", "")
       .Attr("padding_algorithm", "EXPLICIT")
-      .Attr("use_cudnn", false);
-  DefineWithAttrsOf(pool + "_grad", pool).In("X Out Out@GRAD").Out("X@GRAD").Infer(InferPoolGrad);
+      .Attr("use_cudnn", false)
+      .Axes(kPoolAxes);
+  DefineWithAttrsOf(pool + "_grad", pool)
+      .In("X Out Out@GRAD")
+      .Out("X@GRAD")
+      .Infer(InferPoolGrad)
+      .Axes(kPoolAxes);
 
   const std::string indexed = absl::StrCat("max_", pool, "_with_index");
   DefinePooling(indexed, rank).Out("Out Mask");

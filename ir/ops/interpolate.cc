@@ -1,6 +1,7 @@
 // Ops that resample images.
 #include "ir/ops/interpolate.h"
 
+#include "ir/axis_rule.h"
 #include "ir/ops/tensor_rules.h"
 
 namespace oarlock::tensor_ops {
@@ -49,6 +50,9 @@ absl::StatusOr<Type> AffineGrid(const OpView& op, Type theta) {
   return theta.WithDims({theta.dim(0), size[0], size[1], 2});
 }
 
+constexpr AxisRule kResizeAxes = {
+    .carried = "X Out", .unmoved = "OutSize SizeTensor Scale", .format_attr = "data_layout"};
+
 void DefineInterpolation(std::string_view type, AttrValue scale) {
   Define(type)
       .In("X OutSize? SizeTensor* Scale?")
@@ -62,11 +66,13 @@ void DefineInterpolation(std::string_view type, AttrValue scale) {
       .Attr("align_corners", true)
       .Attr("align_mode", 1)
       .SetupData("OutSize SizeTensor Scale")
+      .Axes(kResizeAxes)
       .Infer(Forward(Resized))
       .Differentiable();
   DefineGradient(type, Resized)
       .In("OutSize? SizeTensor* Scale?")
-      .SetupData("OutSize SizeTensor Scale");
+      .SetupData("OutSize SizeTensor Scale")
+      .Axes(kResizeAxes);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Normalisations and softmax.
 #include "ir/ops/normalization.h"
 
+#include "ir/axis_rule.h"
 #include "ir/devices.h"
 #include "ir/ops/window.h"
 #include "ir/schema.h"
@@ -141,6 +142,17 @@ Schema& DefineNormGrad(std::string_view type, const ShapeRule& rule) {
       .InPlace("Y@GRAD", "X@GRAD", NotInCudnn);
 }
 
+// Some programs have a `data_format` too, which also counts.
+bool HasChannelsFirst(const OpView& op) { return !IsChannelsLast(op, "data_format"); }
+constexpr AxisRule kNormAxes = {
+    .carried = "X Y Out",
+    .unmoved =
+        "Scale Bias Mean Variance MomentumTensor MeanOut VarianceOut SavedMean SavedVariance "
+        "ReserveSpace",
+    .format_attr = "data_layout",
+    .when = HasChannelsFirst};
+constexpr AxisRule kSoftmaxAxes = {.carried = "X Out", .axes_attr = "axis"};
+
 void DefineBatchNorm(std::string_view type, Effect effect) {
   DefineNorm(type, InferBatchNorm)
       .In("Mean Variance MomentumTensor?")
@@ -151,6 +163,7 @@ void DefineBatchNorm(std::string_view type, Effect effect) {
       .Attr("use_global_stats", false)
       .Attr("trainable_statistics", false)
       .HasEffect(effect)
+      .Axes(kNormAxes)
       .Auxiliary("SavedMean SavedVariance ReserveSpace")
       .InPlace("Mean", "MeanOut")
       .InPlace("Variance", "VarianceOut")
@@ -160,6 +173,7 @@ void DefineBatchNorm(std::string_view type, Effect effect) {
   DefineNormGrad(type, InferBatchNorm)
       .In("SavedMean SavedVariance Mean? Variance? MeanOut? VarianceOut? ReserveSpace?")
       .HasEffect(effect)
+      .Axes(kNormAxes)
       .ShapeOnly("MeanOut VarianceOut ReserveSpace")
       .MayBeUndefined("ReserveSpace");
 }
@@ -188,9 +202,13 @@ OARLOCK_SCHEMAS {
   DefineNorm("group_norm", InferGroupNorm)
       .Out("Mean Variance")
       .Attr("groups", -1)
+      .Axes(kNormAxes)
       .Attr("data_layout", "NCHW")
       .Auxiliary("Mean Variance");
-  DefineNormGrad("group_norm", InferGroupNorm).In("Y? Mean Variance").ShapeOnly("Y");
+  DefineNormGrad("group_norm", InferGroupNorm)
+      .In("Y? Mean Variance")
+      .Axes(kNormAxes)
+      .ShapeOnly("Y");
 
   DefineNorm("instance_norm", InferInstanceNorm)
       .Out("SavedMean SavedVariance")
@@ -202,12 +220,14 @@ OARLOCK_SCHEMAS {
       .Out("Out")
       .Attr("data_layout", "AnyLayout")
       .Infer(InferAffineChannel)
+      .Axes(kNormAxes)
       .InPlace("X", "Out")
       .Differentiable();
   DefineWithAttrsOf("affine_channel_grad", "affine_channel")
       .In("X Scale Out@GRAD")
       .Out("X@GRAD Scale@GRAD Bias@GRAD")
       .Infer(InferAffineChannel)
+      .Axes(kNormAxes)
       .InPlace("Out@GRAD", "X@GRAD");
 
   Define("lrn")
@@ -229,12 +249,14 @@ OARLOCK_SCHEMAS {
         .Out("Out")
         .Attr("axis", -1)
         .Infer(InferSoftmax)
+        .Axes(kSoftmaxAxes)
         .InPlace("X", "Out")
         .Differentiable();
     DefineWithAttrsOf(absl::StrCat(type, "_grad"), type)
         .In("Out Out@GRAD")
         .Out("X@GRAD")
         .Infer(InferSoftmax)
+        .Axes(kSoftmaxAxes)
         .InPlace("Out@GRAD", "X@GRAD");
   }
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/axis_rule.h"
 #include "ir/ops/elementwise.h"
 
 namespace oarlock::elementwise {
@@ -83,6 +84,9 @@ absl::Status InferScan(ShapeContext& op) {
   return axis ? SplitAround(out.dims(), *axis).status() : absl::OkStatus();
 }
 
+// Without keep_dim the result has another rank, so the rule does not cover it.
+constexpr AxisRule kReduceAxes = {.carried = "X Out", .axes_attr = "dim"};
+
 Schema& DefineReduce(std::string_view type, bool axis_tensors = false) {
   Schema& schema = Define(type).In("X").Out("Out").Infer(InferReduce);
   if (axis_tensors) schema.In("AxisTensor? AxisTensorList*").SetupData("AxisTensor AxisTensorList");
@@ -142,9 +146,13 @@ absl::StatusOr<Around> SplitAround(const Dims& dims, int64_t axis) {
 
 OARLOCK_SCHEMAS {
   for (const char* type : {"reduce_sum", "reduce_mean"}) {
-    DefineGradient(DefineReduce(type)).ShapeOnly("X Out");
+    DefineGradient(DefineReduce(type).Axes(kReduceAxes)).ShapeOnly("X Out").Axes(kReduceAxes);
   }
-  for (const char* type : {"reduce_max", "reduce_min", "reduce_prod", "frobenius_norm"}) {
+  for (const char* type : {"reduce_max", "reduce_min"}) {
+    DefineGradient(DefineReduce(type).Axes(kReduceAxes)).InPlace("X", "X@GRAD").Axes(kReduceAxes);
+  }
+  // In another order of the elements, a product may overflow on the way.
+  for (const char* type : {"reduce_prod", "frobenius_norm"}) {
     DefineGradient(DefineReduce(type)).InPlace("X", "X@GRAD");
   }
   for (const char* type : {"reduce_amax", "reduce_amin"}) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/axis_rule.h"
 #include "ir/ops/tensor_rules.h"
 
 namespace oarlock::tensor_ops {
@@ -188,8 +189,13 @@ Selection AssignedSelection(const OpView& op, Type x, const Dims& dims) {
 
 OARLOCK_SCHEMAS {
   using enum AttrKind;
-  WithBounds(DefineSlice("slice"), {"Starts", "Ends"});
-  WithBounds(DefineGradient("slice", Sliced, "Input"), {"Starts", "Ends"});
+  static constexpr AxisRule kAxes = {
+      .carried = "Input Out",
+      .unmoved = "StartsTensor EndsTensor StartsTensorList EndsTensorList",
+      .axes_attr = "axes",
+      .when = [](const OpView& op) { return op.Ints("decrease_axis").empty(); }};
+  WithBounds(DefineSlice("slice").Axes(kAxes), {"Starts", "Ends"});
+  WithBounds(DefineGradient("slice", Sliced, "Input").Axes(kAxes), {"Starts", "Ends"});
   WithBounds(DefineSlice("strided_slice").Attr("strides", kInts), {"Starts", "Ends", "Strides"});
   WithBounds(DefineGradient("strided_slice", Sliced, "Input"), {"Starts", "Ends", "Strides"});
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "absl/strings/str_split.h"
+#include "ir/axis_rule.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/formula.h"
 
@@ -180,8 +181,24 @@ absl::Status InferPrelu(ShapeContext& op) {
   return AlphaDims(op).status();
 }
 
+constexpr AxisRule kUnaryAxes = {.carried = "X Out", .unmoved = "ScaleTensor FactorTensor Min Max"};
+
+// A slope for each element is laid out as the image is. Any format but "NC..." has channels last.
+bool SlopesGoByLeadingChannels(const OpView& op) {
+  return op.String("mode") != "element" && op.String("data_format").starts_with("NC");
+}
+constexpr AxisRule kPreluAxes = {.carried = "X Out",
+                                 .unmoved = "Alpha",
+                                 .format_attr = "data_format",
+                                 .when = SlopesGoByLeadingChannels};
+
 Schema& DefineUnary(std::string_view type, ShapeRule rule) {
-  return Define(type).In("X").Out("Out").Infer(std::move(rule)).InPlace("X", "Out");
+  return Define(type)
+      .In("X")
+      .Out("Out")
+      .Infer(std::move(rule))
+      .InPlace("X", "Out")
+      .Axes(kUnaryAxes);
 }
 
 void DefineFunction(const Function& function) {
@@ -195,7 +212,7 @@ void DefineFunction(const Function& function) {
     forward.Attr("threshold", 6.0).Attr("scale", 6.0).Attr("offset", 3.0);
 
   Schema& backward = DefineWithAttrsOf(absl::StrCat(function.type, "_grad"), function.type);
-  backward.In("Out@GRAD").Out("X@GRAD").InPlace("Out@GRAD", "X@GRAD");
+  backward.In("Out@GRAD").Out("X@GRAD").InPlace("Out@GRAD", "X@GRAD").Axes(kUnaryAxes);
   backward.Infer(Alike(absl::StrCat("Out@GRAD ", function.saved), "X@GRAD"));
   for (const char* slot : {"X", "Out"}) {
     if (function.saved.find(slot) != std::string_view::npos) {
@@ -237,6 +254,7 @@ OARLOCK_SCHEMAS {
       .In("X Out@GRAD FactorTensor?")
       .Out("X@GRAD")
       .Infer(InferGradientWithNumbers)
+      .Axes(kUnaryAxes)
       .InPlace("Out@GRAD", "X@GRAD")
       .InPlace("X", "X@GRAD");
 
@@ -246,6 +264,7 @@ OARLOCK_SCHEMAS {
       .In("X Out@GRAD Min? Max?")
       .Out("X@GRAD")
       .Infer(InferGradientWithNumbers)
+      .Axes(kUnaryAxes)
       .InPlace("Out@GRAD", "X@GRAD")
       .InPlace("X", "X@GRAD");
 
@@ -253,11 +272,13 @@ OARLOCK_SCHEMAS {
       .In("Alpha")
       .Attr("data_format", "NCHW")
       .Attr("mode", "all")
+      .Axes(kPreluAxes)
       .Differentiable();
   DefineWithAttrsOf("prelu_grad", "prelu")
       .In("X Alpha Out@GRAD")
       .Out("X@GRAD Alpha@GRAD")
       .Infer(InferPrelu)
+      .Axes(kPreluAxes)
       .InPlace("Out@GRAD", "X@GRAD");
 }
 

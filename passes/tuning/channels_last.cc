@@ -3,55 +3,17 @@
 //   op(x) -> transpose(op'(transpose(x)))
 //
 // Each rewrite is right by itself, and transpositions that meet cancel. Other ops follow only if an
-// operand is channels-last already, so the transpositions drift to the edges of the network.
+// operand is channels-last already, so the transpositions drift to the edges of the network. An op
+// stays as it is unless the AxisRule of its schema covers each of its operands and results.
 #include <algorithm>
 
-#include "absl/strings/strip.h"
+#include "ir/axis_rule.h"
 #include "ir/ops/elementwise.h"
-#include "ir/ops/formula.h"
-#include "ir/ops/window.h"
 #include "passes/pass.h"
 #include "passes/tuning/images.h"
 
 namespace oarlock::tuning {
 namespace {
-
-// How an op type and its gradient say where the channels are.
-struct Layout {
-  std::string_view type;
-  std::string_view format_attr;
-  std::string_view axis_attr;
-  bool leads = false;
-};
-
-constexpr Layout kLayouts[] = {
-    {"conv2d", "data_format", "", true},
-    {"depthwise_conv2d", "data_format", "", true},
-    {"conv2d_transpose", "data_format", "", true},
-    {"depthwise_conv2d_transpose", "data_format", "", true},
-    {"pool2d", "data_format"},
-    {"prelu", "data_format"},
-    {"batch_norm", "data_layout"},
-    {"group_norm", "data_layout"},
-    {"affine_channel", "data_layout"},
-    {"nearest_interp", "data_layout"},
-    {"nearest_interp_v2", "data_layout"},
-    {"bilinear_interp", "data_layout"},
-    {"bilinear_interp_v2", "data_layout"},
-    {"concat", "", "axis"},
-    {"split", "", "axis"},
-    {"softmax", "", "axis"},
-    {"slice", "", "axes"},
-    {"reduce_mean", "", "dim"},
-    {"reduce_max", "", "dim"},
-    {"sum"},
-};
-
-// Other slots may hold weights of rank 4, which stay as they are.
-bool IsImageSlot(Symbol slot) {
-  const std::string_view name = absl::StripSuffix(slot.str(), "@GRAD");
-  return name == "X" || name == "Y" || name == "Input" || name == "Out" || name == "Output";
-}
 
 bool ComesChannelsLast(const Value* value) {
   return IsImage(value) && TransposedFrom(*value, kToChannelsFirst);
@@ -65,98 +27,113 @@ Type ChannelsLastType(Type image) {
   return image.WithDims({image.dim(0), image.dim(2), image.dim(3), image.dim(1)});
 }
 
+// The image with its channels last, for `reader`.
+Value& ChannelsLast(Value& image, const Op& reader, Rewriter& rewriter) {
+  if (Value* source = TransposedFrom(image, kToChannelsFirst)) return *source;
+  for (const Use& use : image.uses()) {
+    Value* result = use.user().Output("Out");
+    if (result && TransposedFrom(*result, kToChannelsLast) && use.user().IsBefore(reader)) {
+      return *result;
+    }
+  }
+  return rewriter.Create(Transposition(image, kToChannelsLast));
+}
+
 class Conversion {
  public:
-  Conversion(Op& op, Rewriter& rewriter) : op_(op), rewriter_(rewriter), spec_(op) {}
+  Conversion(Op& op, Rewriter& rewriter)
+      : op_(op), rule_(*op.schema()->axes), rewriter_(rewriter), spec_(op) {}
 
-  bool ByLayout(const Layout& layout) {
-    const AttrReader attrs = op_.attrs();
-    if (!layout.format_attr.empty()) {
-      if (IsChannelsLast(attrs, layout.format_attr)) return false;
-      if (attrs.String("mode") == "element") return rewriter_.Decline("it has a slope per element");
-      spec_.Attr(layout.format_attr, "NHWC");
-    }
-    if (!layout.axis_attr.empty()) {
-      if (op_.Input("AxisTensor") || op_.Input(layout.axis_attr)) {
-        return rewriter_.Decline("a tensor gives the axis");
-      }
-      AttrValue axes = *attrs.Find(layout.axis_attr);
-      for (int64_t& axis : axes.ints) {
-        if (axis < -4 || axis >= 4) return false;
-        axis = kToChannelsFirst[(axis + 4) % 4];
-      }
-      spec_.Attr(layout.axis_attr, std::move(axes));
-    }
-    return Finish();
-  }
-
-  // An operand of lower rank must meet the same axes afterwards.
-  bool Elementwise() {
-    for (const char* slot : {"X", "Y"}) {
-      Value* operand = op_.Input(slot);
-      if (!operand || IsImage(operand) || operand->type().size() == 1) continue;
-      if (!operand->type().IsStatic()) return rewriter_.Decline(slot, " has no static shape");
-      const int64_t axis = op_.attrs().Find("axis") ? op_.attrs().Int("axis") : -1;
-      const absl::StatusOr<Dims> aligned = elementwise::AlignDims(operand->type().dims(), axis, 4);
-      if (!aligned.ok()) return false;
-      if (operand->type().rank() == 1 && axis == 1) {
-        spec_.Attr("axis", 3);
-      } else if (op_.Input("Out@GRAD")) {
-        return rewriter_.Decline("the gradient of ", slot, " would change its shape");
-      } else {
-        spec_.In(slot,
-                 &rewriter_.Create(OpSpec("reshape2").In("X", operand).Attr("shape", *aligned)));
-        if (axis != -1) spec_.Attr("axis", -1);
-      }
-    }
-    return Finish();
-  }
-
-  // reshape(transpose(reshape(x))), which deals the channels out to `groups` hands.
-  bool Shuffle(Value& x, int64_t groups) {
-    const OpSpec shuffle =
-        OpSpec("shuffle_channels").In("X", &ChannelsLast(x)).Out("Out").Attr("groups", groups);
-    return rewriter_.Replace(op_, Transposition(rewriter_.Create(shuffle), kToChannelsFirst));
-  }
+  bool Run() { return Attributes() && Operands() && Results() && Replace(); }
 
  private:
-  Value& ChannelsLast(Value& image) {
-    if (Value* source = TransposedFrom(image, kToChannelsFirst)) return *source;
-    for (const Use& use : image.uses()) {
-      Value* result = use.user().Output("Out");
-      if (result && TransposedFrom(*result, kToChannelsLast) && use.user().IsBefore(op_)) {
-        return *result;
-      }
+  bool Attributes() {
+    const OpView view(op_);
+    if (rule_.when && !rule_.when(view)) return rewriter_.Decline("this form has a fixed layout");
+    if (!rule_.format_attr.empty()) {
+      const std::string_view format = view.String(rule_.format_attr);
+      if (format != "NCHW" && format != "AnyLayout") return false;
+      spec_.Attr(rule_.format_attr, "NHWC");
     }
-    return rewriter_.Create(Transposition(image, kToChannelsLast));
+    if (rule_.axes_attr.empty()) return true;
+    if (op_.Input(rule_.axes_attr)) return rewriter_.Decline("a tensor gives the axis");
+    if (!view.Find(rule_.axes_attr)) return false;
+    AttrValue axes = *view.Find(rule_.axes_attr);
+    if (!axes.floats.empty()) return false;
+    for (int64_t& axis : axes.ints) {
+      if (axis < -4 || axis >= 4) return false;
+      axis = kToChannelsFirst[(axis + 4) % 4];
+    }
+    spec_.Attr(rule_.axes_attr, std::move(axes));
+    return true;
   }
 
-  bool Finish() {
-    for (OpSpec::Output& slot : spec_.outputs) {
-      for (OpSpec::Result& result : slot.results) {
-        if (!IsImageSlot(slot.name) || !result.home) continue;
-        if (!result.type.dense()) return false;
-        // The gradient of a broadcast operand is the only result that may have another rank.
-        if (result.type.rank() == 4) {
-          result = {nullptr, ChannelsLastType(result.type)};
-        } else if (!slot.name.str().ends_with("@GRAD") || !op_.Input("Y")) {
-          return rewriter_.Decline("its result is no image");
+  bool Operands() {
+    for (OpSpec::Input& slot : spec_.inputs) {
+      const AxisRole role = rule_.RoleOf(slot.name.str());
+      if (role == AxisRole::kUnmoved || slot.kind == SlotKind::kAttribute) continue;
+      for (Value*& operand : slot.values) {
+        if (!operand) continue;
+        if (role == AxisRole::kUnknown) return Uncovered(slot.name);
+        if (IsImage(operand)) {
+          operand = &ChannelsLast(*operand, op_, rewriter_);
+        } else if (role != AxisRole::kBroadcast) {
+          return rewriter_.Decline(slot.name.str(), " is no image");
+        } else if (!Align(slot.name, operand)) {
+          return false;
         }
       }
     }
-    for (OpSpec::Input& slot : spec_.inputs) {
-      for (Value*& operand : slot.values) {
-        if (IsImageSlot(slot.name) && IsImage(operand)) operand = &ChannelsLast(*operand);
+    return true;
+  }
+
+  // An operand of lower rank must meet the same axes afterwards.
+  bool Align(Symbol slot, Value*& operand) {
+    const Type type = operand->type();
+    if (!type.IsStatic() || type.size() == 0 || type.rank() > 4)
+      return rewriter_.Decline(slot.str(), " has no static shape below an image's rank");
+    if (type.size() == 1) return true;
+    const int64_t axis = op_.attrs().Find("axis") ? op_.attrs().Int("axis") : -1;
+    if (type.rank() == 1 && axis == 1) {
+      spec_.Attr("axis", 3);
+      return true;
+    }
+    if (op_.Output(absl::StrCat(slot.str(), "@GRAD")))
+      return rewriter_.Decline("the gradient of ", slot.str(), " would change its shape");
+    const absl::StatusOr<Dims> dims = elementwise::AlignDims(type.dims(), axis, 4);
+    if (!dims.ok()) return false;
+    Value& image = rewriter_.Create(OpSpec("reshape2").In("X", operand).Attr("shape", *dims));
+    operand = &ChannelsLast(image, op_, rewriter_);
+    return true;
+  }
+
+  bool Results() {
+    for (OpSpec::Output& slot : spec_.outputs) {
+      const AxisRole role = rule_.RoleOf(slot.name.str());
+      for (OpSpec::Result& result : slot.results) {
+        if (role == AxisRole::kUnmoved || !result.home) continue;
+        if (role == AxisRole::kUnknown) return Uncovered(slot.name);
+        const bool ranked = result.type.dense() && result.type.ranked();
+        if (ranked && result.type.rank() == 4) {
+          result = {nullptr, ChannelsLastType(result.type)};
+        } else if (!ranked || role != AxisRole::kBroadcast) {
+          return rewriter_.Decline(slot.name.str(), " is no image");
+        }
       }
     }
+    return true;
+  }
+
+  bool Replace() {
     // Create sorts the slots, so results are found again by name.
     const Op& converted = rewriter_.Create(op_, spec_);
     std::vector<Value*> results;
     for (const Slot& slot : op_.signature().outputs) {
+      const bool moves = rule_.RoleOf(slot.name.str()) != AxisRole::kUnmoved;
       for (size_t i = 0; i < slot.size; ++i) {
         const Value& old = op_.results(slot)[i];
         Value* result = old.home() ? converted.Output(slot.name.str(), i) : nullptr;
-        if (result && IsImageSlot(slot.name) && IsImage(&old)) {
+        if (result && moves && IsImage(&old)) {
           result = &rewriter_.Create(Transposition(*result, kToChannelsFirst));
         }
         results.push_back(result);
@@ -165,10 +142,24 @@ class Conversion {
     return rewriter_.Replace(op_, results);
   }
 
+  bool Uncovered(Symbol slot) {
+    return rewriter_.Decline("its schema does not say how ", slot.str(), " carries the axes");
+  }
+
   Op& op_;
+  const AxisRule& rule_;
   Rewriter& rewriter_;
   OpSpec spec_;
 };
+
+// reshape(transpose(reshape(x))), which deals the channels out to `groups` hands.
+bool ConvertShuffle(Op& op, Value& x, int64_t groups, Rewriter& rewriter) {
+  const OpSpec shuffle = OpSpec("shuffle_channels")
+                             .In("X", &ChannelsLast(x, op, rewriter))
+                             .Out("Out")
+                             .Attr("groups", groups);
+  return rewriter.Replace(op, Transposition(rewriter.Create(shuffle), kToChannelsFirst));
+}
 
 // The operand and the groups of a channel shuffle that ends at `op`.
 std::pair<Value*, int64_t> MatchShuffle(const Op& op) {
@@ -190,24 +181,20 @@ void Convert(Op& op, Rewriter& rewriter) {
   if (!op.schema() || !op.HasUsedResults()) return;
   if (const auto [x, groups] = MatchShuffle(op);
       ComesChannelsLast(x) && x->type().dtype() == DType::kF32) {
-    rewriter.Apply("shuffle", op, [&] { return Conversion(op, rewriter).Shuffle(*x, groups); });
+    rewriter.Apply("shuffle", op, [&] { return ConvertShuffle(op, *x, groups, rewriter); });
     return;
   }
-  const std::string_view type = absl::StripSuffix(op.type().str(), "_grad");
-  const Layout* layout = std::ranges::find(kLayouts, type, &Layout::type);
-  const bool listed = layout != std::end(kLayouts);
-  const bool leads = listed && layout->leads && IsImage(op.Input("Input")) &&
-                     op.Input("Input")->type().dtype() == DType::kF32;
-  const bool follows = std::ranges::any_of(op.operands(), [&](const Use& use) {
-    return ComesChannelsLast(use.get()) && IsImageSlot(op.SlotOf(use).name);
+  const AxisRule* rule = op.schema()->axes;
+  if (!rule || !op.IsPure()) return;
+  const bool moves = std::ranges::any_of(op.operands(), [&](const Use& use) {
+    const Value* x = use.get();
+    const bool leads = rule->faster_channels_last && IsImage(x) && x->type().dtype() == DType::kF32;
+    return (leads || ComesChannelsLast(x)) &&
+           rule->RoleOf(op.SlotOf(use).name.str()) != AxisRole::kUnmoved;
   });
-  if (!leads && !follows) return;
-  if (listed) {
-    rewriter.Apply(leads ? "convolution" : "follower", op,
-                   [&] { return Conversion(op, rewriter).ByLayout(*layout); });
-  } else if (elementwise::FindFormulaOp(type)) {
-    rewriter.Apply("element-wise", op, [&] { return Conversion(op, rewriter).Elementwise(); });
-  }
+  if (!moves) return;
+  const char* pattern = rule->faster_channels_last ? "convolution" : "follower";
+  rewriter.Apply(pattern, op, [&] { return Conversion(op, rewriter).Run(); });
 }
 
 }  // namespace

@@ -1,0 +1,20 @@
+#include "ir/axis_rule.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace oarlock {
+
+AxisRole AxisRule::RoleOf(std::string_view slot) const {
+  const auto lists = [forward = absl::StripSuffix(slot, "@GRAD")](std::string_view slots) {
+    const auto names = absl::StrSplit(slots, ' ');
+    return std::find(names.begin(), names.end(), forward) != names.end();
+  };
+  if (lists(carried)) return AxisRole::kCarried;
+  if (lists(broadcast)) return AxisRole::kBroadcast;
+  return lists(unmoved) ? AxisRole::kUnmoved : AxisRole::kUnknown;
+}
+
+}  // namespace oarlock
