@@ -1,9 +1,15 @@
 // The geometry of packed_conv2d and packed_conv2d_transpose.
 #pragma once
 
+#include <bit>
+
 #include "ir/ops/window.h"
 
 namespace oarlock {
+
+// True of numbers such as 0, 1, -6 and 0.25, whose products are exact for much data. Trained
+// weights have more than four significant bits.
+inline bool HasFewBits(float weight) { return std::bit_cast<uint32_t>(weight) << 12 == 0; }
 
 // Channels-last, whatever the input's own format. That of a transposed one is as in window.h.
 absl::StatusOr<Window> PackedWindow(const OpView& op);

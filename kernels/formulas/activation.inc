@@ -16,7 +16,7 @@ Define("thresholded_relu_grad", [](V dy, V x, V threshold) { return dy * OneIf(x
 Define("hard_sigmoid", [](V x, V slope, V offset) { return Min(Max(x * slope + offset, 0), 1); });
 Define("hard_sigmoid_grad",
        [](V dy, V y, V slope, V) { return dy * OneIf(y > 0 && y < 1) * slope; });
-Define("hard_swish", [](V x) { return Min(Max(x + 3, 0), 6) * x * (1.0 / 6); });
+Define("hard_swish", [](V x) { return x * (Min(Max(x + 3, 0), 6) * (1.0 / 6)); });
 Define("hard_swish_grad", [](V dy, V x) {
   const V below = OneIf(x + 3 < 6);
   return dy * (OneIf(x + 3 > 0) * (2 * x + 3) * (1.0 / 6) * below + (1 - below));

@@ -1,11 +1,10 @@
 // Removes ops that change nothing, and merges chains of casts, scales, reshapes and transposes.
-// NaN and infinity come out as before, so x * 0 and x - x stay. Merged scales round differently.
+// NaN and infinity come out as before, so x * 0 and x - x stay. Merged factors round differently.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "ir/dims.h"
-#include "ir/ops/scale.h"
 #include "passes/pass.h"
 
 namespace oarlock {
@@ -55,34 +54,45 @@ Rule NeutralOperand(Symbol name, std::string_view types, double neutral) {
           }};
 }
 
-OpSpec ScaleSpec(Value& x, ScaleAndBias affine) {
-  return OpSpec("scale").In("X", &x).Attr("scale", affine.scale).Attr("bias", affine.bias);
-}
-
 Rule IdentityScale() {
   const Pattern x = m::Any();
   return {"identity-scale", m::Op("scale", {x}).AnyAttrs("bias_after_scale"), x};
 }
 
+// What a `scale` op does, in its order: (x + before) * factor + after.
+struct ScaleSteps {
+  explicit ScaleSteps(const AttrReader& attrs) : factor(attrs.Float("scale")) {
+    (attrs.Bool("bias_after_scale") ? after : before) = attrs.Float("bias");
+  }
+
+  double before = 0;
+  double factor;
+  double after = 0;
+};
+
+// Only factors merge. A bias keeps its place among the steps: (x - c) * s is exact near c, where
+// x * s - c * s has lost its digits.
 Rule ScaleChain() {
   // The attributes are f32, and integers are truncated at each step.
   const Pattern x = m::Any().Element(DType::kF32);
   const Pattern inner = m::Op("scale", {x}).AnyAttrs();
   return {"scale-chain", m::Op("scale", {inner}).AnyAttrs(),
           [=](const Match& match, Rewriter& rewriter) {
-            const ScaleAndBias first = ScaleAndBiasOf(match.attrs(inner));
-            const ScaleAndBias second = ScaleAndBiasOf(match.root().attrs());
-            const ScaleAndBias both = {first.scale * second.scale,
-                                       first.bias * second.scale + second.bias};
-            if (!std::isnormal(static_cast<float>(both.scale)) ||
-                !std::isfinite(static_cast<float>(both.bias)))
-              return rewriter.Decline("the merged factor or bias is out of range");
-            // Adding a large number and taking it away again is a way to round.
-            constexpr double kCancellation = 1e-3;
-            if (std::abs(both.bias) < kCancellation * std::abs(second.bias) &&
-                std::abs(second.bias) * kCancellation > std::abs(both.scale))
-              return rewriter.Decline("the two biases cancel");
-            return rewriter.Replace(match.root(), ScaleSpec(match[x], both));
+            const ScaleSteps first(match.attrs(inner));
+            const ScaleSteps second(match.root().attrs());
+            const std::array biases = {first.before, first.after, second.before, second.after};
+            if (std::ranges::count(biases, 0) < 3) return rewriter.Decline("it has two biases");
+            const double between = first.after + second.before;
+            if (between != 0 && first.factor != 1 && second.factor != 1)
+              return rewriter.Decline("a bias stands between the two factors");
+            const double factor = first.factor * second.factor;
+            if (!std::isnormal(static_cast<float>(factor)))
+              return rewriter.Decline("the merged factor is out of range");
+            const bool bias_first = first.before != 0 || (between != 0 && second.factor != 1);
+            OpSpec spec("scale");
+            spec.In("X", &match[x]).Attr("scale", factor);
+            spec.Attr("bias", first.before + between + second.after);
+            return rewriter.Replace(match.root(), spec.Attr("bias_after_scale", !bias_first));
           }};
 }
 
@@ -206,9 +216,9 @@ Rule TestModeDropout() {
             const AttrReader attrs = match.root().attrs();
             if (attrs.String("dropout_implementation") == "upscale_in_train")
               return rewriter.Replace(match.root(), match[x]);
-            return rewriter.Replace(
-                match.root(),
-                ScaleSpec(match[x], {1.0F - static_cast<float>(attrs.Float("dropout_prob")), 0}));
+            const double kept = 1.0F - static_cast<float>(attrs.Float("dropout_prob"));
+            return rewriter.Replace(match.root(),
+                                    OpSpec("scale").In("X", &match[x]).Attr("scale", kept));
           }};
 }
 

@@ -7,8 +7,9 @@
 
 namespace oarlock::m {
 
-// Frameworks print constants such as sqrt(2) to about seven digits.
-inline constexpr double kPrinted = 2e-6;
+// Frameworks print constants such as sqrt(2) to seven digits. A larger difference would be several
+// times the rounding error of the ops that it stands in.
+inline constexpr double kPrinted = 4e-7;
 
 Pattern F32();                                                // Any f32 tensor.
 Pattern Affine(const Pattern& x, double scale, double bias);  // As one `scale` op.

@@ -1,6 +1,7 @@
 // softmax(scale * q k^T + mask) v -> fused_attention_qkv, which only Oarlock runs. The transposes
 // that split and join the heads then go into it too.
 #include <algorithm>
+#include <cmath>
 
 #include "ir/dims.h"
 #include "ir/ops/matmul.h"
@@ -28,9 +29,7 @@ Rule Core() {
   const Pattern k = m::F32();
   const Pattern v = m::F32();
   const Pattern mask = m::F32();
-  const Pattern scaled_q = Scaled(q);
-  const Pattern scores = m::Op("matmul_v2 matmul", {m::Either({scaled_q, q}), k})
-                             .AnyAttrs("trans_y transpose_Y alpha");
+  const Pattern scores = m::Op("matmul_v2 matmul", {q, k}).AnyAttrs("trans_y transpose_Y alpha");
   const Pattern scaled_scores = Scaled(scores);
   const Pattern factor = m::Scalar();
   const Pattern divided = m::Op("elementwise_div", {scores, factor});
@@ -54,10 +53,11 @@ Rule Core() {
               return rewriter.Decline("the operands may be broadcast");
             }
             double scale = first->alpha;
-            for (const Pattern& op : {scaled_q, scaled_scores})
-              scale *= match.Find(op) ? match.attrs(op).Float("scale") : 1;
+            if (match.Find(scaled_scores)) scale *= match.attrs(scaled_scores).Float("scale");
             if (match.Find(factor))
               scale *= match.Find(divided) ? 1 / match.scalar(factor) : match.scalar(factor);
+            if (!std::isnormal(static_cast<float>(scale)))
+              return rewriter.Decline("the scale would be ", scale);
             OpSpec spec(kAttention);
             spec.In("Q", &match[q]).In("K", &match[k]).In("V", &match[v]);
             if (Value* added = match.Find(mask)) spec.In("Mask", added);
@@ -67,25 +67,46 @@ Rule Core() {
           }};
 }
 
+// An operand whose heads a transposition brings forward. A scale after that stays an op of its own,
+// since it may be what keeps the scores from overflowing.
+struct HeadsOperand {
+  Pattern By(const Dims& axes) {
+    scales.push_back(m::Op("scale", {Transposed(x, axes)}).AnyAttrs());
+    return m::Either({Transposed(x, axes), scales.back()});
+  }
+
+  Value* WithHeadsInside(const Match& match, Rewriter& rewriter) const {
+    for (const Pattern& scale : scales) {
+      if (match.Find(scale))
+        return &rewriter.Create(OpSpec(match.op(scale)).In("X", &match[x]).Out("Out"));
+    }
+    return &match[x];
+  }
+
+  Pattern x = m::Any();
+  std::vector<Pattern> scales;
+};
+
 Rule Heads() {
   const Dims swap = {0, 2, 1, 3};
-  const Pattern q = m::Any();
-  const Pattern k = m::Any();
+  HeadsOperand q;
+  HeadsOperand k;
   const Pattern v = m::Any();
   const auto attention = [&](const Pattern& keys, bool transposed) {
-    return m::Op(kAttention, {Transposed(q, swap), keys, Transposed(v, swap)})
+    return m::Op(kAttention, {q.By(swap), keys, Transposed(v, swap)})
         .AnyInputs()
         .AnyAttrs("scale")
         .Attr("key_transposed", transposed);
   };
-  const Pattern inner = m::Either(
-      {attention(Transposed(k, swap), false), attention(Transposed(k, {0, 2, 3, 1}), true)});
+  const Pattern inner =
+      m::Either({attention(k.By(swap), false), attention(k.By({0, 2, 3, 1}), true)});
   return {"attention_heads", Transposed(inner, swap), [=](const Match& match, Rewriter& rewriter) {
             OpSpec spec(match.op(inner));
             spec.outputs.clear();
-            spec.In("Q", &match[q]).In("K", &match[k]).In("V", &match[v]);
-            return rewriter.Replace(match.root(),
-                                    spec.Attr("key_transposed", false).Attr("heads_inner", true));
+            spec.In("Q", q.WithHeadsInside(match, rewriter))
+                .In("K", k.WithHeadsInside(match, rewriter));
+            spec.In("V", &match[v]).Attr("key_transposed", false).Attr("heads_inner", true);
+            return rewriter.Replace(match.root(), spec);
           }};
 }
 

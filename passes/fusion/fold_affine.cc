@@ -3,13 +3,15 @@
 //
 //   batch_norm(conv(x, w) + b)  ->  conv(x, w') + b'
 //
-// The weights are new, so that other readers of the old ones see no change.
+// The weights are new, so that other readers of the old ones see no change. Folding rounds each of
+// them once more, which is small beside the rounding of the products, unless those were exact.
 #include <algorithm>
 #include <cmath>
 
 #include "ir/dims.h"
 #include "ir/ops/matmul.h"
 #include "ir/ops/normalization.h"
+#include "ir/ops/packed.h"
 #include "ir/ops/scale.h"
 #include "passes/fusion/arithmetic.h"
 #include "passes/pass.h"
@@ -73,18 +75,62 @@ std::vector<double> PerChannel(const Op& op, const Value& operand, const Value& 
   return along && std::ssize(values) == layout.channels() ? values : std::vector<double>();
 }
 
+// Calls body(channel, position) for each element of a weight.
+template <typename Body>
+void ForEachWeight(const WeightLayout& layout, const Body& body) {
+  int64_t position = 0;
+  for (int64_t row = 0; row < layout.groups * layout.rows; ++row) {
+    const int64_t first = row / layout.rows * layout.columns;
+    for (int64_t channel = first; channel < first + layout.columns; ++channel) {
+      for (const int64_t end = position + layout.run; position < end; ++position)
+        body(channel, position);
+    }
+  }
+}
+
+// False if an element is not finite.
 Tensor ScaleWeight(const Tensor& weight, const WeightLayout& layout,
                    std::span<const double> factors) {
   Tensor scaled = weight.Copy();
-  float* element = scaled.mutable_data<float>();
-  for (int64_t row = 0; row < layout.groups * layout.rows; ++row) {
-    for (const double factor :
-         factors.subspan(row / layout.rows * layout.columns, layout.columns)) {
-      for (const float* end = element + layout.run; element != end; ++element)
-        *element = static_cast<float>(*element * factor);
-    }
+  float* elements = scaled.mutable_data<float>();
+  bool finite = true;
+  ForEachWeight(layout, [&](int64_t channel, int64_t i) {
+    elements[i] = static_cast<float>(elements[i] * factors[channel]);
+    finite &= std::isfinite(elements[i]);
+  });
+  return finite ? scaled : Tensor();
+}
+
+// Whether some channel takes a difference exactly, and would not after folding. Trained weights
+// never do; weights such as [1, -1], or a 1 with a large term to centre the data, are made for it.
+bool LosesExactDifference(const Tensor& weight, const WeightLayout& layout, const ChannelMap& map) {
+  struct Channel {
+    bool exact = true;
+    double sum = 0;
+    double magnitude = 0;
+  };
+  std::vector<Channel> channels(layout.channels());
+  const Tensor aligned = weight.Aligned();
+  const float* elements = reinterpret_cast<const float*>(aligned.data());
+  ForEachWeight(layout, [&](int64_t c, int64_t i) {
+    Channel& channel = channels[c];
+    if (!channel.exact) return;
+    channel = {HasFewBits(elements[i]), channel.sum + elements[i],
+               channel.magnitude + std::abs(elements[i])};
+  });
+  // A smaller term costs at most four bits for data of ordinary size.
+  constexpr double kLargeTerm = 16;
+  for (int64_t c = 0; c < layout.channels(); ++c) {
+    const auto [exact, sum, magnitude] = channels[c];
+    const double factor = std::abs(map.factors[c]);
+    if (!exact || magnitude == 0 || factor == 0) continue;
+    const bool only_shifts = factor == std::exp2(std::ilogb(factor));
+    const bool centres = std::abs(map.terms[c]) > kLargeTerm * magnitude * factor;
+    const bool subtracts = std::abs(sum) < magnitude;
+    if (centres && (!only_shifts || static_cast<float>(map.terms[c]) != map.terms[c])) return true;
+    if (subtracts && !only_shifts) return true;
   }
-  return scaled;
+  return false;
 }
 
 // The ops in front of the map.
@@ -109,8 +155,9 @@ bool Emit(const Match& match, const Head& head, const WeightLayout& layout, Chan
   Value* weight = &match[head.weight];
   if (!map.factor_sources.empty() || std::ranges::count(map.factors, 1) != layout.channels()) {
     map.factor_sources.insert(map.factor_sources.begin(), weight);
-    weight = rewriter.CreateWeight(ScaleWeight(match.tensor(head.weight), layout, map.factors),
-                                   map.factor_sources);
+    Tensor scaled = ScaleWeight(match.tensor(head.weight), layout, map.factors);
+    if (!scaled) return rewriter.Decline("a folded weight is not finite");
+    weight = rewriter.CreateWeight(std::move(scaled), map.factor_sources);
     if (!weight) return rewriter.Decline("its block cannot take a new weight");
   }
   OpSpec linear(match.op(head.linear));
@@ -156,6 +203,9 @@ Rule Fold(Symbol name, const Head& head, const Pattern& source, const MapReader&
         const auto finite = [](double value) { return std::isfinite(static_cast<float>(value)); };
         if (!std::ranges::all_of(map.factors, finite) || !std::ranges::all_of(map.terms, finite))
           return rewriter.Decline("a factor or a term is not finite");
+        if (LosesExactDifference(match.tensor(head.weight), *layout, map))
+          return rewriter.Decline(
+              "its weights take a difference exactly, and folded ones would not");
         map.term_sources.insert(
             map.term_sources.end(), map.factor_sources.begin(),
             map.term_sources.empty() ? map.factor_sources.begin() : map.factor_sources.end());

@@ -12,20 +12,15 @@
 namespace oarlock {
 namespace {
 
-// scale(x y), or a scaled operand, becomes `matmul` with alpha.
+// scale(x y) becomes `matmul` with alpha. The scale of an operand stays where it is, since it may
+// be what keeps the product from overflowing.
 Rule Alpha() {
   const Pattern x = m::F32();
   const Pattern y = m::F32();
-  const auto product = [](const Pattern& a, const Pattern& b) {
-    return m::Op("matmul_v2 matmul", {a, b}).AnyAttrs();
-  };
-  const Pattern inner = product(x, y);
-  const std::vector<Pattern> scales = {m::Op("scale", {inner}), m::Op("scale", {x}),
-                                       m::Op("scale", {y})};
-  for (const Pattern& scale : scales) scale.AnyAttrs("scale bias_after_scale");
-  const Pattern source = m::Either({scales[0], product(scales[1], y), product(x, scales[2])});
+  const Pattern inner = m::Op("matmul_v2 matmul", {x, y}).AnyAttrs();
+  const Pattern source = m::Op("scale", {inner}).AnyAttrs("scale bias_after_scale");
   return {"matmul_alpha", source, [=](const Match& match, Rewriter& rewriter) {
-            const Op& old = match.Find(inner) ? match.op(inner) : match.root();
+            const Op& old = match.op(inner);
             const Type left = match[x].type();
             const Type right = match[y].type();
             if (left.rank() < 2 || right.rank() < 2) return false;
@@ -36,9 +31,7 @@ Rule Alpha() {
               return rewriter.Decline("matmul does not broadcast, and the batches may differ");
             if (old.Is("matmul_v2") && left.rank() > right.rank() && shape->transpose_x)
               return false;
-            double alpha = shape->alpha;
-            for (const Pattern& scale : scales)
-              alpha *= match.Find(scale) ? match.attrs(scale).Float("scale") : 1;
+            const double alpha = shape->alpha * match.root().attrs().Float("scale");
             if (!std::isnormal(static_cast<float>(alpha)))
               return rewriter.Decline("alpha would be ", alpha);
             return rewriter.Replace(match.root(), OpSpec("matmul")
@@ -90,7 +83,7 @@ Rule FullyConnectedRelu() {
 }  // namespace
 
 OARLOCK_PASSES {
-  DefinePass("fuse-matmul-scale", "Moves a scale before or after a matrix product into its alpha")
+  DefinePass("fuse-matmul-scale", "Moves a scale after a matrix product into its alpha")
       .Add(Alpha());
   DefinePass("fuse-fc", "Makes fc from a matrix product, a bias and perhaps a relu")
       .Add(FullyConnected())

@@ -2,7 +2,7 @@
 //
 //   activation(op(x) + bias + residual) -> op(x, bias, residual) {activation}
 //
-// The additions happen in another order, so results differ by rounding.
+// The kernels add in that order, so only additions that come in that order move.
 #include <algorithm>
 
 #include "ir/ops/elementwise.h"
@@ -44,16 +44,11 @@ Rule Bias() {
             auto values = PerChannel(match.root(), match.tensor(bias), match[linear].type());
             if (!values)
               return rewriter.Decline(match[bias].name(), " is not one number per channel");
-            const Value* old = op.Input("Bias");
-            if (old) {
-              const std::vector<double> before = rewriter.Constant(*old).ToDoubles();
-              if (before.size() != values->size()) return false;
-              std::ranges::transform(*values, before, values->begin(), std::plus<>());
-            }
-            const std::array<const Value*, 2> sources = {&match[bias], old};
-            Value* merged = rewriter.CreateWeight(
+            if (op.Input("Bias") || op.Input("Residual")) return false;
+            const std::array<const Value*, 1> sources = {&match[bias]};
+            Value* terms = rewriter.CreateWeight(
                 Tensor::FromDoubles(DType::kF32, Dims{std::ssize(*values)}, *values), sources);
-            return merged && rewriter.Replace(match.root(), Extended(op).In("Bias", merged));
+            return terms && rewriter.Replace(match.root(), Extended(op).In("Bias", terms));
           }};
 }
 

@@ -1,5 +1,8 @@
 // Turns channels-last f32 convolutions with constant filters into ops that lay their weights out
 // once, and that fuse-post-ops can extend.
+#include <algorithm>
+#include <cmath>
+
 #include "ir/ops/packed.h"
 #include "passes/pass.h"
 #include "passes/tuning/images.h"
@@ -27,12 +30,26 @@ bool HasOneDnnFusion(const Op& conv) {
          attrs.Bool("fuse_brelu") || attrs.Bool("fuse_relu_before_depthwise_conv");
 }
 
+// The packed kernel multiplies padding too, and 0 times infinity is NaN.
+bool IsFinite(const Tensor& filter) {
+  const Tensor aligned = filter.Aligned();
+  bool finite = true;
+  for (const float weight :
+       std::span(reinterpret_cast<const float*>(aligned.data()), aligned.size()))
+    finite &= std::isfinite(weight);
+  return finite;
+}
+
 Rule PackConv() {
   const Pattern input = m::Any();
   return {"pack-conv", Convolution("conv2d depthwise_conv2d", input),
           [=](const Match& match, Rewriter& rewriter) {
             const Op& conv = match.root();
             if (HasOneDnnFusion(conv)) return rewriter.Decline("it has a fusion of Paddle's");
+            const bool pads = conv.attrs().String("padding_algorithm") == "SAME" ||
+                              std::ranges::any_of(conv.attrs().Ints("paddings"), std::identity());
+            if (pads && !IsFinite(*ConstantWeight(*conv.Input("Filter"))))
+              return rewriter.Decline("its filter is not finite");
             OpSpec spec("packed_conv2d");
             spec.In("Input", &match[input]).In("Filter", conv.Input("Filter"));
             for (const char* name :

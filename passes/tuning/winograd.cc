@@ -1,5 +1,5 @@
 // Has wide 3 x 3 convolutions use Winograd's algorithm, with a quarter of the multiplications.
-// Rounding errors are a few times larger, and a NaN or an infinity spoils its whole 4 x 4 tile.
+// The kernel sums directly wherever the algorithm would spread an outlier or a NaN.
 #include "ir/ops/packed.h"
 #include "passes/pass.h"
 

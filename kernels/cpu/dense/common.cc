@@ -1,7 +1,6 @@
 #include "kernels/cpu/dense/common.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace oarlock {
 
@@ -29,9 +28,9 @@ KernelFactory ByFloatType(std::vector<std::string_view> slots, KernelFactory for
 absl::StatusOr<Epilogue> EpilogueOf(const OpView& op, std::string_view attr) {
   const std::string_view name = op.String(attr);
   if (name.empty()) return Epilogue();
-  if (name == "relu") return Epilogue{Epilogue::kClamp, 0, std::numeric_limits<float>::infinity()};
+  if (name == "relu") return Epilogue{Epilogue::kRelu};
   if (name == "relu6") return Epilogue{Epilogue::kClamp, 0, 6};
-  if (name == "hard_swish") return Epilogue{Epilogue::kGate, 0, 1, 1.0F / 6, 0.5F};
+  if (name == "hard_swish") return Epilogue{Epilogue::kGate, 0, 6, 1.0F / 6, 3};
   if (name == "hard_sigmoid") {
     return Epilogue{Epilogue::kRamp, 0, 1, static_cast<float>(op.Float("slope")),
                     static_cast<float>(op.Float("offset"))};

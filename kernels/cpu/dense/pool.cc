@@ -1,5 +1,6 @@
 // Pooling and its gradients. A channels-first image is a batch of images with one channel each.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "kernels/cpu/dense/common.h"
@@ -129,7 +130,7 @@ absl::StatusOr<Kernel> PrepareIndexedPool(KernelSetup& setup) {
         for (int64_t y = 0; y < box.counts[1]; ++y) {
           const int64_t row = start + z * box.strides[0] + y * box.strides[1];
           for (int64_t i = row; i < row + box.counts[2]; ++i) {
-            if (x[i] > top) top = x[place = i];
+            if (place < 0 || x[i] > top || std::isnan(x[i])) top = x[place = i];
           }
         }
       }
@@ -153,7 +154,7 @@ absl::StatusOr<Kernel> PrepareIndexedPoolGrad(KernelSetup& setup) {
     std::fill_n(dx, out.type.size(), T{0});
     for (int64_t i = 0; i < grad.type.size(); ++i) {
       const int64_t place = args.In<int32_t>(mask)[i];
-      if (place == -1) continue;  // Its window held no number.
+      if (place == -1) continue;  // Its window held only padding.
       OARLOCK_REQUIRE(place >= 0 && place < window.input_pixels(), "Mask holds ", place,
                       ", outside an image of ", window.input_pixels(), " pixels");
       dx[i / window.output_pixels() * window.input_pixels() + place] += args.In<T>(grad)[i];

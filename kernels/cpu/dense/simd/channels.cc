@@ -15,6 +15,10 @@ namespace {
 
 // Rows that are summed in registers before they join the totals, which also limits rounding errors.
 constexpr int64_t kRowBlock = 16;
+// Channels-last rows are summed in groups, whose sums are carried in f64. Otherwise that layout
+// would have the longer chain of roundings.
+constexpr int64_t kRowGroup = 16 * kRowBlock;
+constexpr int64_t kGroupChannels = 512;
 
 template <typename T, bool kProducts>
 void Reduce(const ChannelLayout& layout, int64_t first, int64_t last, Centered<T> a, Centered<T> b,
@@ -67,9 +71,33 @@ void Reduce(const ChannelLayout& layout, int64_t first, int64_t last, Centered<T
   }
 }
 
+template <typename T, bool kProducts>
+void ReduceInGroups(const ChannelLayout& layout, int64_t first, int64_t last, Centered<T> a,
+                    Centered<T> b, T* sums, T* products) {
+  if (layout.inner != 1 || layout.outer <= kRowGroup)
+    return Reduce<T, kProducts>(layout, first, last, a, b, sums, products);
+  for (; first < last; first += kGroupChannels) {
+    const int64_t count = std::min(kGroupChannels, last - first);
+    double totals[2][kGroupChannels] = {};
+    for (int64_t row = 0; row < layout.outer; row += kRowGroup) {
+      const auto from_row = [&](Centered<T> x) {
+        return Centered<T>{x.data ? x.data + row * layout.channels : nullptr, x.center};
+      };
+      Reduce<T, kProducts>({std::min(kRowGroup, layout.outer - row), layout.channels, 1}, first,
+                           first + count, from_row(a), from_row(b), sums, products);
+      for (int64_t c = 0; c < count; ++c) {
+        totals[0][c] += sums[first + c];
+        if (kProducts) totals[1][c] += products[first + c];
+      }
+    }
+    std::copy_n(totals[0], count, sums + first);
+    if (kProducts) std::copy_n(totals[1], count, products + first);
+  }
+}
+
 template <typename T>
 void Sum(const ChannelLayout& layout, int64_t first, int64_t last, const T* x, T* sums) {
-  Reduce<T, false>(layout, first, last, {x}, {}, sums, nullptr);
+  ReduceInGroups<T, false>(layout, first, last, {x}, {}, sums, nullptr);
 }
 
 template <typename T>
@@ -112,11 +140,16 @@ HWY_INLINE void ForEachPixel(const PixelBox& box, int64_t channel, const Body& b
 
 template <typename T>
 void MaxPool(const PixelBox& box, const T* x, T* y) {
+  // A window of nothing but padding gives what it does in Paddle.
+  const bool empty = box.counts[0] <= 0 || box.counts[1] <= 0 || box.counts[2] <= 0;
+  const T least =
+      empty ? std::numeric_limits<float>::lowest() : -std::numeric_limits<T>::infinity();
   ForEachVector<T>(box.strides[2], [&](int64_t c, int64_t count) OARLOCK_INLINED {
-    Vector<T> top = Splat(T{std::numeric_limits<float>::lowest()});
-    // As in Paddle, a NaN counts only if it comes last, and hides what came before it.
-    ForEachPixel(box, c,
-                 [&](int64_t i) OARLOCK_INLINED { top = hn::Max(top, LoadSome(x + i, count)); });
+    Vector<T> top = Splat(least);
+    // Max gives its second operand if either is NaN.
+    ForEachPixel(box, c, [&](int64_t i) OARLOCK_INLINED {
+      top = hn::IfThenElse(hn::IsNaN(top), top, hn::Max(top, LoadSome(x + i, count)));
+    });
     StoreSome(top, y + c, count);
   });
 }
@@ -168,8 +201,8 @@ void Interleave(const T* a, const T* b, int64_t size, T* out) {
 
 template <typename T>
 constexpr ChannelKernels<T> kKernels = {
-    Sum<T>,         Reduce<T, true>, Affine<T>,          MaxPool<T>,
-    AveragePool<T>, MaxPoolGrad<T>,  AveragePoolGrad<T>, Interleave<T>};
+    Sum<T>,         ReduceInGroups<T, true>, Affine<T>,          MaxPool<T>,
+    AveragePool<T>, MaxPoolGrad<T>,          AveragePoolGrad<T>, Interleave<T>};
 
 }  // namespace
 

@@ -16,7 +16,7 @@ void AnyRow(const DepthwiseRow& job) {
   const DepthwiseShape& shape = job.shape;
   for (int64_t x = 0; x < shape.output_width; ++x) {
     ForEachVector<float>(shape.channels, [&](int64_t c, int64_t count) OARLOCK_INLINED {
-      Vector<float> sum[] = {LoadSome(job.bias + c, count)};
+      Vector<float> sum[] = {Splat(0.0F)};
       for (int64_t row = 0; row < job.rows; ++row) {
         for (int64_t tap = 0; tap < shape.kernel_width; ++tap) {
           const int64_t column = x * shape.stride + tap * shape.dilation - shape.pad_before;
@@ -26,6 +26,7 @@ void AnyRow(const DepthwiseRow& job) {
           sum[0] = hn::MulAdd(LoadSome(input + c, count), LoadSome(weight + c, count), sum[0]);
         }
       }
+      sum[0] = hn::Add(sum[0], LoadSome(job.bias + c, count));
       Activate(job.epilogue, sum);
       StoreSome(sum[0], job.out + x * shape.channels + c, count);
     });
@@ -50,7 +51,7 @@ void TiledRow(const DepthwiseRow& row) {
       const int64_t c = std::min(next_c, channels - kWidth);
       V sums[kPixels];
       OARLOCK_UNROLLED
-      for (V& sum : sums) sum = hn::LoadU(d, job.bias + c);
+      for (V& sum : sums) sum = hn::Zero(d);
       const float* weights = job.weights + c;
       for (int64_t y = 0; y < job.rows; ++y) {
         V taps[kTaps];
@@ -73,6 +74,9 @@ void TiledRow(const DepthwiseRow& row) {
           }
         }
       }
+      // Not before the products, each of which a large bias would round.
+      OARLOCK_UNROLLED
+      for (V& sum : sums) sum = hn::Add(sum, hn::LoadU(d, job.bias + c));
       Activate(job.epilogue, sums);
       float* out = job.out + x * channels + c;
       OARLOCK_UNROLLED

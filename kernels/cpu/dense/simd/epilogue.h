@@ -9,9 +9,10 @@ struct Epilogue {
   // With clamp(v) = min(max(v, low), high):
   enum Kind : uint8_t {
     kIdentity,
-    kClamp,  // clamp(x), as relu and relu6
+    kRelu,   // max(x, 0), and 0 for NaN
+    kClamp,  // clamp(x), as relu6
     kRamp,   // clamp(slope * x + offset), as hard_sigmoid
-    kGate,   // x * clamp(slope * x + offset), as hard_swish
+    kGate,   // x * (clamp(x + offset) * slope), as hard_swish
   };
   Kind kind = kIdentity;
   float low = 0;

@@ -130,24 +130,42 @@ HWY_INLINE T Average(Vector<T> sums, int64_t size) {
   return hn::ReduceSum(hn::ScalableTag<T>(), sums) / static_cast<T>(size);
 }
 
+// The mean of term(i, count) over a line. Sums of blocks are carried in f64, as reduce_mean's are.
+template <typename T, typename Term>
+HWY_INLINE T MeanOf(int64_t size, const Term& term) {
+  constexpr int64_t kBlock = 1024;
+  double total = 0;
+  for (int64_t start = 0; start < size; start += kBlock) {
+    Vector<T> sum = Splat(T{0});
+    ForEachVector<T>(HWY_MIN(kBlock, size - start), [&](int64_t i, int64_t count) OARLOCK_INLINED {
+      sum = hn::Add(sum, KeepFirst<T>(count, term(start + i, count), Splat(T{0})));
+    });
+    total += hn::ReduceSum(hn::ScalableTag<T>(), sum);
+  }
+  return static_cast<T>(total / static_cast<double>(size));
+}
+
 template <typename T>
 void LayerNorm(const T* x, const T* scale, const T* bias, T epsilon, int64_t size, T* y, T& mean,
                T& variance) {
-  const Vector<T> zero = Splat(T{0});
-  Vector<T> sum = zero;
-  ForEachVector<T>(size, [&](int64_t i, int64_t count)
-                             OARLOCK_INLINED { sum = hn::Add(sum, LoadSome(x + i, count)); });
-  mean = Average<T>(sum, size);
-  const Vector<T> center = Splat(mean);
-  sum = zero;
-  ForEachVector<T>(size, [&](int64_t i, int64_t count) OARLOCK_INLINED {
-    const Vector<T> distance = KeepFirst<T>(count, hn::Sub(LoadSome(x + i, count), center), zero);
-    sum = hn::MulAdd(distance, distance, sum);
+  const auto load = [&](int64_t i, int64_t count)
+                        OARLOCK_INLINED { return LoadSome(x + i, count); };
+  // Far from zero, the first mean is off by as much as the elements differ. Their distances from it
+  // are exact, and tell by how much.
+  const T rough = MeanOf<T>(size, load);
+  const T rest = MeanOf<T>(size, [&](int64_t i, int64_t count) OARLOCK_INLINED {
+    return hn::Sub(load(i, count), Splat(rough));
   });
-  variance = Average<T>(sum, size);
+  const auto distance = [&](int64_t i, int64_t count) OARLOCK_INLINED {
+    return hn::Sub(hn::Sub(load(i, count), Splat(rough)), Splat(rest));
+  };
+  mean = std::isfinite(rest) ? rough + rest : rough;
+  variance = MeanOf<T>(size, [&](int64_t i, int64_t count) OARLOCK_INLINED {
+    return hn::Mul(distance(i, count), distance(i, count));
+  });
   const Vector<T> factor = Splat(1 / std::sqrt(variance + epsilon));
   ForEachVector<T>(size, [&](int64_t i, int64_t count) OARLOCK_INLINED {
-    Vector<T> v = hn::Mul(hn::Sub(LoadSome(x + i, count), center), factor);
+    Vector<T> v = hn::Mul(distance(i, count), factor);
     if (scale) v = hn::Mul(v, LoadSome(scale + i, count));
     if (bias) v = hn::Add(v, LoadSome(bias + i, count));
     StoreSome(v, y + i, count);

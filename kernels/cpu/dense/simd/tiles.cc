@@ -39,11 +39,7 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
     OARLOCK_UNROLLED
     for (int r = 0; r < kRows; ++r) rows[r] = job.left + job.row_offsets[first + r];
     OARLOCK_UNROLLED
-    for (int v = 0; v < kVectors; ++v) {
-      const V bias = job.bias ? LoadSome(job.bias + v * kWidth) : Splat(0.0F);
-      OARLOCK_UNROLLED
-      for (int r = 0; r < kRows; ++r) sums[r * kVectors + v] = bias;
-    }
+    for (V& sum : sums) sum = Splat(0.0F);
 
     // In a long product there is time to fetch the tile's place, and the start of the next rows.
     if (job.depth >= kLongDepth) {
@@ -78,6 +74,12 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
       }
     }
 
+    // Not before the products, each of which a large bias would round.
+    if (job.bias) {
+      OARLOCK_UNROLLED
+      for (int i = 0; i < kRows * kVectors; ++i)
+        sums[i] = hn::Add(sums[i], LoadSome(job.bias + i % kVectors * kWidth));
+    }
     const int64_t stride = job.out_stride;
     const auto for_each_sum = [&](auto* row, const auto& body) OARLOCK_INLINED {
       OARLOCK_UNROLLED

@@ -51,13 +51,19 @@ HWY_INLINE void ForEachVector(int64_t size, const Body& body) {
   if (i < size) body(i, size - i);
 }
 
-// A NaN stays one: x86 returns the second operand of Min and Max if either is NaN.
+// NaN comes out as it does from the ops themselves.
+// x86 returns the second operand of Min and Max if either is NaN.
 template <typename V, int kCount>
 HWY_INLINE void Activate(const Epilogue& epilogue, V (&values)[kCount]) {
   if (epilogue.kind == Epilogue::kIdentity) return;
   const hn::DFromV<V> d;
   const V low = hn::Set(d, epilogue.low);
   const V high = hn::Set(d, epilogue.high);
+  if (epilogue.kind == Epilogue::kRelu) {
+    OARLOCK_UNROLLED
+    for (V& v : values) v = hn::Max(v, low);
+    return;
+  }
   if (epilogue.kind == Epilogue::kClamp) {
     OARLOCK_UNROLLED
     for (V& v : values) v = hn::Min(high, hn::Max(low, v));
@@ -67,7 +73,8 @@ HWY_INLINE void Activate(const Epilogue& epilogue, V (&values)[kCount]) {
   const V offset = hn::Set(d, epilogue.offset);
   if (epilogue.kind == Epilogue::kGate) {
     OARLOCK_UNROLLED
-    for (V& v : values) v = hn::Mul(v, hn::Min(high, hn::Max(low, hn::MulAdd(v, slope, offset))));
+    for (V& v : values)
+      v = hn::Mul(v, hn::Mul(hn::Min(high, hn::Max(low, hn::Add(v, offset))), slope));
   } else {
     OARLOCK_UNROLLED
     for (V& v : values) v = hn::Min(high, hn::Max(low, hn::MulAdd(v, slope, offset)));

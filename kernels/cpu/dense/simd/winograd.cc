@@ -46,6 +46,18 @@ HWY_INLINE void FromPoints(const V (&m)[kInputs], V (&y)[kOutputs]) {
   y[3] = Plus(Plus(m[5], kNear * kNear2, near_odd), kFar * kFar2, far_odd);
 }
 
+void Energies(const float* pixels, int64_t count, int64_t channels, const float* weights,
+              float* energies) {
+  for (int64_t i = 0; i < count; ++i, pixels += channels) {
+    V sum = Splat(0.0F);
+    ForEachVector<float>(channels, [&](int64_t c, int64_t lanes) OARLOCK_INLINED {
+      const V term = hn::Mul(LoadSome(pixels + c, lanes), LoadSome(weights + c, lanes));
+      sum = hn::MulAdd(term, term, sum);
+    });
+    energies[i] = hn::ReduceSum(hn::ScalableTag<float>(), sum);
+  }
+}
+
 void TransformInput(const Tile& given, const float* image, float* points) {
   const Tile tile = given;
   ForEachVector<float>(tile.channels, [&](int64_t c, int64_t count) OARLOCK_INLINED {
@@ -118,7 +130,7 @@ void TransformOutput(const Tile& given, const float* points, const float* bias,
 }  // namespace
 
 const winograd::Transforms* TransformsOfTarget() {
-  static constexpr winograd::Transforms kTransforms = {TransformInput, TransformOutput};
+  static constexpr winograd::Transforms kTransforms = {Energies, TransformInput, TransformOutput};
   return &kTransforms;
 }
 

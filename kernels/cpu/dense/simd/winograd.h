@@ -26,6 +26,9 @@ struct Tile {
 };
 
 struct Transforms {
+  // For each pixel, the sum over its channels of (weight * element) squared.
+  void (*energies)(const float* pixels, int64_t count, int64_t channels, const float* weights,
+                   float* energies);
   void (*input)(const Tile&, const float* image, float* points);
   // `bias` and `residual` may be null.
   void (*output)(const Tile&, const float* points, const float* bias, const float* residual,
