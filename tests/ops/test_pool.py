@@ -87,6 +87,4 @@ def test_nan_and_infinity():
         )
 
     check_ops([pool("avg", x), pool("max", x[:, 1:, :4])])
-    # Paddle's own devices disagree on a maximum of NaN. test_cuda.py has the GPU's result.
-    # cuDNN does not say what a window of only -inf gives.
-    check_ops([pool("max", x)], cuda=False)
+    # Paddle's own devices disagree on a maximum of NaN: test_accuracy.py has the right one.
