@@ -33,13 +33,23 @@ class Regress : public Command {
                     "--scheduler needs Python: use the oarlock command that pip installs");
     OARLOCK_ASSIGN_OR_RETURN(const RegressJob job, PrepareRegress(options_));
     Progress progress("model", std::ssize(job.tasks));
-    const MeasureProgress tell = [&](int64_t done) { progress.Update(done); };
-    OARLOCK_ASSIGN_OR_RETURN(const std::vector<std::string> rows,
-                             scheduler_.empty() ? MeasureModels(job.tasks, jobs_, tell)
-                                                : RemoteMeasureHook()(scheduler_, job.tasks, tell));
+    std::vector<std::string> rows(job.tasks.size());
+    absl::Status cluster;
+    if (scheduler_.empty()) {
+      const MeasureProgress tell = [&](int64_t done) { progress.Update(done); };
+      OARLOCK_ASSIGN_OR_RETURN(rows, MeasureModels(job.tasks, jobs_, tell));
+    } else {
+      int64_t done = 0;
+      cluster = RemoteMeasureHook()(scheduler_, job.tasks, [&](size_t task, std::string row) {
+        rows.at(task) = std::move(row);
+        progress.Update(++done);
+      });
+      if (done == 0) OARLOCK_RETURN_IF_ERROR(cluster);
+    }
     progress.Erase();
     OARLOCK_ASSIGN_OR_RETURN(const RegressReport report, FinishRegress(job, rows));
     if (options_.junit != "-") Print(json_ ? report.json : report.table);
+    OARLOCK_RETURN_IF_ERROR(cluster);
     return report.regressions > 0 ? absl::AbortedError("") : absl::OkStatus();
   }
 

@@ -6,9 +6,9 @@
 namespace oarlock::regress {
 
 // From kMissing on, each fails the suite.
-enum Result : uint8_t { kOk, kKnownFailure, kNew, kImproved, kMissing, kRegression };
-inline constexpr std::array kResultNames = {"ok",       "known_failure", "new",
-                                            "improved", "missing",       "regression"};
+enum Result : uint8_t { kOk, kKnownFailure, kNew, kImproved, kMissing, kRegression, kUnmeasured };
+inline constexpr std::array kResultNames = {"ok",      "known_failure", "new",       "improved",
+                                            "missing", "regression",    "unmeasured"};
 
 struct Judged {
   std::string name;

@@ -88,9 +88,12 @@ absl::Status Update(const RegressJob& job, Summary& summary) {
     baseline.pipeline = options.pipeline;
     baseline.random_weights = options.random_weights;
     baseline.check = options.check;
-    if (options.shard.empty()) baseline.rows.clear();
+    for (const std::string& name : job.missing) {
+      if (options.shard.empty()) baseline.rows.erase(name);
+    }
     for (const Judged& model : summary.models) {
-      if (model.result != kMissing) baseline.rows[model.name] = model.row;
+      if (model.result != kMissing && model.result != kUnmeasured)
+        baseline.rows[model.name] = model.row;
     }
   }));
   summary.notes.push_back(absl::StrCat("wrote ", options.baseline));
@@ -182,6 +185,10 @@ absl::StatusOr<RegressReport> FinishRegress(const RegressJob& job,
   regress::Summary summary{options.pipeline, options.update};
   for (size_t i = 0; i < rows.size(); ++i) {
     const std::string& name = job.names[i];
+    if (rows[i].empty()) {
+      summary.models.push_back({name, regress::kUnmeasured, {"the cluster failed before it"}});
+      continue;
+    }
     OARLOCK_ASSIGN_OR_RETURN(regress::Row row, regress::ParseRow(rows[i]));
     const regress::Row* old =
         baseline && baseline->rows.contains(name) ? &baseline->rows.at(name) : nullptr;
@@ -203,7 +210,8 @@ absl::StatusOr<RegressReport> FinishRegress(const RegressJob& job,
     OARLOCK_RETURN_IF_ERROR(regress::Update(job, summary));
   } else if (!baseline) {
     summary.notes.push_back("there is no baseline, so only the checks count; --update writes one");
-  } else if (summary.Count(regress::kOk) + summary.Count(regress::kKnownFailure) <
+  } else if (summary.Count(regress::kOk) + summary.Count(regress::kKnownFailure) +
+                 summary.Count(regress::kUnmeasured) <
              std::ssize(summary.models)) {
     summary.notes.push_back("--update accepts these results");
   }

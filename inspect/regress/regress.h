@@ -49,8 +49,10 @@ absl::StatusOr<std::vector<std::string>> MeasureModels(std::span<const std::stri
                                                        const MeasureProgress& progress = {});
 
 // What `regress --scheduler ADDRESS` calls in place of MeasureModels. Empty unless a host sets it.
-using RemoteMeasure = std::function<absl::StatusOr<std::vector<std::string>>(
-    const std::string& address, std::span<const std::string> tasks, const MeasureProgress&)>;
+// It hands over each row as it comes, so that those are kept if the cluster then fails.
+using RemoteMeasure =
+    std::function<absl::Status(const std::string& address, std::span<const std::string> tasks,
+                               const std::function<void(size_t task, std::string row)>& done)>;
 RemoteMeasure& RemoteMeasureHook();
 
 struct RegressReport {
@@ -60,7 +62,8 @@ struct RegressReport {
   std::string json;
 };
 
-// `rows` are those of job.tasks, in order. Writes the JUnit file and the baseline, if asked to.
+// `rows` are those of job.tasks, in order; one is empty if it was not measured. Writes the JUnit
+// file and the baseline, if asked to.
 absl::StatusOr<RegressReport> FinishRegress(const RegressJob& job,
                                             std::span<const std::string> rows);
 

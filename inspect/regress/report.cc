@@ -105,7 +105,9 @@ std::string JunitOf(const Summary& summary) {
         absl::StrJoin(model.details, "\n",
                       [](std::string* text, const std::string& line) { *text += Xml(line); });
     std::string body;
-    if (model.result >= kMissing && !summary.updated) {
+    if (model.result == kUnmeasured) {
+      body = absl::StrFormat(R"(<error message="%s"/>)", first);
+    } else if (model.result >= kMissing && !summary.updated) {
       body = absl::StrFormat(R"(<failure type="%s" message="%s">%s</failure>)",
                              kResultNames[model.result], first, all);
     } else if (row.failed() || row.verdicts[kPipeline] == kSkip) {
@@ -122,11 +124,12 @@ std::string JunitOf(const Summary& summary) {
   }
   return absl::StrFormat(R"(<?xml version="1.0" encoding="UTF-8"?>
 <testsuites>
-  <testsuite name="oarlock regress" tests="%d" failures="%d" errors="0" skipped="%d" time="%.3f">
+  <testsuite name="oarlock regress" tests="%d" failures="%d" errors="%d" skipped="%d" time="%.3f">
 %s  </testsuite>
 </testsuites>
 )",
-                         summary.models.size(), summary.regressions(), skipped, seconds, cases);
+                         summary.models.size(), summary.regressions(), summary.Count(kUnmeasured),
+                         skipped, seconds, cases);
 }
 
 }  // namespace oarlock::regress

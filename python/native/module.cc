@@ -102,17 +102,13 @@ int Main(nb::handle given, nb::handle load_plugins, nb::handle measure) {
       guests.emplace(passes);
     });
   };
-  RemoteMeasureHook() =
-      [&](const std::string& address, std::span<const std::string> tasks,
-          const MeasureProgress& progress) -> absl::StatusOr<std::vector<std::string>> {
-    std::vector<std::string> rows;
-    OARLOCK_RETURN_IF_ERROR(WithGil([&] {
-      const nb::object tell = nb::cpp_function([&](int64_t done) {
-        if (progress) progress(done);
-      });
-      rows = Texts(measure(Str(address), List(tasks, Str), tell));
-    }));
-    return rows;
+  RemoteMeasureHook() = [&](const std::string& address, std::span<const std::string> tasks,
+                            const std::function<void(size_t, std::string)>& done) {
+    return WithGil([&] {
+      const nb::object tell =
+          nb::cpp_function([&](size_t task, nb::handle row) { done(task, Text(row)); });
+      measure(Str(address), List(tasks, Str), tell);
+    });
   };
   // Not WithoutGil: the command reports an exception itself, and a signal simply ends it.
   const nb::gil_scoped_release released;

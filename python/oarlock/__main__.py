@@ -18,9 +18,9 @@ def main() -> None:
             passes.extend(_plugins.load_plugin(file).values())
         return _passes.definitions(passes)
 
-    def measure(address: str, tasks: list[str], progress: Callable[[int], None]) -> list[str]:
+    def measure(address: str, tasks: list[str], done: Callable[[int, str], None]) -> None:
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # A lost connection is Dask's to handle.
-        return _regress.measure_on_dask(address, tasks, passes, progress)
+        _regress.measure_on_dask(address, tasks, passes, done)
 
     # What a plugin prints must not get into the program or the JSON on standard output.
     sys.stdout = sys.stderr

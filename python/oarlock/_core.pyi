@@ -92,6 +92,6 @@ def regress(
 def main(
     arguments: list[str],
     load_plugins: Callable[[list[str]], list[Definition]],
-    measure: Callable[[str, list[str], Callable[[int], None]], list[str]],
+    measure: Callable[[str, list[str], Callable[[int, str], None]], None],
     /,
 ) -> int: ...

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import logging
+import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError, Executor
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from oarlock import _core, _passes
 from oarlock._arguments import Path, bounded, path_text, seconds
 from oarlock._errors import Error
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 
 @dataclass(frozen=True)
@@ -34,43 +35,55 @@ def measure_one(task: str, passes: list[_passes.Pass]) -> str:
     return _core.measure([task], _passes.definitions(passes), 1)[0]
 
 
-def measure_on(
-    executor: Executor,
-    tasks: list[str],
-    passes: list[_passes.Pass],
-    progress: Callable[[int], None] = lambda done: None,
-) -> list[str]:
-    from concurrent.futures import as_completed
+def distinct(passes: list[_passes.Pass]) -> list[_passes.Pass]:
+    """One of each name, since their options are in the task's pipeline."""
+    return list({each.name: each for each in passes}.values())
 
-    # Their options are in the task's pipeline.
-    passes = list({each.name: each for each in passes}.values())
-    futures = []
-    try:
-        for task in tasks:
-            futures.append(executor.submit(measure_one, task, passes))
-        for done, future in enumerate(as_completed(futures), 1):
-            future.result()
-            progress(done)
-        return [future.result() for future in futures]
-    finally:
-        for future in futures:
-            future.cancel()
+
+def measure_on(executor: Executor, tasks: list[str], passes: list[_passes.Pass]) -> list[str]:
+    return list(executor.map(measure_one, tasks, [distinct(passes)] * len(tasks)))
 
 
 def measure_on_dask(
-    address: str, tasks: list[str], passes: list[_passes.Pass], progress: Callable[[int], None]
-) -> list[str]:
+    address: str, tasks: list[str], passes: list[_passes.Pass], done: Callable[[int, str], None]
+) -> None:
+    """Calls `done` with the number and the row of each task, and raises if the cluster fails."""
     try:
+        import dask.config
         from distributed import Client
     except ImportError:
         raise Error("--scheduler needs Dask: pip install distributed") from None
+    # It would log tracebacks about a failure that gets a message of ours.
+    logging.disable(logging.ERROR)
+    patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise Error(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
+    pending = set(range(len(tasks)))
+    try:
         # A task is not pure, since the files may have changed since an equal one.
-        return measure_on(client.get_executor(pure=False), tasks, passes, progress)
+        futures = [client.submit(measure_one, task, distinct(passes), pure=False) for task in tasks]
+        staffed = time.monotonic()
+        while pending:
+            for number in [number for number in pending if futures[number].done()]:
+                done(number, futures[number].result(timeout=patience))
+                pending.remove(number)
+            if client.sync(client.scheduler.ncores, callback_timeout=patience):
+                staffed = time.monotonic()
+            elif pending and time.monotonic() - staffed > patience:
+                raise Error(f"it has had no workers for {patience:g} s")
+            time.sleep(0.1)
+    except Exception as error:
+        alive = client.status == "running" and not isinstance(error, OSError | CancelledError)
+        cause = str(error) if alive else "the connection to its scheduler was lost"
+        raise Error(
+            f"the Dask cluster at {address} measured {len(tasks) - len(pending)} of "
+            f"{len(tasks)} models: {cause}"
+        ) from None
+    finally:
+        with contextlib.suppress(Exception):  # There may be no scheduler left to tell.
+            client.close(timeout=1)
 
 
 def regress(

@@ -222,3 +222,80 @@ def test_a_dask_cluster_that_loses_a_worker(suite, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(LOOPBACK_ONLY)
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{BUILT}"}
     assert script(source, venvs.python_with("dask"), env=environment) == "killed\n"
+
+
+FAILING_CLUSTER = """
+import json, pathlib, subprocess, sys, time
+
+scratch, victim = pathlib.Path({scratch!r}), {victim!r}
+quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=scratch)
+local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+file = scratch / "scheduler.json"
+
+def start(name, *flags):
+    command = [sys.executable, "-m", "distributed.cli.dask_" + name, *local, *flags]
+    return subprocess.Popen([*command, "--scheduler-file", file], **quiet)
+
+def wait_for(path):
+    while not path.exists() or not path.read_text():
+        time.sleep(0.05)
+
+started = dict(scheduler=start("scheduler", "--port", "0"))
+try:
+    wait_for(file)
+    if victim:
+        started["worker"] = start("worker", "--nthreads", "1", "--no-nanny")
+        from distributed import Client
+        with Client(scheduler_file=file) as client:
+            client.wait_for_workers(1)
+    command = [sys.executable, "-m", "oarlock", "regress", "suite", "--json", "--update"]
+    command += ["--plugin", "stall.py", "-p", "stall", "--timeout", "20"]
+    command += ["--scheduler", json.loads(file.read_text())["address"]]
+    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    regress = subprocess.Popen(command, cwd=scratch, **pipes)
+    if victim:
+        wait_for(scratch / "stalled")
+        started[victim].kill()
+    print(json.dumps([*regress.communicate(), regress.returncode]))
+finally:
+    (scratch / "over").touch()
+    for process in started.values():
+        process.kill()
+"""
+
+# Whichever model comes second never ends.
+STALL = """
+import pathlib, time, oarlock
+
+@oarlock.pass_
+def stall(model):
+    scratch = pathlib.Path({scratch!r})
+    if (scratch / "first").exists():
+        time.sleep(1)
+        (scratch / "stalled").write_text("yes")
+        while not (scratch / "over").exists():
+            time.sleep(0.05)
+    (scratch / "first").touch()
+"""
+
+
+@pytest.mark.parametrize(
+    ("victim", "cause"), [("", "no workers"), ("worker", "no workers"), ("scheduler", "was lost")]
+)
+def test_a_dask_cluster_that_fails(tmp_path, victim, cause):
+    (tmp_path / "suite").mkdir()
+    for name in "ab":
+        shutil.copy(PARTS, tmp_path / "suite" / f"{name}.oir")
+    (tmp_path / "stall.py").write_text(STALL.format(scratch=str(tmp_path)))
+    (tmp_path / "sitecustomize.py").write_text(LOOPBACK_ONLY)
+    environment = os.environ | {
+        "PYTHONPATH": f"{tmp_path}:{BUILT}",
+        "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s",
+    }
+    source = FAILING_CLUSTER.format(scratch=str(tmp_path), victim=victim)
+    out, error, status = json.loads(script(source, venvs.python_with("dask"), env=environment))
+    assert status == 2 and cause in error and error.count("\n") == 1, error
+    assert f"measured {int(bool(victim))} of 2 models" in error
+    if victim:
+        assert sorted(row["result"] for row in json.loads(out)["models"]) == ["new", "unmeasured"]
+        assert len(json.loads((tmp_path / "suite/baseline.json").read_text())["models"]) == 1
