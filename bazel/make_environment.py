@@ -85,6 +85,13 @@ async def install(folder: Path, specs: list[str]) -> None:
                 done = len(list(draft.glob("conda-meta/*.json")))
                 say(f"{done} of {len(records)} packages after {time.monotonic() - start:.0f} s")
         task.result()
+        # The wheel carries some of them.
+        for record in records:
+            licences = (
+                downloads / f"{record.name.source}-{record.version}-{record.build}/info/licenses"
+            )
+            if licences.is_dir():
+                shutil.copytree(licences, draft / "licenses" / record.name.source)
 
 
 def main(folder: Path, specs: list[str]) -> None:

@@ -17,7 +17,7 @@ namespace {
 
 constexpr unsigned kMostSeconds = 300;
 
-// The environment that holds abseil's library has Graphviz too, if ./dev made it.
+// The environment of ./dev and the wheel both have Graphviz's bin/ beside abseil's folder.
 std::string EnvironmentPrograms() {
   Dl_info library{};
   if (dladdr(reinterpret_cast<void*>(&absl::StatusCodeToString), &library) == 0) return "";

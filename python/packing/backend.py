@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 def dev(*arguments: str) -> str:
     # pip isolates a build with these, which would hide the packages of ./dev's own Python.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
+    environment["OARLOCK_HOST_PYTHON"] = sys.executable
     command = [str(ROOT / "dev"), *arguments]
     return subprocess.check_output(command, env=environment, text=True)
 

@@ -18,6 +18,10 @@ PREFIX = "oarlock_"
 ENVIRONMENT = Path(sys.prefix) / "lib"
 RUNTIMES = {"libstdc++.so.6", "libgomp.so.1"}
 SYMBOLS = "symbols.map"
+# Highway wants __extendhfdf2, which the system's libgcc_s has only from GCC 12 on. So it alone gets
+# a copy. That keeps its names, so that exceptions still go through the system's unwinder.
+LIBGCC = "libgcc_s.so.1"
+HIGHWAY = "libhwy.so.1"
 
 
 def patchelf(*arguments: object) -> str:
@@ -33,8 +37,8 @@ def private_name(soname: str) -> str:
     return f"lib{PREFIX}{soname.removeprefix('lib')}"
 
 
-def cpp_libraries(roots: list[str]) -> list[str]:
-    """The runtimes, and what links them, among the roots and all that they need."""
+def closure(roots: list[str]) -> dict[str, list[str]]:
+    """The environment's libraries among the roots and all that they need, each with its needs."""
     needs: dict[str, list[str]] = {}
     pending = list(roots)
     while pending:
@@ -42,6 +46,12 @@ def cpp_libraries(roots: list[str]) -> list[str]:
         if name not in needs and (ENVIRONMENT / name).exists():
             needs[name] = needed(ENVIRONMENT / name)
             pending += needs[name]
+    return needs
+
+
+def cpp_libraries(roots: list[str]) -> list[str]:
+    """The runtimes, and what links them, in the closure of the roots."""
+    needs = closure(roots)
     # Some of abseil's small libraries use nothing of the runtime, but their names are C++ too.
     return sorted(
         name for name in needs if RUNTIMES & {name, *needs[name]} or name.startswith("libabsl")
@@ -66,8 +76,8 @@ def rename_versions(library: Path) -> None:
     with library.open("r+b") as file:
         section = ELFFile(file).get_section_by_name(".dynstr")
         strings = section.data()
-        for old, new in (b"\0GLIBCXX_", b"\0OARLCXX_"), (b"\0CXXABI_", b"\0OARABI_"):
-            strings = strings.replace(old, new)
+        for old, new in ("GLIBCXX_", "OARLCXX_"), ("CXXABI_", "OARABI_"), ("GCC_12.", "OAR_12."):
+            strings = strings.replace(f"\0{old}".encode(), f"\0{new}".encode())
         file.seek(section["sh_offset"])
         file.write(strings)
 
@@ -92,9 +102,10 @@ def copy_libraries(roots: Path, folder: Path) -> None:
     names = cpp_libraries(roots.read_text().split())
     symbols = set().union(*(defined_symbols(ENVIRONMENT / name) for name in names))
     (folder / SYMBOLS).write_text("".join(f"{name} {PREFIX}{name}\n" for name in sorted(symbols)))
-    for name in names:
+    for name in [*names, LIBGCC]:
         target = folder / private_name(name)
-        relink(ENVIRONMENT / name, target, folder, set(map(private_name, names)), "$ORIGIN")
+        private = [*names, LIBGCC] if name == HIGHWAY else names
+        relink(ENVIRONMENT / name, target, folder, set(map(private_name, private)), "$ORIGIN")
         patchelf("--set-soname", target.name, target)
 
 
@@ -105,7 +116,7 @@ def main(step: str, *paths: Path) -> None:
         copy_libraries(*paths)
     else:
         extension, folder, target = paths
-        private = {path.name for path in folder.iterdir()}
+        private = {path.name for path in folder.iterdir()} - {private_name(LIBGCC)}
         relink(extension, target, folder, private, f"$ORIGIN/{folder.name}")
 
 

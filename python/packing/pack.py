@@ -4,6 +4,7 @@ pack.py wheel FOLDER PYTHON_VERSION    from bazel-bin/python/oarlock
 pack.py sdist FOLDER                   from the last commit
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -12,11 +13,15 @@ import tomllib
 import zipfile
 from pathlib import Path
 
-from wheel.wheelfile import WheelFile
+from isolate import ENVIRONMENT, closure
+from licences import licences
 
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 STEM = f"{PROJECT['name']}-{PROJECT['version']}"
+PLATFORM = "manylinux_2_28_x86_64"
+# What `dot` needs to lay a graph out and to write SVG.
+PLUGINS = ["graphviz/libgvplugin_core.so.8", "graphviz/libgvplugin_dot_layout.so.8"]
 
 
 def metadata() -> str:
@@ -44,6 +49,20 @@ def package_files() -> dict[str, Path]:
     return dict(sorted(files.items()))
 
 
+def add_graphviz(archive: zipfile.ZipFile) -> list[str]:
+    """Laid out as in the environment, where `dot` finds its parts. Returns its libraries."""
+    libraries = [name for name in closure(PLUGINS) if name != "libgcc_s.so.1"]
+    archive.write(ENVIRONMENT.parent / "bin/dot", "oarlock/bin/dot")
+    for name in libraries:
+        archive.write(ENVIRONMENT / name, f"oarlock/lib/{name}")
+    entries = re.findall(
+        r"^(\S+)( \w+ {.*?^}\n)", (ENVIRONMENT / "graphviz/config8").read_text(), re.M | re.S
+    )
+    kept = "".join(name + body for name, body in entries if f"graphviz/{name}" in PLUGINS)
+    archive.writestr("oarlock/lib/graphviz/config8", kept)
+    return libraries
+
+
 def wheel(folder: Path, version: str) -> Path:
     python = "cp" + version.replace(".", "")
     tag = f"{python}-{python}-linux_x86_64"
@@ -55,14 +74,30 @@ def wheel(folder: Path, version: str) -> Path:
     }
     with tempfile.TemporaryDirectory() as scratch:
         raw = Path(scratch, f"{STEM}-{tag}.whl")
-        with WheelFile(raw, "w", compression=zipfile.ZIP_STORED) as archive:
+        with zipfile.ZipFile(raw, "w", strict_timestamps=False) as archive:
             for name, path in package_files().items():
-                archive.writestr(f"oarlock/{name}", path.read_bytes())
+                archive.write(path, f"oarlock/{name}")
+            linked = (ROOT / "bazel-bin/python/needed.txt").read_text().split()
+            for name, data in licences([*closure(linked), *add_graphviz(archive)]).items():
+                archive.writestr(f"{STEM}.dist-info/licenses/{name}", data)
             for name, text in info.items():
                 archive.writestr(f"{STEM}.dist-info/{name}", text)
-        # It bundles the C libraries, drops the environment from the run paths, and finds the tag.
+            # auditwheel fills in the hashes.
+            record = "".join(f"{name},,\n" for name in archive.namelist())
+            archive.writestr(f"{STEM}.dist-info/RECORD", record)
+        # It bundles the C libraries, drops the environment from the run paths, and fails
+        # if anything needs a newer system than the tag says.
         repaired = Path(scratch, "repaired")
-        command = ["auditwheel", "repair", "--wheel-dir", str(repaired), str(raw)]
+        command = [
+            "auditwheel",
+            "repair",
+            "--plat",
+            PLATFORM,
+            "--only-plat",
+            "--wheel-dir",
+            str(repaired),
+            str(raw),
+        ]
         subprocess.run(command, stdout=sys.stderr, check=True)
         (made,) = repaired.iterdir()
         return Path(shutil.move(made, folder / made.name))

@@ -54,6 +54,9 @@ def check_the_main_job(programs, folder):
     run(oarlock, "run", "new", *steps, "-o", "out.npz", **options)
     want = dict(np.load(GPT / "expected.npz"))
     corpus.assert_close(dict(np.load(folder / "out.npz")), want, 1e-4, 1e-5)
+    for picture in "graph.svg", "page.html":
+        run(oarlock, "view", PARTS, "-o", picture, cwd=folder, env={"PATH": ""})
+        assert "elementwise_mul" in (folder / picture).read_text()
     assert "silu" in run(oarlock, "opt", PARTS, "--plugin", PLUGIN, "-p", "swap_ops", **options)
 
     source = """
@@ -71,8 +74,19 @@ def check_the_main_job(programs, folder):
 
 def test_the_wheel(tmp_path):
     wheel = run(cli.ROOT / "dev", "wheel", sysconfig.get_python_version(), tmp_path).strip()
-    assert "manylinux" in wheel
+    assert wheel.endswith("-manylinux_2_28_x86_64.whl")
     names = zipfile.ZipFile(wheel).namelist()
+    licensed = {name.split("/")[2] for name in names if ".dist-info/licenses/" in name}
+    assert licensed >= {
+        "graphviz",
+        "libgomp",
+        "libhwy",
+        "libstdcxx",
+        "libzip",
+        "llvmdev",
+        "onednn",
+        "openssl",
+    }
     assert {"oarlock/py.typed", "oarlock/_core.pyi"} <= set(names)
     programs = install(system_python(), wheel, tmp_path / "venv")
     check_the_main_job(programs, tmp_path)
