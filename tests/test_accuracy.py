@@ -1,7 +1,7 @@
 """No pipeline costs an output its accuracy, or spreads a NaN.
 
-Each result is compared with the same program in f64. Its error may be a small multiple of the larger
-of the original's and the rounding of that output's own terms.
+Each result is compared with the same program in f64. Its error may be a small multiple of the
+larger of the original's and the rounding of that output's own terms.
 """
 
 import numpy as np

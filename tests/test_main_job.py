@@ -1,9 +1,11 @@
 """Import a GPT training program, optimise it, plan it in place, run it and export it."""
 
+import subprocess
+
 import pytest
 
 from support import corpus, descs
-from support.cli import EXAMPLES, oarlock, report
+from support.cli import EXAMPLES, ROOT, oarlock, report
 
 GPT = corpus.Case(EXAMPLES / "gpt-tiny-train")
 
@@ -44,3 +46,9 @@ def test_the_plan_takes_less_than_half_of_no_reuse():
     plan = report("plan", GPT.folder, "--input", GPT.inputs)
     assert plan["lower_bound_bytes"] <= plan["arena_bytes"] < plan["no_reuse_bytes"] / 2
     assert plan["in_place"] > 0
+
+
+def test_the_first_command_of_the_readme(tmp_path):
+    done = subprocess.run([ROOT / "dev", "demo"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "arena" in done.stdout and "step 3: tmp_10 = 3.18" in done.stdout + done.stderr
