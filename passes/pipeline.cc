@@ -105,8 +105,22 @@ absl::Status UnknownPass(std::string_view name) {
                  suggestion.empty() ? "; `oarlock passes` lists them" : suggestion);
 }
 
+// "-cse" takes every cse out of the steps before it.
+absl::Status LeaveOut(std::string_view name, Pipeline& pipeline) {
+  OARLOCK_REQUIRE(name.find('{') == name.npos, "-", name, ": a pass is left out by its name alone");
+  OARLOCK_REQUIRE(std::ranges::count(NamedPipelines(), name, &NamedPipeline::name) == 0, "-", name,
+                  ": only a pass can be left out, and this is a pipeline");
+  const Pass* pass = FindPass(name);
+  if (!pass) return UnknownPass(name);
+  OARLOCK_REQUIRE(
+      std::erase_if(pipeline, [&](const PipelineStep& step) { return step.pass == pass; }) > 0, "-",
+      name, ": no step before it is ", name, "; name the pipeline first, as in inference,-cse");
+  return absl::OkStatus();
+}
+
 // The outermost named pipeline gives the goal.
 absl::Status AppendStep(std::string_view text, std::optional<Goal> goal, Pipeline& pipeline) {
+  if (absl::ConsumePrefix(&text, "-")) return LeaveOut(absl::StripAsciiWhitespace(text), pipeline);
   const size_t brace = text.find('{');
   const std::string_view name = absl::StripAsciiWhitespace(text.substr(0, brace));
   const auto named = std::ranges::find(NamedPipelines(), name, &NamedPipeline::name);
