@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from paddle3 import conventions, expressions, unreached, written
-from support import corpus, descs
+from support import consumers, corpus, descs
 from support.cli import ROOT, oarlock, refusal, report
 from support.venvs import python_with
 
@@ -152,7 +152,7 @@ def test_openvino_reads_the_conversion(name, tmp_path):
         folder = with_random_weights(folder / "inference.json", tmp_path)
     case, converted = corpus.Case(folder), tmp_path / "converted" / "model.pdmodel"
     oarlock("opt", case.program, "-o", converted)
-    in_venv("openvino", "run_openvino.py", converted, case.inputs, tmp_path / "got.npz")
-    got = np.load(tmp_path / "got.npz")
+    shutil.copy(case.inputs, converted.parent)
+    consumers.run("openvino", [converted.parent])
     assert all(array.std() > 100 * case.atol for array in case.expected().values())
-    case.check({name: got[name] for name in case.fetch})
+    case.check(consumers.results("openvino", converted.parent, case.fetch))

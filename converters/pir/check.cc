@@ -26,6 +26,10 @@ constexpr std::string_view kMisdeclared[] = {
     "equal_all", "generate_proposals_v2", "lookup_table_v2", "seed",
     "unique",    "viterbi_decode"};
 
+// For these it declares the operand's element type, also where they give another.
+constexpr std::string_view kConverting[] = {"exp",   "expm1", "log",        "log10",
+                                            "log1p", "log2",  "reduce_all", "reduce_any"};
+
 struct Port {
   std::string_view name;
   Type type;
@@ -149,7 +153,9 @@ class TypeComparison {
     if (const absl::Status status = ApplyShapeRule(op, known_, inferred, contents); !status.ok())
       return Wrong(Describe(op), ": ", status.message());
     // Nor does it follow the shapes in an array. What comes of a wrong type may be wrong too.
-    const bool mistyped = llvm::is_contained(kMisdeclared, op.type().str());
+    const bool converts = llvm::is_contained(kConverting, op.type().str()) && !inferred.empty() &&
+                          inferred[0].dtype() != op.Input("X")->type().dtype();
+    const bool mistyped = converts || llvm::is_contained(kMisdeclared, op.type().str());
     const bool doubtful =
         mistyped || std::ranges::any_of(op.operands(), [&](const Use& use) {
           return use.get() && (use.get()->home()->type().kind() == TypeKind::kArray ||

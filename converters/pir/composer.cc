@@ -9,6 +9,18 @@ namespace oarlock::pir {
 
 using Name = Composer::Name;
 
+DraftOp SliceOp(const Name& x, const Dims& axes, const Name& starts, const Name& ends) {
+  const Dims unknown(axes.size(), -1);
+  return {"slice",
+          {{"Input", {x}}, {"StartsTensor", {starts}}, {"EndsTensor", {ends}}},
+          {},
+          {{"axes", axes}, {"starts", unknown}, {"ends", unknown}, {"infer_flags", unknown}}};
+}
+
+DraftOp SumLikeOp(const Name& gradient, const Name& x) {
+  return {"elementwise_add_grad", {{"X", {gradient}}, {"Y", {x}}, {"Out@GRAD", {gradient}}}};
+}
+
 Name Composer::Fresh(Type type) {
   Name name = lowering.Temporary(stem_ + ".part", type);
   lowering.draft.Find(name)->removable = true;
@@ -46,6 +58,13 @@ Name Composer::Less(const Name& x, const Name& y) {
   return Apply({"less_than", {{"X", {x}}, {"Y", {y}}}}, DType::kBool);
 }
 
+// Paddle 2.6's own op rounds a half away from zero.
+Name Composer::RoundToEven(const Name& x) {
+  const Name nearest = Unary("round", x);
+  const Name plain = Less(Unary("abs", Subtract(x, nearest)), Constant(0.5, DTypeOf(x)));
+  return Where(plain, nearest, Scale(Unary("round", Scale(x, 0.5)), 2));
+}
+
 Name Composer::Where(const Name& condition, const Name& x, const Name& y) {
   return Apply({"where", {{"Condition", {condition}}, {"X", {x}}, {"Y", {y}}}}, DTypeOf(x));
 }
@@ -65,7 +84,34 @@ Name Composer::FilledLike(const Name& x, double value, DType dtype) {
       dtype);
 }
 
+Name Composer::Vector(const Dims& numbers) {
+  return Apply({.type = "assign_value",
+                .attrs = {{"shape", Dims{std::ssize(numbers)}},
+                          {"dtype", static_cast<int>(DType::kI32)},
+                          {"int32_values", numbers}}},
+               DType::kI32);
+}
+
+Name Composer::Join(const Names& numbers) {
+  Names parts = numbers;
+  for (Name& part : parts) {
+    const Type type = lowering.TypeOf(part);
+    if (type.ranked() && type.rank() != 1) part = Reshape(part, {1});
+    part = lowering.Cast(part, DTypeOf(numbers[0]));
+  }
+  return Apply({"concat", {{"X", parts}}}, DTypeOf(numbers.at(0)));
+}
+
 Name Composer::ShapeOf(const Name& x) { return Apply({"shape", {{"Input", {x}}}}, DType::kI32); }
+
+Name Composer::Lengths(const Name& x, int64_t begin, int64_t end) {
+  return Apply(
+      {"slice",
+       {{"Input", {ShapeOf(x)}}},
+       {},
+       {{"axes", Dims{0}}, {"starts", Dims{begin}}, {"ends", Dims{end}}, {"infer_flags", Dims{1}}}},
+      DType::kI32);
+}
 
 Name Composer::Reshape(const Name& x, const Dims& dims) {
   const Name record = Fresh(Type::Unranked(TypeKind::kDense, DTypeOf(x)));
@@ -102,8 +148,7 @@ Names Composer::Broadcast(Names operands) {
 }
 
 Name Composer::SumLike(const Name& gradient, const Name& x) {
-  return Apply({"elementwise_add_grad", {{"X", {gradient}}, {"Y", {x}}, {"Out@GRAD", {gradient}}}},
-               DTypeOf(gradient), "Y@GRAD");
+  return Apply(SumLikeOp(gradient, x), DTypeOf(gradient), "Y@GRAD");
 }
 
 Name Composer::FromEnd(const Name& index, const Name& length) {

@@ -10,6 +10,11 @@
 
 namespace oarlock::pir {
 
+// These two lack their results. `starts` and `ends` are vectors.
+DraftOp SliceOp(const std::string& x, const Dims& axes, const std::string& starts,
+                const std::string& ends);
+DraftOp SumLikeOp(const std::string& gradient, const std::string& x);
+
 class Composer {
  public:
   using Name = std::string;
@@ -33,11 +38,15 @@ class Composer {
   Name MatMul(const Name& x, const Name& y, bool transpose_x = false, bool transpose_y = false);
   Name Reduce(const std::string& type, const Name& x, const Dims& axes, bool keep);
   Name Less(const Name& x, const Name& y);
+  Name RoundToEven(const Name& x);
   Name Where(const Name& condition, const Name& x, const Name& y);  // All of one shape.
 
   Name Constant(double value, DType dtype, const Dims& dims = {});
   Name FilledLike(const Name& x, double value, DType dtype);
+  Name Vector(const Dims& numbers);  // Of i32.
+  Name Join(const Names& numbers);   // Of tensors with one element each, a vector.
   Name ShapeOf(const Name& x);
+  Name Lengths(const Name& x, int64_t begin, int64_t end);  // Of these axes.
   Name Reshape(const Name& x, const Dims& dims);
   Name Expand(const Name& x, const Name& shape);
   Names Broadcast(Names operands);

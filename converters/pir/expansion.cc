@@ -42,7 +42,8 @@ void Expansion::YieldList(size_t result, const Names& names) {
 const Formula* FindFormula(std::string_view name) {
   static const auto& by_name = *[] {
     auto* all = new llvm::StringMap<const Formula*>;
-    for (const std::span<const Formula> formulas : {TensorFormulas(), ArrayFormulas()}) {
+    for (const std::span<const Formula> formulas :
+         {TensorFormulas(), ArrayFormulas(), PoolingFormulas()}) {
       for (const Formula& formula : formulas) {
         for (const std::string_view op : absl::StrSplit(formula.ops, ' ')) (*all)[op] = &formula;
       }

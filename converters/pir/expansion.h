@@ -37,6 +37,7 @@ struct Formula {
 
 std::span<const Formula> TensorFormulas();
 std::span<const Formula> ArrayFormulas();
+std::span<const Formula> PoolingFormulas();
 
 const Formula* FindFormula(std::string_view name);
 absl::Status Expand(Lowering& lowering, const Op& op, const Formula& formula);

@@ -6,11 +6,12 @@ namespace {
 // clang-format off
 constexpr Rule kRules[] = {
     // Element by element.
-    {"abs acos acosh asin asinh assign atan atanh bernoulli bitwise_not ceil celu cos cosh elu erf "
-     "exp expm1 floor gelu hardshrink=hard_shrink hardsigmoid=hard_sigmoid hardswish=hard_swish "
+    {"abs acos acosh asin asinh assign atan atanh bernoulli bitwise_not celu cos cosh elu erf "
+     "exp expm1 gelu hardshrink=hard_shrink hardsigmoid=hard_sigmoid hardswish=hard_swish "
      "hardtanh=brelu isfinite=isfinite_v2 isinf=isinf_v2 isnan=isnan_v2 log log10 log1p log2 "
      "logical_not logit logsigmoid reciprocal relu relu6 rsqrt selu sigmoid sign silu sin sinh "
      "soft_relu softplus softsign sqrt square stanh swish tan tanh tanh_shrink trunc", "X", "Out"},
+    {"ceil floor", "X", "Out", "", FinishRounding},
     {"leaky_relu", "X", "Out", "negative_slope>alpha"},
     {"mish", "X", "Out", "lambda>threshold"},
     {"pow", "X", "Out", "y>factor"},
@@ -54,7 +55,7 @@ constexpr Rule kRules[] = {
     {"matmul=matmul_v2", "X Y", "Out", "transpose_x>trans_x transpose_y>trans_y"},
     {"legacy_matmul=matmul", "X Y", "Out", "transpose_x>transpose_X transpose_y>transpose_Y"},
     {"bmm matmul_with_flatten=mul mv=matmul_v2", "X Y", "Out"},
-    {"einsum", "Operands", "Out InnerCache XShape"},
+    {"einsum", "Operands", "Out InnerCache XShape", "", FinishEinsum},
     {"fc", "Input W Bias", "Out"},
     {"conv2d conv3d conv3d_transpose depthwise_conv2d", "Input Filter", "Output"},
     {"conv2d_transpose depthwise_conv2d_transpose", "Input Filter output_size/@", "Output"},
@@ -83,7 +84,7 @@ constexpr Rule kRules[] = {
 
     // Losses.
     {"cross_entropy_with_softmax=softmax_with_cross_entropy", "Logits Label", "Softmax Loss"},
-    {"sigmoid_cross_entropy_with_logits", "X Label pos_weight", "Out"},
+    {"sigmoid_cross_entropy_with_logits", "X Label !", "Out"},
     {"bce_loss", "X Label", "Out"},
     {"huber_loss", "X Y", "Out Residual"},
     {"kldiv_loss", "X Target", "Loss", "log_target==0"},
@@ -156,7 +157,7 @@ constexpr Rule kRules[] = {
     {"index_select", "X Index", "Out", "axis>dim", FinishIndexed},
     {"take_along_axis", "Input Index", "Result", "axis>Axis", FinishIndexed},
     {"put_along_axis", "Input Index Value", "Result",
-     "axis>Axis reduce>Reduce include_self>Include_self", FinishIndexed},
+     "axis>Axis reduce>Reduce include_self>Include_self", FinishPut},
     {"scatter", "X Ids Updates", "Out", "", FinishIndexed},
     {"scatter_nd_add", "X Index Updates", "Out", "", FinishIndexed},
     {"index_add", "X Index AddValue", "Out", "", FinishIndexed},
@@ -168,10 +169,10 @@ constexpr Rule kRules[] = {
     {"bicubic_interp=bicubic_interp_v2 bilinear_interp=bilinear_interp_v2 "
      "linear_interp=linear_interp_v2 nearest_interp=nearest_interp_v2 "
      "trilinear_interp=trilinear_interp_v2", "X OutSize:i32 SizeTensor:i32 Scale:f32", "Out",
-     "data_format>data_layout"},
+     "data_format>data_layout", FinishResize},
     {"im2sequence", "X Y", "Out"},
     {"affine_grid", "Theta output_shape/OutputShape", "Output"},
-    {"grid_sample=grid_sampler", "X Grid", "Output"},
+    {"grid_sample=grid_sampler", "X Grid", "Output", "", FinishGridSample},
     {"anchor_generator", "Input", "Anchors Variances"},
     {"prior_box", "Input Image", "Boxes Variances"},
     {"box_clip", "Input ImInfo", "Output"},

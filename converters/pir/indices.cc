@@ -1,6 +1,7 @@
 #include "converters/pir/indices.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "converters/pir/composer.h"
 #include "converters/pir/graph_form.h"
@@ -85,14 +86,19 @@ absl::Status FinishIndexed(Translation& op) {
   const auto is_index = [&](const Use& use) {
     return op.lowering.NamesOf(use.get()) == *index && op.lowering.IsNonNegative(*use.get());
   };
-  const bool computed_axis = FindAny(op.to, {"Axis"}, 1);
-  if (computed_axis || type.rank() == 0 ||
-      std::ranges::any_of(op.from.Inputs(kOperands), is_index)) {
+  if (type.rank() == 0 || std::ranges::any_of(op.from.Inputs(kOperands), is_index))
     return absl::OkStatus();
-  }
   OARLOCK_ASSIGN_OR_RETURN(axis, NormalizeAxis(axis, type.rank()));
 
   Composer composer(op.lowering, index->front());
+  if (const Names* computed_axis = FindAny(op.to, {"Axis"}, 1)) {
+    const std::string length = composer.Apply(
+        {"gather",
+         {{"X", {composer.ShapeOf(table->front())}}, {"Index", {composer.Join(*computed_axis)}}}},
+        DType::kI32);
+    *index = {composer.FromEnd(index->front(), composer.Reshape(length, {}))};
+    return absl::OkStatus();
+  }
   const bool coordinates = op.to.type.find("_nd") != std::string::npos;
   const Dim count = coordinates && index_type.rank() > 0 ? index_type.dim(-1) : 1;
   if (count <= 0) return absl::OkStatus();
@@ -110,6 +116,22 @@ absl::Status FinishIndexed(Translation& op) {
                            DType::kI32);
   *index = {composer.FromEnd(index->front(), length)};
   return absl::OkStatus();
+}
+
+// Paddle 3 takes values beyond the shape of the index, and ignores them.
+absl::Status FinishPut(Translation& op) {
+  const Type index = op.Input("Index");
+  const Type values = op.Input("Value");
+  if (index && values && index.rank() == values.rank() && !MayEqual(index.dims(), values.dims())) {
+    std::string& name = op.to.inputs["Value"][0];
+    Composer composer(op.lowering, name);
+    Dims axes(index.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    const std::string starts = composer.Vector(Dims(axes.size()));
+    name = composer.Apply(SliceOp(name, axes, starts, composer.ShapeOf(op.to.inputs["Index"][0])),
+                          values.dtype());
+  }
+  return FinishIndexed(op);
 }
 
 }  // namespace oarlock::pir

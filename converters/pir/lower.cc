@@ -20,6 +20,18 @@ namespace {
 
 constexpr int kBackwardRole = 1;
 
+// Paddle 2.6 crashes if it joins an array on a negative axis. Paddle 3 may declare any rank for an
+// array's elements, so this waits for the inferred types.
+void CountArrayAxesFromStart(Graph& graph) {
+  Walk(graph.top(), [&](Op& op) {
+    const int64_t axis = op.attrs().Int("axis");
+    if (!op.type().str().starts_with("tensor_array_to_tensor") || axis >= 0) return;
+    const Value* joined = op.Output("Out") ? op.Output("Out") : op.Input("Out@GRAD");
+    if (joined && joined->type().ranked())
+      Builder(graph).SetAttrs(op, OpSpec(op).Attr("axis", axis + joined->type().rank()).attrs);
+  });
+}
+
 class ProgramLowering {
  public:
   explicit ProgramLowering(const Graph& graph) : graph_(graph), lowering_(graph) {}
@@ -43,6 +55,7 @@ class ProgramLowering {
       if (source && source->weight()) builder.details(*variable).weight = source->weight();
     }
     OARLOCK_RETURN_IF_ERROR(InferTypes(*lowered).status());
+    CountArrayAxesFromStart(*lowered);
     return lowered;
   }
 

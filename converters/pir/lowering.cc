@@ -123,8 +123,10 @@ bool Lowering::IsVisible(const std::string& name) const {
 }
 
 void Lowering::Emit(DraftOp op) {
+  std::optional<DraftOp> narrowing = Widen(op);
   op.attrs.emplace("op_role", role);
   draft.blocks[block].ops.push_back(std::move(op));
+  if (narrowing) Emit(*std::move(narrowing));
 }
 
 void Lowering::Assign(const std::string& from, const std::string& to) {

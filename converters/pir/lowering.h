@@ -62,6 +62,8 @@ class Lowering {
 
   // A variable with the shape [0, shape of `name`], as the gradients of reshaping ops read.
   std::string& ShapeRecordOf(const std::string& name) { return shape_records_[name]; }
+  // The operand that an einsum had before it was expanded, by its XShape.
+  std::string& UnexpandedOf(const std::string& record) { return unexpanded_[record]; }
 
   Draft draft;
   int block = 0;
@@ -69,6 +71,8 @@ class Lowering {
 
  private:
   void Survey(const Op& op);
+  // Casts the operands for which Paddle 2.6 has no kernel, and returns the cast of the result.
+  std::optional<DraftOp> Widen(DraftOp& op);
 
   llvm::StringSet<> taken_;
   llvm::StringMap<int64_t> repeats_;  // Of the stems of temporaries.
@@ -79,6 +83,7 @@ class Lowering {
   llvm::StringMap<std::string> successors_;
   llvm::StringMap<AttrValue> constants_;
   llvm::StringMap<std::string> shape_records_;
+  llvm::StringMap<std::string> unexpanded_;
 };
 
 // Emits what the tables have for an op without regions. The error says why there is nothing.

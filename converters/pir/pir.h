@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ir/graph.h"
 #include "support/status.h"
@@ -15,6 +16,13 @@ inline bool IsPir(const Graph& graph) { return graph.info().dialect == ProgramIn
 // One to one: exporting what was imported gives the bytes that Paddle wrote.
 absl::StatusOr<std::unique_ptr<Graph>> ImportPirJson(std::string_view text);
 absl::StatusOr<std::string> ExportPirJson(const Graph& graph);
+
+// What the caller feeds and gets, in the order that lowering gives them. A fetched output is the
+// result of its fetch op, which has the name that it goes by.
+std::vector<Value*> PirInputs(const Graph& graph);
+std::vector<Value*> PirOutputs(const Graph& graph);
+// The name under which an output is returned; for any other value, that of its variable.
+std::string_view PirName(const Value& value);
 
 // The same program in ProgramDesc ops, as Paddle 2.6 would save it, with the same weights. The
 // error lists all that cannot be converted.

@@ -7,7 +7,6 @@
 #include "converters/pir/graph_form.h"
 #include "converters/pir/rules.h"
 #include "ir/infer.h"
-#include "llvm/ADT/STLExtras.h"
 
 namespace oarlock::pir {
 namespace {
@@ -29,6 +28,9 @@ absl::Status SetElements(Translation& op, const AttrValue& numbers) {
                                                         : "";
   OARLOCK_REQUIRE(!name.empty(), "assign_value has no values of type ", dtype);
   OARLOCK_RETURN_IF_ERROR(op.Set(name, numbers));
+  // Paddle 3 and OpenVINO overlook fp64_values.
+  if (dtype == DType::kF64)
+    op.to.attrs["values"] = op.to.attrs["fp64_values"].As(AttrKind::kScalars);
   if (!OverwrittenOperand(op.from))
     op.lowering.SetConstant(*op.from.Output(kResults), AsElements(numbers, dtype));
   return absl::OkStatus();
@@ -53,8 +55,15 @@ absl::Status FinishIntArray(Translation& op) {
 // In test mode there is nothing to synchronise, and a CPU build of Paddle has only the plain op.
 absl::Status FinishBatchNorm(Translation& op) {
   const AttrReader attrs = op.from.attrs();
-  if (attrs.Bool("is_test") && !attrs.Bool("trainable_statistics")) op.to.type = "batch_norm";
-  return absl::OkStatus();
+  if (!attrs.Bool("is_test") || attrs.Bool("trainable_statistics")) return absl::OkStatus();
+  op.to.type = "batch_norm";
+  // ProgramDesc's op refuses a larger epsilon, so that goes into the variance.
+  if (attrs.Float("epsilon") <= 1e-3F || !op.Input("Variance")) return absl::OkStatus();
+  Composer composer(op.lowering, op.to.inputs["Variance"][0]);
+  op.to.inputs["Variance"] = {
+      composer.Scale(op.to.inputs["Variance"][0], 1, attrs.Float("epsilon"))};
+  op.to.outputs["VarianceOut"] = op.to.inputs["Variance"];
+  return op.Set("epsilon", 0.0);
 }
 
 absl::Status FinishCast(Translation& op) {
@@ -158,6 +167,12 @@ absl::Status FinishReshapeGrad(Translation& op) {
   return absl::OkStatus();
 }
 
+// Paddle 2.6 has no kernel for integers, which are round already.
+absl::Status FinishRounding(Translation& op) {
+  if (IsInteger(op.Input("X").dtype())) op.to.type = "assign";
+  return absl::OkStatus();
+}
+
 absl::Status FinishSetValue(Translation& op) {
   const DType dtype = op.Output("Out").dtype();
   if (const std::optional<AttrValue> values = ReadAttr(op.from, "values")) {
@@ -176,32 +191,6 @@ absl::Status FinishShape64(Translation& op) {
       op.lowering.Temporary(result[0] + ".i32", op.Output("Out").WithDType(DType::kI32));
   op.after.push_back(CastOp(narrow, DType::kI32, result[0], DType::kI64));
   result = {narrow};
-  return absl::OkStatus();
-}
-
-// Paddle 2.6 reads one entry of each list per axis, unless infer_flags tells it not to.
-absl::Status FinishSlice(Translation& op) {
-  const size_t axes = op.to.attrs["axes"].ints.size();
-  const bool computed = std::ranges::any_of(op.to.inputs, [](const auto& slot) {
-    return slot.first.find("Tensor") != std::string::npos;
-  });
-  if (computed || !op.to.attrs.contains("infer_flags")) {
-    op.to.attrs["infer_flags"] = Dims(axes, computed ? -1 : 1);
-  }
-  for (const char* name : {"starts", "ends", "strides"}) {
-    if (FindAttr(op.declared, name)) op.to.attrs.emplace(name, Dims(axes, -1));
-  }
-  if (!op.to.attrs.contains("strides")) return absl::OkStatus();
-  // Going backwards, Paddle 2.6 reaches the first element only if the end is -1.
-  const Type input = op.Input("Input");
-  const bool computed_strides =
-      op.to.inputs.contains("StridesTensor") || op.to.inputs.contains("StridesTensorList");
-  for (auto [axis, end, stride] :
-       llvm::zip(op.to.attrs["axes"].ints, op.to.attrs["ends"].ints, op.to.attrs["strides"].ints)) {
-    const bool known = axis >= 0 && axis < input.rank() && IsKnown(input.dim(axis));
-    if (!computed_strides && stride < 0 && end < -(known ? input.dim(axis) : INT32_MAX - 1))
-      end = -1;
-  }
   return absl::OkStatus();
 }
 

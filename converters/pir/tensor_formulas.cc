@@ -13,7 +13,6 @@ absl::Status Done(Expansion& e, const Name& result) {
   return absl::OkStatus();
 }
 
-// Paddle 3 rounds a half to the even neighbour, and Paddle 2.6 away from zero.
 absl::Status Round(Expansion& e) {
   const DType dtype = e.DTypeOf(e.In(0));
   const double decimals = e.Number("decimals");
@@ -25,11 +24,7 @@ absl::Status Round(Expansion& e) {
   const auto shift = [&](const Name& x, double places) {
     return places == 0 ? x : places > 0 ? e.Multiply(x, unit) : e.Divide(x, unit);
   };
-  const Name x = shift(e.In(0), decimals);
-  const Name nearest = e.Unary("round", x);
-  const Name plain = e.Less(e.Unary("abs", e.Subtract(x, nearest)), e.Constant(0.5, dtype));
-  const Name even = e.Scale(e.Unary("round", e.Scale(x, 0.5)), 2);
-  return Done(e, shift(e.Where(plain, nearest, even), -decimals));
+  return Done(e, shift(e.RoundToEven(shift(e.In(0), decimals)), -decimals));
 }
 
 absl::Status ThresholdedRelu(Expansion& e) {
@@ -260,6 +255,23 @@ absl::Status KlDivergenceGrad(Expansion& e) {
                       e.DTypeOf(e.In(0)), "X@GRAD"));
 }
 
+// Paddle 2.6 applies `pos_weight` to the wrong term. The loss is (1 - label) x - weight log
+// sigmoid(x), and the fourth operand, if there is one, asks for its gradient.
+absl::Status WeightedSigmoidLoss(Expansion& e) {
+  OARLOCK_REQUIRE(e.Number("normalize") == 0, "it has both pos_weight and normalize");
+  const Name x = e.In(0);
+  const Name against = e.Scale(e.In(1), -1, 1);
+  const Name result =
+      e.In(3).empty()
+          ? e.Subtract(e.Multiply(against, x), e.Multiply(e.In(2), e.Unary("logsigmoid", x)))
+          : e.Multiply(
+                e.In(3),
+                e.Subtract(against, e.Multiply(e.In(2), e.Unary("sigmoid", e.Scale(x, -1)))));
+  const Name distance = e.Unary("abs", e.Scale(e.In(1), 1, -e.Number("ignore_index", -100)));
+  const Name ignored = e.Less(distance, e.Constant(0.5, e.DTypeOf(e.In(1))));
+  return Done(e, e.Where(ignored, e.FilledLike(x, 0, e.DTypeOf(x)), result));
+}
+
 constexpr Formula kFormulas[] = {
     {"round rint", "T", Round},
     {"thresholded_relu", "T", ThresholdedRelu},
@@ -285,6 +297,8 @@ constexpr Formula kFormulas[] = {
     {"var std", "T", Variance},
     {"kldiv_loss", "TT", KlDivergence},
     {"kldiv_loss_grad", "TTT", KlDivergenceGrad},
+    {"sigmoid_cross_entropy_with_logits", "TTT", WeightedSigmoidLoss},
+    {"sigmoid_cross_entropy_with_logits_grad", "TTTT", WeightedSigmoidLoss},
 };
 
 }  // namespace

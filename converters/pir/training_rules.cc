@@ -59,7 +59,7 @@ constexpr Rule kRules[] = {
      "transpose_x>transpose_X transpose_y>transpose_Y"},
     {"bmm_grad matmul_with_flatten_grad=mul_grad mv_grad=matmul_v2_grad", "X Y Out@GRAD",
      "X@GRAD Y@GRAD"},
-    {"einsum_grad", "x_shape InnerCache Out@GRAD", "Operands@GRAD"},
+    {"einsum_grad", "x_shape InnerCache Out@GRAD", "Operands@GRAD", "", FinishEinsumGrad},
     {"inverse_grad", "Output Output@GRAD", "Input@GRAD"},
     {"conv2d_grad conv3d_grad conv3d_transpose_grad depthwise_conv2d_grad",
      "Input Filter Output@GRAD", "Input@GRAD Filter@GRAD"},
@@ -98,7 +98,7 @@ constexpr Rule kRules[] = {
     // Losses.
     {"cross_entropy_with_softmax_grad=softmax_with_cross_entropy_grad", "Label Softmax Loss@GRAD",
      "Logits@GRAD"},
-    {"sigmoid_cross_entropy_with_logits_grad", "X Label pos_weight Out@GRAD", "X@GRAD"},
+    {"sigmoid_cross_entropy_with_logits_grad", "X Label ! Out@GRAD", "X@GRAD"},
     {"bce_loss_grad", "X Label Out@GRAD", "X@GRAD"},
     {"huber_loss_grad", "Residual Out@GRAD", "X@GRAD Y@GRAD"},
     {"kldiv_loss_grad", "X Target Loss@GRAD", "X@GRAD", "log_target==0"},
@@ -155,8 +155,10 @@ constexpr Rule kRules[] = {
     {"bicubic_interp_grad=bicubic_interp_v2_grad bilinear_interp_grad=bilinear_interp_v2_grad "
      "linear_interp_grad=linear_interp_v2_grad nearest_interp_grad=nearest_interp_v2_grad "
      "trilinear_interp_grad=trilinear_interp_v2_grad",
-     "X OutSize:i32 SizeTensor:i32 Scale:f32 Out@GRAD", "X@GRAD", "data_format>data_layout"},
-    {"grid_sample_grad=grid_sampler_grad", "X Grid Output@GRAD", "X@GRAD Grid@GRAD"},
+     "X OutSize:i32 SizeTensor:i32 Scale:f32 Out@GRAD", "X@GRAD", "data_format>data_layout",
+     FinishResize},
+    {"grid_sample_grad=grid_sampler_grad", "X Grid Output@GRAD", "X@GRAD Grid@GRAD", "",
+     FinishGridSample},
     {"im2sequence_grad", "X ! Out@GRAD", "X@GRAD"},
     {"roi_align_grad", "X ROIs RoisNum Out@GRAD", "X@GRAD"},
     {"tensor_to_array=tensor_array_to_tensor_grad", "X Out@GRAD", "X@GRAD"},

@@ -116,6 +116,10 @@ std::vector<FormulaOp> ListOps() {
 
 absl::Status InferFunction(ShapeContext& op) {
   const Type x = op.Input("X");
+  if (op.type() == "abs" && (x.dtype() == DType::kC64 || x.dtype() == DType::kC128)) {
+    op.Set("Out", x.WithDType(x.dtype() == DType::kC64 ? DType::kF32 : DType::kF64));
+    return absl::OkStatus();
+  }
   const bool real = op.type().starts_with("exp") || op.type().starts_with("log");
   op.Set("Out", real && IsInteger(x.dtype()) ? x.WithDType(DType::kF32) : x);
   return absl::OkStatus();

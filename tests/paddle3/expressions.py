@@ -26,6 +26,7 @@ EQUIVALENTS = {
     "P.gather(x, k, 1)": "x[:, k]",
     "P.gather(x, i - 2, -1)": "P.index_select(x, (i + 4) % 6, 3)",
     "P.put_along_axis(m, j - 2, n[:, :1], 1)": "P.put_along_axis(m, (j + 2) % 4, n[:, :1], 1)",
+    "F.interpolate(x[0], [1], mode='linear', data_format='NCW')": "x[0, :, :, 2:4].mean(2, True)",
 }
 
 # Their gradients are converted too.
@@ -157,6 +158,12 @@ DIFFERENTIABLE = [
     F.interpolate(x, scale_factor=p[0, 0, 0, :1].detach() * 0 + 1.5, mode='bilinear')
     F.interpolate(x[0], [9], mode='linear', data_format='NCW')
     F.interpolate(x.unsqueeze(1), [3, 4, 9], mode='trilinear', data_format='NCDHW')
+    F.interpolate(x[None], [1, 4, 1], mode='trilinear', data_format='NCDHW')
+    F.grid_sample(x, P.round(y[:, :, :, :2] * 3).detach() / 3, 'nearest', align_corners=False)
+    P.einsum('bij,bjk->bik', x[0], y[0, :1])
+    P.einsum('bi,bi->b', x[:, 0, 0], y[:k - 1, 0, 0])
+    F.binary_cross_entropy_with_logits(m, F.sigmoid(n).detach(), pos_weight=(v * v).detach())
+    x[-1:-9:-1] * x[:, k:-k - 3:-1].sum()
     F.grid_sample(x, y[:, :, :, :2])
     F.conv3d(x.unsqueeze(2), w.unsqueeze(2) / 4)
     F.conv3d_transpose(p[:, :, None], w[:, :, None] ** 2)
@@ -231,6 +238,21 @@ FORWARD_ONLY = [
     F.interpolate(x, scale_factor=2, mode='bicubic')
     F.interpolate(x, [k * 2, 5], mode='bilinear', align_corners=True)
     F.grid_sample(x, y[:, :, :, :2])
+    F.interpolate(x[:, 0], [k - 1], mode='linear', data_format='NCW'), F.interpolate(x[None],
+        P.concat([i, i[:1]]).astype('int32'), mode='trilinear', data_format='NDHWC')
+    F.interpolate(x[0, :, :, :3], scale_factor=0.4, mode='linear', data_format='NCW'),
+        F.interpolate(x[None], scale_factor=[0.7, 2, 0.25], mode='trilinear', data_format='NCDHW')
+    F.interpolate(x.tile([1, 1, 15, 5]), scale_factor=[0.7, 4.1], mode='nearest')
+    F.lp_pool2d(p, 3, 3, 2, 1, ceil_mode=True), F.lp_pool2d(p, 1.5, [2, 3], data_format='NHWC')
+    F.max_pool2d(x, 3, 2, 1, True, True), F.max_pool3d(x[None], 3, 2, 0, True, True)
+    F.batch_norm(x, v * 2, v * v, None, None, epsilon=0.1)
+    b + (m > 0), b.astype('uint8') * 200 + b.astype('uint8') * 100, P.where(b, m > 0, n > 0)
+    P.gather(b, i), P.index_select(b, i, 1), P.roll(b, 1, 0), C.masked_select(b, m > 0)
+    C.tile(j.astype('uint8'), [2, 2]), P.sort(j.astype('uint8'), 0), P.cumsum(j.astype('int8'), 0)
+    P.floor(j), P.ceil(j), P.exp(j), P.any(m), P.allclose(j, j), P.gather(m, i - 2, k - 1)
+    P.put_along_axis(m, i[None], n, 1, broadcast=False), P.assign(np.float64([0.1, 0.2]))
+    P.strided_slice(m, [0], [3], [-9], [k - 4]), x[-9::-1].sum() + m[-9::-1].sum()
+    joined(m, -1)
     F.affine_grid(x[:, :2, 0, :3], [2, 1, 3, 3])
     F.batch_norm(x, v * 2, v * v, v, v * 3)
     F.local_response_norm(x, 3)

@@ -52,6 +52,12 @@ def stacked(array: Any) -> Any:
     return tensor_array_to_tensor(array, 0, use_stack=True)[0]
 
 
+def joined(m: Any, axis: int) -> Any:
+    return tensor_array_to_tensor(
+        array_write(m[:, :2] * 1, zero(1) + 1, array_write(m * 1, zero(1))), axis
+    )[0]
+
+
 def joined_and_read(m: Any) -> Any:
     array = array_write(m * 1, zero(1))
     array_write(paddle.sin(m), array_length(array), array)
