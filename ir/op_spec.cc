@@ -1,5 +1,8 @@
 #include "ir/op_spec.h"
 
+#include <cmath>
+
+#include "absl/strings/str_format.h"
 #include "ir/schema.h"
 
 namespace oarlock {
@@ -12,6 +15,31 @@ auto& StoredSlot(Slots& slots, Symbol name) {
   }
   slots.push_back({.name = name});
   return slots.back();
+}
+
+// Empty if an f32 holds the number.
+std::string DigitsBeyondF32(const AttrValue& number) {
+  if (number.ints.size() == 1)
+    return number.As(AttrKind::kFloat).ToInts() == number.ints ? "" : absl::StrCat(number.ints[0]);
+  if (number.floats.size() != 1) return "";
+  const double exact = number.floats[0];
+  return static_cast<float>(exact) == exact || std::isnan(exact) ? ""
+                                                                 : absl::StrFormat("%.17g", exact);
+}
+
+// Other attributes may say the same thing and count first, so they must not go stale.
+void KeepStandInsCurrent(OpSpec& spec, const Schema& schema, Symbol name, const AttrValue& value) {
+  if (name == "value" && FindAttr(schema.defaults, "str_value")) {
+    const std::string digits = DigitsBeyondF32(value);
+    if (!digits.empty() || FindAttr(spec.attrs, "str_value")) spec.Attr("str_value", digits);
+  }
+  const auto lists_elements = [](Symbol attr, const AttrValue& list) {
+    return attr.str().ends_with("values") && IsList(list.kind) && !list.ToFloats().empty();
+  };
+  if (!lists_elements(name, value)) return;
+  std::erase_if(spec.attrs, [&](const Attr& other) {
+    return other.name != name && lists_elements(other.name, other.value);
+  });
 }
 
 }  // namespace
@@ -61,6 +89,8 @@ OpSpec& OpSpec::Attr(Symbol name, AttrValue value) {
     const AttrValue* declared = FindAttr(schema->defaults, name.str());
     if (!declared) declared = FindAttr(schema->required_attrs, name.str());
     if (declared && value.ConvertsTo(declared->kind)) kind = declared->kind;
+    if (!declared && name == "values") kind = AttrKind::kScalars;
+    KeepStandInsCurrent(*this, *schema, name, value);
   }
   value = value.As(kind);
   for (auto attr = attrs.rbegin(); attr != attrs.rend(); ++attr) {

@@ -18,9 +18,10 @@ std::span<const NamedPipeline> NamedPipelines() {
            "fuse-activations",
            "fuse-layer-norm",
            "dce",
+           "complete-ops",
        }},
       {"inference",
-       "Folds and fuses, into ops that stock Paddle runs on a CPU",
+       "Folds and fuses, into ops that stock Paddle, OpenVINO and Paddle2ONNX take",
        Goal::kInference,
        {
            "upgrade",
@@ -34,8 +35,8 @@ std::span<const NamedPipeline> NamedPipelines() {
            "fuse-conv-bn",
            "fuse-matmul-weights",
            "fuse-matmul-scale",
-           "fuse-fc",
            "dce",
+           "complete-ops",
            "drop-unused",
        }},
       {"run",
@@ -43,6 +44,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        Goal::kRun,
        {
            "inference",
+           "fuse-fc",
            "fuse-attention",
            "channels-last",
            "fuse-shuffles",
@@ -69,6 +71,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        Goal::kRun,
        {
            "inference",
+           "fuse-fc",
            "fuse-post-ops",
            "fuse-elementwise",
            "schedule-memory",

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "ir/match/matcher.h"
 #include "ir/match/node.h"
+#include "ir/rewrite/complete.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
 #include "support/interrupt.h"
@@ -47,11 +48,12 @@ class ResultBuilder {
     const Schema* schema = node.types.size() == 1 ? FindSchema(node.types[0].str()) : nullptr;
     const auto slots = schema ? PositionalSlots(*schema, node.operands.size())
                               : decltype(PositionalSlots(*schema, 0))();
-    if (!schema || slots.size() != node.operands.size()) {
-      rewriter_.Decline("the result has an op that is unknown, or has too many operands");
+    if (node.types.size() != 1 || slots.size() != node.operands.size()) {
+      rewriter_.Decline("an op of the result must have one type, and a slot for each operand");
       return nullptr;
     }
-    OpSpec spec(schema->type);
+    OpSpec spec(node.types[0]);
+    AddResultIfUnknown(spec);
     for (size_t i = 0; i < slots.size(); ++i) {
       Value* operand = Build(node.operands[i]);
       if (!operand) return nullptr;
@@ -65,7 +67,7 @@ class ResultBuilder {
     }
     for (const Attr& attr : node.attrs) spec.Attr(attr.name, attr.value);
     Value* result = MainResult(rewriter_.Create(match_.root(), std::move(spec)));
-    if (!result) rewriter_.Decline(schema->type, " has no main result");
+    if (!result) rewriter_.Decline(node.types[0], " has no main result");
     return result;
   }
 

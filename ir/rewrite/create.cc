@@ -3,10 +3,11 @@
 #include <cmath>
 #include <cstring>
 
-#include "absl/strings/str_format.h"
 #include "ir/regions.h"
+#include "ir/rewrite/complete.h"
 #include "ir/rewrite/state.h"
 #include "ir/schema.h"
+#include "llvm/ADT/STLExtras.h"
 
 namespace oarlock {
 namespace {
@@ -40,11 +41,7 @@ void SortSlots(Slots& slots) {
 }
 
 void AddWhatTheSchemaImplies(OpSpec& spec, const Schema& schema) {
-  for (const SlotSchema& slot : schema.outputs) {
-    const bool present =
-        std::ranges::find(spec.outputs, slot.name, &OpSpec::Output::name) != spec.outputs.end();
-    if (!present && !slot.optional && !slot.names_only) spec.Out(slot.name);
-  }
+  AddResults(spec, schema);
   for (const Attr& attr : schema.defaults) {
     if (!FindAttr(spec.attrs, attr.name.str())) spec.attrs.push_back(attr);
   }
@@ -69,16 +66,15 @@ bool IsSplat(const Tensor& tensor) {
          std::memcmp(tensor.data(), tensor.data() + width, tensor.byte_size() - width) == 0;
 }
 
-std::optional<OpSpec> FillSpec(const Tensor& tensor) {
+std::optional<OpSpec> FillSpec(const Tensor& tensor, Goal goal) {
   const Tensor first(tensor.dtype(), {}, tensor.shared_data());
   const std::vector<double> values = first.ToDoubles();
-  constexpr double kExactIntegers = 9007199254740992.0;  // Paddle reads the value as a double.
-  if (values.empty() || (IsInteger(tensor.dtype()) && std::abs(values[0]) >= kExactIntegers))
+  // Paddle reads the value as a double, and OpenVINO as an f32.
+  const double exact_integers = std::ldexp(1, goal == Goal::kRun ? 53 : 24);
+  if (values.empty() || (IsInteger(tensor.dtype()) && std::abs(values[0]) >= exact_integers))
     return std::nullopt;
   OpSpec spec("fill_constant");
   spec.Attr("shape", AttrValue(tensor.dims()).As(AttrKind::kLongs)).Attr("value", values[0]);
-  if (static_cast<float>(values[0]) != values[0] && !std::isnan(values[0]))
-    spec.Attr("str_value", absl::StrFormat("%.17g", values[0]));
   return spec;
 }
 
@@ -153,7 +149,11 @@ void Rewriter::CompleteResult(Op& op, Value& result, Type inferred) {
 
 Op& Rewriter::Create(Op& before, OpSpec spec) {
   State& state = *state_;
-  if (const Schema* schema = FindSchema(spec.type.str())) AddWhatTheSchemaImplies(spec, *schema);
+  if (const Schema* schema = FindSchema(spec.type.str())) {
+    AddWhatTheSchemaImplies(spec, *schema);
+    DeriveAttrs(spec, graph());
+    if (goal() <= Goal::kUnstated) AddWhatTheGradientNeeds(spec, *schema);
+  }
   const Op* neighbour = before.Is(kYield) && before.previous() ? before.previous() : &before;
   if (spec.type != kUndef) AddBookkeeping(spec, state.root ? *state.root : *neighbour);
   SortSlots(spec.inputs);
@@ -182,6 +182,7 @@ Op& Rewriter::Create(Op& before, OpSpec spec) {
 
 Value& Rewriter::Create(OpSpec spec) {
   OARLOCK_CHECK(state_->root && !state_->root->erased());
+  AddResultIfUnknown(spec);
   Value* result = MainResult(Create(*state_->root, std::move(spec)));
   OARLOCK_CHECK(result);
   return *result;
@@ -190,9 +191,10 @@ Value& Rewriter::Create(OpSpec spec) {
 Value* Rewriter::CreateConstant(const Tensor& tensor) {
   if (!tensor.lod.empty() || tensor.rows || tensor.size() == 0) return nullptr;
   const DType dtype = tensor.dtype();
-  const bool fillable = dtype == DType::kF32 || dtype == DType::kF64 || dtype == DType::kI32 ||
-                        dtype == DType::kI64 || dtype == DType::kBool;
-  std::optional<OpSpec> spec = fillable && IsSplat(tensor) ? FillSpec(tensor) : std::nullopt;
+  using enum DType;
+  const bool fillable = llvm::is_contained({kF16, kBF16, kF32, kF64, kI32, kI64, kBool}, dtype);
+  std::optional<OpSpec> spec =
+      fillable && IsSplat(tensor) ? FillSpec(tensor, goal()) : std::nullopt;
   if (!spec && tensor.size() <= kMaxKnownElements) spec = AssignSpec(tensor);
   if (!spec) return nullptr;
   spec->Attr("dtype", static_cast<int>(dtype)).Out("Out", nullptr, Type(dtype, tensor.dims()));

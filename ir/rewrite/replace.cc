@@ -3,6 +3,7 @@
 
 #include "ir/dims.h"
 #include "ir/names.h"
+#include "ir/rewrite/complete.h"
 #include "ir/rewrite/state.h"
 #include "ir/schema.h"
 #include "llvm/ADT/SmallPtrSet.h"
@@ -66,6 +67,22 @@ bool Reads(const Op& op, const Variable& variable) {
       op.operands(), [&](const Use& use) { return use.get() && use.get()->home() == &variable; });
 }
 
+// An op without a schema pins its results, since it may find them by name, but a new one has no
+// name to go by yet. It must not overwrite an operand, so an old value that it reads has to move.
+bool NewUnknownOpMayTakeOver(const Op& op, const Value& old_value) {
+  if (op.schema() || !op.regions().empty() ||
+      std::ranges::count(op.results(), old_value.home(), &Value::home) > 0)
+    return false;
+  const Op& writer = *old_value.op();
+  const bool movable = writer.schema() && writer.regions().empty() && !writer.Is("feed") &&
+                       !writer.Is(kUndef) && !old_value.home()->persistable() &&
+                       std::ranges::none_of(writer.operands(), &Use::BindsName);
+  return std::ranges::all_of(op.operands(), [&](const Use& use) {
+    return !use.get() || use.get()->home() != old_value.home() ||
+           (use.get() == &old_value && movable);
+  });
+}
+
 std::vector<uint8_t> CountWrites(const Graph& graph) {
   std::vector<uint8_t> writes(graph.variable_id_bound());
   const auto count = [&](const Value& value) {
@@ -89,7 +106,8 @@ Rewriter::Naming Rewriter::NamingFor(const Value& old_value, const Value& new_va
   const Variable& old_home = *old_value.home();
   const Variable& new_home = *new_value.home();
   if (&old_home == &new_home) return Naming::kKeep;
-  if (old_value.op() && state_->fresh.contains(&new_value) && MayChangeHome(new_value, old_home))
+  if (old_value.op() && state_->fresh.contains(&new_value) &&
+      (MayChangeHome(new_value, old_home) || NewUnknownOpMayTakeOver(*new_value.op(), old_value)))
     return Naming::kTakeOver;
   if (!IsBound(old_value)) return Naming::kKeep;
   const bool same_flags =
@@ -189,7 +207,16 @@ void Rewriter::Redirect(Value& old_value, Value& new_value) {
   if (options_.before_replace) options_.before_replace(*this, old_value, new_value);
   Op* old_op = old_value.op();
   Value* named = &new_value;
-  switch (NamingFor(old_value, new_value)) {
+  Variable& new_home = *new_value.home();
+  const Naming naming = NamingFor(old_value, new_value);
+  const bool trades_homes = naming == Naming::kTakeOver && !new_value.op()->schema() &&
+                            Reads(*new_value.op(), *old_value.home());
+  if (state.fresh.contains(&new_value) && (naming != Naming::kTakeOver || trades_homes) &&
+      old_value.stop_gradient()) {
+    builder_.declaration(new_home).flags.stop_gradient = Flag::kTrue;
+    builder_.declaration(new_home).source = Declaration::kFile;
+  }
+  switch (naming) {
     case Naming::kKeep:
       state.successors[old_value.home()] = new_value.home();
       break;
@@ -197,6 +224,10 @@ void Rewriter::Redirect(Value& old_value, Value& new_value) {
       state.successors[new_value.home()] = old_value.home();
       state.maybe_orphans.push_back(new_value.home());
       builder_.SetHome(new_value, old_value.home());
+      if (trades_homes) {
+        builder_.declaration(new_home).type = old_value.home()->type();
+        builder_.SetHome(old_value, &new_home);
+      }
       state.maybe_overwriting.insert(new_value.op());
       for (const Use& use : new_value.uses()) state.maybe_overwriting.insert(&use.user());
       break;
@@ -255,6 +286,7 @@ bool Rewriter::Replace(Op& op, Value& new_value) {
 }
 
 bool Rewriter::Replace(Op& op, OpSpec spec) {
+  AddResultIfUnknown(spec);
   Value* result = MainResult(Create(op, std::move(spec)));
   return result ? Replace(op, *result) : Decline("the new op has no main result");
 }

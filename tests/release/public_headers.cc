@@ -97,6 +97,9 @@ OARLOCK_PASSES {
       .Add(Reciprocal())
       .Add(Twice())
       .DefaultGoal(Goal::kInference);
+  const Pattern x = m::Any();
+  DefinePass("user-op", "Makes an op without a schema")
+      .Add({"own", m::Op("elementwise_mul", {x, m::Const(2)}), m::Op("my_op").In("X", x)});
   DefinePass("user-limit", "Refuses a program that is too large")
       .Option("bytes", 100, "Of frozen parameters")
       .Option("uses", 100, "Results with one use")

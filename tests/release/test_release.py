@@ -47,3 +47,11 @@ def test_passes_that_use_the_public_headers(tmp_path):
     assert np.load(tmp_path / "y.npy").tolist() == [[6, 12], [0, 24], [12, 0]]
     message = refusal("opt", program, "-p", "user-limit{bytes=7}", binary=USERS)
     assert "8 frozen bytes, and the limit is 7" in message
+
+
+def test_an_op_without_a_schema_takes_the_name_of_what_it_replaces():
+    text = oarlock("opt", "-", "-p", "user-op", input=PROGRAM, binary=USERS).stdout
+    assert "%d = my_op(X: %r) : f32[3,2]" in text
+    mine = USERS.parents[2] / "examples/custom_pass/my-oarlock"
+    text = oarlock("opt", "-", "-p", "swap-ops{from=relu;to=my_op}", input=PROGRAM, binary=mine)
+    assert "%r = my_op(X: %b) : f32[3,2]" in text.stdout

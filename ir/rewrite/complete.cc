@@ -1,0 +1,108 @@
+#include "ir/rewrite/complete.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ir/rewrite/listed_values.h"
+#include "ir/schema.h"
+
+namespace oarlock {
+namespace {
+
+std::span<Value* const> Operands(const OpSpec& spec, std::string_view slot) {
+  for (const OpSpec::Input& input : spec.inputs) {
+    if (input.name == slot) return {input.values.data(), input.values.size()};
+  }
+  return {};
+}
+
+DType ElementType(const OpSpec& spec, std::string_view slot) {
+  const std::span<Value* const> operands = Operands(spec, slot);
+  return operands.empty() || !operands[0] ? DType::kUnknown : operands[0]->type().dtype();
+}
+
+void RepeatElementType(OpSpec& spec, std::string_view attr, std::string_view slot) {
+  const DType dtype = ElementType(spec, slot);
+  if (dtype != DType::kUnknown) {
+    spec.Attr(attr, static_cast<int>(dtype));
+  } else if (!FindAttr(spec.attrs, attr)) {
+    spec.Attr(attr, -1);
+  }
+}
+
+// Paddle's shape rule reads a flag for each axis, and trusts the bounds unless the flag is -1.
+void DeriveInferFlags(OpSpec& spec, const AttrReader& attrs) {
+  const size_t axes = attrs.Ints("axes").size();
+  const size_t flags = attrs.Ints("infer_flags").size();
+  const bool computed = std::ranges::any_of(spec.inputs, [](const OpSpec::Input& slot) {
+    return slot.name.str().find("Tensor") != std::string_view::npos && !slot.values.empty();
+  });
+  if (flags == axes || (flags == 0 && !computed && spec.type == "slice")) return;
+  spec.Attr("infer_flags", Dims(axes, computed ? -1 : 1));
+  for (std::string_view bound : {"starts", "ends", "strides"}) {
+    if (attrs.Find(bound) && attrs.Ints(bound).empty())
+      spec.Attr(bound, Dims(axes, computed ? -1 : 1));
+  }
+}
+
+// Paddle wants a float for each bound that is no tensor.
+void DeriveClipBounds(OpSpec& spec) {
+  const DType dtype = ElementType(spec, "X");
+  // For integers, the largest f32 that converts.
+  const float widest = IsInteger(dtype)
+                           ? std::nextafter(std::ldexp(1.0F, 8 * SizeOf(dtype) - 1), 0.0F)
+                           : std::numeric_limits<float>::infinity();
+  for (const auto& [attr, slot, none] :
+       {std::tuple("min", "Min", -widest), std::tuple("max", "Max", widest)}) {
+    const AttrValue* given = FindAttr(spec.attrs, attr);
+    if (!given && Operands(spec, slot).empty()) spec.Attr(attr, none);
+    if (given && !given->ToFloats().empty()) spec.Attr(attr, given->As(AttrKind::kFloat));
+  }
+}
+
+}  // namespace
+
+void DeriveAttrs(OpSpec& spec, const Graph& graph) {
+  const Schema* schema = FindSchema(spec.type.str());
+  if (!schema || spec.type.str().ends_with("_grad")) return;
+  const AttrReader attrs(spec.attrs, &schema->defaults);
+  if (spec.type == "cast" || (attrs.Find("in_dtype") && attrs.Int("out_dtype") >= 0))
+    RepeatElementType(spec, "in_dtype", "X");
+  if (spec.type == "set_value") RepeatElementType(spec, "dtype", "Input");
+  if (spec.type == "clip") DeriveClipBounds(spec);
+  if (attrs.Find("infer_flags")) DeriveInferFlags(spec, attrs);
+  FitListedValues(spec.type.str(), graph.info(), spec.attrs);
+}
+
+void AddResults(OpSpec& spec, const Schema& schema, bool by_products_only) {
+  // A list of results goes with the first list of operands, as einsum's XShape with its Operands.
+  const auto list = std::ranges::find(schema.inputs, true, &SlotSchema::list);
+  const size_t members = list == schema.inputs.end() ? 0 : Operands(spec, list->name.str()).size();
+  for (const SlotSchema& slot : schema.outputs) {
+    const size_t count = slot.list ? members : !slot.optional;
+    if (count == 0 || slot.names_only || (by_products_only && !slot.auxiliary)) continue;
+    const auto given = std::ranges::find(spec.outputs, slot.name, &OpSpec::Output::name);
+    if (given == spec.outputs.end() || (by_products_only && given->results.empty()))
+      spec.Out(slot.name, std::vector<OpSpec::Result>(count));
+  }
+}
+
+void AddWhatTheGradientNeeds(OpSpec& spec, const Schema& schema) {
+  if (spec.type == "cast" && !FindAttr(spec.attrs, "use_mkldnn")) spec.Attr("use_mkldnn", false);
+  // For these it looks up the optional slots too, so they must be there, if empty.
+  constexpr std::string_view kListEverySlot[] = {
+      "batch_norm", "data_norm",         "expand", "group_norm", "gru", "instance_norm",
+      "layer_norm", "repeat_interleave", "rnn",    "set_value",  "tile"};
+  if (std::ranges::count(kListEverySlot, spec.type.str()) == 0) return;
+  for (const SlotSchema& slot : schema.inputs) {
+    if (slot.name != "MomentumTensor" && Operands(spec, slot.name.str()).empty())
+      spec.In(slot.name, nullptr);
+  }
+}
+
+void AddResultIfUnknown(OpSpec& spec) {
+  if (spec.outputs.empty() && !FindSchema(spec.type.str())) spec.Out("Out");
+}
+
+}  // namespace oarlock

@@ -1,0 +1,83 @@
+"""The models of ../shared/suites/reports.tar.xz, each after a public bug report."""
+
+import shutil
+import tarfile
+from fnmatch import fnmatch
+
+import numpy as np
+import pytest
+
+from support import consumers, corpus, run_paddle
+from support.cli import oarlock, refusal
+
+pytestmark = [pytest.mark.slow, corpus.needs_shared]
+
+SUITE = corpus.SHARED / "suites" / "reports.tar.xz"
+# With what the refusal names.
+NO_KERNEL = {"*stft*": "no CPU kernel", "pd-pylayer": "pylayer", "*-put-mul": "'mul'"}
+NO_KERNEL |= {"pd-put-mean": "'mean'", "pir-put-amax": "'amax'", "pd-put-no-broadcast": "Value is"}
+# Paddle 2.6.2 lacks empty tensors in many ops, and truncates casts to half precision. Of the last
+# three it loses the shape as it fetches them, also from the original.
+NOT_IN_PADDLE_2 = ["pir-*empty*", "pir-half-*", "pd-empty-sort", "pd-reshape-empty*"]
+
+
+def names():
+    if not SUITE.exists():
+        return ["reports"]
+    with tarfile.open(SUITE) as archive:
+        return sorted(name.split("/")[1] for name in archive.getnames() if "case.json" in name)
+
+
+NAMES = names()
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    root = tmp_path_factory.mktemp("suite")
+    with tarfile.open(SUITE) as archive:
+        archive.extractall(root, filter="data")
+    return {name: corpus.Case(root / "reports" / name) for name in NAMES}
+
+
+def export(case, folder, pipeline, *flags):
+    oarlock("opt", case.program, "-p", pipeline, *flags, "-o", folder / "model.pdmodel")
+    shutil.copy(case.inputs, folder)
+    return folder
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_run(name, cases, tmp_path):
+    case = cases[name]
+    if reasons := [reason for pattern, reason in NO_KERNEL.items() if fnmatch(name, pattern)]:
+        assert reasons[0] in refusal("run", case.program, "--input", case.inputs)
+    else:
+        case.check(case.run(tmp_path))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_paddle_2_runs_the_result_of_inference(name, cases, tmp_path):
+    export(cases[name], tmp_path, "inference", "--check")
+    if not any(fnmatch(name, pattern) for pattern in NOT_IN_PADDLE_2):
+        cases[name].check_in_paddle(tmp_path / "model.pdmodel")
+
+
+def is_right(consumer, folder, case):
+    if not (folder / f"{consumer}.npz").exists():
+        return False
+    got, want = np.load(folder / f"{consumer}.npz"), np.load(case.folder / "expected.npz")
+    return all(
+        name in got and run_paddle.compare(name, got[name], array, 1e-3, 1e-4).ratio <= 1
+        for name, array in want.items()
+    )
+
+
+@pytest.mark.parametrize("consumer", ["paddle3", "openvino", "onnxruntime"])
+def test_what_a_reader_gets_right_stays_right(consumer, cases, tmp_path):
+    def right_after(pipeline, names):
+        folders = [export(cases[name], tmp_path / pipeline / name, pipeline) for name in names]
+        consumers.run(consumer, folders)
+        return [f.name for f in folders if is_right(consumer, f, cases[f.name])]
+
+    before = right_after("none", NAMES)
+    assert len(before) > 50
+    assert right_after("inference", before) == before
