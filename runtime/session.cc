@@ -32,6 +32,12 @@ void DropCallStacks(Graph& graph) {
   });
 }
 
+absl::Status RequireKernels(const Graph& graph) {
+  const std::vector<std::string> missing = MissingKernels(graph);
+  if (missing.empty()) return absl::OkStatus();
+  return Unsupported("there is no CPU kernel for ", absl::StrJoin(missing, ", "));
+}
+
 class CachingSession final : public Session {
  public:
   CachingSession(std::unique_ptr<Graph> graph, RunOptions options,
@@ -196,8 +202,14 @@ class CachingSession final : public Session {
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(std::unique_ptr<Graph> graph,
                                                          RunOptions options) {
-  if (const std::vector<std::string> missing = MissingKernels(*graph); !missing.empty()) {
-    return Unsupported("there is no CPU kernel for ", absl::StrJoin(missing, ", "));
+  if (options.optimize) {
+    // The passes may replace an op that has no kernel.
+    options.optimize = [optimize = std::move(options.optimize)](Graph& fixed) {
+      OARLOCK_RETURN_IF_ERROR(optimize(fixed));
+      return RequireKernels(fixed);
+    };
+  } else {
+    OARLOCK_RETURN_IF_ERROR(RequireKernels(*graph));
   }
   std::unique_ptr<cuda::Stream> stream;
   if (options.device == Device::kCuda) {

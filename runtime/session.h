@@ -43,8 +43,8 @@ struct OpTime {
 
 class Session {
  public:
-  // The state starts as the graph's weights. Fails, listing them all, if ops have no kernel,
-  // and says why if the device cannot be used.
+  // The state starts as the graph's weights. Says why if the device cannot be used. Ops without a
+  // kernel are refused, all in one message: here, or else by Run if `optimize` leaves them.
   static absl::StatusOr<std::unique_ptr<Session>> Create(std::unique_ptr<Graph> graph,
                                                          RunOptions options);
   virtual ~Session() = default;

@@ -3,6 +3,7 @@
 #include "converters/pir/pir.h"
 #include "ir/dims.h"
 #include "ir/regions.h"
+#include "ir/rewrite/complete.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseSet.h"
 #include "python/native/convert.h"
@@ -111,6 +112,7 @@ bool KeepsResults(Rewriter& rewriter, Op& op, const OpSpec& spec) {
 }
 
 bool Rebuild(Store& store, Rewriter& rewriter, Op& op, OpSpec spec) {
+  DeriveAttrs(spec, rewriter.graph());
   if (!KeepsResults(rewriter, op, spec)) return false;
   store.Forward(op, rewriter.Rebuild(op, std::move(spec)));
   return true;

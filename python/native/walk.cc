@@ -1,6 +1,7 @@
 // Reading ops, values and variables.
 #include <nanobind/stl/optional.h>
 
+#include "converters/pir/pir.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
@@ -93,18 +94,34 @@ std::optional<Handle> FindVariable(Store& store, nb::handle name) {
   return std::nullopt;
 }
 
+nb::list ModelInputs(Store& store) {
+  const Graph& graph = store.Read();
+  return Handles(store, IsPir(graph) ? PirInputs(graph) : ProgramInputs(graph));
+}
+
+nb::list ModelOutputs(Store& store) {
+  const Graph& graph = store.Read();
+  return Handles(store, IsPir(graph) ? PirOutputs(graph) : ProgramOutputs(graph));
+}
+
+Handle FindValue(Store& store, nb::handle given) {
+  const Graph& graph = store.Read();
+  const std::string name = Text(given);
+  for (const Value* output : IsPir(graph) ? PirOutputs(graph) : std::vector<Value*>()) {
+    if (PirName(*output) == name) return store.HandleOf(output);
+  }
+  return store.HandleOf(Unwrap(FindLastValue(graph, name)));
+}
+
 }  // namespace
 
 void BindWalk(nb::class_<Store>& store) {
   store.def("ops", [](Store& self, bool nested) { return Ops(self, self.Read().top(), nested); })
-      .def("inputs", [](Store& self) { return Handles(self, ProgramInputs(self.Read())); })
-      .def("outputs", [](Store& self) { return Handles(self, ProgramOutputs(self.Read())); })
+      .def("inputs", ModelInputs)
+      .def("outputs", ModelOutputs)
       .def("variables", Variables)
       .def("find_variable", FindVariable)
-      .def("find_value",
-           [](Store& self, nb::handle name) {
-             return self.HandleOf(Unwrap(FindLastValue(self.Read(), Text(name))));
-           })
+      .def("find_value", FindValue)
       .def("text", [](Store& self) { return Str(PrintGraph(self.Settle(), {.brief = true})); });
 
   store.def("op_erased", [](Store& self, Handle op) { return !self.FindOp(op); })
@@ -129,6 +146,8 @@ void BindWalk(nb::class_<Store>& store) {
              const Op* op = self.GetValue(value).op();
              return op && IsShown(*op) ? std::optional(self.HandleOf(op)) : std::nullopt;
            })
+      .def("value_name",
+           [](Store& self, Handle value) { return Str(PirName(self.GetValue(value))); })
       .def("value_users", Users)
       .def("value_variable",
            [](Store& self, Handle value) { return self.HandleOf(self.GetValue(value).home()); })

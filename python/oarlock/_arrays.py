@@ -34,7 +34,9 @@ _TYPES = {
 }
 # NumPy lacks these, so they are given as their bits, as Paddle gives them.
 _BITS = {"bf16": "u16", "f8e4m3": "u8", "f8e5m2": "u8", "size_t": "u64"}
-_NAMES = {numpy_name: name for name, (numpy_name, _) in _TYPES.items()}
+# Their names in Paddle and in the package ml_dtypes, and Paddle's numbers.
+_NARROW = {"bf16": ("bfloat16", 22), "f8e4m3": ("float8_e4m3fn", 32), "f8e5m2": ("float8_e5m2", 33)}
+_NAMES = {long_name: name for name, (long_name, _) in (_TYPES | _NARROW).items()}
 
 
 def numpy_type(name: str) -> np.dtype[Any] | None:
@@ -52,8 +54,28 @@ def type_name(dtype: DTypeLike) -> str:
     return _NAMES[np.dtype(dtype).name]
 
 
+def named_type(dtype: DTypeLike) -> str:
+    """The type that a user means. As in Paddle, uint16 means bfloat16."""
+    text = str(dtype).removeprefix("paddle.")
+    name = _NAMES.get(text) or (text if text in _NARROW else type_name(dtype))
+    return "bf16" if name == "u16" else name
+
+
 def type_number(dtype: DTypeLike) -> int:
-    return _TYPES[type_name(dtype)][1]
+    return (_TYPES | _NARROW)[named_type(dtype)][1]
+
+
+def rounded(given: ArrayLike, declared: str) -> Array:
+    """Floats as the nearest ones of the declared type; anything else as it is."""
+    import numpy as np
+
+    array, dtype = np.asarray(given), numpy_type(declared)
+    if array.dtype.kind == "f" and declared == "bf16":
+        bits = array.astype(np.float32).view(np.uint32).astype(np.uint64)
+        nearest = (bits + 0x7FFF + (bits >> np.uint64(16)) % np.uint64(2)) // np.uint64(1 << 16)
+        return np.where(np.isnan(array), 0x7FC0, nearest).astype(np.uint16)
+    floats = dtype is not None and array.dtype.kind == dtype.kind == "f"
+    return array.astype(dtype, copy=False) if floats else array
 
 
 def to_raw(given: ArrayLike, declared: str = "") -> Raw:
@@ -61,7 +83,7 @@ def to_raw(given: ArrayLike, declared: str = "") -> Raw:
 
     array = np.asarray(given)
     name = type_name(array.dtype)
-    flat = np.ascontiguousarray(array, numpy_type(name)).reshape(-1)
+    flat = np.ascontiguousarray(array, None if name in _NARROW else numpy_type(name)).reshape(-1)
     name = declared if _BITS.get(declared) == name else name
     return name, list(array.shape), flat.view(np.uint8), [], None
 

@@ -8,8 +8,8 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from oarlock import _arrays, _core
-from oarlock._errors import suggestion
+from oarlock import _arrays, _names
+from oarlock._names import schemas
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from oarlock._graph import Value
 
     Operand: TypeAlias = "Expr | Value | float | _arrays.Array"
-
-schemas = functools.cache(_core.schemas)
 
 # The matcher recurses once for each.
 MAX_PARTS = 256
@@ -49,7 +47,7 @@ class Expr:
         if shape is not None:
             self._shape = list(shape)
         if dtype is not None:
-            self._dtype = _arrays.type_name(dtype)
+            self._dtype = _arrays.named_type(dtype)
         return self
 
     def shared(self) -> Expr:
@@ -82,17 +80,21 @@ class Ops:
 
     def __getattr__(self, type: str) -> Callable[..., Expr]:
         if type not in schemas():
-            near = suggestion(type, schemas()) or f"; op({type!r}) is an op without a schema"
-            raise AttributeError(f"there is no op {type}{near}")
+            near = _names.suggest(type, schemas())
+            raise AttributeError(f"there is no op {type} with a schema (see op({type!r})){near}")
         return functools.partial(_operation, [type], True)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *schemas()]
 
     def __call__(self, type: str, *others: str) -> Callable[..., Expr]:
-        """An op whose type and attributes need not be in a schema; in a pattern, any of several."""
+        """An op whose type need not have a schema; in a pattern, any of several.
+
+        It may have attributes that no schema has, unless they look like ones that it does.
+        """
         if any(not isinstance(name, str) or name.split() != [name] for name in (type, *others)):
             raise TypeError("op() takes op types, each as one word")
+        _names.own_types.update({type, *others} - schemas().keys())
         return functools.partial(_operation, [type, *others], False)
 
     def const(self, value: ArrayLike | None = None, *, tolerance: float = 1e-7) -> Expr:
@@ -104,7 +106,7 @@ class Ops:
         if value is None:
             return Expr("constant")
         if not isinstance(value, numbers.Real):
-            return Expr("array", _arrays.to_raw(value))
+            return Expr("array", _arrays.to_raw(value, "bf16"))
         number = Expr("number", value)
         number._tolerance = float(tolerance)
         return number
@@ -119,7 +121,7 @@ class Ops:
 
     def weight(self, array: ArrayLike, *sources: Expr | Value) -> Expr:
         """A new weight: a parameter if any source is, which stops gradients if all of them do."""
-        return Expr("weight", _arrays.to_raw(array), sources)
+        return Expr("weight", _arrays.to_raw(array, "bf16"), sources)
 
 
 op = Ops()
@@ -144,9 +146,14 @@ def listed(given: Any) -> list[Any]:
 
 
 def attribute(name: str, value: Any) -> Any:
-    """As a bool, an int, a float or a str, or a list of one of them."""
+    """As `plain`, but an element type becomes Paddle's number for it."""
     if name.endswith("dtype") and not isinstance(value, numbers.Integral | list):
         return _arrays.type_number(value)
+    return plain(name, value)
+
+
+def plain(name: str, value: Any) -> Any:
+    """As a bool, an int, a float or a str, or a list of one of them."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     items = [item.item() if hasattr(item, "item") else item for item in listed(value)]
@@ -159,17 +166,14 @@ def attribute(name: str, value: Any) -> Any:
     raise TypeError(f"{name} must be a number, a string or a list of either, not {value!r}")
 
 
-def check_spelling(type: str, name: str, known: list[str]) -> None:
-    """A schema lists only the attributes that have defaults, so just a near name is a mistake."""
-    if name not in known and (near := suggestion(name, known, cutoff=0.75)):
-        raise TypeError(f"{type} has no attribute {name}{near}")
-
-
 def _positional_slots(type: str, count: int) -> list[str]:
-    if type not in schemas() and count:
-        raise TypeError(f"{type} has no schema, so name the slot of each operand, as in X=x")
+    if not count:
+        return []
+    if type not in schemas():
+        near = _names.suggest(type, schemas(), 0.75)
+        raise TypeError(f"{type} has no schema, so name the slot of each operand, as in X=x{near}")
     slots: list[str] = []
-    for slot, is_list in schemas().get(type, ({}, []))[0].items():
+    for slot, is_list in schemas()[type].slots.items():
         slots += [slot] * (count if is_list else 1)
     if count > len(slots):
         raise TypeError(f"{type} takes at most {len(slots)} operands, not {count}")
@@ -179,18 +183,21 @@ def _positional_slots(type: str, count: int) -> list[str]:
 def _operation(types: list[str], strict: bool, /, *operands: Any, **named: Any) -> Expr:
     expr = Expr("op", types, [item for operand in operands for item in listed(operand)])
     taken = [slot for type in types for slot in _positional_slots(type, len(expr._operands))]
-    slots, attrs = schemas().get(types[0], ({}, []))
+    known = [schemas()[type] for type in types if type in schemas()]
+    all_known = len(known) == len(types)
+    slots = {slot: None for schema in known for slot in schema.slots}
+    attrs = {attr: None for schema in known for attr in schema.attrs}
     for name, value in named.items():
         if name in taken:
             raise TypeError(f"the slot {name} of {types[0]} is given twice")
-        has_operands = any(isinstance(item, Expr) or _is_value(item) for item in listed(value))
-        if name in slots or (has_operands and not strict):
+        if name in slots or any(isinstance(v, Expr) or _is_value(v) for v in listed(value)):
+            # A pattern finds the operand behind a VAR attribute by the attribute's name.
+            if all_known and name not in slots and (strict or name not in attrs):
+                raise _names.UnknownKeyword(_names.no_such(types[0], "slot", name, slots))
             expr._slots[name] = [_operand(item) for item in listed(value)]
             continue
-        if has_operands:
-            raise TypeError(f"{types[0]} has no slot {name}; its slots are {list(slots)}")
-        if strict:
-            check_spelling(types[0], name, attrs)
+        if all_known:
+            _names.check_attr(types[0], name, attrs, *slots, closed=strict)
         if value is ...:
             expr._free_attrs.append(name)
         else:
@@ -295,7 +302,10 @@ def recipe(
         typed = [item for slot in slots if slot != "Condition" for item in slots[slot]]
         like = [visit(operand) for operand in typed if not is_number(operand)][:1]
         positions = {slot: [visit(item, like) for item in slots[slot]] for slot in slots}
-        return Step(Kind.OP, type, (), positions, dict(expr._attrs))
+        attrs = dict(expr._attrs)
+        if type in schemas() and "interp_method" in schemas()[type].attrs:
+            attrs.setdefault("interp_method", type.partition("_")[0])  # Not Paddle's "bilinear".
+        return Step(Kind.OP, type, (), positions, attrs)
 
     def step(expr: Any, like: Sequence[int]) -> Step:
         if not isinstance(expr, Expr):

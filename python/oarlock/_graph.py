@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oarlock import _arrays, _expr
+from oarlock import _arrays, _expr, _names
 from oarlock._errors import Error, suggestion
 
 if TYPE_CHECKING:
@@ -94,12 +94,12 @@ class Op(_Handle):
     @property
     def inputs(self) -> Mapping[str, tuple[Value, ...]]:
         """The operands by slot, without those that are absent."""
-        return self._slots(self._store.op_inputs(self._handle))
+        return self._slots("input", self._store.op_inputs(self._handle))
 
     @property
     def outputs(self) -> Mapping[str, tuple[Value, ...]]:
         """The results by slot, without those that are absent."""
-        return self._slots(self._store.op_outputs(self._handle))
+        return self._slots("output", self._store.op_outputs(self._handle))
 
     @property
     def result(self) -> Value:
@@ -112,7 +112,8 @@ class Op(_Handle):
     @property
     def attrs(self) -> Mapping[str, Any]:
         """The stored attributes, and the defaults of the others. `set_attrs` changes them."""
-        return MappingProxyType(self._store.op_attrs(self._handle))
+        attrs = self._store.op_attrs(self._handle)
+        return MappingProxyType(_names.Members(self.type, "attribute", attrs))
 
     @property
     def regions(self) -> list[Region]:
@@ -126,7 +127,10 @@ class Op(_Handle):
         """One operand, by its slot."""
         inputs = self.inputs
         if index >= len(inputs.get(slot, ())):
-            raise Error(f"{self.type} has no input {slot}[{index}]; its slots are {list(inputs)}")
+            near = "" if slot in inputs else _names.suggest(slot, inputs)
+            raise Error(
+                f"{self.type} has no input {slot}[{index}]; its slots are {list(inputs)}{near}"
+            )
         return inputs[slot][index]
 
     def replace(self, new: Operand) -> bool:
@@ -145,8 +149,10 @@ class Op(_Handle):
 
     def set_attrs(self, /, **attrs: Any) -> bool:
         """Changes attributes. The types of the results must stay as they are."""
+        schema = _names.schemas().get(self.type)
+        known = dict.fromkeys([*self.attrs, *(schema.attrs if schema else ())])
         for name in attrs:
-            _expr.check_spelling(self.type, name, list(self.attrs))
+            _names.check_attr(self.type, name, known, closed=schema is not None)
         values = {name: _expr.attribute(name, value) for name, value in attrs.items()}
         return self._store.set_attrs(self._handle, values)
 
@@ -154,12 +160,15 @@ class Op(_Handle):
         """Removes an op whose results nothing reads."""
         return self._store.erase(self._handle)
 
-    def _slots(self, slots: dict[str, list[int | None]]) -> Mapping[str, tuple[Value, ...]]:
+    def _slots(
+        self, what: str, slots: dict[str, list[int | None]]
+    ) -> Mapping[str, tuple[Value, ...]]:
         values = {
             slot: tuple(Value(self._model, handle) for handle in handles if handle is not None)
             for slot, handles in slots.items()
         }
-        return MappingProxyType({slot: values[slot] for slot in values if values[slot]})
+        present = {slot: values[slot] for slot in values if values[slot]}
+        return MappingProxyType(_names.Members(self.type, what, present))
 
     def _describe(self) -> str:
         return self._store.op_text(self._handle)
@@ -179,8 +188,8 @@ class Value(_Typed):
 
     @property
     def name(self) -> str:
-        """That of its variable, which other values may share."""
-        return self.variable.name
+        """That of its variable, which other values may share; in PIR, an output has its own."""
+        return self._store.value_name(self._handle)
 
     @property
     def variable(self) -> Variable:
@@ -306,17 +315,13 @@ class Weights(Mapping[str, "_arrays.Array"]):
 
     def update(self, arrays: Mapping[str, ArrayLike]) -> None:
         """Sets several weights, all or none. Floats are rounded to the declared type."""
-        import numpy as np
-
         variables = self._model.variables
         raws = {}
         for name, given in arrays.items():
             if name not in variables:
                 raise Error(f"there is no variable {name}{suggestion(str(name), variables)}")
-            array, dtype = np.asarray(given), variables[name].dtype
-            if dtype is not None and array.dtype.kind == dtype.kind == "f":
-                array = array.astype(dtype, copy=False)
-            raws[name] = _arrays.to_raw(array, variables[name]._type()[1])
+            declared = variables[name]._type()[1]
+            raws[name] = _arrays.to_raw(_arrays.rounded(given, declared), declared)
         self._model._intact().set_weights(raws)
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from oarlock import _arrays, _core, _paddle, _passes, _reports, _run
+from oarlock import _arrays, _core, _names, _paddle, _passes, _reports, _run
 from oarlock._arguments import Names, Path, Shapes, bounded, names, path_text
 from oarlock._errors import Error, warn
 from oarlock._graph import Op, Value, Variable, Variables, Weights
@@ -72,9 +72,13 @@ class Model:
     def walk(self, *types: str) -> Iterator[Op]:
         """Each op, or each of these types, with those of loops and branches.
 
-        The loop may edit the model: it skips the ops that are erased, and meets no new ones.
+        The loop may edit the model: it skips the ops that are erased, and meets no new ones. A type
+        that is not the model's, nor Paddle's, nor named in an `op("my_op")`, is an error.
         """
         ops = [Op(self, handle) for handle in self._store.ops(True)]
+        present = {op.type for op in ops} if types else set()
+        for type in types:
+            _names.check_type(type, present, self._store.is_pir())
         return (op for op in ops if not op.erased and (not types or op.type in types))
 
     @property

@@ -64,7 +64,7 @@ class Pass:
                 raise TypeError(f"{self.name} has no option {name}{suggestion(name, known)}")
         other = object.__new__(Pass)
         other.__dict__ = copy.copy(self.__dict__)
-        other._options = self._options | {k: _expr.attribute(k, v) for k, v in options.items()}
+        other._options = self._options | {k: _expr.plain(k, v) for k, v in options.items()}
         return other
 
     def __repr__(self) -> str:
@@ -177,7 +177,7 @@ def _pass(function: Function, goal: str | None, changes_flags: bool) -> Pass:
         )
     if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
         raise TypeError(f"the pass {function.__name__} must be a plain function")
-    defaults = {p.name: _expr.attribute(p.name, p.default) for p in parameters[1:]}
+    defaults = {p.name: _expr.plain(p.name, p.default) for p in parameters[1:]}
 
     def call(store: _core.Store, options: dict[str, Any]) -> None:
         function(_lent(store), **options)
