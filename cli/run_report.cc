@@ -1,6 +1,7 @@
 #include "cli/run_report.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -21,14 +22,30 @@ std::string DescribeElements(const Tensor& tensor) {
   if (tensor.size() <= kFewElements && IsInteger(tensor.dtype())) {
     return absl::StrJoin(tensor.ToInts(), " ");
   }
-  std::vector<double> values = tensor.ToDoubles();
-  if (tensor.size() <= kFewElements) return absl::StrJoin(values, " ");
-  const size_t nans = std::erase_if(values, [](double value) { return std::isnan(value); });
+  if (tensor.size() <= kFewElements) return absl::StrJoin(tensor.ToDoubles(), " ");
+  int64_t nans = 0;
+  double low = INFINITY;
+  double high = -INFINITY;
+  double sum = 0;
+  // In pieces, since the doubles of a whole tensor may take several times its memory.
+  std::array<double, 4096> piece;
+  for (int64_t at = 0; at < tensor.size(); at += std::ssize(piece)) {
+    const int64_t count = std::min(std::ssize(piece), tensor.size() - at);
+    const std::byte* elements = tensor.data() + at * SizeOf(tensor.dtype());
+    if (!ConvertElements(tensor.dtype(), elements, DType::kF64, piece.data(), count)) return "";
+    for (const double value : std::span(piece).first(count)) {
+      if (std::isnan(value)) {
+        ++nans;
+        continue;
+      }
+      low = std::min(low, value);
+      high = std::max(high, value);
+      sum += value;
+    }
+  }
   const std::string nan_note = nans > 0 ? absl::StrCat(nans, " NaN") : "";
-  if (values.empty()) return nan_note;
-  const auto [low, high] = std::ranges::minmax(values);
-  const double mean =
-      std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+  if (nans == tensor.size()) return nan_note;
+  const double mean = sum / static_cast<double>(tensor.size() - nans);
   return absl::StrCat("min ", low, ", mean ", mean, ", max ", high, nans > 0 ? ", " : "", nan_note);
 }
 

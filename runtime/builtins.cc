@@ -35,10 +35,10 @@ Action Nothing(const Op&, Machine&) {
 }
 
 Action Fetch(const Op& op, Machine& machine) {
-  return [&machine, value = op.Input("X")]() -> absl::Status {
+  return [&machine, &op, value = op.Input("X")]() -> absl::Status {
     OARLOCK_REQUIRE(value && machine[*value].defined(), "the output ", value ? value->name() : "",
                     " was never written");
-    Output(*value, machine);
+    Output(op, *value, machine);
     return absl::OkStatus();
   };
 }
@@ -142,9 +142,11 @@ absl::StatusOr<std::unique_ptr<Step>> MakeBuiltinStep(const Op& op, Machine& mac
   return std::make_unique<ActionStep>(builtin.bind(op, machine));
 }
 
-void Output(const Value& value, Machine& machine) {
+void Output(const Op& op, const Value& value, Machine& machine) {
+  const bool lend = machine.lenders.contains(&op);
   const auto add = [&](std::string name, const Cell& cell) {
-    if (cell.data) machine.outputs.push_back({std::move(name), ViewOf(cell).Copy()});
+    if (cell.data)
+      machine.outputs.push_back({std::move(name), lend ? ViewOf(cell) : ViewOf(cell).Copy()});
   };
   const Cell& cell = machine[value];
   add(std::string(value.name()), cell);

@@ -19,8 +19,8 @@ absl::StatusOr<std::unique_ptr<Step>> MakeBuiltinStep(const Op& op, Machine& mac
 absl::StatusOr<std::unique_ptr<Step>> MakeRegionStep(const Op& op, Machine& machine,
                                                      std::unique_ptr<Step> body);
 
-// Appends a copy to Machine::outputs; an array's elements as NAME.0, NAME.1.
-void Output(const Value& value, Machine& machine);
+// Appends what `op` gives out to Machine::outputs; an array's elements as NAME.0, NAME.1.
+void Output(const Op& op, const Value& value, Machine& machine);
 
 // The copies of a yield, which happen as if all at once.
 class ParallelCopy {

@@ -15,8 +15,9 @@ class Evaluation final : public KernelArgs {
     aligned_.reserve(operands.size());
     cells_.reserve(operands.size());
     for (const Use& use : op.operands()) {
-      Cell& cell =
-          cells_.emplace_back(ViewOf(aligned_.emplace_back(operands[use.index()].Aligned())));
+      const Tensor& operand = operands[use.index()];
+      aligned_.push_back(TakesUnaligned(use) ? operand : operand.Aligned());
+      Cell& cell = cells_.emplace_back(ViewOf(aligned_.back()));
       if (!cell.defined() && use.get() && !use.ReadsData() && use.get()->type().IsStatic())
         cell.type = use.get()->type();
       operands_.push_back(&cell);

@@ -4,9 +4,11 @@
 
 #include "ir/devices.h"
 #include "ir/program.h"
+#include "ir/regions.h"
 #include "kernels/cuda/stream.h"
 #include "runtime/block_step.h"
 #include "runtime/builtins.h"
+#include "runtime/prepare.h"
 
 namespace oarlock {
 namespace {
@@ -24,6 +26,20 @@ struct StateGroup {
   std::vector<Member> members;
 };
 
+// Paddle's files leave most weights unaligned. A table in which rows are only looked up is used
+// where it is mapped, so that it costs no more memory than those rows.
+bool MayBeUnaligned(const Value& value) {
+  return std::ranges::all_of(value.uses(), [](const Use& use) {
+    const Op& user = use.user();
+    // A view would hand the address on.
+    if (user.SlotOf(use).kind != SlotKind::kRegion)
+      return TakesUnaligned(use) &&
+             !std::ranges::count(user.sharing(), use.index(), &Sharing::operand);
+    const Value& inside = ArgumentOf(use);
+    return inside.kind() == ValueKind::kCaptured && MayBeUnaligned(inside);
+  });
+}
+
 class BoundPlan final : public Executable {
  public:
   BoundPlan(Compiled compiled, const RunOptions& options, Memory memory, StateStore& state,
@@ -34,7 +50,14 @@ class BoundPlan final : public Executable {
         state_(state),
         machine_(graph_, plan_, memory, seeds, options.sanitize),
         inputs_(ProgramInputs(graph_)),
-        copies_(machine_) {}
+        copies_(machine_) {
+    const bool writes_state = !graph_.top().yield().Inputs(kStateSlot).empty();
+    if (!options.lend_outputs || options.sanitize || writes_state) return;
+    for (const Op& op : llvm::reverse(graph_.top().ops())) {
+      if (!op.Is(kYield) && !op.Is("fetch")) break;
+      machine_.lenders.insert(&op);
+    }
+  }
 
   absl::Status Bind(bool profile) {
     BindArena(false, plan_.device_bytes, plan_.arena_bytes);
@@ -65,6 +88,7 @@ class BoundPlan final : public Executable {
     for (const auto& [argument, tensor] : constants_) {
       if (machine_.IsPooled(*argument)) Attach(*argument, tensor);
     }
+    if (!machine_.lenders.empty()) lent_inputs_ = held;
     for (const StateGroup& group : groups_) Gather(group);
     for (const Value* value : outside_) machine_[*value].data = machine_.Address(plan_[*value]);
 
@@ -142,8 +166,9 @@ class BoundPlan final : public Executable {
       if (weight && !unwritten.contains(argument->home()) && !EntryOf(*argument).tensor)
         EntryOf(*argument).tensor = weight;
       if (!weight || !unwritten.contains(argument->home())) continue;
-      Attach(*argument,
-             constants_.emplace_back(argument, Constant(weight, OnDevice(*argument))).second);
+      const bool as_it_is = !OnDevice(*argument) && MayBeUnaligned(*argument);
+      constants_.emplace_back(argument, as_it_is ? weight : Constant(weight, OnDevice(*argument)));
+      Attach(*argument, constants_.back().second);
     }
     OARLOCK_REQUIRE(missing.empty(), "there are no weights for ", missing[0],
                     missing.size() > 1 ? absl::StrCat(" and ", missing.size() - 1, " more") : "");
@@ -210,7 +235,7 @@ class BoundPlan final : public Executable {
 
   absl::Status Finish() {
     const Op& yield = graph_.top().yield();
-    for (const Use& use : yield.Inputs(kOutputsSlot)) Output(*use.get(), machine_);
+    for (const Use& use : yield.Inputs(kOutputsSlot)) Output(yield, *use.get(), machine_);
     for (const auto& [value, entry] : copied_out_) {
       const Cell& cell = machine_[*value];
       if (cell.data) *entry = {machine_.Bring(ViewOf(cell), cell.on_device, false).Copy(), true};
@@ -235,6 +260,7 @@ class BoundPlan final : public Executable {
   const std::vector<Value*> inputs_;
   std::vector<const Value*> outside_;  // Fixed, but not in the arena.
   std::vector<std::pair<const Value*, Tensor>> constants_;
+  std::vector<Tensor> lent_inputs_;  // An output may be one of them.
   std::vector<StateGroup> groups_;
   // The first and last values of persistables that change their type or size, and get new tensors.
   std::vector<std::pair<const Value*, StateStore::Entry*>> replaced_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "llvm/ADT/SmallPtrSet.h"
 #include "passes/memory/plan.h"
 #include "runtime/cell.h"
 #include "support/status.h"
@@ -51,6 +52,8 @@ struct Machine : Memory {
   std::vector<Cell> cells;          // By value id.
   Cell absent;
   std::vector<NamedTensor> outputs;
+  // The ops whose outputs are not copied, since nothing writes memory after them.
+  llvm::SmallPtrSet<const Op*, 4> lenders;
 
  private:
   Cell Duplicate(const Cell& cell, bool on_device);

@@ -2,6 +2,7 @@
 
 #include "ir/devices.h"
 #include "ir/infer.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
 
 namespace oarlock {
@@ -66,6 +67,10 @@ absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* co
                            Prepare(op, facts, std::move(constant), target));
   prepared.results = std::move(results);
   return prepared;
+}
+
+bool TakesUnaligned(const Use& use) {
+  return !use.ReadsData() || (HasTrait(use.user(), "looks-up") && !IsSetupData(use));
 }
 
 absl::StatusOr<Type> AllocatedType(Type result, const Dims& dims) {

@@ -34,4 +34,7 @@ absl::StatusOr<Type> AllocatedType(Type result, const Dims& dims);
 // The LoD of the first operand that has one for as many rows as `result`.
 std::shared_ptr<const Lod> InheritedLod(std::span<const Cell* const> operands, Type result);
 
+// Whether the CPU's kernel can read this operand at any address.
+bool TakesUnaligned(const Use& use);
+
 }  // namespace oarlock

@@ -22,6 +22,9 @@ struct RunOptions {
   // Poisons dead buffers, and fails if a kernel changes an input that it did not declare.
   bool sanitize = false;
   bool profile = false;
+  // Spares the outputs a copy where it can. They are then valid only until the next run, and while
+  // the session lives.
+  bool lend_outputs = false;
   int threads = 0;  // 0 means one per core.
   uint64_t seed = 0;
   Device device = Device::kCpu;

@@ -172,6 +172,7 @@ absl::StatusOr<Type> HeldRows(const OpView& op, Type x) {
 OARLOCK_SCHEMAS {
   using enum AttrKind;
   Define("gather")
+      .Trait("looks-up")
       .In("X Index Axis?")
       .Out("Out")
       .Attr("axis", 0)
@@ -180,17 +181,29 @@ OARLOCK_SCHEMAS {
       .Differentiable();
   DefineGradient("gather", Gathered).In("Index Axis?").SetupData("Axis");
   Define("index_select")
+      .Trait("looks-up")
       .In("X Index")
       .Out("Out")
       .Attr("dim", 0)
       .Infer(Forward(Selected))
       .Differentiable();
   DefineGradient("index_select", Selected).In("Index");
-  Define("gather_nd").In("X Index").Out("Out").Infer(Forward(GatheredNd)).Differentiable();
+  Define("gather_nd")
+      .Trait("looks-up")
+      .In("X Index")
+      .Out("Out")
+      .Infer(Forward(GatheredNd))
+      .Differentiable();
   DefineGradient("gather_nd", GatheredNd).In("Index");
-  Define("index_sample").In("X Index").Out("Out").Infer(Forward(TakenAlongAxis)).Differentiable();
+  Define("index_sample")
+      .Trait("looks-up")
+      .In("X Index")
+      .Out("Out")
+      .Infer(Forward(TakenAlongAxis))
+      .Differentiable();
   DefineGradient("index_sample", TakenAlongAxis).In("Index");
   Define("take_along_axis")
+      .Trait("looks-up")
       .In("Input Index")
       .Out("Result")
       .RequiredAttr("Axis", kInt)
@@ -271,6 +284,7 @@ OARLOCK_SCHEMAS {
   Define("where_index").In("Condition").Out("Out").Infer(Forward(Coordinates, "Condition"));
 
   Define("lookup_table_v2")
+      .Trait("looks-up")
       .In("Ids W")
       .Out("Out")
       .Attr("padding_idx", int64_t{-1})

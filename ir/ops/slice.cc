@@ -160,6 +160,7 @@ Schema& WithBounds(Schema& schema, std::initializer_list<std::string_view> names
 Schema& DefineSlice(std::string_view type) {
   using enum AttrKind;
   return Define(type)
+      .Trait("looks-up")
       .In("Input")
       .Out("Out")
       .RequiredAttr("axes", kInts)

@@ -52,6 +52,26 @@ Dims ChooseDims(Dims dims, int64_t batch) {
   return dims;
 }
 
+// In pieces, since the doubles of a whole tensor may take several times its memory.
+bool HasSameValues(const Tensor& converted, const Tensor& original) {
+  constexpr int64_t kPiece = 1 << 16;
+  for (int64_t at = 0; at < original.size(); at += kPiece) {
+    const int64_t dims[] = {std::min(kPiece, original.size() - at)};
+    const auto piece = [&](const Tensor& whole) {
+      const std::byte* first = whole.data() + at * SizeOf(whole.dtype());
+      return Tensor(whole.dtype(), dims, {whole.shared_data(), first});
+    };
+    const Tensor before = piece(original);
+    const Tensor after = piece(converted);
+    // The way back shows lost digits, and the doubles a changed sign.
+    const Tensor back = after.Cast(before.dtype());
+    const bool same_bits = std::memcmp(back.data(), before.data(), before.byte_size()) == 0;
+    if ((!same_bits && !IsFloat(before.dtype())) || after.ToDoubles() != before.ToDoubles())
+      return false;
+  }
+  return true;
+}
+
 absl::StatusOr<Tensor> Convert(const NamedTensor& given, DType wanted,
                                std::vector<std::string>* notes) {
   const Tensor& tensor = given.tensor;
@@ -69,14 +89,8 @@ absl::StatusOr<Tensor> Convert(const NamedTensor& given, DType wanted,
   const std::string mismatch = absl::StrCat("input ", given.name, " is ", tensor.dtype(),
                                             ", but the program takes ", wanted);
   OARLOCK_REQUIRE(converted, mismatch);
-  if (!IsFloat(tensor.dtype()) || !IsFloat(wanted)) {
-    // The way back shows lost digits, and the doubles a changed sign.
-    const Tensor back = converted.Cast(tensor.dtype());
-    const bool same_bits = std::memcmp(back.data(), tensor.data(), tensor.byte_size()) == 0;
-    OARLOCK_REQUIRE(
-        (same_bits || IsFloat(tensor.dtype())) && converted.ToDoubles() == tensor.ToDoubles(),
-        mismatch, ", and converting would change its values");
-  }
+  OARLOCK_REQUIRE((IsFloat(tensor.dtype()) && IsFloat(wanted)) || HasSameValues(converted, tensor),
+                  mismatch, ", and converting would change its values");
   AddNote(notes,
           absl::StrCat("converted input ", given.name, " from ", tensor.dtype(), " to ", wanted));
   return converted;

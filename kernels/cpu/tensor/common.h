@@ -40,11 +40,17 @@ class Integers {
   Integers(const KernelArgs& args, const Operand& operand)
       : data_(args.In<void>(operand)), wide_(operand.type.dtype() == DType::kI64) {}
 
-  int64_t operator[](int64_t i) const {
-    return wide_ ? static_cast<const int64_t*>(data_)[i] : static_cast<const int32_t*>(data_)[i];
-  }
+  int64_t operator[](int64_t i) const { return wide_ ? At<int64_t>(i) : At<int32_t>(i); }
 
  private:
+  // The operands of an op that looks up need not be aligned.
+  template <typename T>
+  T At(int64_t i) const {
+    T value;
+    std::memcpy(&value, static_cast<const char*>(data_) + i * sizeof(T), sizeof(T));
+    return value;
+  }
+
   const void* data_;
   bool wide_;
 };
