@@ -97,8 +97,15 @@ cc_library(
 
 cc_library(
     name = "libzip",
-    hdrs = glob(["include/zip*.h"]),
-    linkopts = ["-lzip"],
+    hdrs = glob([
+        "include/zconf.h",
+        "include/zip*.h",
+        "include/zlib.h",
+    ]),
+    linkopts = [
+        "-lzip",
+        "-lz",
+    ],
     deps = [":prefix"],
 )
 

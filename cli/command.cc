@@ -10,8 +10,10 @@
 
 #include "cli/command_line.h"
 #include "cli/output.h"
+#include "desc/input_files.h"
+#include "desc/temporary_files.h"
 #include "llvm/Support/ErrorHandling.h"
-#include "llvm/Support/Signals.h"
+#include "support/mapping.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -65,7 +67,7 @@ absl::Status Dispatch(std::vector<std::string> arguments) {
 
 // LLVM's containers would abort.
 void OutOfMemory(void*, const char*, bool) {
-  llvm::sys::RunInterruptHandlers();  // Removes temporary files.
+  TemporaryFiles::RemoveAll();
   std::fputs("oarlock: error: out of memory\n", stderr);
   std::_Exit(2);
 }
@@ -91,7 +93,9 @@ bool RegisterCommand(const CommandInfo& info) {
 int OarlockMain(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a full disk does.
   llvm::install_bad_alloc_error_handler(OutOfMemory);
-  absl::Status status = DispatchAndCatch({argv + 1, argv + argc});
+  const InputScope inputs;
+  const BusErrorGuard guard;
+  absl::Status status = CurrentInputs()->CheckUnchanged(DispatchAndCatch({argv + 1, argv + argc}));
   llvm::remove_bad_alloc_error_handler();
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     status.Update(Invalid("cannot write to standard output: ", std::strerror(errno)));

@@ -43,7 +43,10 @@ class Opt : public Command {
     const bool reported = check_ || report_ || why_not_ || json_ || !stop_after_.empty();
     if (!pipeline.empty() || reported) OARLOCK_RETURN_IF_ERROR(Optimize(model, pipeline));
     if (json_ && output_ == "-") return absl::OkStatus();
-    return SaveModel(*model.graph, output_, &model);
+    std::vector<std::string> notes;
+    OARLOCK_RETURN_IF_ERROR(SaveModel(*model.graph, output_, &model, &notes));
+    for (const std::string& note : notes) Note(note);
+    return absl::OkStatus();
   }
 
  private:

@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "desc/file_group.h"
 #include "desc/mapped_file.h"
+#include "desc/outputs.h"
 #include "llvm/Support/JSON.h"
 #include "passes/memory/placement/capacity.h"
 #include "passes/memory/placement/csv.h"
@@ -76,7 +77,11 @@ absl::Status TablePlanner::Run(const std::string& path, bool json) const {
   const Placement& placement = fit.placement;
   const bool placed = fit.verdict == Verdict::kPlaced;
   if (placed && !output_.empty()) {
-    OARLOCK_RETURN_IF_ERROR(WriteFile(output_, FormatBufferTable(table, placement.offsets)));
+    OARLOCK_RETURN_IF_ERROR(CheckKindOfOutput(output_, OutputKind::kReport));
+    FileGroup files;
+    files.MayReplace(path);  // The table only gains a column.
+    OARLOCK_RETURN_IF_ERROR(files.Add(output_, FormatBufferTable(table, placement.offsets)));
+    OARLOCK_RETURN_IF_ERROR(files.Commit());
   }
   if (json) {
     PrintJson([&](llvm::json::OStream& out) {

@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "desc/input_files.h"
+
 namespace oarlock {
 namespace {
 
@@ -42,8 +44,10 @@ absl::Status LoadPlugins(std::span<const std::string> files, std::vector<std::st
   if (files.empty()) return absl::OkStatus();
   if (!PluginLoaderHook()) return HandOver(std::move(arguments));
   std::error_code ignored;
-  for (const std::string& file : files)
+  for (const std::string& file : files) {
     Loaded().insert(Loaded().end(), {"--plugin", fs::absolute(file, ignored).string()});
+    CurrentInputs()->Add(file);
+  }
   return PluginLoaderHook()(files);
 }
 

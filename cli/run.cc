@@ -9,6 +9,7 @@
 #include "cli/run_report.h"
 #include "desc/model_paths.h"
 #include "desc/npz.h"
+#include "desc/outputs.h"
 #include "runtime/session.h"
 
 namespace oarlock {
@@ -48,6 +49,9 @@ class RunCommand : public Command {
     OARLOCK_RETURN_IF_ERROR(InContext(RequireWeights(graph), program));
     OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
                              inputs_.Load(graph, model_.seed));
+    // A name that cannot be written must not cost the work of many steps.
+    if (!output_.empty()) OARLOCK_RETURN_IF_ERROR(CheckOutput(output_, OutputKind::kArrays));
+    if (!state_.empty()) OARLOCK_RETURN_IF_ERROR(CheckStateName(graph, program, state_));
 
     FileGroup files;
     OARLOCK_RETURN_IF_ERROR(InContext(RunSteps(**session, inputs), program));
@@ -55,7 +59,7 @@ class RunCommand : public Command {
     OARLOCK_RETURN_IF_ERROR(AddOutputs(files));
     if (!state_.empty()) {
       OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> state, (*session)->State());
-      OARLOCK_RETURN_IF_ERROR(AddWeights(graph, state_, files, state));
+      OARLOCK_RETURN_IF_ERROR(AddState(graph, program, state_, state, files));
     }
     OARLOCK_RETURN_IF_ERROR(InContext(Repeat(**session, inputs), program));
     OARLOCK_RETURN_IF_ERROR(files.Commit());
@@ -79,6 +83,7 @@ class RunCommand : public Command {
     options_.fresh_memory = memory_ == "fresh";
     options_.threads = static_cast<int>(threads_);
     options_.seed = model_.seed;
+    options_.lend_outputs = repeat_ == 0;
     return absl::OkStatus();
   }
 

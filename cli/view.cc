@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "desc/file_group.h"
+#include "desc/outputs.h"
 #include "kernels/cpu/threads.h"
 
 namespace oarlock {
@@ -45,7 +45,7 @@ class ViewCommand : public Command {
     const absl::StatusOr<std::string> text = draw(*model.graph, options);
     OARLOCK_RETURN_IF_ERROR(InContext(text.status(), model.program_path));
     for (const std::string& note : notes) Note(note);
-    return WriteFile(output_, *text);
+    return WriteReport(output_, *text);
   }
 
  private:

@@ -2,117 +2,125 @@
 
 #include <filesystem>
 
-#include "absl/strings/ascii.h"
+#include "converters/other_programs.h"
 #include "converters/pir/pir.h"
-#include "converters/program_desc.h"
-#include "desc/file_kind.h"
-#include "desc/mapped_file.h"
-#include "desc/model_paths.h"
-#include "desc/program_file.h"
-#include "ir/program.h"
-#include "ir/text/parser.h"
+#include "converters/program_files.h"
+#include "desc/folder_lock.h"
+#include "desc/links.h"
+#include "desc/outputs.h"
 #include "ir/text/printer.h"
-#include "llvm/Support/raw_ostream.h"
 
 namespace oarlock {
 namespace {
 
-using GraphOrError = absl::StatusOr<std::unique_ptr<Graph>>;
+namespace fs = std::filesystem;
 
-// A large program is millions of small messages, which an arena makes and frees fastest.
-class ArenaProgram {
- public:
-  proto::ProgramDesc& operator*() const { return *program_; }
+// The elements of weights in text: on a terminal, and in a file where they have no other place.
+constexpr int64_t kMostShown = 256;
+constexpr int64_t kMostInText = int64_t{1} << 22;
 
- private:
-  google::protobuf::Arena arena_{{.max_block_size = size_t{1} << 20}};
-  proto::ProgramDesc* program_ = google::protobuf::Arena::Create<proto::ProgramDesc>(&arena_);
-};
-
-GraphOrError Named(GraphOrError graph, std::string_view name) {
-  OARLOCK_RETURN_IF_ERROR(InContext(graph.status(), name));
-  return graph;
-}
-
-GraphOrError LoadProgram(const std::string& path) {
-  const std::string name = path == "-" ? "<stdin>" : path;
-  OARLOCK_ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
-  const FileKind kind = KindOfFile(file.bytes());
-  const absl::StatusOr<std::string_view> decoded =
-      kind == FileKind::kUnknown || kind == FileKind::kJson ? file.Text() : file.bytes();
-  OARLOCK_RETURN_IF_ERROR(InContext(decoded.status(), name));
-  const std::string_view text = *decoded;
-  const ArenaProgram program;
-  switch (FormatOfFile(path, text)) {
-    case ProgramFormat::kText:
-      return ParseGraph(text, name);
-    case ProgramFormat::kPirJson:
-      return Named(ImportPirJson(text), name);
-    case ProgramFormat::kProgramDescText:
-      if (const absl::Status status = ParseProgramText(text, *program); !status.ok()) {
-        const bool located = absl::ascii_isdigit(status.message()[0]);
-        return Invalid(name, located ? ":" : ": ", status.message());
-      }
-      break;
-    case ProgramFormat::kProgramDesc:
-      OARLOCK_RETURN_IF_ERROR(InContext(ParseProgram(file.bytes(), *program), name));
-      break;
-  }
-  file = MappedFile();  // Its pages need not count towards the peak.
-  return Named(ImportProgramDesc(*program), name);
-}
-
-// Passes look slots and attributes up by searching, which is quick for the dozens that ops have.
-absl::Status CheckWidths(const Graph& graph) {
-  constexpr size_t kMax = 1024;
-  for (const Block* block : graph.blocks()) {
-    for (const Op& op : block->ops()) {
-      const Signature& slots = op.signature();
-      OARLOCK_REQUIRE(
-          slots.inputs.size() + slots.outputs.size() <= kMax && op.stored_attrs().size() <= kMax,
-          Describe(op), " has more than ", kMax, " slots or attributes");
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status WriteProgram(const Graph& graph, ProgramFormat format, bool with_weights,
-                          llvm::raw_ostream& out) {
-  if (format == ProgramFormat::kText) {
-    PrintGraph(graph, {.small_weights = with_weights}, [&](std::string_view part) { out << part; });
-    return absl::OkStatus();
-  }
-  if (format == ProgramFormat::kPirJson) {
-    OARLOCK_ASSIGN_OR_RETURN(const std::string json, ExportPirJson(graph));
-    out << json;
-    return absl::OkStatus();
-  }
-  const ArenaProgram program;
-  OARLOCK_RETURN_IF_ERROR(ExportProgramDesc(graph, *program));
-  OARLOCK_ASSIGN_OR_RETURN(const std::string bytes, format == ProgramFormat::kProgramDesc
-                                                        ? SerializeProgram(*program)
-                                                        : SerializeProgramText(*program));
-  out << bytes;
-  return absl::OkStatus();
-}
-
-bool SameFile(const std::string& a, const std::string& b) {
+// Those in which a save of this model renames files.
+std::set<std::string> FoldersOf(const std::string& model, const std::string& weights) {
   std::error_code ignored;
-  return std::filesystem::equivalent(a, b, ignored);
+  // Whoever fills a pipe may first have to save.
+  if (model == "-" || fs::is_other(model, ignored)) return {};
+  std::set<std::string> folders;
+  for (const std::string& path : {model, FindProgram(model).value_or(""), weights}) {
+    if (path.empty()) continue;
+    for (const fs::path file : LinkChain(fs::is_directory(path, ignored) ? path + "/" : path))
+      folders.insert(file.parent_path());
+  }
+  return folders;
+}
+
+bool IsInPlace(const std::string& path, const Model* source) {
+  return source && !source->real_path.empty() && RealPath(path) == source->real_path;
+}
+
+// Moves away the weights that `program`, which is written without any, would take for its own.
+void SetAsideStaleWeights(const std::string& program, const WantedWeights& wanted, FileGroup& files,
+                          std::vector<std::string>* notes) {
+  // A file that goes may uncover those of the next convention.
+  while (!wanted.names.empty()) {
+    const std::string found = FindWeights(program, wanted, &files);
+    if (found.empty()) return;
+    std::string kept;
+    for (const std::string& path : WeightPaths(found, wanted.names)) {
+      std::error_code ignored;
+      if (files.Future(path) != path || !fs::is_regular_file(path, ignored)) continue;
+      const std::string name = files.SetAside(path);
+      if (kept.empty()) kept = name;
+    }
+    if (kept.empty()) return;  // They are written by this group, for another program.
+    if (notes)
+      notes->push_back(
+          absl::StrCat(program, " has no weights, so the old ones are kept as ", kept));
+  }
+}
+
+absl::Status AddProgramAndWeights(const Graph& graph, const std::string& path, bool weights_in_text,
+                                  const Model* source, FileGroup& files,
+                                  std::vector<std::string>* notes) {
+  const ProgramFormat format = FormatOfName(path).value_or(ProgramFormat::kText);
+  const int64_t elements = path == "-" ? kMostShown : weights_in_text ? kMostInText : 0;
+  const auto write = [&](llvm::raw_ostream& out) {
+    return WriteProgram(graph, format, elements, out);
+  };
+  OARLOCK_RETURN_IF_ERROR(files.Add(path, write, FileGroup::Role::kProgram));
+  if (path == "-") return absl::OkStatus();
+
+  const bool beside = !weights_in_text && HasWeights(graph);
+  const std::string weights = beside ? WeightsPathFor(path) : "";
+  if (beside)
+    OARLOCK_RETURN_IF_ERROR(AddWeights(graph, weights, files, {}, FileGroup::Role::kCompanion));
+  WantedWeights wanted = WeightsWantedBy(graph);
+  if (beside) wanted.names = StoredNames(graph);
+  if (IsInPlace(path, source)) {
+    files.MayReplace(path);
+    const std::string old = FindWeights(path, {StoredNames(graph)});
+    for (const std::string& file : WeightPaths(old, StoredNames(graph))) files.MayReplace(file);
+  }
+  files.BeforeCommit([&graph, &files, path, beside, weights, wanted, notes]() -> absl::Status {
+    if (!beside) SetAsideStaleWeights(path, wanted, files, notes);
+    const std::string found = beside ? FindWeights(path, wanted, &files) : "";
+    OARLOCK_REQUIRE(found.empty() || !weights.ends_with('/') || found + "/" == weights, path,
+                    ": it would take ", found, " for all its weights; write NAME.pdmodel");
+    return InContext(CheckOtherPrograms(graph, path, wanted, files), path);
+  });
+  return absl::OkStatus();
+}
+
+// Text can hold the weights of a program that has too few for a weights file.
+bool NeedsWeightsInText(const Graph& graph, const std::string& path) {
+  return FormatOfName(path) == ProgramFormat::kText && !AbsentWeights(graph).empty();
+}
+
+// The state may replace the weights that the run started from, but not those of another program.
+void GuardState(const Graph& graph, const std::string& program, const std::string& path,
+                FileGroup& files) {
+  for (const std::string& file : WeightPaths(path, StoredNames(graph))) {
+    if (file != path || KindAt(file) == FileKind::kWeights) files.MayReplace(file);
+  }
+  files.BeforeCommit([&graph, &files, program, path] {
+    return InContext(CheckOtherPrograms(graph, program, {StoredNames(graph)}, files), path);
+  });
 }
 
 }  // namespace
 
 absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& options) {
+  FolderLock lock;
+  OARLOCK_RETURN_IF_ERROR(lock.Take(FoldersOf(path, options.weights), FolderLock::kRead));
   Model model;
+  model.inputs = CurrentInputs();
   OARLOCK_ASSIGN_OR_RETURN(model.program_path, FindProgram(path));
-  OARLOCK_ASSIGN_OR_RETURN(model.graph, LoadProgram(model.program_path));
-  OARLOCK_RETURN_IF_ERROR(InContext(CheckWidths(*model.graph), model.program_path));
-  const std::vector<std::string_view> absent = AbsentWeights(*model.graph);
+  model.real_path = RealPath(model.program_path);
+  OARLOCK_ASSIGN_OR_RETURN(model.graph, ReadProgram(model.program_path));
+  const WantedWeights wanted = WeightsWantedBy(*model.graph);
   if (!options.weights.empty()) {
-    model.weights_path = ResolveWeights(options.weights, model.program_path, absent);
-  } else if (options.find_weights && !absent.empty()) {
-    model.weights_path = FindWeights(model.program_path, absent);
+    model.weights_path = ResolveWeights(options.weights, model.program_path, wanted.names);
+  } else if (options.find_weights && !wanted.names.empty()) {
+    model.weights_path = FindWeights(model.program_path, wanted);
   }
   if (!model.weights_path.empty()) {
     OARLOCK_RETURN_IF_ERROR(LoadWeights(*model.graph, model.weights_path));
@@ -123,40 +131,58 @@ absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& opti
 absl::Status CheckModelName(const std::string& path) {
   OARLOCK_REQUIRE(path == "-" || FormatOfName(path), path,
                   ": the name must end in .pdmodel, .oir, .pbtxt or .json, or be __model__");
-  return absl::OkStatus();
+  return IsStream(path) ? absl::OkStatus() : CheckOutput(path, OutputKind::kProgram);
 }
 
-absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& files,
-                      const Model* source) {
+absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& files) {
+  OARLOCK_RETURN_IF_ERROR(CheckModelName(path));
+  return AddProgramAndWeights(graph, path, NeedsWeightsInText(graph, path), nullptr, files,
+                              nullptr);
+}
+
+absl::Status SaveModel(const Graph& graph, const std::string& path, const Model* source,
+                       std::vector<std::string>* notes) {
   OARLOCK_RETURN_IF_ERROR(CheckModelName(path));
   const ProgramFormat format = FormatOfName(path).value_or(ProgramFormat::kText);
   if (IsPir(graph) && format != ProgramFormat::kPirJson && format != ProgramFormat::kText) {
-    OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> lowered,
-                             Named(LowerPir(graph), source ? source->program_path : path));
-    return AddModel(*lowered, path, files, source);
+    const absl::StatusOr<std::unique_ptr<Graph>> lowered = LowerPir(graph);
+    OARLOCK_RETURN_IF_ERROR(InContext(lowered.status(), source ? source->program_path : path));
+    return SaveModel(**lowered, path, source, notes);
   }
-  // Text can hold the few weights that a program has without a weights file.
-  const bool weights_in_text =
-      path == "-" || (format == ProgramFormat::kText && !AbsentWeights(graph).empty());
-  OARLOCK_RETURN_IF_ERROR(files.Add(path, [&](llvm::raw_ostream& out) {
-    return WriteProgram(graph, format, weights_in_text, out);
-  }));
-  if (weights_in_text || !HasWeights(graph)) return absl::OkStatus();
-
-  const std::string weights = WeightsPathFor(path);
-  if (source && !SameFile(path, source->program_path) &&
-      SameFile(weights, WeightsPathFor(source->program_path))) {
-    OARLOCK_REQUIRE(HasWeightsOfFile(graph, weights), path, ": its weights would replace ", weights,
-                    ", which ", source->program_path, " needs; choose another name");
-    return absl::OkStatus();
+  const auto save = [&](bool weights_in_text) {
+    FileGroup files;
+    if (notes) notes->clear();
+    OARLOCK_RETURN_IF_ERROR(
+        AddProgramAndWeights(graph, path, weights_in_text, source, files, notes));
+    return files.Commit();
+  };
+  const bool fit_in_text =
+      FormatOfName(path) == ProgramFormat::kText && CanPrintWeights(graph, kMostInText);
+  if (NeedsWeightsInText(graph, path)) {
+    OARLOCK_REQUIRE(fit_in_text, path, ": ", AbsentWeights(graph)[0],
+                    " has no weight, and the others can only be kept in a file with all of them");
+    return save(true);
   }
-  return AddWeights(graph, weights, files);
+  const absl::Status status = save(false);
+  // The name of the weights is taken. Text needs none, but has no place for the flags of jit.save.
+  if (absl::IsFailedPrecondition(status) && fit_in_text && !graph.info().jit_info)
+    return save(true);
+  return status;
 }
 
-absl::Status SaveModel(const Graph& graph, const std::string& path, const Model* source) {
+absl::Status AddState(const Graph& graph, const std::string& program, const std::string& path,
+                      std::span<const NamedTensor> state, FileGroup& files) {
+  OARLOCK_RETURN_IF_ERROR(AddWeights(graph, path, files, state));
+  GuardState(graph, program, path, files);
+  return absl::OkStatus();
+}
+
+absl::Status CheckStateName(const Graph& graph, const std::string& program,
+                            const std::string& path) {
   FileGroup files;
-  OARLOCK_RETURN_IF_ERROR(AddModel(graph, path, files, source));
-  return files.Commit();
+  OARLOCK_RETURN_IF_ERROR(AddBlankWeights(graph, path, files));
+  GuardState(graph, program, path, files);
+  return files.Rehearse();
 }
 
 }  // namespace oarlock

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "converters/model_weights.h"
 #include "desc/file_group.h"
+#include "desc/input_files.h"
 #include "ir/graph.h"
 #include "support/status.h"
 
@@ -15,6 +18,8 @@ struct Model {
   std::unique_ptr<Graph> graph;
   std::string program_path;
   std::string weights_path;  // Empty if no weights were read.
+  std::string real_path;     // Of the program when it was read, whatever the working folder is now.
+  std::shared_ptr<InputFiles> inputs = std::make_shared<InputFiles>();
 };
 
 struct LoadOptions {
@@ -27,14 +32,20 @@ struct LoadOptions {
 absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& options = {});
 
 // The extension picks the format, and "-" is text on standard output. Weights, if the graph has
-// them, go beside the program. Either all files are replaced or none. If the graph came from
-// `source`, this refuses to leave that program with weights that are not its own.
-absl::Status SaveModel(const Graph& graph, const std::string& path, const Model* source = nullptr);
-// The same, for the caller to commit together with further files.
-absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& files,
-                      const Model* source = nullptr);
-
+// them, go beside the program. Either all files are replaced or none, and no other program gets
+// other weights by it. Inputs are replaced only if `path` is the program of `source`.
+absl::Status SaveModel(const Graph& graph, const std::string& path, const Model* source = nullptr,
+                       std::vector<std::string>* notes = nullptr);
+// For the caller to commit together with further files, while `graph` lives. It does not lower a
+// PIR program, and leaves out weights that have no place.
+absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& files);
 // What SaveModel would say of the name, before any work is done.
 absl::Status CheckModelName(const std::string& path);
+
+// Likewise for the weights of `program` after a run, which go to a combined file or a folder.
+absl::Status AddState(const Graph& graph, const std::string& program, const std::string& path,
+                      std::span<const NamedTensor> state, FileGroup& files);
+absl::Status CheckStateName(const Graph& graph, const std::string& program,
+                            const std::string& path);
 
 }  // namespace oarlock

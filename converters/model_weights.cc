@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "converters/pir/pir.h"
 #include "desc/mapped_file.h"
+#include "desc/outputs.h"
 #include "desc/params_info.h"
 #include "desc/weights.h"
 #include "ir/builder.h"
@@ -11,6 +13,7 @@
 #include "ir/program.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/raw_ostream.h"
 
 namespace oarlock {
 namespace {
@@ -71,7 +74,7 @@ absl::Status LoadJitInfo(Graph& graph, const std::string& path) {
 }
 
 // paddle.jit.load needs an entry for every weight, so those that passes added get one.
-std::string SerializeJitInfo(const Graph& graph, const std::vector<JitInfo>& info) {
+std::vector<ParamInfo> InfoEntries(const Graph& graph, const std::vector<JitInfo>& info) {
   std::vector<ParamInfo> entries;
   llvm::StringSet<> listed;
   for (const JitInfo& entry : info) {
@@ -85,7 +88,30 @@ std::string SerializeJitInfo(const Graph& graph, const std::vector<JitInfo>& inf
     entry.stop_gradient = !variable->is_parameter() || variable->stop_gradient();
     if (variable->is_parameter()) entry.trainable = !variable->stop_gradient();
   }
-  return SerializeParamsInfo(entries);
+  return entries;
+}
+
+absl::Status AddJitInfo(const Graph& graph, const std::string& path, FileGroup& files) {
+  if (!graph.info().jit_info) {
+    files.Remove(path);  // It would describe the weights that these replace.
+    return absl::OkStatus();
+  }
+  const std::vector<ParamInfo> entries = InfoEntries(graph, *graph.info().jit_info);
+  // Paddle spells the same entries differently. Its file stays, so that it does not count as
+  // changed.
+  const absl::StatusOr<MappedFile> old = MappedFile::Peek(path);
+  const bool same =
+      old.ok() && ParseParamsInfo(old->bytes()).value_or(std::vector<ParamInfo>()) == entries;
+  return files.Add(
+      path, same && !entries.empty() ? std::string(old->bytes()) : SerializeParamsInfo(entries),
+      FileGroup::Role::kCompanion);
+}
+
+absl::Status CheckKinds(const Graph& graph, const std::string& path) {
+  if (!IsWeightsFolder(path)) return CheckKindOfOutput(path, OutputKind::kWeights);
+  for (const std::string& file : WeightPaths(path, StoredNames(graph)))
+    OARLOCK_RETURN_IF_ERROR(CheckKindOfOutput(file, OutputKind::kWeights));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -95,12 +121,32 @@ bool HasWeights(const Graph& graph) {
                              [](const Variable* variable) { return bool{variable->weight()}; });
 }
 
+std::vector<std::string_view> StoredNames(const Graph& graph) {
+  std::vector<std::string_view> names;
+  for (const Variable* variable : StoredVariables(graph)) names.push_back(variable->name());
+  return names;
+}
+
 std::vector<std::string_view> AbsentWeights(const Graph& graph) {
   std::vector<std::string_view> names;
   for (const Variable* variable : StoredVariables(graph)) {
     if (!variable->weight()) names.push_back(variable->name());
   }
   return names;
+}
+
+bool ReadsAbsentWeights(const Graph& graph) {
+  const auto read = [](const Value* argument) {
+    return argument->kind() == ValueKind::kState && argument->HasUses();
+  };
+  // A file holds all the weights, so it also takes the place of those that the program has.
+  return !AbsentWeights(graph).empty() &&
+         (IsPir(graph) || std::ranges::any_of(graph.top().arguments(), read));
+}
+
+WantedWeights WeightsWantedBy(const Graph& graph) {
+  return {AbsentWeights(graph), !HasWeights(graph) && !ReadsAbsentWeights(graph) &&
+                                    !graph.top().yield().Inputs(kStateSlot).empty()};
 }
 
 absl::Status LoadWeights(Graph& graph, const std::string& path) {
@@ -124,32 +170,30 @@ absl::Status SetWeights(Graph& graph, std::span<const NamedTensor> tensors) {
 }
 
 absl::Status AddWeights(const Graph& graph, const std::string& path, FileGroup& files,
-                        std::span<const NamedTensor> state) {
+                        std::span<const NamedTensor> state, FileGroup::Role role) {
   const llvm::StringMap<Tensor> newer = ByName(state);
   std::vector<Weight> weights = WeightsOf(graph);
   for (Weight& weight : weights) {
     if (newer.contains(weight.name)) weight.tensor = newer.lookup(weight.name);
   }
-  std::error_code ignored;
-  if (path.ends_with('/') || std::filesystem::is_directory(path, ignored))
-    return WriteWeightsFolder(path, weights, files);
-  OARLOCK_RETURN_IF_ERROR(WriteCombinedWeights(path, weights, files));
-  if (!path.ends_with(".pdiparams")) return absl::OkStatus();
-  if (const auto& info = graph.info().jit_info) {
-    return files.Add(path + ".info", SerializeJitInfo(graph, *info));
-  }
-  files.Remove(path + ".info");  // It would describe the weights that these replace.
-  return absl::OkStatus();
+  OARLOCK_RETURN_IF_ERROR(CheckKinds(graph, path));
+  if (IsWeightsFolder(path)) return WriteWeightsFolder(path, weights, files);
+  OARLOCK_RETURN_IF_ERROR(WriteCombinedWeights(path, weights, files, role));
+  return path.ends_with(".pdiparams") ? AddJitInfo(graph, path + ".info", files) : absl::OkStatus();
 }
 
-bool HasWeightsOfFile(const Graph& graph, const std::string& path) {
-  const std::vector<Weight> ours = WeightsOf(graph);
-  std::vector<Weight> stored = ours;
-  auto same = [](const Weight& a, const Weight& b) {
-    return a.tensor && a.tensor.dims() == b.tensor.dims() && a.tensor.dtype() == b.tensor.dtype() &&
-           std::equal(a.tensor.data(), a.tensor.data() + a.tensor.byte_size(), b.tensor.data());
+absl::Status AddBlankWeights(const Graph& graph, const std::string& path, FileGroup& files) {
+  OARLOCK_RETURN_IF_ERROR(CheckKinds(graph, path));
+  const auto blank = [](llvm::raw_ostream& out) {
+    out.write_zeros(4);  // As every weights file starts.
+    return absl::OkStatus();
   };
-  return ReadWeights(path, stored).ok() && std::ranges::equal(ours, stored, same);
+  if (!IsWeightsFolder(path)) return IsStream(path) ? absl::OkStatus() : files.Add(path, blank);
+  for (const std::string& file : WeightPaths(path, StoredNames(graph))) {
+    if (IsStream(file)) continue;
+    OARLOCK_RETURN_IF_ERROR(files.Add(file, blank, FileGroup::Role::kCompanion, path));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace oarlock

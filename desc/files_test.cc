@@ -1,5 +1,6 @@
 // What the command line cannot show. tests/test_files.py has the rest.
 #include <filesystem>
+#include <fstream>
 #include <random>
 
 #include "catch2/catch_test_macros.hpp"
@@ -38,17 +39,21 @@ TEST_CASE("a failed commit puts the old files back") {
   const fs::path folder = EmptyFolder();
   REQUIRE(WriteFile(folder / "program", "old").ok());
   REQUIRE(WriteFile(folder / "stale", "stale").ok());
-  FileGroup files;
-  files.Remove(folder / "stale");
-  REQUIRE(files.Add(folder / "program", "new").ok());
-  REQUIRE(files.Add(folder / "extra", "new").ok());
-  REQUIRE(files.Add(folder / "weights", "new").ok());
-  fs::create_directories(folder / "weights" / "in the way");
-
-  CHECK(!files.Commit().ok());
+  REQUIRE(WriteFile(folder / "arrays", "old").ok());
+  {
+    FileGroup files;
+    files.Remove(folder / "stale");
+    REQUIRE(files.Add(folder / "program", "new", FileGroup::Role::kProgram).ok());
+    REQUIRE(files.Add(folder / "arrays", "new").ok());
+    REQUIRE(files.Add(folder / "extra", "new").ok());
+    REQUIRE(files.Add(folder / "weights", "new").ok());
+    fs::create_directories(folder / "weights" / "in the way");
+    CHECK(!files.Commit().ok());
+  }
   CHECK(Contents(folder / "program") == "old");
+  CHECK(Contents(folder / "arrays") == "old");
   CHECK(Contents(folder / "stale") == "stale");
-  CHECK(std::distance(fs::directory_iterator(folder), {}) == 3);
+  CHECK(std::distance(fs::directory_iterator(folder), {}) == 4);
 }
 
 TEST_CASE("weights keep their LoD and rows in both layouts") {
@@ -92,7 +97,7 @@ TEST_CASE("every cut file is refused, and changed bytes never crash a reader") {
 
   auto accepted = [&](const std::string& kind, const std::string& bytes) {
     const fs::path path = folder / "changed";
-    REQUIRE(WriteFile(path, bytes).ok());
+    REQUIRE(std::ofstream(path) << bytes << std::flush);
     std::vector<Weight> weights = OneOfEachKind();
     if (kind == "weights") return ReadWeights(path, weights).ok();
     if (kind == "npz") return ReadNpz(path).ok();

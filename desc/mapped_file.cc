@@ -1,75 +1,120 @@
 #include "desc/mapped_file.h"
 
-#include <sys/mman.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
+#include <filesystem>
 
+#include "absl/cleanup/cleanup.h"
+#include "desc/input_files.h"
+#include "desc/links.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/ConvertUTF.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/SmallVectorMemoryBuffer.h"
+#include "llvm/Support/Errno.h"
+#include "support/mapping.h"
 
 namespace oarlock {
 namespace {
 
-namespace fs = llvm::sys::fs;
-
 // For what is copied or parsed. A file that is only mapped may be of any size.
 constexpr size_t kMaxBytes = size_t{2} << 30;
+constexpr int64_t kSmallestMapped = 1 << 16;
+
+absl::Status CannotRead(const std::string& path) {
+  return Invalid(path, ": cannot read: ", std::strerror(errno));
+}
 
 // LLVM's reader has no limit, and a pipe may have no end.
-absl::StatusOr<std::shared_ptr<llvm::MemoryBuffer>> ReadStream(const std::string& path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
-      path == "-" ? stdin : std::fopen(path.c_str(), "rb"),
-      [](std::FILE* opened) { return opened == stdin ? 0 : std::fclose(opened); });
-  llvm::SmallVector<char, 0> bytes;
+absl::StatusOr<std::shared_ptr<std::vector<char>>> ReadAll(const std::string& path,
+                                                           int descriptor) {
+  auto bytes = std::make_shared<std::vector<char>>();
   char chunk[1 << 16];
-  while (const size_t size = file ? std::fread(chunk, 1, sizeof(chunk), file.get()) : 0) {
-    OARLOCK_REQUIRE(bytes.size() + size <= kMaxBytes, path, ": a pipe cannot exceed 2 GiB");
-    bytes.append(chunk, chunk + size);
+  while (const ssize_t size =
+             llvm::sys::RetryAfterSignal(-1, ::read, descriptor, &chunk[0], sizeof(chunk))) {
+    if (size < 0) return CannotRead(path);
+    OARLOCK_REQUIRE(bytes->size() + size <= kMaxBytes, path, ": a pipe cannot exceed 2 GiB");
+    bytes->insert(bytes->end(), chunk, chunk + size);
   }
-  OARLOCK_REQUIRE(file && !std::ferror(file.get()), path, ": cannot read: ", std::strerror(errno));
-  return std::make_shared<llvm::SmallVectorMemoryBuffer>(std::move(bytes), false);
+  return bytes;
 }
+
+// Files, read one after the other.
+class Sequence {
+ public:
+  explicit Sequence(std::span<const std::string> paths) : paths_(paths) {}
+
+  // What is left of the first file that has anything left; nothing if one cannot be read.
+  std::optional<std::string_view> Rest() {
+    for (; at_ == file_.bytes().size() && !paths_.empty(); paths_ = paths_.subspan(1), at_ = 0) {
+      absl::StatusOr<MappedFile> next = MappedFile::Peek(paths_[0]);
+      if (!next.ok()) return std::nullopt;
+      file_ = *std::move(next);
+    }
+    return file_.bytes().substr(at_);
+  }
+  void Skip(size_t count) { at_ += count; }
+
+ private:
+  std::span<const std::string> paths_;
+  MappedFile file_;
+  size_t at_ = 0;
+};
 
 }  // namespace
 
 absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
+  std::error_code ignored;
+  const bool standard = path == "-" || path == "/dev/stdin";
+  OARLOCK_REQUIRE(standard || (!std::filesystem::is_character_file(path, ignored) &&
+                               !std::filesystem::is_block_file(path, ignored)),
+                  path, ": this is a device, not a file");
+  const int descriptor =
+      standard ? STDIN_FILENO
+               : llvm::sys::RetryAfterSignal(-1, ::open, path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return CannotRead(path);
+  const absl::Cleanup close_it = [&] {
+    if (!standard) close(descriptor);
+  };
+  struct stat status = {};
+  const bool regular = !standard && fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   MappedFile file;
-  const fs::file_type type = fs::get_file_type(path);
-  if (path == "-" || path == "/dev/stdin" || type == fs::file_type::fifo_file) {
-    OARLOCK_ASSIGN_OR_RETURN(file.buffer_, ReadStream(path));
-    return file;
+  if (regular && status.st_size >= kSmallestMapped) {
+    if (const std::shared_ptr<Mapping> mapping = Mapping::Of(RealPath(path), descriptor, status)) {
+      file.owner_ = mapping;
+      file.bytes_ = mapping->bytes();
+      CurrentInputs()->Add(path, mapping->Watch());
+      return file;
+    }
+    if (errno != ENODEV) return CannotRead(path);  // Some file systems map nothing.
   }
-  OARLOCK_REQUIRE(type != fs::file_type::character_file && type != fs::file_type::block_file, path,
-                  ": this is a device, not a file");
-  auto buffer = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
-                                            /*RequiresNullTerminator=*/false);
-  OARLOCK_REQUIRE(buffer, path, ": cannot read: ", buffer.getError().message());
-  file.buffer_ = std::move(*buffer);
+  OARLOCK_ASSIGN_OR_RETURN(const auto bytes, ReadAll(path, descriptor));
+  file.owner_ = bytes;
+  file.bytes_ = bytes->empty() ? "" : std::string_view(bytes->data(), bytes->size());
+  if (regular) CurrentInputs()->Add(path);
   return file;
 }
 
-std::string_view MappedFile::bytes() const { return buffer_->getBuffer(); }
+absl::StatusOr<MappedFile> MappedFile::Peek(const std::string& path) {
+  std::error_code ignored;
+  OARLOCK_REQUIRE(std::filesystem::is_regular_file(path, ignored), path, ": no such file");
+  const InputScope no_input;
+  return Open(path);
+}
 
 std::shared_ptr<const std::byte> MappedFile::Share(const char* position) const {
-  return {buffer_, reinterpret_cast<const std::byte*>(position)};
+  return {owner_, reinterpret_cast<const std::byte*>(position)};
 }
 
 std::shared_ptr<const std::byte> MappedFile::SharePart(std::string_view part) const {
   constexpr size_t kLarge = size_t{1} << 20;
-  if (part.size() < kLarge || buffer_->getBufferKind() != llvm::MemoryBuffer::MemoryBuffer_MMap) {
-    return Share(part.data());
-  }
-  // MemoryBuffer::dontNeedIfMmap leaves the pages resident on Linux.
-  const auto release = [buffer = buffer_](const std::byte*) {
-    madvise(const_cast<char*>(buffer->getBufferStart()), buffer->getBufferSize(), MADV_DONTNEED);
-  };
-  return {reinterpret_cast<const std::byte*>(part.data()), release};
+  std::shared_ptr<Mapping> mapping = part.size() < kLarge ? nullptr : Mapping::At(part.data());
+  if (!mapping) return Share(part.data());
+  return {reinterpret_cast<const std::byte*>(part.data()),
+          [mapping = std::move(mapping)](const std::byte*) { mapping->DropPages(); }};
 }
 
 absl::StatusOr<std::string_view> MappedFile::Text() {
@@ -91,6 +136,25 @@ absl::StatusOr<std::string_view> MappedFile::Text() {
   }
   constexpr std::string_view kMark = "\xef\xbb\xbf";
   return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
+bool HaveSameBytes(std::span<const std::string> a, std::span<const std::string> b) {
+  if (std::ranges::equal(a, b)) return true;
+  Sequence first(a);
+  Sequence second(b);
+  while (true) {
+    const std::optional<std::string_view> x = first.Rest();
+    const std::optional<std::string_view> y = second.Rest();
+    if (!x || !y || x->empty() || y->empty()) return x && x == y;
+    const size_t count = std::min({x->size(), y->size(), kPieceBytes});
+    bool same = false;
+    ReadInPieces(x->substr(0, count), [&](std::string_view left) {
+      ReadInPieces(y->substr(0, count), [&](std::string_view right) { same = left == right; });
+    });
+    if (!same) return false;
+    first.Skip(count);
+    second.Skip(count);
+  }
 }
 
 }  // namespace oarlock

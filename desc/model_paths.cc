@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "desc/file_kind.h"
+#include "desc/file_group.h"
 #include "desc/mapped_file.h"
 #include "desc/weights.h"
 
@@ -40,7 +40,10 @@ std::string StartOf(const fs::path& path) {
   return {start, static_cast<size_t>(file.gcount())};
 }
 
-FileKind KindAt(const fs::path& path) { return KindOfFile(StartOf(path)); }
+// The file that has the contents of `path`, after the group's commit if there is one.
+std::string Holder(const fs::path& path, const FileGroup* after) {
+  return after ? after->Future(path) : path.native();
+}
 
 // By name, without hidden ones.
 std::vector<fs::path> Entries(const fs::path& folder) {
@@ -53,17 +56,11 @@ std::vector<fs::path> Entries(const fs::path& folder) {
   return entries;
 }
 
-// Model folders also hold configurations and vocabularies in JSON.
-bool IsPirJson(const fs::path& path) {
-  absl::StatusOr<MappedFile> file = MappedFile::Open(path);
-  return file.ok() && absl::StrContains(file->Text().value_or(""), "\"base_code\"");
-}
-
 // Lower is better. Nothing if the file is no program.
 std::optional<size_t> Preference(const fs::path& path) {
   if (!IsFile(path) || path.filename().native().starts_with('.')) return std::nullopt;
   const std::optional<ProgramFormat> format = FormatOfName(path);
-  if (format == ProgramFormat::kPirJson && !IsPirJson(path)) return std::nullopt;
+  if (format == ProgramFormat::kPirJson && !HoldsPir(path)) return std::nullopt;
   if (!format && KindAt(path) != FileKind::kProgramDesc) return std::nullopt;
   const bool startup = absl::StrContainsIgnoreCase(path.filename().native(), "startup");
   const auto* entry = std::ranges::find(kExtensions, format.value_or(ProgramFormat::kProgramDesc),
@@ -117,18 +114,20 @@ std::string BesideAsPdiparams(fs::path program) {
   return program += ".pdiparams";
 }
 
-std::string FindCombined(const fs::path& program) {
+std::string FindCombined(const fs::path& program, const FileGroup* after = nullptr) {
   const fs::path candidates[] = {BesideAsPdiparams(program), program.parent_path() / "__params__",
                                  program.parent_path() / "params"};
-  const fs::path* found = std::ranges::find_if(candidates, IsFile);
+  const fs::path* found = std::ranges::find_if(
+      candidates, [&](const fs::path& path) { return IsFile(Holder(path, after)); });
   return found == std::end(candidates) ? "" : *found;
 }
 
-bool HasFileOf(const std::string& folder, std::span<const std::string_view> names, bool any_kind) {
+bool HasFileOf(const std::string& folder, std::span<const std::string_view> names, bool any_kind,
+               const FileGroup* after = nullptr) {
   return std::ranges::any_of(names, [&](std::string_view name) {
     const absl::StatusOr<std::string> path = WeightPath(folder, std::string(name));
-    if (!path.ok() || !IsFile(*path)) return false;
-    const FileKind kind = KindAt(*path);
+    if (!path.ok() || !IsFile(Holder(*path, after))) return false;
+    const FileKind kind = KindAt(Holder(*path, after));
     return any_kind || kind == FileKind::kWeights || kind == FileKind::kLfsPointer;
   });
 }
@@ -160,6 +159,19 @@ ProgramFormat FormatOfFile(const std::string& path, std::string_view text) {
   return FormatOfName(path).value_or(binary ? ProgramFormat::kProgramDesc : ProgramFormat::kText);
 }
 
+FileKind KindAt(const std::string& path) { return KindOfFile(IsFile(path) ? StartOf(path) : ""); }
+
+bool HoldsPir(const std::string& path) {
+  absl::StatusOr<MappedFile> file = MappedFile::Peek(path);
+  return file.ok() && absl::StrContains(file->Text().value_or(""), "\"base_code\"");
+}
+
+bool IsNameOfWeights(const std::string& path) {
+  const fs::path name = fs::path(path).filename();
+  return path.ends_with(".pdiparams") || path.ends_with(".pdiparams.info") || name == "params" ||
+         name == "__params__";
+}
+
 bool IsProgramFile(const std::string& path) { return Preference(path).has_value(); }
 
 absl::StatusOr<std::string> FindProgram(const std::string& model) {
@@ -170,19 +182,53 @@ absl::StatusOr<std::string> FindProgram(const std::string& model) {
     const std::string path = absl::StrCat(model, extension);
     if (IsFile(path)) return path;
   }
+  OARLOCK_REQUIRE(!IsFile(BackupOf(model)), model,
+                  ": a save was killed before it had put this file ",
+                  "in place; the old files are ", BackupOf(fs::path(model).replace_filename("*")));
   std::vector<fs::path> same_stem = Entries(FolderOf(model));
   std::erase_if(same_stem,
                 [&](const fs::path& path) { return path.stem() != fs::path(model).filename(); });
   return Invalid(model, ": no such file or folder", LookAlike(same_stem));
 }
 
-std::string FindWeights(const std::string& program, std::span<const std::string_view> names) {
-  if (!IsFile(program)) return "";
-  if (std::string combined = FindCombined(program); !combined.empty()) return combined;
+std::string FindWeights(const std::string& program, const WantedWeights& wanted,
+                        const FileGroup* after) {
+  if (!IsFile(Holder(program, after))) return "";
+  const bool fluid = fs::path(program).stem() == kFluidProgram;
+  const std::string combined = FindCombined(program, after);
+  if (wanted.startup && !fluid) return combined == BesideAsPdiparams(program) ? combined : "";
+  if (!combined.empty()) return combined;
   const std::string folder = FolderOf(program);
   // Beside another program, a file may have a weight's name by chance.
-  const bool fluid = fs::path(program).stem() == kFluidProgram;
-  return HasFileOf(folder, names, /*any_kind=*/fluid) ? folder : "";
+  return HasFileOf(folder, wanted.names, /*any_kind=*/fluid, after) ? folder : "";
+}
+
+bool IsWeightsFolder(const std::string& weights) {
+  std::error_code ignored;
+  return weights.ends_with('/') || fs::is_directory(weights, ignored);
+}
+
+std::vector<std::string> WeightPaths(const std::string& weights,
+                                     std::span<const std::string_view> names) {
+  if (weights.empty()) return {};
+  if (!IsWeightsFolder(weights)) return {weights, weights + ".info"};
+  std::vector<std::string> paths;
+  for (const std::string_view name : names) {
+    if (absl::StatusOr<std::string> path = WeightPath(weights, std::string(name)); path.ok())
+      paths.push_back(*std::move(path));
+  }
+  return paths;
+}
+
+WeightFiles FindWeightFiles(const std::string& program, const WantedWeights& wanted,
+                            const FileGroup* after) {
+  const std::string weights = FindWeights(program, wanted, after);
+  WeightFiles files;
+  for (const std::string& path : WeightPaths(weights, wanted.names)) {
+    if (std::string holder = Holder(path, after); IsFile(holder))
+      (path == weights + ".info" ? files.info : files.records).push_back(std::move(holder));
+  }
+  return files;
 }
 
 std::string ResolveWeights(const std::string& given, const std::string& program,

@@ -3,16 +3,17 @@
 #include <zip.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "absl/strings/strip.h"
 #include "desc/file_kind.h"
 #include "desc/lod.h"
 #include "desc/mapped_file.h"
 #include "desc/npy.h"
+#include "desc/zip_writer.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/raw_ostream.h"
+#include "support/mapping.h"
 
 namespace oarlock {
 namespace {
@@ -28,20 +29,25 @@ std::string LodName(std::string_view name, size_t level) {
 }
 
 // The archive shares `source`. Null if it is not one.
-Archive OpenArchive(const Source& source, int flags) {
-  Archive archive(zip_open_from_source(source.get(), flags, nullptr), zip_discard);
+Archive OpenArchive(const Source& source) {
+  Archive archive(zip_open_from_source(source.get(), ZIP_RDONLY, nullptr), zip_discard);
   if (archive) zip_source_keep(source.get());
   return archive;
 }
 
-absl::StatusOr<Tensor> ReadMember(zip_t* archive, const zip_stat_t& stat) {
+absl::StatusOr<Tensor> ReadMember(zip_t* archive, const zip_stat_t& stat, Mapping* mapping) {
   const Member member(zip_fopen_index(archive, stat.index, 0), zip_fclose);
   OARLOCK_REQUIRE(member, zip_strerror(archive));
   const std::shared_ptr<std::byte> bytes = AllocateBytes(stat.size);
+  bool whole = true;
+  for (uint64_t at = 0; whole && at < stat.size; at += kPieceBytes) {
+    const uint64_t size = std::min<uint64_t>(kPieceBytes, stat.size - at);
+    whole = zip_fread(member.get(), bytes.get() + at, size) == size;
+    if (mapping) mapping->DropPages();  // Or the array would be in memory twice.
+  }
   // Reading on to the end makes libzip compare the checksum.
   char extra = 0;
-  OARLOCK_REQUIRE(zip_fread(member.get(), bytes.get(), stat.size) == stat.size &&
-                      zip_fread(member.get(), &extra, 1) == 0,
+  OARLOCK_REQUIRE(whole && zip_fread(member.get(), &extra, 1) == 0,
                   "the array is damaged: ", zip_file_strerror(member.get()));
   return ParseNpy(bytes, stat.size);
 }
@@ -50,7 +56,7 @@ absl::StatusOr<std::vector<NamedTensor>> ParseNpz(std::string_view bytes) {
   if (KindOfFile(bytes) != FileKind::kZip) return WrongKindOfFile(bytes, "an .npz file");
   const Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr),
                       zip_source_free);
-  const Archive archive = OpenArchive(source, ZIP_RDONLY);
+  const Archive archive = OpenArchive(source);
   OARLOCK_REQUIRE(archive, "the .npz file is cut short or damaged");
   std::vector<NamedTensor> arrays;
   uint64_t budget = bytes.size() * kMaxDeflateRatio;
@@ -60,7 +66,8 @@ absl::StatusOr<std::vector<NamedTensor>> ParseNpz(std::string_view bytes) {
     const std::string name(absl::StripSuffix(stat.name, ".npy"));
     OARLOCK_REQUIRE(stat.size <= budget, name, ": the array claims more than the file can hold");
     budget -= stat.size;
-    absl::StatusOr<Tensor> tensor = ReadMember(archive.get(), stat);
+    absl::StatusOr<Tensor> tensor =
+        ReadMember(archive.get(), stat, Mapping::At(bytes.data()).get());
     OARLOCK_RETURN_IF_ERROR(InContext(tensor.status(), name));
     arrays.push_back({name, *std::move(tensor)});
   }
@@ -83,45 +90,19 @@ std::vector<NamedTensor> DetachLod(std::span<const NamedTensor> arrays) {
   return members;
 }
 
-// `header` and the tensor must outlive the archive.
-bool AddMember(zip_t* archive, const NamedTensor& array, std::string& header) {
-  Tensor tensor = array.tensor;
-  const zip_buffer_fragment_t parts[] = {
-      {reinterpret_cast<uint8_t*>(header.data()), header.size()},
-      {tensor.mutable_data<uint8_t>(), static_cast<uint64_t>(tensor.byte_size())}};
-  Source source(zip_source_buffer_fragment(archive, parts, 2, 0), zip_source_free);
-  const int64_t index =
-      zip_file_add(archive, (array.name + ".npy").c_str(), source.get(), ZIP_FL_ENC_GUESS);
-  if (index < 0) return false;
-  std::ignore = source.release();  // The archive owns it now.
-  constexpr uint16_t kFirstDosDate = 0x21;
-  return zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) == 0 &&
-         zip_file_set_dostime(archive, index, 0, kFirstDosDate, 0) == 0;
+std::string_view BytesOf(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_size())};
 }
 
 absl::Status SerializeNpz(std::span<const NamedTensor> members, llvm::raw_ostream& out) {
-  if (members.empty()) {  // libzip writes no empty archive.
-    (out << "PK\5\6").write_zeros(18);
-    return absl::OkStatus();
+  ZipWriter archive(out);
+  for (const auto& [name, tensor] : members) {
+    const absl::StatusOr<std::string> header = NpyHeader(tensor);
+    OARLOCK_RETURN_IF_ERROR(InContext(header.status(), name));
+    OARLOCK_RETURN_IF_ERROR(
+        InContext(archive.Add(name + ".npy", {*header, BytesOf(tensor)}), name));
   }
-  const Source buffer(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  Archive archive = OpenArchive(buffer, ZIP_TRUNCATE);
-  OARLOCK_CHECK(archive != nullptr);
-  std::deque<std::string> headers;
-  for (const NamedTensor& member : members) {
-    absl::StatusOr<std::string> header = NpyHeader(member.tensor);
-    OARLOCK_RETURN_IF_ERROR(InContext(header.status(), member.name));
-    OARLOCK_REQUIRE(AddMember(archive.get(), member, headers.emplace_back(*header)), member.name,
-                    ": ", zip_strerror(archive.get()));
-  }
-  OARLOCK_REQUIRE(zip_close(archive.get()) == 0, zip_strerror(archive.get()));
-  std::ignore = archive.release();  // Closing freed it.
-
-  OARLOCK_CHECK(zip_source_open(buffer.get()) == 0);
-  std::string chunk(size_t{1} << 18, '\0');
-  for (int64_t size = 0; (size = zip_source_read(buffer.get(), chunk.data(), chunk.size())) > 0;) {
-    out.write(chunk.data(), size);
-  }
+  archive.Finish();
   return absl::OkStatus();
 }
 
@@ -137,7 +118,7 @@ absl::StatusOr<Tensor> ReadNpy(const std::string& path) {
 absl::Status WriteNpy(const std::string& path, const Tensor& tensor, FileGroup& files) {
   return files.Add(path, [&](llvm::raw_ostream& out) -> absl::Status {
     OARLOCK_ASSIGN_OR_RETURN(const std::string header, NpyHeader(tensor));
-    (out << header).write(reinterpret_cast<const char*>(tensor.data()), tensor.byte_size());
+    out << header << BytesOf(tensor);
     return absl::OkStatus();
   });
 }

@@ -11,6 +11,7 @@
 #include "desc/lod.h"
 #include "desc/mapped_file.h"
 #include "llvm/Support/raw_ostream.h"
+#include "support/mapping.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -177,7 +178,9 @@ absl::Status WriteRecord(const Weight& weight, llvm::raw_ostream& out) {
     Put<uint32_t>(out, header.size());
     out << header;
   }
-  out.write(reinterpret_cast<const char*>(tensor.data()), tensor.byte_size());
+  ReadInPieces(
+      {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_size())},
+      [&](std::string_view piece) { out << piece; });
   return absl::OkStatus();
 }
 
@@ -213,18 +216,20 @@ absl::Status ReadWeights(const std::string& path, std::span<Weight> weights) {
 }
 
 absl::Status WriteCombinedWeights(const std::string& path, std::span<const Weight> weights,
-                                  FileGroup& files) {
-  return files.Add(path, [&](llvm::raw_ostream& out) {
+                                  FileGroup& files, FileGroup::Role role) {
+  const auto write = [&](llvm::raw_ostream& out) {
     for (const Weight* weight : ByName(weights)) OARLOCK_RETURN_IF_ERROR(WriteRecord(*weight, out));
     return absl::OkStatus();
-  });
+  };
+  return files.Add(path, write, role);
 }
 
 absl::Status WriteWeightsFolder(const std::string& folder, std::span<const Weight> weights,
                                 FileGroup& files) {
   for (const Weight& weight : weights) {
     OARLOCK_ASSIGN_OR_RETURN(const std::string path, WeightPath(folder, weight.name));
-    OARLOCK_RETURN_IF_ERROR(WriteCombinedWeights(path, {&weight, 1}, files));
+    const auto write = [&](llvm::raw_ostream& out) { return WriteRecord(weight, out); };
+    OARLOCK_RETURN_IF_ERROR(files.Add(path, write, FileGroup::Role::kCompanion, folder));
   }
   return absl::OkStatus();
 }

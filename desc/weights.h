@@ -36,7 +36,7 @@ absl::Status CheckFit(const Weight& weight, const Tensor& tensor);
 absl::Status ReadWeights(const std::string& path, std::span<Weight> weights);
 
 absl::Status WriteCombinedWeights(const std::string& path, std::span<const Weight> weights,
-                                  FileGroup& files);
+                                  FileGroup& files, FileGroup::Role role = FileGroup::Role::kNamed);
 absl::Status WriteWeightsFolder(const std::string& folder, std::span<const Weight> weights,
                                 FileGroup& files);
 

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "absl/strings/str_join.h"
+#include "support/mapping.h"
 #include "support/status.h"
 
 namespace oarlock {
@@ -14,11 +15,13 @@ namespace {
 template <typename T>
 Tensor FromValues(DType dtype, std::span<const int64_t> dims, std::span<const T> values) {
   Tensor tensor(dtype, dims);
-  std::vector<T> repeated;
-  if (values.size() == 1) values = repeated = std::vector<T>(tensor.size(), values[0]);
-  OARLOCK_CHECK(values.size() == tensor.size());
-  OARLOCK_CHECK(
-      ConvertElements(kDTypeOf<T>, values.data(), dtype, tensor.mutable_data(), tensor.size()));
+  OARLOCK_CHECK(values.size() == 1 || values.size() == tensor.size());
+  const int64_t given = std::min<int64_t>(std::ssize(values), tensor.size());
+  OARLOCK_CHECK(ConvertElements(kDTypeOf<T>, values.data(), dtype, tensor.mutable_data(), given));
+  // One value fills the rest by doubling.
+  const int64_t bytes = tensor.byte_size();
+  for (int64_t done = given * static_cast<int64_t>(SizeOf(dtype)); done < bytes; done *= 2)
+    std::copy_n(tensor.data(), std::min(done, bytes - done), tensor.mutable_data() + done);
   return tensor;
 }
 
@@ -85,7 +88,9 @@ Tensor Tensor::Aligned() const {
 Tensor Tensor::Copy() const {
   Tensor copy = *this;
   copy.data_ = AllocateBytes(byte_size());
-  std::copy_n(data(), byte_size(), copy.mutable_data());
+  char* end = copy.mutable_data<char>();
+  ReadInPieces({reinterpret_cast<const char*>(data()), static_cast<size_t>(byte_size())},
+               [&](std::string_view piece) { end = std::ranges::copy(piece, end).out; });
   return copy;
 }
 

@@ -261,13 +261,6 @@ def test_input_and_output_may_be_one_file(tmp_path):
     assert (folder / "model.pdiparams").stat().st_mode & 0o777 == 0o600
 
 
-def test_weights_that_the_source_needs_are_not_replaced(model):
-    before = snapshot(model.parent)
-    message = refusal("opt", model, "--random-weights", "-o", model.with_suffix(".oir"))
-    assert "choose another name" in message
-    assert snapshot(model.parent) == before
-
-
 def test_a_full_disk_leaves_the_old_pair(tmp_path):
     big = small_model(np.zeros((50000, 1, 3), np.float32)).save(tmp_path / "big")
     old = small_model().save(tmp_path / "old")

@@ -89,6 +89,11 @@ absl::Status CheckReproducerFolder(const std::string& folder) {
 absl::Status WriteReproducer(const Graph& graph, const BisectOptions& options, const Fault& fault) {
   const fs::path folder = options.output;
   FileGroup files;
+  files.MayReplace(folder / kManifest);  // It was read to see that this is a reproducer.
+  // A reproducer may be shrunk further where it is.
+  if (const std::shared_ptr<InputFiles> inputs = CurrentInputs(); inputs->Has(folder / kProgram)) {
+    for (const std::string& input : inputs->paths()) files.MayReplace(input);
+  }
   OARLOCK_RETURN_IF_ERROR(AddModel(graph, folder / kProgram, files));
   if (!HasWeights(graph) || !AbsentWeights(graph).empty()) files.Remove(folder / kWeights);
   if (!graph.info().jit_info) files.Remove(absl::StrCat((folder / kWeights).string(), ".info"));

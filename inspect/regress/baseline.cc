@@ -7,7 +7,6 @@
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
-#include "desc/file_group.h"
 #include "inspect/json_files.h"
 #include "support/utf8.h"
 
@@ -38,7 +37,8 @@ absl::StatusOr<std::optional<Baseline>> ReadBaseline(const std::string& path) {
   return baseline;
 }
 
-absl::Status UpdateBaseline(const std::string& path, absl::FunctionRef<void(Baseline&)> edit) {
+absl::Status UpdateBaseline(const std::string& path, FileGroup& files,
+                            absl::FunctionRef<void(Baseline&)> edit) {
   // The lock is on the folder, since the file is replaced.
   std::error_code ignored;
   const fs::path folder = fs::weakly_canonical(fs::absolute(path), ignored).parent_path();
@@ -54,15 +54,18 @@ absl::Status UpdateBaseline(const std::string& path, absl::FunctionRef<void(Base
 
   OARLOCK_ASSIGN_OR_RETURN(std::optional<Baseline> baseline, ReadBaseline(path));
   edit(baseline ? *baseline : baseline.emplace());
-  return WriteFile(path, JsonFileText(kFormat, [&](llvm::json::OStream& json) {
-                     json.attribute("pipeline", Utf8(baseline->pipeline));
-                     json.attribute("random_weights", baseline->random_weights);
-                     json.attribute("check", baseline->check);
-                     json.attributeObject("models", [&] {
-                       for (const auto& [name, row] : baseline->rows)
-                         json.attributeObject(name, [&] { WriteRow(json, row); });
-                     });
-                   }));
+  const std::string text = JsonFileText(kFormat, [&](llvm::json::OStream& json) {
+    json.attribute("pipeline", Utf8(baseline->pipeline));
+    json.attribute("random_weights", baseline->random_weights);
+    json.attribute("check", baseline->check);
+    json.attributeObject("models", [&] {
+      for (const auto& [name, row] : baseline->rows)
+        json.attributeObject(name, [&] { WriteRow(json, row); });
+    });
+  });
+  files.MayReplace(path);
+  OARLOCK_RETURN_IF_ERROR(files.Add(path, text));
+  return files.Commit();
 }
 
 }  // namespace oarlock::regress

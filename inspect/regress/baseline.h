@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "desc/file_group.h"
 #include "inspect/regress/row.h"
 
 namespace oarlock::regress {
@@ -20,6 +21,8 @@ struct Baseline {
 absl::StatusOr<std::optional<Baseline>> ReadBaseline(const std::string& path);
 
 // Reads, edits and writes under a lock, so that shards which end together keep each other's rows.
-absl::Status UpdateBaseline(const std::string& path, absl::FunctionRef<void(Baseline&)> edit);
+// It commits `files` together with the baseline.
+absl::Status UpdateBaseline(const std::string& path, FileGroup& files,
+                            absl::FunctionRef<void(Baseline&)> edit);
 
 }  // namespace oarlock::regress

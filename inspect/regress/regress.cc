@@ -7,6 +7,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "desc/links.h"
+#include "desc/outputs.h"
 #include "inspect/json_files.h"
 #include "inspect/regress/baseline.h"
 #include "inspect/regress/measure.h"
@@ -82,9 +84,9 @@ std::string Settings(const std::string& pipeline, bool random_weights, bool chec
                       random_weights ? " --random-weights" : "", check ? " --check" : "");
 }
 
-absl::Status Update(const RegressJob& job, Summary& summary) {
+absl::Status Update(const RegressJob& job, Summary& summary, FileGroup& files) {
   const RegressOptions& options = job.options;
-  OARLOCK_RETURN_IF_ERROR(UpdateBaseline(options.baseline, [&](Baseline& baseline) {
+  OARLOCK_RETURN_IF_ERROR(UpdateBaseline(options.baseline, files, [&](Baseline& baseline) {
     baseline.pipeline = options.pipeline;
     baseline.random_weights = options.random_weights;
     baseline.check = options.check;
@@ -114,12 +116,15 @@ absl::StatusOr<RegressJob> PrepareRegress(RegressOptions options) {
   OARLOCK_ASSIGN_OR_RETURN(const auto models, regress::ListSuite(options.suite));
   const bool named = !options.baseline.empty();
   if (!named) options.baseline = std::filesystem::path(options.suite) / "baseline.json";
-  OARLOCK_REQUIRE(options.baseline != "-" && options.baseline != options.junit, options.baseline,
-                  ": the baseline needs a file of its own");
+  OARLOCK_REQUIRE(options.baseline != "-" && RealPath(options.baseline) != RealPath(options.junit),
+                  options.baseline, ": the baseline needs a file of its own");
   OARLOCK_ASSIGN_OR_RETURN(const std::optional<regress::Baseline> baseline,
                            regress::ReadBaseline(options.baseline));
   OARLOCK_REQUIRE(baseline || !named || options.update, options.baseline,
                   ": there is no such baseline; --update writes one");
+  if (options.update) OARLOCK_RETURN_IF_ERROR(CheckOutput(options.baseline, OutputKind::kBaseline));
+  if (!options.junit.empty())
+    OARLOCK_RETURN_IF_ERROR(CheckOutput(options.junit, OutputKind::kReport));
   // An update that names a pipeline states all the settings anew.
   if (baseline && (options.pipeline.empty() || !options.update)) {
     if (options.pipeline.empty()) options.pipeline = baseline->pipeline;
@@ -206,8 +211,11 @@ absl::StatusOr<RegressReport> FinishRegress(const RegressJob& job,
         regress::Settings(baseline->pipeline, baseline->random_weights, baseline->check);
     if (old != settings) summary.notes.push_back(absl::StrCat("the baseline was made with ", old));
   }
+  FileGroup files;
+  if (!options.junit.empty())
+    OARLOCK_RETURN_IF_ERROR(files.Add(options.junit, regress::JunitOf(summary)));
   if (options.update) {
-    OARLOCK_RETURN_IF_ERROR(regress::Update(job, summary));
+    OARLOCK_RETURN_IF_ERROR(regress::Update(job, summary, files));
   } else if (!baseline) {
     summary.notes.push_back("there is no baseline, so only the checks count; --update writes one");
   } else if (summary.Count(regress::kOk) + summary.Count(regress::kKnownFailure) +
@@ -215,8 +223,7 @@ absl::StatusOr<RegressReport> FinishRegress(const RegressJob& job,
              std::ssize(summary.models)) {
     summary.notes.push_back("--update accepts these results");
   }
-  if (!options.junit.empty())
-    OARLOCK_RETURN_IF_ERROR(WriteFile(options.junit, regress::JunitOf(summary)));
+  if (!options.update) OARLOCK_RETURN_IF_ERROR(files.Commit());
   return RegressReport{summary.regressions(), regress::TableOf(summary), regress::JsonOf(summary)};
 }
 

@@ -1,16 +1,22 @@
 #include "inspect/view/graphviz.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <chrono>
+#include <cstring>
 #include <filesystem>
+#include <fstream>
 
 #include "absl/strings/ascii.h"
-#include "desc/file_group.h"
-#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
+#include "support/interrupt.h"
 
 namespace oarlock::view {
 namespace {
@@ -36,10 +42,44 @@ absl::StatusOr<std::string> FindDot() {
       "graphviz`. A .dot file can be written without it"));
 }
 
-absl::StatusOr<std::string> Read(const std::string& path) {
-  const auto buffer = llvm::MemoryBuffer::getFile(path);
-  OARLOCK_REQUIRE(buffer, path, ": ", buffer.getError().message());
-  return (*buffer)->getBuffer().str();
+// A file without a name, so that not even a killed process leaves it behind.
+class MemoryFile {
+ public:
+  MemoryFile() = default;
+  MemoryFile(const MemoryFile&) = delete;
+  MemoryFile& operator=(const MemoryFile&) = delete;
+  ~MemoryFile() { close(descriptor_); }
+
+  // It also serves a child, until that starts its program.
+  std::string path() const { return absl::StrCat("/proc/self/fd/", descriptor_); }
+
+  std::string Read() const {
+    const auto buffer = llvm::MemoryBuffer::getFile(path());
+    return buffer ? (*buffer)->getBuffer().str() : "";
+  }
+
+ private:
+  const int descriptor_ = memfd_create("graphviz", MFD_CLOEXEC);
+};
+
+// LLVM's wait would take over SIGALRM, and cancel the host's alarm.
+absl::Status WaitFor(pid_t child) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(kMostSeconds);
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    absl::Status go_on = CheckInterrupt();
+    if (std::chrono::steady_clock::now() > deadline)
+      go_on.Update(Invalid("it was not done after ", kMostSeconds, " s"));
+    if (!go_on.ok()) {
+      kill(child, SIGKILL);
+      llvm::sys::RetryAfterSignal(-1, waitpid, child, nullptr, 0);
+      return go_on;
+    }
+    usleep(2000);
+  }
+  OARLOCK_REQUIRE(!WIFSIGNALED(status), strsignal(WTERMSIG(status)));
+  OARLOCK_REQUIRE(status == 0, "exit status ", WEXITSTATUS(status));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -73,20 +113,19 @@ std::string WriteDot(const Sheet& sheet, const DotStyle& style) {
 
 absl::StatusOr<std::string> RunDot(std::string_view input, std::string_view format) {
   OARLOCK_ASSIGN_OR_RETURN(const std::string dot, FindDot());
-  llvm::SmallString<128> made;
-  const std::error_code failure = llvm::sys::fs::createUniqueDirectory("oarlock-view", made);
-  OARLOCK_REQUIRE(!failure, "cannot make a temporary folder for Graphviz: ", failure.message());
-  const std::string folder(made);
-  const auto clean_up = llvm::scope_exit([&] { (void)llvm::sys::fs::remove_directories(folder); });
-  const std::string files[] = {folder + "/in", folder + "/out", folder + "/errors"};
-  OARLOCK_RETURN_IF_ERROR(WriteFile(files[0], input));
+  const MemoryFile in;
+  const MemoryFile out;
+  const MemoryFile errors;
+  OARLOCK_REQUIRE(std::ofstream(in.path()) << input << std::flush,
+                  "cannot hand the graph to Graphviz: ", std::strerror(errno));
   std::string message;
-  const int status =
-      llvm::sys::ExecuteAndWait(dot, {dot, absl::StrCat("-T", format)}, std::nullopt,
-                                {files[0], files[1], files[2]}, kMostSeconds, 0, &message);
-  OARLOCK_REQUIRE(status == 0, "Graphviz's ", dot, " failed: ",
-                  absl::StripAsciiWhitespace(message + " " + Read(files[2]).value_or("")));
-  return Read(files[1]);
+  const llvm::sys::ProcessInfo child =
+      llvm::sys::ExecuteNoWait(dot, {dot, absl::StrCat("-T", format)}, std::nullopt,
+                               {in.path(), out.path(), errors.path()}, 0, &message);
+  const absl::Status status = child.Pid > 0 ? WaitFor(child.Pid) : Invalid(message);
+  OARLOCK_REQUIRE(status.ok(), "Graphviz's ", dot, " failed: ",
+                  absl::StripAsciiWhitespace(absl::StrCat(status.message(), "\n", errors.Read())));
+  return out.Read();
 }
 
 }  // namespace oarlock::view

@@ -14,31 +14,11 @@ namespace text {
 namespace {
 
 constexpr size_t kPieceBytes = 1 << 16;
-constexpr int64_t kMaxPrintedElements = 256;
 
 // The parser makes it at its first use.
 bool IsImplicitArgument(const Value& value) {
   return value.kind() == ValueKind::kState && value.block().index() == 0 &&
          value.home()->persistable();
-}
-
-bool HasOnlySmallWeights(const Graph& graph) {
-  int64_t elements = 0;
-  for (const Block* block : graph.blocks()) {
-    for (const Variable* variable : block->variables()) {
-      const Tensor& weight = variable->weight();
-      if (!weight) continue;
-      elements += weight.size();
-      const DType dtype = weight.dtype();
-      const bool plain =
-          IsInteger(dtype) || dtype == DType::kBool || dtype == DType::kF32 || dtype == DType::kF64;
-      if (elements > kMaxPrintedElements || !plain || !weight.lod.empty() || weight.rows ||
-          Type(dtype, weight.dims()) != variable->type()) {
-        return false;
-      }
-    }
-  }
-  return true;
 }
 
 // Without the yield, the parser would derive these outputs.
@@ -55,7 +35,7 @@ class Printer {
           llvm::function_ref<void(std::string_view)> write)
       : graph_(graph),
         brief_(options.brief),
-        weights_(options.small_weights && HasOnlySmallWeights(graph)),
+        weights_(options.weight_elements > 0 && CanPrintWeights(graph, options.weight_elements)),
         write_(write),
         versions_(graph.value_id_bound()),
         first_values_(graph.variable_id_bound()),
@@ -325,6 +305,25 @@ class Printer {
 
 }  // namespace
 }  // namespace text
+
+bool CanPrintWeights(const Graph& graph, int64_t most) {
+  int64_t elements = 0;
+  for (const Block* block : graph.blocks()) {
+    for (const Variable* variable : block->variables()) {
+      const Tensor& weight = variable->weight();
+      if (!weight) continue;
+      elements += weight.size();
+      const DType dtype = weight.dtype();
+      const bool plain =
+          IsInteger(dtype) || dtype == DType::kBool || dtype == DType::kF32 || dtype == DType::kF64;
+      if (elements > most || !plain || !weight.lod.empty() || weight.rows ||
+          Type(dtype, weight.dims()) != variable->type()) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
 
 void PrintGraph(const Graph& graph, const PrintOptions& options,
                 llvm::function_ref<void(std::string_view)> write) {

@@ -12,9 +12,12 @@ struct PrintOptions {
   // A view for reading, which is not lossless: no bookkeeping, default attributes or empty slots,
   // and declarations only of variables with a flag that is true.
   bool brief = false;
-  // Also the elements of the weights, if the program has only a few.
-  bool small_weights = false;
+  // Also the weights, if CanPrintWeights with at most so many elements.
+  int64_t weight_elements = 0;
 };
+
+// Whether all are plain tensors of their declared types, with at most `most` elements together.
+bool CanPrintWeights(const Graph& graph, int64_t most);
 
 std::string PrintGraph(const Graph& graph, const PrintOptions& options = {});
 // The same in pieces, so that a large program is never in memory as a whole.

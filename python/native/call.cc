@@ -11,6 +11,7 @@
 #include "inspect/process/child.h"
 #include "python/native/convert.h"
 #include "support/interrupt.h"
+#include "support/mapping.h"
 
 namespace oarlock::python {
 namespace {
@@ -101,6 +102,7 @@ void WithoutGil(absl::FunctionRef<absl::Status()> work, double grace) {
   Call call(grace);
   const auto interrupted = [&] { return call.Interrupted(); };
   const InterruptScope scope(interrupted);
+  const BusErrorGuard guard;
   PyThreadState* thread = PyEval_SaveThread();
   const absl::Status status = Catch(work);
   Survive([&] { PyEval_RestoreThread(thread); });

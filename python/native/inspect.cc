@@ -17,7 +17,7 @@ nb::tuple Compare(Store& first, Store& second, bool weights) {
   ProgramDiff diff;
   WithoutGil([&] {
     OARLOCK_ASSIGN_OR_RETURN(diff, Diff(*a.graph, *b.graph, {.weights = weights}));
-    return absl::OkStatus();
+    return a.inputs->CheckUnchanged(b.inputs->CheckUnchanged());
   });
   return nb::make_tuple(Str(DiffJson(diff)), Str(DiffText(diff)));
 }
@@ -60,7 +60,7 @@ nb::tuple FindFault(Store& store, nb::handle definitions, const nb::kwargs& give
       OARLOCK_ASSIGN_OR_RETURN(model.graph, LowerPir(*model.graph));
     }
     OARLOCK_ASSIGN_OR_RETURN(result, Bisect(*model.graph, options));
-    return absl::OkStatus();
+    return model.inputs->CheckUnchanged();
   });
   return nb::make_tuple(Str(result.ToJson()), Str(result.ToText()));
 }

@@ -3,6 +3,7 @@
 #include "cli/plugins.h"
 #include "converters/pir/pir.h"
 #include "converters/program_desc.h"
+#include "desc/outputs.h"
 #include "desc/program_file.h"
 #include "inspect/regress/regress.h"
 #include "ir/program.h"
@@ -18,7 +19,8 @@ namespace {
 
 Store* Make(absl::FunctionRef<absl::Status(Model&)> make) {
   Model model;
-  WithoutGil([&] { return make(model); });
+  const InputScope inputs;
+  WithoutGil([&] { return CurrentInputs()->CheckUnchanged(make(model)); });
   return new Store(std::move(model));
 }
 
@@ -67,11 +69,24 @@ nb::bytes ToDesc(Store& store) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-void Save(Store& store, nb::handle given) {
+// Returns notes.
+nb::list Save(Store& store, nb::handle given) {
   const std::string path = Text(given);
   const Model model = store.Snapshot();
-  WithoutGil(
-      [&] { return SaveModel(*model.graph, path, model.program_path.empty() ? nullptr : &model); });
+  const InputScope inputs(model.inputs);
+  std::vector<std::string> notes;
+  WithoutGil([&] {
+    const Model* source = model.program_path.empty() ? nullptr : &model;
+    return model.inputs->CheckUnchanged(SaveModel(*model.graph, path, source, &notes));
+  });
+  return List(notes, Str);
+}
+
+void SaveReport(Store& store, nb::handle given, nb::handle contents) {
+  const std::string path = Text(given);
+  const std::string text = Text(contents);
+  const InputScope inputs(store.inputs());
+  WithoutGil([&] { return WriteReport(path, text); });
 }
 
 // For each op type: the input slots that carry values, whether each is a list, and the attributes.
@@ -132,7 +147,8 @@ void Bind(nb::module_& module) {
   nb::class_<Store> store(module, "Store");
   store.def("copy", [](Store& self) { return new Store(self.Snapshot()); })
       .def("is_pir", [](Store& self) { return IsPir(self.Read()); })
-      .def("weights_path", [](Store& self) { return Str(self.weights_path()); })
+      .def("check_files", [](Store& self) { Check(self.inputs()->CheckUnchanged()); })
+      .def("write_report", SaveReport)
       .def("save", Save)
       .def("to_desc", ToDesc);
   BindWalk(store);

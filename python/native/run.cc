@@ -12,6 +12,7 @@
 #include "runtime/compile.h"
 #include "runtime/inputs/random.h"
 #include "runtime/session.h"
+#include "support/mapping.h"
 
 namespace oarlock::python {
 namespace {
@@ -47,7 +48,7 @@ class Runner {
  public:
   Runner(Store& store, nb::handle settings, nb::handle device, bool fresh_memory, int threads,
          uint64_t seed)
-      : job_(store, settings), seed_(seed) {
+      : job_(store, settings), files_(store.inputs()), seed_(seed) {
     job_.pipeline.device = Text(device);
     RunOptions options{.fresh_memory = fresh_memory,
                        .threads = threads,
@@ -81,7 +82,8 @@ class Runner {
           for (int64_t step = 0; step < steps && !Signalled(); ++step) {
             absl::StatusOr<std::vector<NamedTensor>> result = session_->Run(inputs);
             torn_ = writes_state && absl::IsCancelled(result.status());
-            OARLOCK_ASSIGN_OR_RETURN(outputs, std::move(result));
+            OARLOCK_RETURN_IF_ERROR(files_->CheckUnchanged(result.status()));
+            outputs = *std::move(result);
           }
           return absl::OkStatus();
         },
@@ -91,7 +93,9 @@ class Runner {
 
   nb::dict State() {
     std::vector<NamedTensor> state = Unwrap(Idle().State());
+    const BusErrorGuard guard;
     for (NamedTensor& named : state) named.tensor = named.tensor.Copy();
+    Check(files_->CheckUnchanged());
     return FromTensors(state, /*writable=*/true);
   }
 
@@ -102,10 +106,12 @@ class Runner {
   Session& Idle() {
     if (busy_) Raise(Invalid("this session is running; give each thread one of its own"));
     if (torn_) Raise(Invalid("this session was interrupted within a step, so its state is lost"));
+    Check(files_->CheckUnchanged());
     return *session_;
   }
 
   Job job_;
+  const std::shared_ptr<InputFiles> files_;
   std::vector<std::string> notes_;  // Of the run in progress.
   const uint64_t seed_;
   std::unique_ptr<Session> session_;

@@ -101,7 +101,8 @@ Graph& Store::Settle() {
 }
 
 Model Store::Snapshot() {
-  Model copy = {Clone(Settle()), model_.program_path, model_.weights_path};
+  Model copy = {Clone(Settle()), model_.program_path, model_.weights_path, model_.real_path,
+                model_.inputs};
   ForgetOrigins(*copy.graph);
   return copy;
 }
@@ -144,7 +145,7 @@ void Store::Transact(absl::FunctionRef<absl::Status(Graph&)> change) {
   const llvm::SaveAndRestore busy(mode_, kBusy);
   const llvm::SaveAndRestore own(transacting, this);
   thread_ = std::this_thread::get_id();
-  WithoutGil([&] { return change(*graph_); });
+  WithoutGil([&] { return model_.inputs->CheckUnchanged(change(*graph_)); });
   undo.release();
 }
 

@@ -31,7 +31,7 @@ class Store {
   Store& operator=(const Store&) = delete;
   ~Store();
 
-  const std::string& weights_path() const { return model_.weights_path; }
+  const std::shared_ptr<InputFiles>& inputs() const { return model_.inputs; }
 
   Graph& Read() const;
   // For edits that need no rewriter.

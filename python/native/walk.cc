@@ -7,7 +7,9 @@
 #include "ir/schema.h"
 #include "ir/text/printer.h"
 #include "python/native/convert.h"
+#include "python/native/lease.h"
 #include "python/native/store.h"
+#include "support/mapping.h"
 
 namespace oarlock::python {
 namespace {
@@ -113,6 +115,14 @@ Handle FindValue(Store& store, nb::handle given) {
   return store.HandleOf(Unwrap(FindLastValue(graph, name)));
 }
 
+// The check comes last, since the file may change until the elements are safe.
+nb::object FromWeight(const Store& store, const Tensor& tensor) {
+  const Tensor lasting = Lasting(tensor);
+  const std::shared_ptr<Mapping> mapping = Mapping::At(tensor.data());
+  if (mapping && mapping->Changed()) Check(store.inputs()->CheckUnchanged());
+  return FromTensor(lasting);
+}
+
 }  // namespace
 
 void BindWalk(nb::class_<Store>& store) {
@@ -152,7 +162,7 @@ void BindWalk(nb::class_<Store>& store) {
       .def("value_variable",
            [](Store& self, Handle value) { return self.HandleOf(self.GetValue(value).home()); })
       .def("value_constant", [](Store& self, Handle value) {
-        return FromTensor(self.Constant(self.GetValue(value)));
+        return FromWeight(self, self.Constant(self.GetValue(value)));
       });
 
   store
@@ -166,8 +176,10 @@ void BindWalk(nb::class_<Store>& store) {
              return nb::make_tuple(variable.persistable(), variable.is_parameter(),
                                    variable.stop_gradient());
            })
+      .def("variable_has_weight",
+           [](Store& self, Handle variable) { return bool{self.GetVariable(variable).weight()}; })
       .def("variable_weight", [](Store& self, Handle variable) {
-        return FromTensor(self.GetVariable(variable).weight());
+        return FromWeight(self, self.GetVariable(variable).weight());
       });
 }
 

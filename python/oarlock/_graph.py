@@ -210,7 +210,7 @@ class Value(_Typed):
     @property
     def constant(self) -> _arrays.Array | None:
         """The read-only elements of a constant or of a weight that no op writes; else None."""
-        raw = self._model._intact().value_constant(self._handle)
+        raw = self._model._store.value_constant(self._handle)
         return None if raw is None else _arrays.from_raw(raw)
 
     def replace(self, new: Operand) -> bool:
@@ -291,24 +291,24 @@ class Variables(Mapping[str, Variable]):
 class Weights(Mapping[str, "_arrays.Array"]):
     """A model's weights by name, as read-only arrays over its own memory or its mapped file.
 
-    An array stays valid, and keeps its elements, whatever becomes of the model. To change a weight,
-    assign to its name; the new array is copied.
+    An array stays valid, and keeps its elements, whatever becomes of the model or the file. To
+    change a weight, assign to its name; the new array is copied.
     """
 
     def __init__(self, model: Model) -> None:
         self._model = model
 
     def __getitem__(self, name: str) -> _arrays.Array:
-        raw = self._model._intact().variable_weight(self._model.variables[name]._handle)
+        raw = self._model._store.variable_weight(self._model.variables[name]._handle)
         if raw is None:
             raise KeyError(name)
         return _arrays.from_raw(raw)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._raws())
+        return iter(self._names())
 
     def __len__(self) -> int:
-        return len(self._raws())
+        return len(self._names())
 
     def __setitem__(self, name: str, array: ArrayLike) -> None:
         self.update({name: array})
@@ -326,6 +326,10 @@ class Weights(Mapping[str, "_arrays.Array"]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} weights>"
+
+    def _names(self) -> list[str]:
+        store = self._model._store
+        return [name for name, each in store.variables().items() if store.variable_has_weight(each)]
 
     def _raws(self) -> dict[str, _arrays.Raw]:
         store = self._model._intact()

@@ -6,7 +6,6 @@ import dataclasses
 import html
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -146,17 +145,10 @@ class View:
 
     def save(self, path: Path) -> None:
         """Writes an .html, .svg or .dot file."""
-        target = os.path.abspath(path)
-        folder, name = os.path.split(target)
-        format = os.path.splitext(name)[1][1:].lower()
+        format = os.path.splitext(path)[1][1:].lower()
         if format not in ("html", "svg", "dot"):
             raise Error(f"{os.fspath(path)}: the name must end in .html, .svg or .dot")
-        content = self._draw(format).encode(errors="surrogateescape")
-        os.makedirs(folder, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            with open(os.path.join(scratch, name), "wb") as file:
-                file.write(content)
-            os.replace(file.name, target)
+        self._model._store.write_report(path_text(path), self._draw(format))
 
     def _draw(self, format: str) -> str:
         text, notes = self._model._intact().view(format, *self._arguments)

@@ -17,33 +17,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-class MappedFile:
-    """Notices a weights file that was written over in place, as Paddle does when it saves.
-
-    The mapping would show the new bytes, or end the process where the file has become shorter.
-    """
-
-    # LLVM reads a smaller file into memory.
-    SMALLEST = 16384
-
-    def __init__(self, path: str = "") -> None:
-        self.path = os.path.abspath(path)
-        self.stamp = self._stamp() if os.path.isfile(path) else None
-
-    def _stamp(self) -> tuple[int, int, int] | None:
-        try:
-            status = os.stat(self.path)
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
-
-    def check(self) -> None:
-        if self.stamp and self.stamp[1] >= self.SMALLEST:
-            now = self._stamp()
-            if now and now[0] == self.stamp[0] and now != self.stamp:
-                raise Error(f"{self.path} has been written over since it was loaded; load it again")
-
-
 class Model:
     """A program with its weights, from `load`, `parse` or `from_paddle`.
 
@@ -52,7 +25,6 @@ class Model:
     """
 
     _store: _core.Store
-    _file: MappedFile
     _paddle: _paddle.Extras | None
 
     def __init__(self) -> None:
@@ -61,7 +33,7 @@ class Model:
     @classmethod
     def _over(cls, store: _core.Store) -> Model:
         model = object.__new__(cls)
-        model._store, model._file, model._paddle = store, _NO_FILE, None
+        model._store, model._paddle = store, None
         return model
 
     @property
@@ -181,7 +153,7 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Writes a .pdmodel, .oir, .pbtxt or .json file, and the weights beside it, all or none."""
-        self._intact().save(path_text(path))
+        warn(self._intact().save(path_text(path)))
 
     def to_paddle(self, scope: Any = None, place: Any = None) -> tuple[Any, Any]:
         """Returns a static Program of Paddle 2.6, and the Scope that has been given its weights.
@@ -193,7 +165,7 @@ class Model:
     def copy(self) -> Model:
         """Another model, which shares only the memory of the weights."""
         other = Model._over(self._store.copy())
-        other._file, other._paddle = self._file, self._paddle
+        other._paddle = self._paddle
         return other
 
     __copy__ = copy
@@ -221,7 +193,7 @@ class Model:
 
     def _intact(self) -> _core.Store:
         """The store, for work that may read the weights."""
-        self._file.check()
+        self._store.check_files()
         return self._store
 
     def _handle_of(self, value: Value) -> int:
@@ -231,9 +203,6 @@ class Model:
 
     def _input_types(self) -> dict[str, str]:
         return {value.name: value._type()[1] for value in self.inputs}
-
-
-_NO_FILE = MappedFile()
 
 
 def load(
@@ -258,9 +227,7 @@ def load(
         bounded("seed", seed, 0),
         names(fetch),
     )
-    model = Model._over(store)
-    model._file = MappedFile(store.weights_path())
-    return model
+    return Model._over(store)
 
 
 def parse(text: str) -> Model:

@@ -62,7 +62,6 @@ class Session:
             0 if threads is None else bounded("threads", threads, 1, 1024),
             bounded("seed", seed, 0),
         )
-        self._file = model._file
         self._declared = model._input_types()
 
     def run(
@@ -79,7 +78,6 @@ class Session:
         """
         if inputs is not None and shapes:
             raise ValueError("shapes sizes random inputs, and cannot be combined with inputs")
-        self._file.check()
         raws = None if inputs is None else _arrays.to_raws(inputs, self._declared)
         outputs, notes = self._runner.run(raws, dict(shapes or {}), bounded("steps", steps, 1))
         warn(notes)
@@ -87,5 +85,4 @@ class Session:
 
     def state(self) -> dict[str, _arrays.Array]:
         """A copy of each persistable as it is now, as `Model.weights.update` takes them."""
-        self._file.check()
         return {name: _arrays.from_raw(raw) for name, raw in self._runner.state().items()}

@@ -131,7 +131,37 @@ def weights(scratch: Path, _: int) -> None:
     print_table([["info", "CPU s", "peak MiB"], *rows])
 
 
-PARTS = {part.__name__: part for part in (mlir, paddle, growth, weights)}
+def copies(scratch: Path, _: int) -> None:
+    from support import descs
+
+    rows, count = 1 << 27, 1 << 28
+    lines = [f"var %w : f32[{rows},4] persistable", "%i = feed : i64[1]", "%y = gather(%w, %i)"]
+    table = _graphs.write(scratch / "table.oir", lines)
+    desc = descs.pb.VarType.TensorDesc(data_type=5, dims=[rows, 4]).SerializeToString()
+    with table.with_suffix(".pdiparams").open("wb") as file:  # Sparse, so it takes no disk.
+        start = file.write(bytes(16) + np.int32(len(desc)).tobytes() + desc)
+        file.truncate(start + 16 * rows)
+    lines = [f"%y = fill_constant() {{shape = [{count}], value = 3}}"]
+    filled, out = _graphs.write(scratch / "filled.oir", lines), scratch / "out.npz"
+    works: dict[str, tuple[list[object], str]] = {
+        "a row of a 2 GiB table": (
+            [table],
+            f"numpy.memmap({file.name!r}, 'f', 'r', {start}, ({rows}, 4))[[1]]",
+        ),
+        "writing a 1 GiB .npz": (
+            [filled, "-o", out],
+            f"numpy.savez({str(out)!r}, y=numpy.full({count}, 3, 'f'))",
+        ),
+    }
+    results = [heading("NumPy")]
+    for work, (arguments, statement) in works.items():
+        ours = launch(BINARY, "run", *arguments, "--threads", 1)
+        peer = launch(sys.executable, "-c", f"import numpy; {statement}")
+        results.append(compare(work, ours, peer.cpu_seconds, peer.peak_mib))
+    print_table(results)
+
+
+PARTS = {part.__name__: part for part in (mlir, paddle, growth, weights, copies)}
 
 
 def main() -> int:

@@ -47,7 +47,7 @@ bool NamesAreUnambiguous(const Graph& graph) {
 absl::Status WriteEveryWay(const Graph& graph) {
   OARLOCK_RETURN_IF_ERROR(Must(Verify(graph), "the graph is invalid"));
   PrintGraph(graph, {.brief = true});
-  const std::string text = PrintGraph(graph, {.small_weights = true});
+  const std::string text = PrintGraph(graph, {.weight_elements = 256});
   const absl::Status parsed = ParseGraph(text, "text").status();
   if (NamesAreUnambiguous(graph)) OARLOCK_RETURN_IF_ERROR(Must(parsed, "its text is refused"));
   if (IsPir(graph)) {
