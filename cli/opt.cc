@@ -6,7 +6,6 @@
 #include "cli/pass_report.h"
 #include "desc/model_paths.h"
 #include "ir/text/printer.h"
-#include "kernels/cpu/threads.h"
 #include "runtime/evaluate.h"
 
 namespace oarlock {
@@ -56,7 +55,6 @@ class Opt : public Command {
   }
 
   absl::Status Optimize(const Model& model, const Pipeline& pipeline) const {
-    SetThreadCount(1);  // So that folded weights do not depend on the number of cores.
     RewriteChecker checker(model_.seed);
     ManagerOptions options{.evaluate = EvaluateOp, .stop_after = stop_after_};
     options.record.limit = std::min<int64_t>(max_rewrites_, options.record.limit);

@@ -10,12 +10,11 @@
 #include "desc/model_paths.h"
 #include "desc/npz.h"
 #include "desc/outputs.h"
+#include "kernels/cpu/threads.h"
 #include "runtime/session.h"
 
 namespace oarlock {
 namespace {
-
-constexpr int64_t kMaxThreads = 1024;
 
 class RunCommand : public Command {
  public:
@@ -31,7 +30,7 @@ class RunCommand : public Command {
                 "One planned arena (default), or a buffer for each value");
     line.Flag("--sanitize", options_.sanitize,
               "Poison dead buffers, and check that kernels leave their inputs alone");
-    line.Option("--threads", "N", threads_, "(default: one per core)", 1);
+    line.Option("--threads", "N", threads_, "(default: OMP_NUM_THREADS, or one per core)", 1);
     line.Flag("--tf32", options_.tf32, "With CUDA, allow TF32 in products and convolutions");
     line.Option("--repeat", "N", repeat_, "Time N further runs, after the outputs are taken", 1);
     line.Flag("--profile", options_.profile, "Time each op");

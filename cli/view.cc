@@ -6,7 +6,6 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "desc/outputs.h"
-#include "kernels/cpu/threads.h"
 
 namespace oarlock {
 namespace {
@@ -41,7 +40,6 @@ class ViewCommand : public Command {
     OARLOCK_ASSIGN_OR_RETURN(const Model model,
                              options.pipeline.empty() ? model_.LoadAsItIs() : model_.Load());
     options.title = model.program_path;
-    SetThreadCount(1);  // As in `opt`, so that the passes fold to the same weights.
     const absl::StatusOr<std::string> text = draw(*model.graph, options);
     OARLOCK_RETURN_IF_ERROR(InContext(text.status(), model.program_path));
     for (const std::string& note : notes) Note(note);

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "kernels/cpu/threads.h"
 #include "runtime/machine.h"
 #include "runtime/prepare.h"
 
@@ -89,6 +90,7 @@ class Evaluation final : public KernelArgs {
 
 absl::StatusOr<std::vector<Tensor>> EvaluateOp(const Op& op, std::span<const Tensor> operands) {
   OARLOCK_CHECK(operands.size() == op.operands().size());
+  const ThreadScope one(1);  // So that folded weights do not depend on the number of cores.
   try {
     return Evaluation(op, operands).Run();
   } catch (const std::bad_alloc&) {

@@ -73,7 +73,7 @@ class CachingSession final : public Session {
   const Graph& graph() const override { return *graph_; }
 
   absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) override {
-    SetThreadCount(options_.threads);
+    const ThreadScope threads(options_.threads);
     try {
       OARLOCK_ASSIGN_OR_RETURN(Executable * executable, ExecutableFor(inputs));
       OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, executable->Run(inputs));
@@ -104,6 +104,7 @@ class CachingSession final : public Session {
  private:
   struct Cached {
     std::vector<Type> types;  // Of the inputs, then of the persistables that a step reads.
+    int threads;              // Kernels divide their work and their workspace by it.
     std::unique_ptr<Executable> executable;
   };
 
@@ -128,8 +129,10 @@ class CachingSession final : public Session {
     OARLOCK_ASSIGN_OR_RETURN(std::vector<Type> types, InputTypes(inputs));
     // A persistable may have grown in the last step.
     for (const StateStore::Entry* entry : read_state_) types.push_back(TypeOf(entry->tensor));
-    if (const auto found = std::ranges::find(cache_, types, &Cached::types);
-        found != cache_.end()) {
+    const auto fits = [&](const Cached& cached) {
+      return cached.types == types && cached.threads == ThreadCount();
+    };
+    if (const auto found = std::ranges::find_if(cache_, fits); found != cache_.end()) {
       cache_.splice(cache_.begin(), cache_, found);
       return found->executable.get();
     }
@@ -146,7 +149,8 @@ class CachingSession final : public Session {
     OARLOCK_ASSIGN_OR_RETURN(
         std::unique_ptr<Executable> executable,
         Executable::Bind(std::move(compiled), options_, memory_, state_, seeds_));
-    return cache_.emplace_front(std::move(types), std::move(executable)).executable.get();
+    return cache_.emplace_front(std::move(types), ThreadCount(), std::move(executable))
+        .executable.get();
   }
 
   void NoteHostWork(const Compiled& compiled) const {

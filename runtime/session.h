@@ -25,7 +25,7 @@ struct RunOptions {
   // Spares the outputs a copy where it can. They are then valid only until the next run, and while
   // the session lives.
   bool lend_outputs = false;
-  int threads = 0;  // 0 means one per core.
+  int threads = 0;  // 0 means OMP_NUM_THREADS, or else one per core.
   uint64_t seed = 0;
   Device device = Device::kCpu;
   // Is told, after compiling for CUDA, what work stays on the host, if any does.

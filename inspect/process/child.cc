@@ -133,7 +133,7 @@ class Child {
     dup2(log_, STDOUT_FILENO);
     dup2(log_, STDERR_FILENO);
     Hooks().interrupted = nullptr;
-    SetThreadCount(1);
+    const ThreadScope one(1);
     // Nothing may unwind into the caller's frames, nor run its destructors.
     try {
       llvm::raw_fd_ostream out(value_, /*shouldClose=*/false, /*unbuffered=*/true);

@@ -10,8 +10,17 @@ extern "C" void GOMP_parallel(void (*body)(void*), void* data, unsigned threads,
 
 namespace oarlock {
 
-void SetThreadCount(int threads) {
-  omp_set_num_threads(threads > 0 ? threads : omp_get_num_procs());
+ThreadScope::ThreadScope(int threads)
+    : outer_threads_(omp_get_max_threads()), outer_dynamic_(omp_get_dynamic()) {
+  const bool serial = omp_in_parallel() || omp_get_max_active_levels() == 0;
+  const int allowed = serial ? 1 : std::min(omp_get_thread_limit(), kMaxThreads);
+  omp_set_dynamic(0);
+  omp_set_num_threads(std::min(threads > 0 ? threads : outer_threads_, allowed));
+}
+
+ThreadScope::~ThreadScope() {
+  omp_set_num_threads(outer_threads_);
+  omp_set_dynamic(outer_dynamic_);
 }
 
 int ThreadCount() { return omp_get_max_threads(); }

@@ -1,7 +1,6 @@
 #include "python/native/passes.h"
 
 #include "inspect/check.h"
-#include "kernels/cpu/threads.h"
 #include "passes/manager.h"
 #include "python/native/convert.h"
 #include "python/native/recipe.h"
@@ -125,7 +124,6 @@ nb::tuple Apply(Store& store, nb::handle text, nb::handle definitions, bool chec
   RewriteChecker checker(seed);
   std::optional<PassManager> manager;
   store.Transact([&](Graph& graph) {
-    SetThreadCount(1);  // So that folded weights do not depend on the number of cores.
     ManagerOptions options{.evaluate = EvaluateOp, .record = {.keep_remarks = true}};
     if (check) {
       options.before_replace = [&](Rewriter& rewriter, const Value& before, const Value& after) {

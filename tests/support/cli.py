@@ -18,6 +18,8 @@ def oarlock(
     """Checks the exit status, unless it is None. `options` (input, cwd, env) go to subprocess."""
     command = [str(binary), *map(str, args)]
     options.setdefault("timeout", 600)
+    # run_paddle sets this for Paddle, and oarlock would follow.
+    options.setdefault("env", {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"})
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
     if status is not None and done.returncode != status:
         raise AssertionError(
