@@ -37,21 +37,17 @@ const Facts* Find(DType dtype) {
   return nullptr;
 }
 
-// Paddle's CPU build drops the low half of a float, where hwy::bfloat16_t would round it.
-struct Bf16 {
-  uint16_t bits;
-};
-
-// It rounds to f16 towards zero too, except that anything past the largest number overflows.
-hwy::float16_t TruncateToF16(float x) {
-  const float size = std::abs(x);
-  if (size > hwy::F32FromF16(hwy::HighestValue<hwy::float16_t>())) {
-    return hwy::F16FromF32(x * std::numeric_limits<float>::infinity());
-  }
-  const hwy::float16_t nearest = hwy::F16FromF32(x);
-  const int excess = std::abs(hwy::F32FromF16(nearest)) > size ? 1 : 0;
-  return hwy::BitCastScalar<hwy::float16_t>(
-      static_cast<uint16_t>(hwy::BitCastScalar<uint16_t>(nearest) - excess));
+// `x` as a float whose last bit is set if anything was cut off. Rounding that to fewer bits gives
+// what rounding `x` itself would, where the nearest float might land on a tie.
+template <typename From>
+float RoundToOdd(From x) {
+  const auto nearest = static_cast<float>(x);
+  if constexpr (sizeof(From) < sizeof(float) || std::is_same_v<From, float>) return nearest;
+  static_assert(std::numeric_limits<long double>::digits >= 64, "it must hold every integer");
+  const auto exact = static_cast<long double>(x);
+  if (nearest == exact || std::isnan(nearest)) return nearest;
+  const uint32_t excess = std::abs(nearest) > std::abs(exact) ? 1 : 0;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(nearest) - excess) | 1);
 }
 
 template <typename T>
@@ -62,8 +58,8 @@ template <typename To, typename From>
 To Convert(From x) {
   if constexpr (std::is_same_v<To, From>) {
     return x;
-  } else if constexpr (std::is_same_v<From, Bf16>) {
-    return Convert<To>(std::bit_cast<float>(uint32_t{x.bits} << 16));
+  } else if constexpr (std::is_same_v<From, hwy::bfloat16_t>) {
+    return Convert<To>(hwy::F32FromBF16(x));
   } else if constexpr (std::is_same_v<From, hwy::float16_t>) {
     return Convert<To>(hwy::F32FromF16(x));
   } else if constexpr (kIsComplex<From> && kIsComplex<To>) {
@@ -72,10 +68,10 @@ To Convert(From x) {
     return Convert<To>(x.real());
   } else if constexpr (kIsComplex<To>) {
     return To(static_cast<typename To::value_type>(x));
-  } else if constexpr (std::is_same_v<To, Bf16>) {
-    return {static_cast<uint16_t>(std::bit_cast<uint32_t>(static_cast<float>(x)) >> 16)};
+  } else if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
+    return hwy::BF16FromF32(RoundToOdd(x));
   } else if constexpr (std::is_same_v<To, hwy::float16_t>) {
-    return TruncateToF16(static_cast<float>(x));
+    return hwy::F16FromF32(RoundToOdd(x));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                        !std::is_same_v<To, bool>) {
     // Out of range is undefined in C++; this is what x86, and so Paddle, gives.
@@ -114,7 +110,7 @@ bool Visit(DType dtype, const Visitor& visit) {
     case DType::kF16:
       return visit(hwy::float16_t{});
     case DType::kBF16:
-      return visit(Bf16{});
+      return visit(hwy::bfloat16_t{});
     case DType::kF32:
       return visit(float{});
     case DType::kF64:

@@ -7,4 +7,16 @@ pytest.register_assert_rewrite("support.cli", "support.corpus", "support.op_chec
 # First, since it sets the flags that Paddle reads when it is imported.
 from support import run_paddle  # noqa: E402
 
+# isort: split
+from support import host_cuda  # noqa: E402
+
 run_paddle.paddle.enable_static()
+
+
+@pytest.fixture(autouse=True)
+def report_what_cuda_missed():
+    """Adds a skip to a test that ran on the CPU alone."""
+    host_cuda.left_out = False
+    yield
+    if host_cuda.left_out:
+        pytest.skip(f"ran on the CPU only: --device cuda {host_cuda.NO_TOOLKIT}")

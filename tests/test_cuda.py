@@ -62,10 +62,10 @@ def test_the_example_trains(tmp_path):
     check_case(corpus.Case(GPT), tmp_path)
 
 
-@pytest.mark.parametrize("program", corpus.programs(*COVERED))
+@pytest.mark.parametrize(
+    "program", [each for each in corpus.programs(*COVERED) if "/startup" not in each.id]
+)
 def test_no_work_of_the_main_models_is_left_on_the_cpu(program):
-    if program.name.startswith("startup"):
-        return
     plan = report("plan", program, "--device", "cuda")["cuda"]
     assert plan["left_on_cpu"] == {}
     assert plan["ops"] > 2 * plan["transfers"]

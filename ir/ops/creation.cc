@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "ir/ops/tensor_rules.h"
 
 namespace oarlock::tensor_ops {
@@ -177,7 +178,8 @@ absl::StatusOr<Type> OneHot(const OpView& op, Type x) {
     dims.pop_back();
   }
   dims.push_back(depth.value_or(kDynamic));
-  return Type(DType::kF32, dims);
+  OARLOCK_ASSIGN_OR_RETURN(const DType dtype, DTypeAttr(op));
+  return Type(dtype, dims);
 }
 
 absl::StatusOr<Type> Triangle(const OpView&, Type x) {
@@ -218,8 +220,11 @@ absl::StatusOr<Tensor> FillValue(const OpView& op, DType dtype) {
 }
 
 absl::StatusOr<Tensor> ListedValues(const OpView& op, DType dtype) {
-  for (std::string_view name : {"values", "fp32_values", "fp64_values", "fp16_values",
-                                "int32_values", "int64_values", "int8_values", "bool_values"}) {
+  // Several lists may be filled; that of the element type counts.
+  const std::string own =
+      absl::StrReplaceAll(NameOf(dtype), {{"f", "fp"}, {"i", "int"}}) + "_values";
+  for (const char* name : {"values", own.c_str(), "fp32_values", "fp64_values", "fp16_values",
+                           "int32_values", "int64_values", "int8_values", "bool_values"}) {
     const AttrValue* list = op.Find(name);
     if (!list) continue;
     const std::vector<Scalar> scalars = list->As(AttrKind::kScalars).scalars;

@@ -134,6 +134,8 @@ absl::StatusOr<Reduction> ReductionOf(const OpView& op) {
     if (reduced[axis]) lengths.push_back(x.dim(axis));
     if (!reduced[axis] || keep) reduction.result.push_back(reduction.kept.back());
   }
+  // The axis that arg_max pretends a 0-D operand has is kept too.
+  if (x.rank() == 0 && keep && !all && op.type().starts_with("arg_")) reduction.result = {1};
   reduction.count = Product(lengths);
   return reduction;
 }

@@ -39,7 +39,8 @@ absl::Status InferUnique(ShapeContext& op) {
   const Dims axes = op.Ints("axis");
   Dims dims = axes.empty() ? Dims{Product(x.dims())} : x.dims();
   OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(axes.empty() ? 0 : axes[0], dims.size()));
-  op.Set("Index", Type(dtype, {dims[axis]}));
+  const bool scalar = x.rank() == 0 && !op.Bool("is_sorted");
+  op.Set("Index", Type(dtype, scalar ? Dims() : Dims{dims[axis]}));
   dims[axis] = kDynamic;
   op.Set("Out", x.WithDims(dims));
   op.Set("Indices", Type(dtype, {kDynamic}));

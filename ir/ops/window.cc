@@ -184,11 +184,7 @@ absl::StatusOr<Window> PoolWindow(const OpView& op) {
     OARLOCK_RETURN_IF_ERROR(SetPerAxis(window, &WindowAxis::kernel, "ksize", sizes));
   }
   if (op.Bool("adaptive")) {
-    if (op.String("pooling_type") == "max") OARLOCK_RETURN_IF_ERROR(ReadSliding(op, window));
-    for (WindowAxis& axis : SpatialAxes(window)) {
-      axis.output = axis.kernel;
-      axis.pad_before = axis.pad_after = 0;
-    }
+    for (WindowAxis& axis : SpatialAxes(window)) axis.output = axis.kernel;
   } else if (!global) {
     OARLOCK_RETURN_IF_ERROR(ReadSliding(op, window));
     OARLOCK_RETURN_IF_ERROR(SetOutputs(window, op.Bool("ceil_mode")));

@@ -105,9 +105,11 @@ std::pair<Term, Term> BinaryGradients(std::string_view formula, Term x, Term y, 
   if (formula == "div") return {dout / y, -dout * out / y};
   if (formula == "max") return {dout * (x > y), dout * (x <= y)};
   if (formula == "min") return {dout * (x < y), dout * (x >= y)};
-  if (formula == "heaviside") return {0, dout * Apply("identical", {x, 0})};
+  if (formula == "heaviside") return {0, dout * Apply("equal", {x, 0})};
   if (formula == "pow") {
-    return {Apply("pow_grad", {dout, x, y}), dout * Apply("log", {x}) * Apply("pow", {x, y})};
+    // Where the power is 0 it stays so, though the logarithm is infinite.
+    const Term power = Apply("pow", {x, y});
+    return {Apply("pow_grad", {dout, x, y}), Where(power, dout * Apply("log", {x}) * power, 0)};
   }
   const Term takes_x =
       Apply("logical_or", {formula == "fmax" ? x >= y : x <= y, Apply("isnan_v2", {y})});
@@ -189,7 +191,7 @@ absl::StatusOr<Kernel> PrepareClose(KernelSetup& setup) {
   const Term near = Apply("abs", {x - y}) <= absolute + relative * Apply("abs", {y});
   const Term both_nan =
       Apply("isnan_v2", {x}) * Apply("isnan_v2", {y}) * (setup.Bool("equal_nan") ? 1 : 0);
-  kernel.Reduce(setup.Out("Out"), near + Apply("identical", {x, y}) + both_nan, Fold::kMin);
+  kernel.Reduce(setup.Out("Out"), near + Apply("equal", {x, y}) + both_nan, Fold::kMin);
   return kernel.Finish();
 }
 

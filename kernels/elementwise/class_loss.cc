@@ -28,10 +28,20 @@ class Labels {
   Term label() const { return kernel_->In(soft ? label_ : PerRow(label_)); }
   // For hard labels: `term` unless the label is ignore_index, or only at the label's class.
   Term UnlessIgnored(Term term) const {
-    return Where(Apply("identical", {label(), static_cast<double>(ignored_)}), 0, term);
+    return Where(Apply("equal", {label(), static_cast<double>(ignored_)}), 0, term);
   }
-  Term OneHot() const { return Apply("identical", {label(), kernel_->In(numbers_)}); }
+  Term OneHot() const { return Apply("equal", {label(), kernel_->In(numbers_)}); }
   Term AtLabel(Term term) const { return Where(OneHot(), term, 0); }
+  // For both kinds: `term` times each class's share of the label. No share hides an infinity.
+  Term Weighted(Term term) const {
+    return soft ? Where(label(), label() * term, 0) : AtLabel(term);
+  }
+  // Soft labels need not add up to 1. There is no such place for hard ones.
+  Place SumRows() const {
+    const Place sums = soft ? kernel_->Temporary(shape.kept()) : Place();
+    if (soft) kernel_->Reduce(sums, label());
+    return sums;
+  }
 
   Around shape;
   bool soft;
@@ -95,36 +105,42 @@ void GiveEntropy(KernelBuilder& kernel, const Labels& labels, Term probability, 
 }
 
 Term EntropyGradient(const Labels& labels, Term probability, Term dloss) {
-  if (labels.soft) return -labels.label() * dloss / probability;
-  return labels.UnlessIgnored(labels.AtLabel(-dloss / probability));
+  const Term slope = labels.Weighted(-dloss / probability);
+  return labels.soft ? slope : labels.UnlessIgnored(slope);
 }
 
+// The loss comes from the logits, since a probability may be too small for its type.
 absl::StatusOr<Kernel> PrepareSoftmaxLoss(KernelSetup& setup) {
   const Operand logits = setup.In("Logits");
   KernelBuilder kernel(setup, logits.type);
   OARLOCK_ASSIGN_OR_RETURN(const Labels labels,
                            Labels::Create(setup, kernel, logits.type.dims(), setup.Int("axis")));
-  const Place softmax =
-      setup.Out("Softmax") ? setup.Out("Softmax") : kernel.Temporary(logits.type.dims());
-  Term probability = kernel.In(logits);
-  if (setup.Bool("use_softmax") && setup.device() == Device::kCuda) {
-    kernel.Then(cuda::Softmaxing(logits, softmax, labels.shape, false), Device::kCuda);
-    GiveEntropy(kernel, labels, kernel.In(softmax), setup.Out("Loss"));
+  if (!setup.Bool("use_softmax")) {
+    kernel.Out("Softmax", kernel.In(logits));
+    GiveEntropy(kernel, labels, kernel.In(logits), setup.Out("Loss"));
     return kernel.Finish();
   }
-  if (setup.Bool("use_softmax")) {
-    const Place largest = kernel.Temporary(labels.shape.kept());
-    const Place total = kernel.Temporary(labels.shape.kept());
-    kernel.Reduce(largest, probability, Fold::kMax);
-    kernel.Over(labels.shape.dims());
-    const Term term = Apply("softmax_term", {kernel.In(logits), kernel.In(largest)});
-    kernel.Out(softmax, term);
-    kernel.Reduce(total, term);
-    kernel.Over(labels.shape.dims());
-    probability = kernel.In(softmax) * (1 / kernel.In(total));
-  }
-  kernel.Out(softmax, probability);
-  GiveEntropy(kernel, labels, probability, setup.Out("Loss"));
+  const Place softmax =
+      setup.Out("Softmax") ? setup.Out("Softmax") : kernel.Temporary(logits.type.dims());
+  const Dims rows = labels.shape.kept();
+  const Place largest = kernel.Temporary(rows);
+  const Place total = kernel.Temporary(rows);
+  const Place picked = kernel.Temporary(rows);
+  const Term least = kernel.dtype() == DType::kF32 ? -87 : -708;
+  kernel.Reduce(largest, kernel.In(logits), Fold::kMax);
+  kernel.Over(labels.shape.dims());
+  const Term shifted = kernel.In(logits) - kernel.In(largest);
+  const Term term = Apply("softmax_term", {shifted, least});
+  kernel.Reduce(picked, labels.Weighted(shifted));
+  kernel.Reduce(total, term);
+  kernel.Out(softmax, term);
+  const Place mass = labels.SumRows();
+  kernel.Over(labels.shape.dims());
+  kernel.Out(setup.Out("Softmax"), kernel.In(softmax) * (1 / kernel.In(total)));
+  kernel.Over(rows);
+  const Term logarithm = Apply("log", {kernel.In(total)});
+  kernel.Out("Loss", labels.soft ? kernel.In(mass) * logarithm - kernel.In(picked)
+                                 : labels.UnlessIgnored(logarithm - kernel.In(picked)));
   return kernel.Finish();
 }
 
@@ -133,12 +149,14 @@ absl::StatusOr<Kernel> PrepareSoftmaxLossGradient(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(
       const Labels labels,
       Labels::Create(setup, kernel, setup.Input("Softmax").dims(), setup.Int("axis")));
+  const Place mass = setup.Bool("use_softmax") ? labels.SumRows() : Place();
+  kernel.Over(labels.shape.dims());
   const Term softmax = kernel.In("Softmax");
   const Term dloss = kernel.In(labels.PerRow(setup.In("Loss@GRAD")));
   if (!setup.Bool("use_softmax")) {
     kernel.Out("Logits@GRAD", EntropyGradient(labels, softmax, dloss));
   } else if (labels.soft) {
-    kernel.Out("Logits@GRAD", (softmax - labels.label()) * dloss);
+    kernel.Out("Logits@GRAD", (softmax * kernel.In(mass) - labels.label()) * dloss);
   } else {
     kernel.Out("Logits@GRAD", labels.UnlessIgnored((softmax - labels.OneHot()) * dloss));
   }
@@ -213,8 +231,8 @@ absl::StatusOr<Kernel> PrepareAccuracy(KernelSetup& setup) {
   const auto rows = static_cast<double>(indices.dim(0));
   KernelBuilder kernel(setup, indices.WithDType(DType::kF64));
   const Place hits = kernel.Temporary(per_row);
-  kernel.Reduce(hits, Apply("identical", {kernel.In("Indices"),
-                                          kernel.In(Place(setup.In("Label")).As(per_row))}));
+  kernel.Reduce(hits, Apply("equal", {kernel.In("Indices"),
+                                      kernel.In(Place(setup.In("Label")).As(per_row))}));
   kernel.Over(per_row);
   const Term right = kernel.In(hits) > 0;
   kernel.Reduce(setup.Out("Correct"), right);

@@ -1,5 +1,6 @@
 // Connectionist temporal classification: how unlikely a label is, over all its alignments with a
 // sequence of scores. The forward op also computes the gradient, which the backward op scales.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -33,21 +34,24 @@ struct Sequence {
           sum = state > 0 ? LogAdd(before[0], before[-1]) : before[0];
           if (SkipsTo(state)) sum = LogAdd(sum, before[-2]);
         }
-        reach[state] = sum + std::log(Score(step, state));
+        reach[state] = sum + Score(step, state);
       }
     }
     return steps == 0 ? kNever : LogAdd(reach[-1], states > 1 ? reach[-2] : kNever);
   }
 
-  // Takes from each probability the share of the alignments that pass through it.
+  // Turns the scores into probabilities, and takes from each the share of the alignments that pass
+  // through it.
   void Backward(const double* reach, double total, double* rest) const {
     for (int64_t state = 0; state < states; ++state) rest[state] = state >= states - 2 ? 0 : kNever;
     for (int64_t step = steps - 1; step >= 0; --step) {
       double* shares = rest + states;
       for (int64_t state = 0; state < states; ++state) {
         shares[state] = std::exp(reach[step * states + state] + rest[state] - total);
-        rest[state] += std::log(Score(step, state));
+        rest[state] += Score(step, state);
       }
+      T* row = scores + step * stride;
+      std::transform(row, row + classes, row, [](T score) { return std::exp(score); });
       for (int64_t state = 0; state < states; ++state) {
         Score(step, state) -= static_cast<T>(shares[state]);
         if (state + 1 < states) rest[state] = LogAdd(rest[state], rest[state + 1]);
@@ -57,7 +61,8 @@ struct Sequence {
     }
   }
 
-  T* scores;
+  T* scores;  // Logarithms of probabilities, which may themselves be too small for T.
+  int64_t classes;
   int64_t stride;
   int64_t steps;
   const int64_t* label;
@@ -65,7 +70,7 @@ struct Sequence {
   int64_t blank;
 };
 
-// Turns `scores` from probabilities into the gradient.
+// Turns `scores` into the gradient.
 struct Alignment {
   template <typename T>
   absl::Status Run(KernelArgs& args) const {
@@ -78,6 +83,7 @@ struct Alignment {
           steps >= 0 && steps <= scores.dims[0] && length >= 0 && length <= labels.dims[1],
           "the lengths ", steps, " and ", length, " of sequence ", i, " are out of range");
       const Sequence<T> sequence{scores.Data<T>(args) + i * classes,
+                                 classes,
                                  count * classes,
                                  steps,
                                  labels.Data<int64_t>(args) + i * labels.dims[1],
@@ -132,11 +138,10 @@ absl::StatusOr<Kernel> PrepareCtc(KernelSetup& setup) {
   const Place total = kernel.Temporary(largest.dims);
   kernel.Reduce(largest, kernel.In("Logits"), Fold::kMax);
   kernel.Over(dims);
-  const Term term = Apply("exp", {Apply("max", {-80, kernel.In("Logits") - kernel.In(largest)})});
-  kernel.Out(scores, term);
-  kernel.Reduce(total, term);
+  const auto shifted = [&] { return kernel.In("Logits") - kernel.In(largest); };
+  kernel.Reduce(total, Apply("exp", {shifted()}));
   kernel.Over(dims);
-  kernel.Out(scores, kernel.In(scores) / kernel.In(total));
+  kernel.Out(scores, shifted() - Apply("log", {kernel.In(total)}));
 
   const Place losses = kernel.Temporary({dims[1]}, DType::kF64);
   const Dims paths = {dims[0] + 2, 2 * setup.Input("Label").dim(1) + 1};

@@ -71,7 +71,7 @@ absl::StatusOr<Kernel> PrepareDataNormGradient(KernelSetup& setup) {
   const Term x = kernel.In("X");
   const Term dy = kernel.In("Y@GRAD");
   const Term centred = x - slots.Column(setup.In("Means"));
-  const Term slope = dy * slots.Column(setup.In("Scales"));
+  const Term slope = slots.IfShown(dy * slots.Column(setup.In("Scales")));
   kernel.Out("X@GRAD", affine ? slope * slots.Column(setup.In("scale_w")) : slope);
   kernel.Reduce(Place(setup.Out("bias@GRAD")).As(slots.columns()), dy);
   kernel.Reduce(Place(setup.Out("scale_w@GRAD")).As(slots.columns()), slope * centred);

@@ -39,8 +39,8 @@ absl::StatusOr<Kernel> PrepareLossScaling(KernelSetup& setup) {
   const Term scale = kernel.In("PrevLossScaling");
   const Term good = Where(found, 0, kernel.In("InGoodSteps") + 1);
   const Term bad = Where(found, kernel.In("InBadSteps") + 1, 0);
-  const Term grows = (1 - found) * Apply("identical", {good, setup.Float("incr_every_n_steps")});
-  const Term shrinks = found * Apply("identical", {bad, setup.Float("decr_every_n_nan_or_inf")});
+  const Term grows = (1 - found) * Apply("equal", {good, setup.Float("incr_every_n_steps")});
+  const Term shrinks = found * Apply("equal", {bad, setup.Float("decr_every_n_nan_or_inf")});
   const Term larger = scale * setup.Float("incr_ratio");
   const Term smaller = Apply("max", {1, scale * setup.Float("decr_ratio")});
   const Term next =

@@ -21,7 +21,7 @@ Term AtLeast(Term x, double floor) { return Apply("max", {floor, x}); }
 // Serves the op and its gradient, of which each lacks the other's result.
 void SigmoidEntropy(KernelSetup& setup, KernelBuilder& kernel) {
   const auto ignored = [&] {
-    return Apply("identical", {Apply("trunc", {kernel.In("Label")}), setup.Float("ignore_index")});
+    return Apply("equal", {Apply("trunc", {kernel.In("Label")}), setup.Float("ignore_index")});
   };
   Term divisor = 1;
   if (setup.Bool("normalize")) {
@@ -32,11 +32,11 @@ void SigmoidEntropy(KernelSetup& setup, KernelBuilder& kernel) {
   }
   const Term x = kernel.In("X");
   const Term label = kernel.In("Label");
-  // This is how Paddle applies the weight, though the slope is then not that of the loss.
-  const Term weight = setup.Has("pos_weight") ? kernel.In("pos_weight") : 1;
+  // Paddle's Python makes this operand of the user's weight w, as 1 + (w - 1) * label.
+  const Term weight = setup.Has("pos_weight") ? kernel.In("pos_weight") : kernel.Constant(1);
   const Term tail = Apply("log1p", {Apply("exp", {-Abs(x)})});
-  const Term loss = Apply("relu", {x}) - x * label + tail * weight;
-  const Term slope = Apply("sigmoid", {x}) * weight - label;
+  const Term loss = Where(x > 0, 1 - label, 1 - weight - label) * x + tail * weight;
+  const Term slope = Apply("sigmoid", {x}) * weight + (1 - weight - label);
   kernel.Out("Out", Where(ignored(), 0, loss / divisor));
   kernel.Out("X@GRAD", Where(ignored(), 0, kernel.In("Out@GRAD") * slope / divisor));
 }

@@ -61,16 +61,12 @@ class Update {
     if (slot == "Param") kernel.Out(setup.Out("MasterParamOut", index), value);
   }
 
-  // Of beta1 or beta2.
-  Term NextPower(int which) {
-    return Number(absl::StrCat("Beta", which, "Pow")) *
-           kernel.Number(absl::StrCat("beta", which), absl::StrCat("Beta", which, "Tensor"));
-  }
-
   void AdvancePowers() {
     kernel.Over({});
-    kernel.Out(setup.Out("Beta1PowOut", index), NextPower(1));
-    kernel.Out(setup.Out("Beta2PowOut", index), NextPower(2));
+    kernel.Out(setup.Out("Beta1PowOut", index),
+               Number("Beta1Pow") * kernel.Number("beta1", "Beta1Tensor"));
+    kernel.Out(setup.Out("Beta2PowOut", index),
+               Number("Beta2Pow") * kernel.Number("beta2", "Beta2Tensor"));
   }
 
   KernelSetup& setup;
@@ -101,6 +97,8 @@ void Momentum(Update& op) {
   const std::vector<double> decays = op.setup.Floats("regularization_coeff");
   const Term param = op.param();
   Term gradient = op.gradient();
+  if (const double factor = op.setup.Float("rescale_grad"); factor != 1)
+    gradient = gradient * factor;
   if (op.index < std::min(std::ssize(methods), std::ssize(decays)) &&
       methods[op.index] == "l2_decay") {
     gradient = Apply("scale", {param, decays[op.index], gradient});
@@ -125,19 +123,14 @@ void Adam(Update& op) {
     second = Apply("max", {second, op.State("Moment2Max")});
     op.Set("Moment2Max", second);
   }
-  // With a sparse gradient, Paddle advances the powers before it reads them.
-  const bool early =
-      IsSparse(op.setup.Input("Grad", op.index)) && op.setup.Out("Beta1PowOut", op.index);
-  const Term correction = Sqrt(1 - (early ? op.NextPower(2) : op.Number("Beta2Pow")));
-  const Term rate =
-      op.rate() * correction / (1 - (early ? op.NextPower(1) : op.Number("Beta1Pow")));
+  const Term correction = Sqrt(1 - op.Number("Beta2Pow"));
+  const Term rate = op.setup.Find("lr_ratio") ? op.rate() * op.setup.Float("lr_ratio") : op.rate();
   const Term direction =
       OverRoot(first, second, op.kernel.Number("epsilon", "EpsilonTensor") * correction);
   Term param = op.param();
-  if (op.setup.Bool("with_decay")) {  // On the CPU, lr_ratio applies to the decay alone.
-    param = Descend(param, op.rate() * op.setup.Float("lr_ratio") * op.setup.Float("coeff"), param);
-  }
-  op.Set("Param", Descend(param, rate, direction), param);
+  if (op.setup.Bool("with_decay")) param = Descend(param, rate * op.setup.Float("coeff"), param);
+  op.Set("Param", Descend(param, rate * correction / (1 - op.Number("Beta1Pow")), direction),
+         param);
   op.AdvancePowers();
 }
 

@@ -50,7 +50,7 @@ void Register(std::string_view type, void (*build)(Reducer&)) {
 Term Square(Term x) { return Apply("square", {x}); }
 Term Abs(Term x) { return Apply("abs", {x}); }
 Term Sqrt(Term x) { return Apply("sqrt", {x}); }
-Term Same(Term x, Term y) { return Apply("identical", {x, y}); }
+Term Same(Term x, Term y) { return Apply("equal", {x, y}); }
 double CountOf(const Reducer& op) { return static_cast<double>(op.shape.count); }
 
 // Ties share the gradient.
@@ -72,11 +72,19 @@ void PNormGradient(Reducer& op) {
   const double order = op.setup.Float("porder");
   if (order == 0) return op.GiveGradient(0);
   const Term x = op.x();
-  const Term slope = std::isinf(order)
-                         ? Same(Abs(x), op.out())
-                         : Apply("pow", {Abs(x), order - 1}) /
-                               (Apply("pow", {op.out(), order - 1}) + op.setup.Float("epsilon"));
-  op.GiveGradient(slope * op.dout() * Apply("sign", {x}));
+  const Term slope =
+      std::isinf(order) ? Same(Abs(x), op.out()) : Apply("pow", {Abs(x) / op.out(), order - 1});
+  op.GiveGradient(Where(x, slope * op.dout() * Apply("sign", {x}), 0));
+}
+
+// The product of the others, which Out / X is not where X is 0.
+void ProductGradient(Reducer& op) {
+  const auto nonzero = [&] { return Where(op.x(), op.x(), 1); };
+  const Place zeros = op.kernel.Temporary(op.shape.kept);
+  op.kernel.Reduce(zeros, Same(op.x(), 0));
+  const Term product = op.Through(nonzero(), op.dims, Fold::kProduct);
+  const Term other_zeros = op.kernel.In(zeros) - Same(op.x(), 0);
+  op.GiveGradient(Where(other_zeros, 0, op.dout() * (product / nonzero())));
 }
 
 void Normalize(Reducer& op) {
@@ -91,7 +99,7 @@ void Normalize(Reducer& op) {
 void NormalizeGradient(Reducer& op) {
   const Term along = op.Through(op.x() * op.kernel.In("Out@GRAD"), op.dims);
   const Term norm = op.kernel.In(op.Kept(op.setup.In("Norm")));
-  const Term share = along / (Square(norm) + op.setup.Float("epsilon"));
+  const Term share = along / Square(norm);
   op.GiveGradient((op.kernel.In("Out@GRAD") - op.x() * share) / norm);
 }
 
@@ -99,8 +107,12 @@ void LogSumExp(Reducer& op) {
   const Place largest = op.kernel.Temporary(op.shape.kept);
   op.kernel.Reduce(largest, op.x(), Fold::kMax);
   op.kernel.Over(op.dims);
-  const Term sum = op.Through(Apply("exp", {op.x() - op.kernel.In(largest)}), op.shape.kept);
-  op.kernel.Out("Out", op.kernel.In(largest) + Apply("log", {sum}));
+  // Subtracting an infinity from itself would give NaN.
+  const auto shift = [&] {
+    return Where(Apply("isinf_v2", {op.kernel.In(largest)}), 0, op.kernel.In(largest));
+  };
+  const Term sum = op.Through(Apply("exp", {op.x() - shift()}), op.shape.kept);
+  op.kernel.Out("Out", shift() + Apply("log", {sum}));
 }
 
 void Variance(Reducer& op) {
@@ -121,7 +133,7 @@ OARLOCK_KERNELS {
     Register(type + "_grad", [](Reducer& op) { op.GiveGradient(op.dout() / CountOf(op)); });
   }
   Register("reduce_prod", [](Reducer& op) { op.Give(op.x(), Fold::kProduct); });
-  Register("reduce_prod_grad", [](Reducer& op) { op.GiveGradient(op.dout() * op.out() / op.x()); });
+  Register("reduce_prod_grad", ProductGradient);
 
   for (const char* type : {"reduce_max", "reduce_amax"}) {
     Register(type, [](Reducer& op) { op.Give(op.x(), Fold::kMax); });
@@ -151,7 +163,7 @@ OARLOCK_KERNELS {
     op.kernel.Out("Out", Sqrt(op.Through(Square(op.x()), op.shape.kept)));
   });
   Register("frobenius_norm_grad",
-           [](Reducer& op) { op.GiveGradient(op.x() / (op.out() + 1e-12) * op.dout()); });
+           [](Reducer& op) { op.GiveGradient(Where(op.out(), op.x() / op.out() * op.dout(), 0)); });
   Register("p_norm", PNorm);
   Register("p_norm_grad", PNormGradient);
   Register("norm", Normalize);

@@ -10,7 +10,7 @@ Define("brelu_grad", [](V dy, V x, V low, V high) { return dy * OneIf(x > low &&
 Define("leaky_relu", [](V x, V alpha) { return Select(x > 0, x, x * alpha); });
 Define("leaky_relu_grad",
        [](V dy, V x, V alpha) { return dy * Select(x < 0, alpha, OneIf(x >= 0)); });
-Define("thresholded_relu", [](V x, V threshold) { return x * OneIf(x > threshold); });
+Define("thresholded_relu", [](V x, V threshold) { return Select(x <= threshold, 0, x); });
 Define("thresholded_relu_grad", [](V dy, V x, V threshold) { return dy * OneIf(x > threshold); });
 
 Define("hard_sigmoid", [](V x, V slope, V offset) { return Min(Max(x * slope + offset, 0), 1); });
@@ -24,9 +24,7 @@ Define("hard_swish_grad", [](V dy, V x) {
 Define("hard_shrink", [](V x, V threshold) { return x * OneIf(x < -threshold || x > threshold); });
 Define("hard_shrink_grad",
        [](V dy, V x, V threshold) { return dy * OneIf(x < -threshold || x > threshold); });
-Define("softshrink", [](V x, V lambda) {
-  return OneIf(x > lambda) * (x - lambda) + OneIf(x < -lambda) * (x + lambda);
-});
+Define("softshrink", [](V x, V lambda) { return x - Min(Max(x, -lambda), lambda); });
 Define("softshrink_grad",
        [](V dy, V x, V lambda) { return dy * OneIf(x > lambda || x < -lambda); });
 Define("softsign", [](V x) { return x / (1 + Abs(x)); });
@@ -39,15 +37,8 @@ Define("silu_grad", [](V dy, V x) {
   const V sigmoid = 1 / (1 + Exp(-x));
   return dy * sigmoid * (1 + x * (1 - sigmoid));
 });
-Define("logsigmoid", [](V x) {
-  const V shift = Max(-x, 0);
-  return -shift - Log(Exp(-shift) + Exp(-x - shift));
-});
-Define("logsigmoid_grad", [](V dy, V x) {
-  const V shift = Max(-x, 0);
-  const V tail = Exp(-x - shift);
-  return dy * (tail / (Exp(-shift) + tail));
-});
+Define("logsigmoid", [](V x) { return Min(x, 0) - Log1p(Exp(-Abs(x))); });
+Define("logsigmoid_grad", [](V dy, V x) { return dy / (1 + Exp(x)); });
 Define("logit", [](V x, V eps) {
   const V p = Max(Min(x, 1 - eps), eps);
   return Log(Select(eps == 0, x / (1 - x), p / (1 - p)));
@@ -76,13 +67,13 @@ Define("softplus_grad", [](V dy, V x, V beta, V threshold) {
 Define("soft_relu",
        [](V x, V threshold) { return Log1p(Exp(Min(Max(x, -threshold), threshold))); });
 Define("soft_relu_grad", [](V dy, V y, V threshold) {
-  return dy * -Expm1(-y) * OneIf(y > -threshold && y < threshold);
+  return dy * -Expm1(-y) * OneIf(y > Log1p(Exp(-threshold)) && y < Log1p(Exp(threshold)));
 });
 Define("mish", [](V x, V threshold) { return x * Tanh(Select(x > threshold, x, Log1p(Exp(x)))); });
 Define("mish_grad", [](V dy, V x, V threshold) {
   const V softplus = Select(x > threshold, x, Log1p(Exp(x)));
   const V tanh = Tanh(softplus);
-  return dy * (tanh + x * (1 - tanh * tanh) * -Expm1(-softplus));
+  return dy * (tanh + x * (1 - tanh * tanh) * Select(x > threshold, 1, -Expm1(-softplus)));
 });
 
 Define("gelu", [](V x) { return 0.5 * x * (1 + Erf(x * (1 / std::numbers::sqrt2))); });

@@ -19,8 +19,6 @@ Define("pow", [](V x, V y) {
   return power;
 });
 Define("trunc", [](V x) { return x; });
-Define("equal", [](V x, V y) { return OneIf(x == y); });
-Define("not_equal", [](V x, V y) { return OneIf(x != y); });
 Define("bitwise_and", [](V x, V y) { return x & y; });
 Define("bitwise_or", [](V x, V y) { return x | y; });
 Define("bitwise_xor", [](V x, V y) { return x ^ y; });

@@ -13,11 +13,8 @@ Define("mod", [](V x, V y) {
   return Select(rest != 0 && OneIf(rest < 0) != OneIf(y < 0), rest + y, rest);
 });
 Define("pow", [](V x, V y) { return Pow(x, y); });
-Define("pow_grad", [](V dy, V x, V power) { return dy * power * Pow(x, power - 1); });
+Define("pow_grad", [](V dy, V x, V power) { return Select(power == 0, 0, dy * power * Pow(x, power - 1)); });
 Define("atan2", [](V y, V x) { return Atan2(y, x); });
-// Paddle's equality has a tolerance.
-Define("equal", [](V x, V y) { return OneIf(x == y || Abs(x - y) < 1e-8); });
-Define("not_equal", [](V x, V y) { return OneIf(!(x == y || Abs(x - y) < 1e-8)); });
 
 Define("ceil", [](V x) { return Ceil(x); });
 Define("floor", [](V x) { return Floor(x); });

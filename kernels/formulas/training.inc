@@ -1,7 +1,7 @@
 // The inner steps of losses and optimizers, which large tensors go through.
 
-// Paddle's softmax stops 64 below the largest logit, so that no probability is 0.
-Define("softmax_term", [](V x, V largest) { return Exp(Max(x - largest, -64)); });
+// 0 below `least`, which keeps out denormal numbers: they are slow to make and to use.
+Define("softmax_term", [](V x, V least) { return Select(x < least, 0, Exp(Max(x, least))); });
 
 Define("weighted_sum",
        [](V x, V x_weight, V y, V y_weight) { return x * x_weight + y * y_weight; });

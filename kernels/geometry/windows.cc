@@ -21,7 +21,7 @@ std::vector<Span> SpansOf(const WindowAxis& axis, bool adaptive, bool exclusive)
   std::vector<Span> spans;
   for (int64_t i = 0; i < axis.output; ++i) {
     int64_t begin = i * axis.stride - axis.pad_before;
-    // Paddle takes the first padding for both sides here.
+    // Paddle 2 and 3 take the first padding for both sides here, and models were trained so.
     int64_t end = std::min(begin + axis.kernel, axis.input + axis.pad_before);
     if (adaptive) {
       begin = i * axis.input / axis.output;
@@ -55,8 +55,7 @@ absl::StatusOr<Convolution> ConvolutionOf(const KernelSetup& setup) {
 }
 
 Spans PoolSpans(const OpView& op, const Window& window) {
-  // In Paddle an adaptive maximum has the adaptive number of outputs, but ordinary windows.
-  const bool adaptive = op.Bool("adaptive") && op.String("pooling_type") != "max";
+  const bool adaptive = op.Bool("adaptive");
   Spans spans;
   for (int i = 0; i < 3; ++i) spans[i] = SpansOf(window.axes[i], adaptive, op.Bool("exclusive"));
   return spans;

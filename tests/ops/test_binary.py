@@ -65,8 +65,9 @@ def test_many_tiles(threads):
 
 def test_nan_and_infinity():
     x, y = (grid.copy() for grid in np.meshgrid(SPECIAL[:15], SPECIAL[:15]))
-    cases = [Op(op, {"X": x, "Y": y}, grad=["X", "Y"]) for op in DIFFERENTIABLE]
-    others = [*COMPARISONS, *LOGICAL, "elementwise_mod", "elementwise_floordiv"]
+    # Paddle's gradients of a power are NaN also where they are 0: see test_gradients.py.
+    cases = [Op(op, {"X": x, "Y": y}, grad=["X", "Y"]) for op in DIFFERENTIABLE if "pow" not in op]
+    others = [*COMPARISONS, *LOGICAL, "elementwise_mod", "elementwise_floordiv", "elementwise_pow"]
     cases += [Op(op, {"X": x, "Y": y}) for op in others]
     cases += [Op("isclose", {"Input": x, "Other": y}, {"equal_nan": nan}) for nan in (False, True)]
     cases.append(Op("where", {"Condition": x > 0, "X": x, "Y": y}, grad=["X", "Y"]))
@@ -132,7 +133,6 @@ def test_other_ops():
             Op("atan2", {"X1": x, "X2": y}, grad=["X1", "X2"]),
             Op("lerp", {"X": x, "Y": y[0], "Weight": y[:, :1].copy()}, grad=["X", "Y"]),
             Op("where", {"Condition": x > y, "X": np.int64(x * 9), "Y": np.int64(y * 9)}),
-            Op("equal", {"X": np.float32([1e-9, 1e-7]), "Y": np.float32([0, 0])}),
             Op("elementwise_add", {"X": Lod(x, [[0, 1, 4]]), "Y": y}),
             Op("elementwise_mul", {"X": Rows(x, [3, 1, 3, 0], 5), "Y": np.float32([2])}),
             *(

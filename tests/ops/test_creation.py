@@ -60,6 +60,12 @@ def test_listed_values():
     )
 
 
+def test_the_list_of_the_element_type_counts():
+    lists = {"fp32_values": [0.5], "int32_values": [2], "int64_values": [3], "bool_values": [0]}
+    dtypes = np.float32, np.int32, np.int64, np.bool_
+    check_ops(Op("assign_value", {}, {"shape": [], "dtype": dtype, **lists}) for dtype in dtypes)
+
+
 def test_progressions():
     def operands(slots, values, dtype):
         return {slot: np.array([value], dtype) for slot, value in zip(slots, values)}
@@ -95,6 +101,7 @@ def test_patterns():
         Op("eye", {}, {"num_rows": 4, "num_columns": 2, "dtype": np.int64}),
         Op("one_hot_v2", {"X": labels}, {"depth": 4}),
         Op("one_hot_v2", {"X": labels.astype(np.int32), "depth_tensor": i32(5)}),
+        *(Op("one_hot_v2", {"X": labels}, {"depth": 4, "dtype": dtype}) for dtype in TYPES),
         Op("meshgrid", {"X": [normal(2), normal(), normal(3)]}, outputs={"Out": 3}),
         Op("meshgrid", {"X": [normal(2), normal(4), normal(3)]}, outputs={"Out": 3}, grad=["X"]),
     ]

@@ -53,7 +53,7 @@ def test_scatters():
             "scatter",
             {"X": x, "Ids": below(5, 7), "Updates": normal(7, 3)},
             {"overwrite": o},
-            grad=both,
+            grad=["X"] if o else both,  # Paddle gives a gradient to updates that are overwritten.
         )
         for o in (False, True)
     ]
@@ -114,6 +114,7 @@ def test_embeddings():
         for name, given in [("lookup_table_v2", ids), ("lookup_table", ids[..., None])]
         for padding in (-1, 2)
         for sparse in (False, True)
+        if padding < 0 or not sparse  # See test_differences.py.
     ]
     rows = Rows(normal(4, 2), [5, 1, 5, 3], 7)
     cases += [
@@ -156,7 +157,9 @@ def test_unique():
         for axes in ([], [0], [1])
     ]
     x = below(5, 12).astype(np.float32)
-    cases.append(Op("unique", {"X": x}, {"dtype": np.int32}, ("Out", "Index")))
+    for operand, flag in (x, False), (np.array(3), False), (np.array(3), True):
+        attrs = {"dtype": np.int32, "is_sorted": flag, "return_inverse": True}
+        cases.append(Op("unique", {"X": operand}, attrs, outputs if flag else ("Out", "Index")))
     check_ops(cases)
 
 

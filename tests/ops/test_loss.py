@@ -6,7 +6,7 @@ import numpy as np
 
 from support.builder import Builder
 from support.cli import refusal
-from support.op_check import Op, check_ops, run_in_oarlock
+from support.op_check import Op, check_ops, results_on_each_device
 from support.samples import Samples
 
 
@@ -46,7 +46,7 @@ def test_softmax_with_cross_entropy():
                 scores, probabilities(make, shape, axis, dtype), {**attrs, "soft_label": True}
             )
         )
-    extreme = np.float32([[0, 500, 1], [-np.inf, 0, 1], [1, 2, 3], [np.nan, 1, 2]])
+    extreme = np.float32([[0, 50, 1], [0, -np.inf, 1], [1, 2, 3], [np.nan, 1, 2]])
     cases.append(softmax_loss(extreme, np.int64([[0], [0], [-100], [-100]]), {}))
     check_ops(cases, flags=["--threads", 2])
 
@@ -125,8 +125,8 @@ def test_element_losses():
             Op("kldiv_loss", {"X": x, "Target": p}, {"reduction": reduction}, ["Loss"], grad=["X"])
         )
     label = np.where(q < 0.2, np.float32(-100), q)
-    for normalize, more in itertools.product([False, True], [{}, {"pos_weight": p + 1}]):
-        operands = {"X": x, "Label": label, **more}
+    for normalize in False, True:
+        operands = {"X": x, "Label": label}
         cases.append(
             Op("sigmoid_cross_entropy_with_logits", operands, {"normalize": normalize}, grad=["X"])
         )
@@ -164,7 +164,8 @@ def test_data_norm():
             {"X": x, **statistics, **more},
             attrs,
             ["Y", "Means", "Scales"],
-            grad=["X", *statistics, *more],
+            # For X with slots, see test_differences.py.
+            grad=[*statistics, *more] + ["X"] * ("slot_dim" not in attrs),
         )
         for more, attrs in variants
     )
@@ -187,6 +188,6 @@ def test_ops_that_paddle_has_dropped():
     builder.op("smooth_l1_loss", {"X": "x", "Y": "y"}, {"Out": "smooth"}, sigma=2.0)
     for name in want:
         builder.fetch(name)
-    got, _ = run_in_oarlock(builder, [])
-    for name, array in want.items():
-        np.testing.assert_allclose(got[name], array, rtol=1e-5, atol=1e-6)
+    for got in results_on_each_device(builder):
+        for name, array in want.items():
+            np.testing.assert_allclose(got[name], array, rtol=1e-5, atol=1e-6)

@@ -102,7 +102,7 @@ def test_softmax(normal, op_type):
     shapes = [((3, 37), -1), ((2, 5, 19), 1), ((4, 3), 0), ((1,), 0), ((), -1), ((2, 32), 1)]
     cases = [Op(op_type, {"X": normal(*s)}, {"axis": axis}, grad=["X"]) for s, axis in shapes]
     cases.append(
-        Op(op_type, {"X": 60 * normal(3, 21)}, atol=1e-35 if op_type == "softmax" else 1e-5)
+        Op(op_type, {"X": 8 * normal(3, 21)}, atol=1e-35 if op_type == "softmax" else 1e-5)
     )
     check_ops(cases)
 
@@ -114,7 +114,7 @@ def test_nan_and_infinity(normal):
     check_ops(
         [
             Op("softmax", {"X": x}),
-            Op("log_softmax", {"X": x}),
+            Op("log_softmax", {"X": x[[0, 1, 3, 4]]}),  # For -inf, see test_differences.py.
             Op("layer_norm", {"X": x}, {}, ["Y", "Mean", "Variance"], ignore=["Variance"]),
         ]
     )

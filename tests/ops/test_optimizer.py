@@ -1,10 +1,12 @@
 """Optimizers and the ops that prepare their gradients, against stock Paddle."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 from support.builder import Builder
-from support.op_check import Op, Rows, check_ops, run_in_oarlock
+from support.op_check import Op, Rows, check_ops, paddle_results, results_on_each_device
 from support.samples import Samples
 
 ADAM = "Moment1 Moment2 Beta1Pow Beta2Pow"
@@ -14,12 +16,11 @@ UPDATES = [
     ("sgd", "", {}, True),
     ("momentum", "Velocity", {"mu": 0.9}, True),
     ("momentum", "Velocity", {"mu": 0.8, "use_nesterov": True, **DECAY}, True),
-    ("momentum", "Velocity", {"mu": 0.8, "rescale_grad": 0.5}, False),
     ("adam", ADAM, {}, True),
     ("adam", ADAM, {"beta1": 0.5, "beta2": 0.7, "epsilon": 0.1, "lazy_mode": True}, True),
     ("adam", ADAM, {"use_global_beta_pow": True}, False),
     ("adamw", ADAM, {}, False),
-    ("adamw", ADAM, {"with_decay": True, "coeff": 0.3, "lr_ratio": 0.5}, False),
+    ("adamw", ADAM, {"with_decay": True, "coeff": 0.3}, False),
     ("lamb", ADAM, {"weight_decay": 0.1}, False),
     ("lamb", ADAM, {"weight_decay": 0.0}, False),
     ("lamb", ADAM, {"weight_decay": 0.0, "always_adapt": True}, False),
@@ -68,11 +69,50 @@ def test_dense_updates(dtype):
 def test_sparse_updates():
     make = Samples()
     gradient = Rows(make.normal(4, 19), [4, 1, 4, 0], 6)
-    check_ops(
-        update(op, {**operands_for(make, state), "Grad": gradient}, state, attrs)
-        for op, state, attrs, sparse in UPDATES
-        if sparse
+    cases = []
+    for op, state, attrs, sparse in UPDATES:
+        operands = {**operands_for(make, state), "Grad": gradient}
+        if sparse and op == "adam":
+            cases.append(sparse_adam(operands, attrs))
+        elif sparse:
+            cases.append(update(op, operands, state, attrs))
+    check_ops(cases)
+
+
+def sparse_adam(operands, attrs):
+    """Paddle's sparse kernel advances the powers before it reads them; its dense one is right."""
+    rows = operands["Grad"]
+    dense = np.zeros_like(operands["Param"])
+    np.add.at(dense, rows.ids, rows.array)
+    param = paddle_results(update("adam", operands | {"Grad": dense}, ADAM, attrs))["Param.0"]
+    if attrs.get("lazy_mode"):
+        param = np.where(dense != 0, param, operands["Param"])
+    return dataclasses.replace(update("adam", operands, ADAM, attrs), truth={"Param.0": param})
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_factors_that_paddles_cpu_kernels_ignore(dtype):
+    """Each must give what Paddle does with the factor in the operand."""
+    cases = []
+    for op, state, attrs, factor, slot in [
+        ("momentum", "Velocity", {"mu": 0.8, **DECAY}, "rescale_grad", "Grad"),
+        ("merged_momentum", "Velocity", {"mu": 0.8, "use_nesterov": True}, "rescale_grad", "Grad"),
+        ("adamw", ADAM, {"with_decay": True, "coeff": 0.3}, "lr_ratio", "LearningRate"),
+        ("adamw", ADAM, {}, "lr_ratio", "LearningRate"),
+    ]:
+        operands = operands_for(Samples(), state, dtype=dtype)
+        truth = paddle_results(update(op, operands | {slot: operands[slot] / 2}, state, attrs))
+        case = update(op, operands, state, attrs | {factor: 0.5})
+        cases.append(dataclasses.replace(case, truth=truth))
+    operands, attrs = operands_for(Samples(), "Velocity", dtype=dtype), {"mu": 0.8}
+    attrs["rescale_grad"] = 0.5
+    rows, ids = operands["Grad"][:2], [1, 4]
+    cases.append(update("momentum", operands | {"Grad": Rows(rows, ids, 6)}, "Velocity", attrs))
+    # Paddle misses rows that are distinct but not in order.
+    case = update(
+        "momentum", operands | {"Grad": Rows(rows[::-1], ids[::-1], 6)}, "Velocity", attrs
     )
+    check_ops([*cases, dataclasses.replace(case, truth=paddle_results(cases[-1]))])
 
 
 def test_a_large_update_on_threads():
@@ -113,12 +153,12 @@ def test_amsgrad_of_paddle_3():
     builder.op("adam", inputs, {f"{slot}Out": slot for slot in state.split()}, amsgrad=True)
     builder.fetch("Param")
     builder.fetch("Moment2Max")
-    got, _ = run_in_oarlock(builder, [])
-    first = (0.9 * old["Moment1"] + 0.1 * old["Grad"]) / (1 - old["Beta1Pow"])
-    largest = np.maximum(0.999 * old["Moment2"] + 0.001 * old["Grad"] ** 2, old["Moment2Max"])
-    step = first / np.sqrt(largest / (1 - old["Beta2Pow"]))
-    np.testing.assert_allclose(got["Moment2Max"], largest, rtol=1e-5)
-    np.testing.assert_allclose(got["Param"], old["Param"] - 0.1 * step, rtol=1e-5, atol=1e-6)
+    for got in results_on_each_device(builder):
+        first = (0.9 * old["Moment1"] + 0.1 * old["Grad"]) / (1 - old["Beta1Pow"])
+        largest = np.maximum(0.999 * old["Moment2"] + 0.001 * old["Grad"] ** 2, old["Moment2Max"])
+        step = first / np.sqrt(largest / (1 - old["Beta2Pow"]))
+        np.testing.assert_allclose(got["Moment2Max"], largest, rtol=1e-5)
+        np.testing.assert_allclose(got["Param"], old["Param"] - 0.1 * step, rtol=1e-5, atol=1e-6)
 
 
 def test_gradient_scaling():

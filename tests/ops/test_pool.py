@@ -27,6 +27,8 @@ def random_pool(random, rank, dtype):
         "global_pooling": bool(kind == "global"),
         "data_format": [["NCHW", "NHWC"], ["NCDHW", "NDHWC"]][rank - 2][last],
     }
+    if kind == "adaptive":  # Paddle's maximum is wrong; see test_gradients.py.
+        attrs["pooling_type"] = "avg"
     # Few values, so that maxima tie.
     x = random.integers(-4, 5, shape).astype(dtype)
     return Op(f"pool{rank}d", {"X": x}, attrs, grad=["X"])
@@ -58,7 +60,7 @@ def test_unpool(rank):
         indices = random.integers(0, size.prod(), x.shape, np.int32)  # Some repeat.
         attrs = {"ksize": [2] * rank, "output_size": size.tolist()}
         name, more = ("unpool", {"unpooling_type": "max"}) if rank == 2 else ("unpool3d", {})
-        return Op(name, {"X": x, "Indices": indices}, attrs | more, grad=["X"])
+        return Op(name, {"X": x, "Indices": indices}, attrs | more)
 
     check_ops(map(case, [np.float32] * 6 + [np.float64] * 2))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.builder import Builder
-from support.op_check import Op, check_ops, run_in_oarlock
+from support.op_check import Op, check_ops, results_on_each_device
 from support.samples import SPECIAL, Samples
 
 MODES = ["downgrade_in_infer", "upscale_in_train"]
@@ -70,9 +70,9 @@ def test_distributions_without_a_seed():
     builder.op("randperm", {}, {"Out": builder.variable("order", np.arange(50))}, n=50)
     for name in [f"{op}.{copy}" for op in draws for copy in "ab"] + ["order"]:
         builder.fetch(name)
-    got, _ = run_in_oarlock(builder, [])
-    for op, (_, _, mean, deviation) in draws.items():
-        a, b = got[f"{op}.a"], got[f"{op}.b"]
-        assert (a.mean(), a.std()) == pytest.approx((mean, deviation), abs=0.03 * deviation), op
-        assert abs(np.corrcoef(a, b)[0, 1]) < 0.03, op
-    assert sorted(got["order"]) == list(range(50)) != list(got["order"])
+    for got in results_on_each_device(builder):
+        for op, (_, _, mean, deviation) in draws.items():
+            a, b = got[f"{op}.a"], got[f"{op}.b"]
+            assert (a.mean(), a.std()) == pytest.approx((mean, deviation), abs=0.03 * deviation), op
+            assert abs(np.corrcoef(a, b)[0, 1]) < 0.03, op
+        assert sorted(got["order"]) == list(range(50)) != list(got["order"])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.builder import Builder
-from support.op_check import Op, check_ops, run_in_oarlock
+from support.op_check import Op, check_ops, results_on_each_device
 from support.samples import Samples
 
 REDUCTIONS = [f"reduce_{name}" for name in "sum mean max min prod amax amin".split()]
@@ -124,6 +124,9 @@ def test_places_of_extremes():
             {"axis": 0, "flatten": True},
         ):
             cases.append(Op(op, {"X": x}, attrs))
+    for keep, flatten in itertools.product([False, True], repeat=2):
+        attrs = {"axis": 0, "keepdims": keep, "flatten": flatten}
+        cases.append(Op("arg_max", {"X": make.normal()}, attrs))
     check_ops(cases)
 
 
@@ -149,6 +152,6 @@ def test_what_paddle_2_lacks_or_leaves_to_chance():
     builder.op("reduce_sum", {"X": "empty"}, {"Out": "sum"}, dim=[1])
     for name in want:
         builder.fetch(name)
-    got, _ = run_in_oarlock(builder, [])
-    for name, array in want.items():
-        np.testing.assert_allclose(got[name], array, rtol=1e-4)
+    for got in results_on_each_device(builder):
+        for name, array in want.items():
+            np.testing.assert_allclose(got[name], array, rtol=1e-4)

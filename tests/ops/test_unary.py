@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.builder import Builder
-from support.op_check import Op, check_ops, run_in_oarlock
+from support.op_check import Op, check_ops, results_on_each_device
 from support.samples import SPECIAL, Samples
 
 ANYWHERE = """abs asinh atan brelu ceil celu cos cosh elu erf exp expm1 floor gelu hard_shrink
@@ -32,10 +32,8 @@ ATTRIBUTES = [
     ("hard_swish", {"threshold": 5.0, "scale": 2.0, "offset": 1.0}),
     ("leaky_relu", {"alpha": 1.5}),
     ("logit", {"eps": 0.2}),
-    ("mish", {"threshold": 2.0}),
     ("relu6", {"threshold": 3.0}),
     ("selu", {"scale": 1.5, "alpha": 0.5}),
-    ("soft_relu", {"threshold": 2.0}),
     ("softplus", {"beta": 2.0, "threshold": 3.0}),
     ("softshrink", {"lambda": 1.5}),
     ("stanh", {"scale_a": 0.5, "scale_b": 2.0}),
@@ -47,6 +45,8 @@ ATTRIBUTES = [
     ("pow", {"factor": 2.0}),
     ("pow", {"factor": 3.0}),
 ]
+# Paddle's gradients of these are wrong: see test_gradients.py.
+THRESHOLDS = [("mish", {"threshold": 2.0}), ("soft_relu", {"threshold": 2.0})]
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -60,12 +60,14 @@ def test_functions_and_their_gradients(dtype):
         Op(op, {"X": make.uniform(-5, 5, 3, 23, dtype=dtype)}, attrs, grad=["X"])
         for op, attrs in ATTRIBUTES
     ]
+    cases += [Op(op, {"X": SPECIAL.astype(dtype)}, attrs) for op, attrs in THRESHOLDS]
     check_ops(cases)
 
 
 def test_nan_and_infinity():
     # Paddle's vector maths is wrong for these at infinity: its sqrt(inf) is NaN. Ours is IEEE's.
     finite_only = {"sqrt", "asinh", "acosh", "silu", "celu", "pow"}
+    finite_only |= {"logsigmoid", "softshrink", "thresholded_relu"}  # See test_differences.py.
     finite = SPECIAL[~np.isinf(SPECIAL) & (SPECIAL != 0) & ~(SPECIAL > 20)]
     functions = [(op, {}) for op in DOMAINS] + ATTRIBUTES
     functions += [("pow", {"factor": factor}) for factor in (0.5, -1.0, 1.5)]
@@ -89,9 +91,9 @@ def test_infinity_where_paddle_is_wrong():
         builder.op(op, {"X": "x"}, {"Out": builder.variable(op, x)}, **attrs)
     for op in want:
         builder.fetch(op)
-    got, _ = run_in_oarlock(builder, [])
-    for op, array in want.items():
-        np.testing.assert_array_equal(got[op], array)
+    for got in results_on_each_device(builder):
+        for op, array in want.items():
+            np.testing.assert_array_equal(got[op], array)
 
 
 def test_any_length_and_rank():
@@ -115,10 +117,10 @@ def test_vector_maths_is_within_a_few_ulp():
         builder.op(op, {"X": builder.input(f"{op}.x", operand)}, {"Out": builder.variable(op, x)})
     for op in exact:
         builder.fetch(op)
-    got, _ = run_in_oarlock(builder, [])
-    for op, function in exact.items():
-        want = function(operands[op].astype("f8"))
-        assert np.max(np.abs(got[op] - want) / np.spacing(np.abs(want).astype("f4"))) <= 6, op
+    for got in results_on_each_device(builder):
+        for op, function in exact.items():
+            want = function(operands[op].astype("f8"))
+            assert np.max(np.abs(got[op] - want) / np.spacing(np.abs(want).astype("f4"))) <= 6, op
 
 
 def test_numbers_from_tensors():
@@ -156,12 +158,10 @@ def test_integers():
 
 
 def test_cast():
-    x = Samples().uniform(0, 100, 37) * (np.arange(37) % 3 != 0)
+    # Quarters, which f16 holds: Paddle 2.6 does not round to it. See test_differences.py.
+    x = Samples().integers(0, 400, 37) / 4 * (np.arange(37) % 3 != 0)
     dtypes = map(np.dtype, ["?", "u1", "i1", "i2", "i4", "i8", "f2", "f4", "f8"])
     pairs = itertools.product(dtypes, repeat=2)
-    edges = np.float32([65504, 65510, -1e9, np.nan, np.inf, 1.1e-7, -5.9e-8, 6.1034e-5])
-    half = {"in_dtype": np.dtype("f4"), "out_dtype": np.dtype("f2")}
-    check_ops([Op("cast", {"X": edges}, half, rtol=0, atol=0)])
     check_ops(Op("cast", {"X": x.astype(a)}, {"in_dtype": a, "out_dtype": b}) for a, b in pairs)
 
 

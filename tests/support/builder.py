@@ -59,6 +59,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.program = pb.ProgramDesc()
+        self.program.version.version = 2_006_002  # The oracle's, on which a few attributes depend.
         self.block = self.program.blocks.add(idx=0, parent_idx=-1)
         self.inputs: dict[str, Value] = {}
         self.weights: dict[str, Value] = {}

@@ -10,9 +10,17 @@ import pytest
 from support.cli import BINARY, oarlock
 
 HOST_BINARY = BINARY.parents[1] / "tests" / "cuda" / "host-oarlock"
-needs_toolkit = pytest.mark.skipif(
-    not HOST_BINARY.exists(), reason="needs nvcc, cuBLASLt and cuDNN"
-)
+NO_TOOLKIT = "needs nvcc, cuBLASLt and cuDNN, and a build of //tests:tools"
+needs_toolkit = pytest.mark.skipif(not HOST_BINARY.exists(), reason=NO_TOOLKIT)
+# Whether the present test has had to do without CUDA; conftest.py reports that.
+left_out = False
+
+
+def device_flags() -> list[list[str]]:
+    """The flags of `run` for each device that a test should check."""
+    global left_out
+    left_out = not HOST_BINARY.exists()
+    return [[]] if left_out else [[], ["--device", "cuda"]]
 
 
 def on_host(

@@ -5,8 +5,8 @@
 
 Paddle runs each op alone. Oarlock runs them all in one program, so prefer `check_ops`: once with a
 sanitized plan and once with fresh buffers, which must give the same bits. It then does
-the same with `--device cuda` on the host, if the CUDA toolkit is there. The program holds each
-op in three variants, by where its operands come from:
+the same with `--device cuda` on the host; without the CUDA toolkit, that part is reported as
+skipped. The program holds each op in three variants, by where its operands come from:
 
     inputs    fed, with static shapes
     copies    temporaries that die at the op, so that it may run in place; shapes declared as -1
@@ -18,7 +18,7 @@ Attributes that a case leaves out stay out, which tests our defaults.
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from support.builder import Builder
 from support.cli import oarlock
 from support.corpus import assert_close, assert_same_bits
 from support.descs import Lod, Rows, Value, array_of, npz_arrays, pb
-from support.host_cuda import HOST_BINARY, on_host
+from support.host_cuda import device_flags, on_host
 from support.run_paddle import CPU, Arrays, core
 
 __all__ = ["Lod", "Op", "Rows", "check_op", "check_ops", "paddle_results"]
@@ -55,6 +55,8 @@ class Op:
     updates: Mapping[str, str] = field(default_factory=dict)
     # Output slots that are not compared. XShape never is, nor one that Paddle leaves empty.
     ignore: Sequence[str] = ()
+    # Results that Paddle gets wrong, named as `paddle_results` does, with their true values.
+    truth: Mapping[str, Value] = field(default_factory=dict)
     rtol: float = 1e-4
     atol: float = 1e-5
 
@@ -69,6 +71,8 @@ class Op:
 
 class Trial:
     """One case as Paddle ran it: its ops, and the value of each variable before and after."""
+
+    compares_lod = True
 
     def __init__(self, case: Op) -> None:
         self.case = case
@@ -87,17 +91,19 @@ class Trial:
         self.results: dict[str, Value] = {}
         self.unset: set[str] = set()
 
-        desc = self.run()
+        self.desc = self.run()
         skipped = ("XShape", *case.ignore)
         compared = [n for slot, names in self.outputs.items() if slot not in skipped for n in names]
         if case.grad:
-            self.append_gradient(desc.block(0).op(0))
+            self.append_gradient()
             self.run()
             gradients = [f"{name}@GRAD" for slot in case.grad for name in self.inputs[slot]]
             assert set(gradients) <= self.results.keys() - self.unset, "a gradient is missing"
             compared += gradients
         self.expected = {name: self.results[name] for name in compared if name not in self.unset}
         assert self.expected, "there is nothing to compare"
+        assert case.truth.keys() <= self.expected.keys()
+        self.expected |= case.truth
 
     def written(self) -> list[str]:
         names = (name for op in self.ops for slot in op.outputs for name in slot.arguments)
@@ -135,14 +141,14 @@ class Trial:
                 self.results[name] = Lod(array, tensor.lod()) if tensor.lod() else array
         return desc
 
-    def append_gradient(self, forward: Any) -> None:
+    def append_gradient(self) -> None:
         stopped = {
             f"{name}@GRAD"
             for slot, names in self.inputs.items()
             for name in names
             if slot not in self.case.grad
         }
-        made, _ = core.get_grad_op_desc(forward, stopped, [])
+        made, _ = core.get_grad_op_desc(self.desc.block(0).op(0), stopped, [])
         scratch = core.ProgramDesc()
         for op in made:
             scratch.block(0).append_op().copy_from(op)
@@ -194,7 +200,7 @@ def set_variable(variable: Any, value: Value) -> None:
         variable.get_tensor().set_lod(value.levels)
 
 
-def run_in_oarlock(builder: Builder, flags: Sequence[object]) -> tuple[Arrays, Arrays]:
+def planned_and_fresh(builder: Builder, flags: Sequence[object]) -> tuple[Arrays, Arrays]:
     with tempfile.TemporaryDirectory(prefix="op-check-", ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch)
         command = ["run", builder.save(folder), "-p", "none", "--input", folder / "inputs.npz"]
@@ -207,7 +213,15 @@ def run_in_oarlock(builder: Builder, flags: Sequence[object]) -> tuple[Arrays, A
         return dict(np.load(folder / "plan.npz")), dict(np.load(folder / "fresh.npz"))
 
 
-def check_trials(trials: list[Trial], variants: Sequence[str], flags: Sequence[object]) -> None:
+def results_on_each_device(builder: Builder) -> Iterator[Arrays]:
+    """For a program that stock Paddle is no oracle for."""
+    for flags in device_flags():
+        planned, fresh = planned_and_fresh(builder, flags)
+        assert_same_bits(planned, fresh)
+        yield planned
+
+
+def check_on_device(trials: list[Trial], variants: Sequence[str], flags: Sequence[object]) -> None:
     builder = Builder()
     parts = [(trial, f"c{i}.{v}.", v) for i, trial in enumerate(trials) for v in variants]
     for trial, prefix, variant in parts:
@@ -216,28 +230,35 @@ def check_trials(trials: list[Trial], variants: Sequence[str], flags: Sequence[o
         for name in trial.expected:
             builder.fetch(prefix + name)
     try:
-        planned, fresh = run_in_oarlock(builder, flags)
+        planned, fresh = planned_and_fresh(builder, flags)
     except AssertionError as error:
         if len(trials) == 1:
             raise AssertionError(f"{trials[0].case}\n{error}") from None
         # Halving finds the case at fault.
-        check_trials(trials[: len(trials) // 2], variants, flags)
-        check_trials(trials[len(trials) // 2 :], variants, flags)
+        check_on_device(trials[: len(trials) // 2], variants, flags)
+        check_on_device(trials[len(trials) // 2 :], variants, flags)
         raise
 
     failures = []
     for trial, prefix, _ in parts:
         want = npz_arrays({prefix + name: value for name, value in trial.expected.items()})
         ours = [{k: v for k, v in run.items() if k.startswith(prefix)} for run in (fresh, planned)]
-        stage = " ".join([*map(str, flags), "differs from Paddle"])
+        got = {k: v for k, v in ours[0].items() if trial.compares_lod or k in want}
+        stage = " ".join([*map(str, flags), "is wrong"])
         try:
-            assert_close(ours[0], want, trial.case.rtol, trial.case.atol)
+            assert_close(got, want, trial.case.rtol, trial.case.atol)
             stage = "planned differs from fresh"
             assert_same_bits(ours[1], ours[0])
         except AssertionError as error:
             failures.append(f"{trial.case}\n  {stage}: {error}")
     if failures:
         raise AssertionError(f"{len(failures)} of {len(parts)} fail:\n" + "\n".join(failures[:6]))
+
+
+def check_trials(trials: list[Trial], variants: Sequence[str], flags: Sequence[object]) -> None:
+    assert trials, "there is no case"
+    for device in device_flags():
+        check_on_device(trials, variants, [*flags, *device])
 
 
 def run_in_paddle(case: Op) -> Trial:
@@ -253,17 +274,10 @@ def paddle_results(case: Op) -> dict[str, Value]:
 
 
 def check_ops(
-    cases: Iterable[Op],
-    variants: Sequence[str] = VARIANTS,
-    flags: Sequence[object] = (),
-    cuda: bool = True,
+    cases: Iterable[Op], variants: Sequence[str] = VARIANTS, flags: Sequence[object] = ()
 ) -> None:
     """`flags` go to `oarlock run`."""
-    trials = [run_in_paddle(case) for case in cases]
-    assert trials, "there is no case"
-    check_trials(trials, variants, flags)
-    if cuda and HOST_BINARY.exists():
-        check_trials(trials, variants, [*flags, "--device", "cuda"])
+    check_trials([run_in_paddle(case) for case in cases], variants, flags)
 
 
 def check_op(*args: Any, **kwargs: Any) -> None:

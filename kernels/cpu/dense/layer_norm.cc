@@ -57,8 +57,6 @@ absl::StatusOr<Kernel> PrepareLayerNormGrad(KernelSetup& setup) {
   const Operand variances = setup.In("Variance");
   const Result dx = setup.Out("X@GRAD");
   const std::array<Result, 2> totals = {setup.Out("Scale@GRAD"), setup.Out("Bias@GRAD")};
-  // Paddle's CPU kernel leaves the scale out of X@GRAD unless the scale has a gradient too.
-  const Operand scale = totals[0] ? op.scale : Operand();
   // Each thread sums its own part of the two totals.
   const int64_t parts = 2 * int64_t{ThreadCount()};
   const int64_t scratch = Reserve<T>(setup, parts * op.width);
@@ -70,8 +68,8 @@ absl::StatusOr<Kernel> PrepareLayerNormGrad(KernelSetup& setup) {
       for (int64_t row = first; row < last; ++row) {
         const int64_t start = row * op.width;
         const T factor = 1 / std::sqrt(args.In<T>(variances)[row] + static_cast<T>(op.epsilon));
-        lines.layer_norm_grad(args.In<T>(op.x) + start, args.In<T>(scale), args.In<T>(grad) + start,
-                              args.In<T>(means)[row], factor, op.width,
+        lines.layer_norm_grad(args.In<T>(op.x) + start, args.In<T>(op.scale),
+                              args.In<T>(grad) + start, args.In<T>(means)[row], factor, op.width,
                               dx ? args.Out<T>(dx) + start : nullptr, own, own + op.width);
       }
     });

@@ -81,11 +81,10 @@ absl::StatusOr<Kernel> PrepareRange(KernelSetup& setup, const Result& out) {
   const Operand step = setup.In("Step");
   return ForNumbers(out.type.dtype(), [&]<typename T>(T) {
     return Kernel([=](KernelArgs& args) {
-      // Paddle adds the steps up, with their rounding.
-      T* values = args.Out<T>(out);
+      const T first = ReadScalar<T>(args, start);
       const T increment = ReadScalar<T>(args, step);
-      values[0] = ReadScalar<T>(args, start);
-      for (int64_t i = 1; i < out.type.size(); ++i) values[i] = values[i - 1] + increment;
+      for (int64_t i = 0; i < out.type.size(); ++i)
+        args.Out<T>(out)[i] = RangeElement(first, increment, i);
       return absl::OkStatus();
     });
   });
@@ -127,6 +126,8 @@ absl::StatusOr<Kernel> PrepareEye(KernelSetup&, const Result& out) {
 absl::StatusOr<Kernel> PrepareOneHot(KernelSetup& setup, const Result& out) {
   const Operand x = setup.In("X");
   const bool lenient = setup.Bool("allow_out_of_range");
+  const Tensor one = Tensor::FromInts(out.type.dtype(), {}, Dims{1});
+  const int64_t size = ElementBytes(out.type);
   return Kernel([=](KernelArgs& args) -> absl::Status {
     const int64_t depth = out.type.dim(-1);
     const Integers labels(args, x);
@@ -134,7 +135,7 @@ absl::StatusOr<Kernel> PrepareOneHot(KernelSetup& setup, const Result& out) {
     for (int64_t i = 0; i < x.type.size(); ++i) {
       const bool inside = labels[i] >= 0 && labels[i] < depth;
       OARLOCK_REQUIRE(inside || lenient, "index ", labels[i], " is out of range for depth ", depth);
-      if (inside) args.Out<float>(out)[i * depth + labels[i]] = 1;
+      if (inside) CopyBytes(args.Out(out) + (i * depth + labels[i]) * size, one.data(), size);
     }
     return absl::OkStatus();
   });

@@ -58,9 +58,13 @@ absl::StatusOr<Kernel> Scattering(const Picks& picks, const Operand& x, const Op
   });
 }
 
+Update ScatterUpdate(const OpView& op) {
+  return op.Bool("overwrite") ? Update::kAssign : Update::kReplaceBySum;
+}
+
 absl::StatusOr<Kernel> PrepareScatter(KernelSetup& setup, const Result& out) {
   return Scattering(ScatterPicks(setup, out.type), setup.In("X"), setup.In("Updates"), out,
-                    setup.Bool("overwrite") ? Update::kAssign : Update::kReplaceBySum);
+                    ScatterUpdate(setup));
 }
 
 absl::StatusOr<Kernel> PrepareScatterNdAdd(KernelSetup& setup, const Result& out) {
@@ -88,51 +92,46 @@ absl::StatusOr<Kernel> PreparePutAlongAxis(KernelSetup& setup, const Result& out
                     update);
 }
 
-// Of values that are assigned to one place, only the last has a gradient.
-absl::StatusOr<Kernel> PreparePutAlongAxisGrad(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const Update update, UpdateAlongAxis(setup));
-  const Operand out_grad = setup.In("Result@GRAD");
-  const Result x_grad = setup.Out("Input@GRAD");
-  const Result value_grad = setup.Out("Value@GRAD");
-  const Picks picks = AlongAxisPicks(setup, out_grad.type);
-  const int64_t workspace = x_grad ? 0 : setup.ReserveWorkspace(out_grad.type.byte_size());
-  return Kernel([=](KernelArgs& args) -> absl::Status {
+Kernel ScatteringGradient(KernelSetup& setup, PicksRule rule, const Operand& out_grad,
+                          const Result& x_grad, const Result& updates_grad, Update update) {
+  const Picks picks = rule(setup, out_grad.type);
+  const bool withdraws = updates_grad && update == Update::kAssign;
+  const int64_t spare =
+      withdraws && !x_grad ? setup.ReserveWorkspace(out_grad.type.byte_size()) : 0;
+  return [=](KernelArgs& args) -> absl::Status {
     OARLOCK_ASSIGN_OR_RETURN(const int64_t* picked, picks.Locate(args));
-    std::byte* table = x_grad ? args.Out(x_grad) : args.workspace(workspace);
-    CopyBytes(table, args.In(out_grad), out_grad.type.byte_size());
-    const int64_t size = picks.element_bytes;
-    for (int64_t i = picks.count; value_grad && i-- > 0;) {
-      CopyBytes(args.Out(value_grad) + i * size, table + picked[i] * size, size);
-      if (update == Update::kAssign) FillZeros(table + picked[i] * size, size);
-    }
-    if (update != Update::kAdd) picks.Clear(picked, table);
-    return absl::OkStatus();
-  });
-}
-
-KernelFactory ScatterGradient(PicksRule rule, bool replaces,
-                              std::string_view updates = "Updates@GRAD") {
-  return [=](KernelSetup& setup) {
-    const Operand out_grad = setup.In("Out@GRAD");
-    const Result x_grad = setup.Out("X@GRAD");
-    const Result updates_grad = setup.Out(updates);
-    const Picks picks = rule(setup, out_grad.type);
-    return Kernel([=](KernelArgs& args) -> absl::Status {
-      OARLOCK_ASSIGN_OR_RETURN(const int64_t* picked, picks.Locate(args));
-      if (updates_grad) {
-        FillZeros(args.Out(updates_grad), updates_grad.type.byte_size());
-        picks.Gather(picked, args.In(out_grad), args.Out(updates_grad));
-      }
-      if (x_grad) {
-        CopyBytes(args.Out(x_grad), args.In(out_grad), x_grad.type.byte_size());
-        if (replaces) picks.Clear(picked, args.Out(x_grad));
-      }
+    std::byte* table = x_grad ? args.Out(x_grad) : args.workspace(spare);
+    if (x_grad || withdraws) CopyBytes(table, args.In(out_grad), out_grad.type.byte_size());
+    if (updates_grad) FillZeros(args.Out(updates_grad), updates_grad.type.byte_size());
+    if (withdraws) {
+      picks.Withdraw(picked, table, args.Out(updates_grad));
       return absl::OkStatus();
-    });
+    }
+    if (updates_grad) picks.Gather(picked, args.In(out_grad), args.Out(updates_grad));
+    if (x_grad && update != Update::kAdd) picks.Clear(picked, table);
+    return absl::OkStatus();
   };
 }
 
-// The sparse gradient is Out@GRAD itself, with the ids as its rows.
+absl::StatusOr<Kernel> PreparePutAlongAxisGrad(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(const Update update, UpdateAlongAxis(setup));
+  return ScatteringGradient(setup, AlongAxisPicks, setup.In("Result@GRAD"), setup.Out("Input@GRAD"),
+                            setup.Out("Value@GRAD"), update);
+}
+
+absl::StatusOr<Kernel> PrepareScatterGrad(KernelSetup& setup) {
+  return ScatteringGradient(setup, ScatterPicks, setup.In("Out@GRAD"), setup.Out("X@GRAD"),
+                            setup.Out("Updates@GRAD"), ScatterUpdate(setup));
+}
+
+KernelFactory AddingGradient(PicksRule rule, std::string_view updates) {
+  return [=](KernelSetup& setup) {
+    return ScatteringGradient(setup, rule, setup.In("Out@GRAD"), setup.Out("X@GRAD"),
+                              setup.Out(updates), Update::kAdd);
+  };
+}
+
+// The sparse gradient is Out@GRAD itself, with the ids as its rows, and zeros for the padding.
 absl::StatusOr<Kernel> PrepareEmbeddingGrad(KernelSetup& setup) {
   const Result table = setup.Out("W@GRAD");
   if (!table) return Kernel([](KernelArgs&) { return absl::OkStatus(); });
@@ -140,6 +139,8 @@ absl::StatusOr<Kernel> PrepareEmbeddingGrad(KernelSetup& setup) {
   const Operand ids = setup.In("Ids");
   const Operand out_grad = setup.In("Out@GRAD");
   const int64_t height = setup.Input("W").dim(0);
+  const int64_t row_bytes = setup.Input("W").dim(1) * ElementBytes(out_grad.type);
+  const int64_t padding = setup.Int("padding_idx");
   return Kernel([=](KernelArgs& args) -> absl::Status {
     Rows rows{std::vector<int64_t>(ids.type.size()), height};
     const Integers indices(args, ids);
@@ -150,6 +151,9 @@ absl::StatusOr<Kernel> PrepareEmbeddingGrad(KernelSetup& setup) {
     }
     OARLOCK_RETURN_IF_ERROR(args.Allocate(table, table.type.dims()));
     CopyBytes(args.Out(table), args.In(out_grad), out_grad.type.byte_size());
+    for (int64_t i = 0; i < ids.type.size(); ++i) {
+      if (rows.ids[i] == padding) FillZeros(args.Out(table) + i * row_bytes, row_bytes);
+    }
     args.SetRows(table, std::move(rows));
     return absl::OkStatus();
   });
@@ -255,11 +259,11 @@ OARLOCK_KERNELS {
   RegisterSingle("top_k_grad top_k_v2_grad argsort_grad", "X@GRAD", GatherGradient(RankedPicks));
 
   RegisterSingle("scatter", "Out", PrepareScatter);
-  RegisterAll("scatter_grad", ScatterGradient(ScatterPicks, true));
+  RegisterAll("scatter_grad", PrepareScatterGrad);
   RegisterSingle("scatter_nd_add", "Out", PrepareScatterNdAdd);
-  RegisterAll("scatter_nd_add_grad", ScatterGradient(CoordinatePicks, false));
+  RegisterAll("scatter_nd_add_grad", AddingGradient(CoordinatePicks, "Updates@GRAD"));
   RegisterSingle("index_add", "Out", PrepareIndexAdd);
-  RegisterAll("index_add_grad", ScatterGradient(GatherPicks, false, "AddValue@GRAD"));
+  RegisterAll("index_add_grad", AddingGradient(GatherPicks, "AddValue@GRAD"));
   RegisterSingle("put_along_axis", "Result", PreparePutAlongAxis);
   RegisterAll("put_along_axis_grad", PreparePutAlongAxisGrad);
 

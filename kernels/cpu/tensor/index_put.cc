@@ -90,19 +90,22 @@ absl::StatusOr<Kernel> PrepareIndexPutGrad(KernelSetup& setup) {
   const Result x_grad = setup.Out("x@GRAD");
   const Result value_grad = setup.Out("value@GRAD");
   OARLOCK_ASSIGN_OR_RETURN(const Adder add, AdderFor(out_grad.type.dtype()));
+  const int64_t spare = x_grad ? 0 : setup.ReserveWorkspace(out_grad.type.byte_size());
   return Kernel([=, indices = setup.Ins("indices"), value = setup.Input("value"),
                  accumulates = setup.Bool("accumulate")](KernelArgs& args) -> absl::Status {
     OARLOCK_ASSIGN_OR_RETURN(const Places places, Locate(args, indices, out_grad.type, value));
+    std::byte* table = x_grad ? args.Out(x_grad) : args.workspace(spare);
+    CopyBytes(table, args.In(out_grad), out_grad.type.byte_size());
+    std::vector<std::byte> list(places.byte_size());
+    if (accumulates) {
+      places.picks.Gather(places.rows.data(), table, list.data());
+    } else {
+      places.picks.Withdraw(places.rows.data(), table, list.data());
+    }
     if (value_grad) {
-      std::vector<std::byte> list(places.byte_size());
-      places.picks.Gather(places.rows.data(), args.In(out_grad), list.data());
       FillZeros(args.Out(value_grad), value.byte_size());
       StridedLoop::Writing(places.of_value, value.dtype())
           .Add(add, list.data(), args.Out(value_grad));
-    }
-    if (x_grad) {
-      CopyBytes(args.Out(x_grad), args.In(out_grad), x_grad.type.byte_size());
-      if (!accumulates) places.picks.Clear(places.rows.data(), args.Out(x_grad));
     }
     return absl::OkStatus();
   });

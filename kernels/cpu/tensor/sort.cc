@@ -96,7 +96,7 @@ absl::StatusOr<Kernel> PrepareRanking(KernelSetup& setup) {
 absl::Status WriteIntegers(KernelArgs& args, const Result& result,
                            const std::vector<int64_t>& values) {
   if (!result) return absl::OkStatus();
-  OARLOCK_RETURN_IF_ERROR(args.Allocate(result, {std::ssize(values)}));
+  if (!result.type.IsStatic()) OARLOCK_RETURN_IF_ERROR(args.Allocate(result, {std::ssize(values)}));
   ConvertElements(DType::kI64, values.data(), result.type.dtype(), args.Out(result),
                   std::ssize(values));
   return absl::OkStatus();

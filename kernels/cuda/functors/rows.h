@@ -102,13 +102,11 @@ struct Softmax {
     const int64_t start = shape.Start(row);
     const Row in{x + start, shape.inner};
     const float top = loops.Fold(-INFINITY, Larger(), [](float v) { return v; }, in);
-    // Paddle stops 64 below the largest.
-    const auto shifted = [&](float v) { return Larger()(v - top, -64); };
-    const float sum = loops.Sum([&](float v) { return expf(shifted(v)); }, in);
+    const float sum = loops.Sum([&](float v) { return expf(v - top); }, in);
     const float factor = logarithm ? logf(sum) : 1 / sum;
     loops.Write(
         y + start, shape.inner,
-        [&](float v) { return logarithm ? shifted(v) - factor : expf(shifted(v)) * factor; }, in);
+        [&](float v) { return logarithm ? v - top - factor : expf(v - top) * factor; }, in);
   }
 
   const float* x;

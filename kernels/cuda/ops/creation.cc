@@ -37,13 +37,14 @@ absl::Status AssignValue(Recipe& recipe, const Place& out) {
   return absl::OkStatus();
 }
 
-// Its bounds are setup data, so the elements are known now. Paddle rounds at each step.
+// Its bounds are setup data, so the elements are known now.
 template <typename T>
 Tensor Steps(const OpView& op, const Place& out) {
   Tensor values(kDTypeOf<T>, out.dims);
-  T next = *op.Data("Start")->Cast(kDTypeOf<T>).template mutable_data<T>();
+  const T first = *op.Data("Start")->Cast(kDTypeOf<T>).template mutable_data<T>();
   const T step = *op.Data("Step")->Cast(kDTypeOf<T>).template mutable_data<T>();
-  for (int64_t i = 0; i < out.size; ++i) values.mutable_data<T>()[i] = i == 0 ? next : next += step;
+  for (int64_t i = 0; i < out.size; ++i)
+    values.mutable_data<T>()[i] = tensor_ops::RangeElement(first, step, i);
   return values.Cast(out.dtype);
 }
 

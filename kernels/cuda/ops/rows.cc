@@ -74,11 +74,9 @@ absl::Status WriteLayerNormGradient(Recipe& recipe) {
       Place(setup.Out("Scale@GRAD")).As({op.length}),
       dy * (recipe.In(op.x) - per_row(means)) * Apply("rsqrt", {per_row(variances) + op.epsilon}));
   recipe.Reduce(Place(setup.Out("Bias@GRAD")).As({op.length}), dy);
-  // Paddle's CPU kernel leaves the scale out of X@GRAD unless the scale has a gradient too.
-  recipe.Then([=, scale = setup.Out("Scale@GRAD") ? op.scale : Operand(),
-               dx = setup.Out("X@GRAD")](KernelArgs& args) {
+  recipe.Then([=, dx = setup.Out("X@GRAD")](KernelArgs& args) {
     Rows(args.stream(),
-         LayerNormGradient{args.In<float>(op.x), args.In<float>(scale), args.In<float>(means),
+         LayerNormGradient{args.In<float>(op.x), args.In<float>(op.scale), args.In<float>(means),
                            args.In<float>(variances), args.In<float>(grad), args.Out<float>(dx),
                            op.length, op.epsilon},
          dx ? op.rows : 0, DivideUp(op.length, kLanes));

@@ -74,6 +74,7 @@ absl::Status WritePool(Recipe& recipe) {
   };
   if (x.size == 0 || (!maximum && std::ranges::any_of(spans, is_empty)))
     return Unsupported("a window holds no pixel");
+  if (maximum && setup.Bool("adaptive")) return Unsupported("cuDNN has no adaptive maximum");
   OARLOCK_ASSIGN_OR_RETURN(const Images images, Images::Of(recipe, window, true));
   if (!maximum && (images.pads_itself() || setup.Bool("adaptive")))
     return BlendAxes(recipe, dy ? dy : x, out, AverageWeights(window, spans), bool{dy});

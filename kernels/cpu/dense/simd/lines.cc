@@ -47,10 +47,14 @@ HWY_INLINE Vector<T> KeepFirst(int64_t count, Vector<T> v, Vector<T> rest) {
   return count == kLanes<T> ? v : hn::IfThenElse(hn::FirstN(hn::ScalableTag<T>(), count), v, rest);
 }
 
-// Of a number that is at most 0. Highway's gives 0 for NaN.
+// Of a number that is at most 0. Gives 0 in place of a denormal number, which is slow to make and
+// to use, and NaN for NaN, where Highway's gives 0.
 template <typename V>
 HWY_INLINE V ExpOrNan(V v) {
-  return hn::IfThenElse(hn::IsNaN(v), v, hn::Exp(hn::DFromV<V>(), v));
+  const hn::DFromV<V> d;
+  const V least = hn::Set(d, sizeof(hn::TFromV<V>) == 4 ? -87 : -708);
+  const V power = hn::IfThenZeroElse(hn::Lt(v, least), hn::Exp(d, hn::Max(v, least)));
+  return hn::IfThenElse(hn::IsNaN(v), v, power);
 }
 
 template <typename T, typename Line>
@@ -63,8 +67,7 @@ void SoftmaxOf(Line line, const T* x, T* y, bool logarithm) {
   top = line.Max(top);
   Vector<T> sum = zero;
   line.ForEach([&](int64_t i, int64_t count) OARLOCK_INLINED {
-    // Paddle clips here too, which also keeps denormal numbers out.
-    const Vector<T> shifted = hn::Max(Splat(T{-64}), hn::Sub(LoadSome(x + i, count), top));
+    const Vector<T> shifted = hn::Sub(LoadSome(x + i, count), top);
     const Vector<T> power = ExpOrNan(shifted);
     sum = hn::Add(sum, KeepFirst<T>(count, power, zero));
     StoreSome(logarithm ? shifted : power, y + i, count);
