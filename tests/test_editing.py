@@ -190,6 +190,31 @@ def test_freezing_half_of_a_batch_norm(tmp_path):
     assert (state["batch_norm_0.b_0"] == 0).all() and (state["batch_norm_0.w_0"] != 1).all()
 
 
+@pytest.mark.parametrize(
+    ("layer", "sizes"), [("LayerNorm", [3]), ("GroupNorm", [2, 4]), ("InstanceNorm2D", [4])]
+)
+def test_freezing_keeps_the_gradients_that_paddles_kernels_need(layer, sizes, tmp_path):
+    program = paddle.static.Program()
+    with (
+        paddle.static.program_guard(program, paddle.static.Program()),
+        paddle.utils.unique_name.guard(),
+    ):
+        image = paddle.static.nn.conv2d(paddle.static.data("x", [2, 2, 3, 3]), 4, 1)
+        norm = getattr(paddle.nn, layer)(*sizes)
+        paddle.optimizer.SGD(0.5).minimize(paddle.sin(norm(image)).sum())
+    path, random = tmp_path / "whole.pdmodel", np.random.default_rng(0)
+    path.write_bytes(program.desc.serialize_to_string())
+    names = descs.weight_names(path)
+    before = {n: random.uniform(0.5, 2, program.block(0).var(n).shape).astype("f") for n in names}
+    descs.write_weights(path.with_suffix(".pdiparams"), before)
+    inputs = {"x": random.standard_normal((2, 2, 3, 3), "f")}
+    after = run_in_paddle(path, inputs, [])
+    for stem in "conv2d", norm.full_name(), *(each.name for each in norm.parameters()):
+        got = run_in_paddle(edited(path, f"freeze{{names={stem}*}}", tmp_path), inputs, [])
+        want = after | {name: x for name, x in before.items() if name.startswith(stem)}
+        corpus.assert_close(got, want, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize("name", ["while-train", "cond-train"])
 def test_freezing_one_parameter_leaves_the_step_of_the_others(name, tmp_path):
     case = corpus.case(f"made/{name}")

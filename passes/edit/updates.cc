@@ -100,14 +100,23 @@ absl::Status DropTermsOfSums(Rewriter& rewriter, const Parameters& frozen,
   return absl::OkStatus();
 }
 
+// Without these results, stock Paddle 2.6 fails on the CPU, or gets the op's others wrong.
+bool PaddleNeeds(const Op& op, std::string_view slot) {
+  const bool affine = slot == "Scale@GRAD" || slot == "Bias@GRAD";
+  if (op.Is("layer_norm_grad")) return slot == "Scale@GRAD";
+  if (op.Is("batch_norm_grad") || op.Is("affine_channel_grad")) return affine;
+  if (op.Is("group_norm_grad") || op.Is("grid_sampler_grad")) return slot == "X@GRAD";
+  if (op.Is("gru_grad")) return slot == "H0@GRAD";
+  return op.Is("instance_norm_grad") || op.Is("data_norm_grad") || op.Is("index_add_grad");
+}
+
 // Gradient ops skip the results that they are not given.
 void DropUnreadGradients(Rewriter& rewriter) {
   for (Op& op : llvm::make_early_inc_range(rewriter.graph().top().ops())) {
     if (!op.type().str().ends_with("_grad") || !op.schema() || !op.regions().empty()) continue;
-    // Without both of these, Paddle's batch_norm_grad fails and its layer_norm_grad is wrong.
     const auto unread = [&](std::string_view slot) {
-      return slot != "Scale@GRAD" && slot != "Bias@GRAD" && op.Outputs(slot).size() == 1 &&
-             op.Output(slot) && !op.Output(slot)->HasUses();
+      return !PaddleNeeds(op, slot) && op.Outputs(slot).size() == 1 && op.Output(slot) &&
+             !op.Output(slot)->HasUses();
     };
     OpSpec spec(op);
     bool changed = false;
