@@ -6,6 +6,7 @@
 #include "ir/program.h"
 #include "ir/schema.h"
 #include "ir/verifier.h"
+#include "passes/repairs/repairs.h"
 #include "support/interrupt.h"
 
 namespace oarlock {
@@ -113,10 +114,22 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
     OARLOCK_RETURN_IF_ERROR(RunStep(first[0]));
     if (is_last(first[0])) return absl::OkStatus();
   }
+  OARLOCK_RETURN_IF_ERROR(Repair());
   for (const PipelineStep& step : pipeline) {
     if (record_.AtLimit()) break;
     OARLOCK_RETURN_IF_ERROR(RunStep(step));
+    if (runs_.back().rewrites > 0) OARLOCK_RETURN_IF_ERROR(Repair());
     if (is_last(step)) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PassManager::Repair() {
+  const std::string needed = NeededRepairs(graph_);
+  if (needed.empty()) return absl::OkStatus();
+  OARLOCK_ASSIGN_OR_RETURN(const Pipeline repairs, ParsePipeline(needed));
+  for (const PipelineStep& step : repairs) {
+    if (!record_.AtLimit()) OARLOCK_RETURN_IF_ERROR(RunStep(step));
   }
   return absl::OkStatus();
 }

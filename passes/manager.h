@@ -38,7 +38,8 @@ class PassManager {
  public:
   PassManager(Graph& graph, ManagerOptions options);
 
-  // If the graph has hidden aliases, explicit-aliases runs before any other pass.
+  // If the graph has hidden aliases, explicit-aliases runs before any other pass. So do the
+  // repairs (passes/repairs) that it needs, also if it is a pass that brings the need about.
   absl::Status Run(const Pipeline& pipeline);
   absl::Status Run(std::string_view pipeline);
 
@@ -51,6 +52,7 @@ class PassManager {
   Check failed_check() const { return failed_check_; }
 
  private:
+  absl::Status Repair();
   absl::Status RunStep(const PipelineStep& step);
 
   Graph& graph_;

@@ -14,8 +14,10 @@
 #include "passes/memory/device_checker.h"
 #include "passes/memory/planner.h"
 #include "passes/memory/pooled.h"
+#include "passes/repairs/repairs.h"
 #include "runtime/builtins.h"
 #include "runtime/evaluate.h"
+#include "runtime/gradient_check.h"
 #include "runtime/structure.h"
 
 namespace oarlock {
@@ -116,10 +118,16 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
     known = InferTypes(program, strict);
   OARLOCK_ASSIGN_OR_RETURN(compiled.known, std::move(known));
   const bool aliased = HasHiddenAliases(program);
+  const std::string repairs = NeededRepairs(program);
+  if (!repairs.empty())
+    OARLOCK_RETURN_IF_ERROR(PassManager(program, {.evaluate = EvaluateOp}).Run(repairs));
+  // Judged before passes blur the names, but no matter if they remove the backward part.
+  const absl::Status gradients = options.to_run ? CheckGradientRegions(program) : absl::OkStatus();
   if (options.optimize) OARLOCK_RETURN_IF_ERROR(options.optimize(program));
+  if (!gradients.ok() && HasGradientRegions(program)) return gradients;
   if (aliased && HasHiddenAliases(program))
     OARLOCK_RETURN_IF_ERROR(PassManager(program, {.evaluate = EvaluateOp}).Run("explicit-aliases"));
-  if (options.optimize || aliased) {
+  if (options.optimize || aliased || !repairs.empty()) {
     OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
   }
   OARLOCK_RETURN_IF_ERROR(Place(compiled, options.target.device, strict));

@@ -1,5 +1,9 @@
-"""Loops, branches and their gradients as Paddle's own Python builds them, against stock Paddle."""
+"""Loops, branches and their gradients as Paddle's own Python builds them.
 
+Gradients are checked against finite differences, since some of Paddle's are wrong.
+"""
+
+import random
 import resource
 import subprocess
 
@@ -9,15 +13,16 @@ import pytest
 from paddle.static import nn
 
 from support import corpus, run_paddle
-from support.cli import BINARY, oarlock
+from support.cli import BINARY, oarlock, refusal
 from support.descs import write_weights
+from support.finite_differences import central_differences
 from support.sanitizers import needs_memory_cap
 
 WIDTH = 3
 
 
 def parameter(name):
-    return paddle.static.create_parameter([WIDTH, WIDTH], "float32", name=name)
+    return paddle.static.create_parameter([WIDTH, WIDTH], "float64", name=name)
 
 
 def counter():
@@ -87,64 +92,201 @@ def growing(x, n):
     return nn.while_loop(lambda i, h: i < n, body, [counter(), x * 2])[1]
 
 
-def build(network, folder):
-    """Saves the network with its backward part, and returns the names to compare."""
-    program = paddle.static.Program()
-    with paddle.static.program_guard(program), paddle.utils.unique_name.guard():
-        x = paddle.static.data("x", [-1, WIDTH])
-        x.stop_gradient = False
-        loss = paddle.sum(paddle.sin(network(x, paddle.static.data("n", [1], "int64"))))
-        gradients = [gradient.name for _, gradient in paddle.static.append_backward(loss)]
-    (folder / "model.pdmodel").write_bytes(program.desc.serialize_to_string())
-    return [loss.name, "x@GRAD", *gradients]
+def joined_states(x, n):
+    w, states = parameter("w"), paddle.tensor.create_array("float64")
+    for h in x * 2, paddle.tanh(x @ w):
+        paddle.tensor.array_write(h, paddle.tensor.array_length(states), states)
+    states.stop_gradient = False
+    return paddle.tensor.manipulation.tensor_array_to_tensor(states, axis=0)[0]
+
+
+def unread_state(x, n):
+    w = parameter("w")
+    body = lambda i, h, last: [i + 1, paddle.tanh(h @ w), paddle.sin(h)]  # noqa: E731
+    return nn.while_loop(lambda i, *_: i < n, body, [counter(), x * 2, x * 3])[2]
+
+
+def inner_loop_reads_the_outer_state(x, n):
+    w = parameter("w")
+
+    def outer(i, h):
+        inner = lambda j, g: [j + 1, paddle.tanh(g @ w) * h]  # noqa: E731
+        return [i + 1, nn.while_loop(lambda j, g: j < n, inner, [counter(), x * 0.5])[1]]
+
+    return nn.while_loop(lambda i, h: i < n, outer, [counter(), x * 2])[1]
+
+
+def switch_in_loop(x, n):
+    w = parameter("w")
+
+    def body(i, h):
+        choices = [lambda: h @ w, lambda: h, lambda: paddle.sin(h) * x]
+        return [i + 1, nn.switch_case(i % 3, choices)]
+
+    return nn.while_loop(lambda i, h: i < n, body, [counter(), x * 2])[1]
+
+
+def overwritten_start(x, n):
+    w = parameter("w")
+    return nn.while_loop(
+        lambda i, h: i < n, lambda i, h: [i + 1, h @ w], [counter(), paddle.tanh(x)]
+    )[1]
+
+
+def state_from_state(x, n):
+    w = parameter("w")
+    body = lambda i, a, b: [i + 1, a @ w, a]  # noqa: E731
+    _, a, b = nn.while_loop(lambda i, *_: i < n, body, [counter(), x * 2, x * 3])
+    return a * b
+
+
+def overwriting_branch(x, n):
+    w, h = parameter("w"), x * 2
+
+    def change():
+        paddle.assign(h + x @ w, h)
+
+    nn.cond(n > 1, change)
+    return h
+
+
+def seeded_network(seed, careless):
+    """Nested loops and branches. If `careless`, the loops overwrite values that others need."""
+    draw = random.Random(seed)
+
+    def pick(values):
+        return values[-1] if draw.random() < 0.4 else draw.choice(values)
+
+    def network(x, n):
+        weights = parameter("w"), parameter("v")
+
+        def combine(values):
+            a, b, w = pick(values), pick(values), draw.choice(weights)
+            return draw.choice([lambda: paddle.tanh(a @ w), lambda: paddle.sin(a) * b])()
+
+        def loop(values, depth):
+            def body(i, *states):
+                return [i + 1, *block([*values, *states], depth - 1, i, len(states))]
+
+            starts = [
+                combine(values) if careless else pick(values) * 0.5
+                for _ in range(draw.randint(1, 2))
+            ]
+            return nn.while_loop(lambda i, *_: i < n, body, [counter(), *starts])[1:]
+
+        def block(values, depth, i, count):
+            for _ in range(draw.randint(1, 2)):
+                kind = draw.choice(["op", "branch", "loop"]) if depth else "op"
+                if kind == "branch":
+                    side = lambda seen=values: block(seen, depth - 1, i, 1)[0]  # noqa: E731
+                    values = [*values, nn.cond(i % 2 == draw.randint(0, 1), side, side)]
+                else:
+                    values = [
+                        *values,
+                        *(loop(values, depth) if kind == "loop" else [combine(values)]),
+                    ]
+            if careless:
+                return [pick(values) for _ in range(count)]
+            return [paddle.sin(values[-1]), *(combine(values) for _ in range(count - 1))]
+
+        return paddle.sin(block([x * 1.5], 2, n, 1)[0]) + x @ weights[0] @ weights[1]
+
+    return network
+
+
+class Training:
+    """A network with its backward part, and its true gradients."""
+
+    def __init__(self, network, iterations, folder):
+        program = paddle.static.Program()
+        self.model, forward = folder / "model.pdmodel", folder / "forward.pdmodel"
+        with paddle.static.program_guard(program), paddle.utils.unique_name.guard():
+            x = paddle.static.data("x", [-1 if network is growing else 1, WIDTH], "float64")
+            x.stop_gradient = False
+            loss = paddle.sum(paddle.sin(network(x, paddle.static.data("n", [1], "int64"))))
+            forward.write_bytes(program.desc.serialize_to_string())
+            paddle.static.append_backward(loss)
+        self.model.write_bytes(program.desc.serialize_to_string())
+
+        rng, oracle = np.random.default_rng(iterations), run_paddle.DescProgram(forward)
+        weights = {name: rng.normal(size=(WIDTH, WIDTH)) * 0.6 for name in oracle.state}
+        write_weights(folder / "model.pdiparams", weights)
+        self.inputs = {"x": rng.normal(size=(1, WIDTH)), "n": np.array([iterations])}
+        np.savez(folder / "in.npz", **self.inputs)
+
+        def value():
+            return oracle.step(run_paddle.core.Scope(), self.inputs | weights, [loss.name])[
+                loss.name
+            ]
+
+        self.loss = loss.name
+        self.truth = {loss.name: value()}
+        for name, array in {"x": self.inputs["x"], **weights}.items():
+            self.truth[f"{name}@GRAD"] = central_differences(value, array)
+        self.fetch = ["--fetch", ",".join(self.truth)]
+        self.output = folder / "out.npz"
+        self.files = ["--input", folder / "in.npz", "-o", self.output]
+
+    def check(self, got):
+        corpus.assert_close(got, self.truth, 1e-6, 1e-7)
+
+    def run(self, *flags, model=None):
+        oarlock("run", model or self.model, *self.files, *self.fetch, *flags)
+        return dict(np.load(self.output))
 
 
 NETWORKS = [cell, two_carried, nested, branch_in_loop, nested_branches, array_of_states, growing]
+NETWORKS += [joined_states, unread_state, inner_loop_reads_the_outer_state, switch_in_loop]
 
 
-@pytest.mark.parametrize("iterations", [1, 2, 3])
+@pytest.mark.parametrize("iterations", [0, 1, 3])
 @pytest.mark.parametrize("network", NETWORKS)
-def test_gradients_match_paddle(network, iterations, tmp_path):
-    fetch = build(network, tmp_path)
-    model = tmp_path / "model.pdmodel"
-    rng = np.random.default_rng(iterations)
-    oracle = run_paddle.DescProgram(model)
-    weights = {name: rng.normal(size=(WIDTH, WIDTH)).astype("f") for name in oracle.state}
-    write_weights(tmp_path / "model.pdiparams", weights)
-    inputs = {"x": rng.normal(size=(2, WIDTH)).astype("f"), "n": np.array([iterations])}
-    np.savez(tmp_path / "in.npz", **inputs)
-
-    def in_paddle(path):
-        program, scope = run_paddle.DescProgram(path), run_paddle.core.Scope()
-        run_paddle.load_weights(scope, program.state, path.with_suffix(".pdiparams"))
-        return program.step(scope, inputs, fetch)
-
-    def in_oarlock(*flags):
-        arguments = ["--input", tmp_path / "in.npz", "--fetch", ",".join(fetch)]
-        oarlock("run", model, *arguments, "-o", tmp_path / "out.npz", *flags)
-        return dict(np.load(tmp_path / "out.npz"))
-
-    want = in_paddle(model)
-    planned = in_oarlock("-p", "none", "--sanitize")
-    corpus.assert_close(planned, want, 1e-4, 1e-5)
-    corpus.assert_same_bits(planned, in_oarlock("-p", "none", "--memory", "fresh"))
-    corpus.assert_close(in_oarlock("--sanitize"), want, 1e-4, 1e-5)
-    oarlock(
-        "opt", model, "-p", "training", "--fetch", ",".join(fetch), "-o", tmp_path / "o.pdmodel"
-    )
-    corpus.assert_close(in_paddle(tmp_path / "o.pdmodel"), want, 1e-4, 1e-5)
+def test_gradients_are_true(network, iterations, tmp_path):
+    training = Training(network, iterations, tmp_path)
+    planned = training.run("-p", "none", "--sanitize")
+    training.check(planned)
+    corpus.assert_same_bits(planned, training.run("-p", "none", "--memory", "fresh"))
+    training.check(training.run("--sanitize"))
+    export = tmp_path / "export.pdmodel"
+    oarlock("opt", training.model, "-p", "training", *training.fetch, "-o", export)
+    training.check(training.run(model=export))
+    if iterations > 0:  # Otherwise Paddle leaves the gradients of the weights uninitialised.
+        program, scope = run_paddle.DescProgram(export), run_paddle.core.Scope()
+        run_paddle.load_weights(scope, program.state, export.with_suffix(".pdiparams"))
+        training.check(program.step(scope, training.inputs, list(training.truth)))
 
 
-def test_a_loop_that_never_runs_gives_its_weights_zero_gradients(tmp_path):
-    """Paddle leaves them uninitialised, so the right values are worked out here."""
-    fetch = build(cell, tmp_path)
-    x = np.arange(6, dtype="f").reshape(2, WIDTH)
-    np.savez(tmp_path / "in.npz", x=x, n=np.array([0]))
-    arguments = ["--input", tmp_path / "in.npz", "--fetch", ",".join(fetch), "--random-weights"]
-    oarlock("run", tmp_path / "model.pdmodel", *arguments, "--sanitize", "-o", tmp_path / "out.npz")
-    got = np.load(tmp_path / "out.npz")
-    np.testing.assert_array_equal(got["w@GRAD"], np.zeros((WIDTH, WIDTH), "f"))
-    np.testing.assert_allclose(got["x@GRAD"], 2 * np.cos(2 * x), atol=1e-6)
+@pytest.mark.parametrize(
+    ("network", "culprit"),
+    [
+        (overwritten_start, "tanh_grad at op"),
+        (state_from_state, "while_grad at op"),
+        (overwriting_branch, "conditional_block_grad at op"),
+    ],
+)
+def test_a_backward_part_that_is_no_gradient_is_refused(network, culprit, tmp_path):
+    training = Training(network, 2, tmp_path)
+    message = refusal("run", training.model, *training.files, *training.fetch)
+    assert culprit in message and "would not give the true gradient" in message
+    oarlock("run", training.model, *training.files, "--fetch", training.loss, "-p", "to-inference")
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(8), pytest.param(range(8, 300), marks=pytest.mark.slow)], ids=["few", "many"]
+)
+@pytest.mark.parametrize("careless", [False, True])
+def test_seeded_networks(careless, seeds, tmp_path):
+    right = 0
+    for seed in seeds:
+        print("seed", seed)
+        training = Training(seeded_network(seed, careless), 2 + seed % 2, tmp_path)
+        done = oarlock("run", training.model, *training.files, *training.fetch, status=None)
+        if done.returncode == 0:
+            training.check(dict(np.load(training.output)))
+            right += 1
+        else:
+            assert careless and "would not give the true gradient" in done.stderr, done.stderr
+    assert right >= len(seeds) // 4
 
 
 SHIFTING = """

@@ -211,7 +211,7 @@ void DefineFunction(const Function& function) {
     if (!parameter.name.empty()) forward.Attr(parameter.name, parameter.default_value);
   }
   if (function.type == "gelu") forward.Attr("approximate", false);
-  // Paddle 2.6 has these and ignores them, as it does relu6's threshold and swish's beta.
+  // No kernel reads these, nor relu6's threshold and swish's beta: see explicit-attributes.
   if (function.type == "hard_swish")
     forward.Attr("threshold", 6.0).Attr("scale", 6.0).Attr("offset", 3.0);
 

@@ -1,5 +1,5 @@
-// Activations from their parts. Only the default forms are made, since Paddle ignores the
-// attributes of hard_swish, relu6 and swish.
+// Activations from their parts. Only the default forms are made, since Paddle 2.6 ignores
+// the attributes of hard_swish, relu6 and swish.
 #include <cmath>
 #include <numbers>
 

@@ -1,0 +1,173 @@
+#include "runtime/gradient_check.h"
+
+#include <algorithm>
+
+#include "absl/strings/strip.h"
+#include "ir/program.h"
+#include "ir/regions.h"
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
+
+namespace oarlock {
+namespace {
+
+// The forward op of a gradient region, or null for any other block.
+const Op* ForwardOp(const Block& block) {
+  const bool gradient = block.owner() && HasTrait(*block.owner(), kGradientRegionTrait);
+  return gradient && block.forward() ? block.forward()->owner() : nullptr;
+}
+
+// The variables that a loop or branch writes, and that had a value before.
+std::vector<const Variable*> Overwritten(const Op& op) {
+  std::vector<const Variable*> variables;
+  for (const Use& use : op.RegionOperands().first(op.RegionResults().size())) {
+    const Value* value = use.get();
+    while (value->kind() == ValueKind::kCarried && HasTrait(*value->block().owner(), kBranchTrait))
+      value = OperandOf(*value)->get();
+    if (value->type().dense() && !(value->op() && value->op()->Is(kUndef)))
+      variables.push_back(value->home());
+  }
+  return variables;
+}
+
+absl::Status CheckLoop(const Op& op, const Op& forward) {
+  const std::vector<const Variable*> states = Overwritten(forward);
+  for (const GradientLink& link : GradientLinks(op)) {
+    const Value& input = *link.input->get();
+    OARLOCK_REQUIRE(link.bound || !link.yielded || std::ranges::count(states, input.home()) == 0,
+                    "it does not hand the gradient of ", input.name(),
+                    " from one iteration to the one before, as happens if the body reads that "
+                    "after it has set it");
+  }
+  return absl::OkStatus();
+}
+
+// Whether it is taken or not, a branch that overwrites x gives x's old value the wrong gradient:
+// zeros if the branch reads x too, and otherwise that of the new value.
+absl::Status CheckBranch(const Op& op, const Op& forward) {
+  const std::vector<const Variable*> overwritten = Overwritten(forward);
+  const auto is_passed_on = [&](const Use& use) {
+    return op.IsBefore(use.user()) && !use.user().Is(op.type().str());
+  };
+  for (const Variable* variable : overwritten) {
+    const std::string name = absl::StrCat(variable->name(), "@GRAD");
+    for (const Use& use : op.Inputs("Out@GRAD")) {
+      const Value* given = use.get();
+      if (!given || !given->name().starts_with(name) || (given->op() && given->op()->Is(kUndef)))
+        continue;
+      const bool replaced = std::ranges::any_of(GradientLinks(op), [&](const GradientLink& link) {
+        return link.input->get()->home() == variable;
+      });
+      OARLOCK_REQUIRE(!replaced && std::ranges::none_of(given->uses(), is_passed_on),
+                      "its branch overwrites ", variable->name(),
+                      ", whose earlier value has a gradient too");
+    }
+  }
+  for (const GradientLink& link : GradientLinks(op)) {
+    const std::string name = absl::StrCat(link.input->get()->name(), "@GRAD");
+    OARLOCK_REQUIRE(link.yielded || !FindYielded(*op.regions()[0], kCarriedSlot, name),
+                    "it would give zeros for ", name, ", which its block does not declare");
+  }
+  return absl::OkStatus();
+}
+
+// The value that an argument stands for, as far out and as far forward as that is one value.
+const Value* Source(const Value* value) {
+  const Block& block = value->block();
+  if (value->kind() == ValueKind::kSaved)
+    return Source(FindYielded(*block.forward(), kSavedSlot, value->name())->get());
+  const bool passed =
+      value->kind() == ValueKind::kCaptured ||
+      (value->kind() == ValueKind::kCarried && HasTrait(*block.owner(), kBranchTrait));
+  return passed && OperandOf(*value) ? Source(OperandOf(*value)->get()) : value;
+}
+
+// Finds the gradient ops that read a loop's state when it no longer holds what their forward ops
+// saw.
+class StaleReads {
+ public:
+  StaleReads(const Block& forward, const llvm::DenseSet<const Variable*>& states)
+      : states_(states) {
+    for (const Op& op : forward.ops()) {
+      for (const Value& result : op.results()) writers_[result.home()].push_back(&op);
+    }
+  }
+
+  absl::Status Check(const Op& op) const {
+    if (!op.regions().empty()) return absl::OkStatus();
+    for (const Use& use : op.operands()) {
+      if (!use.get() || !use.ReadsData() || !states_.contains(use.get()->home())) continue;
+      const Op* forward = ForwardOf(op);
+      const Value* wanted = forward ? Counterpart(*forward, use) : nullptr;
+      const Value* found = Source(use.get());
+      // What the gradient block computes itself, it has put right on purpose.
+      const bool recomputed = found->op() && &found->block() == &op.block() && op.block().owner();
+      OARLOCK_REQUIRE(!wanted || recomputed || Source(wanted) == found, "it needs the value of ",
+                      wanted->name(), " from ", Describe(*forward),
+                      ", which a loop has overwritten; give the loop a copy, made with assign");
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // What the forward op has in the place of that operand, if it has the same name.
+  static const Value* Counterpart(const Op& forward, const Use& use) {
+    const Slot& slot = use.user().SlotOf(use);
+    const size_t index = use.index() - slot.begin;
+    const Value* value = forward.Input(slot.name.str(), index);
+    if (!value) value = forward.Output(slot.name.str(), index);
+    return value && value->home() == use.get()->home() ? value : nullptr;
+  }
+
+  // Of `T_grad` that reads y@GRAD: the one op of type T that writes y. Null if that is unclear.
+  const Op* ForwardOf(const Op& op) const {
+    std::string_view type = op.type().str();
+    if (!absl::ConsumeSuffix(&type, "_grad")) return nullptr;
+    for (const Use& use : op.operands()) {
+      if (!use.get() || !op.SlotOf(use).name.str().ends_with("@GRAD")) continue;
+      const std::string_view name = use.get()->name();
+      auto writers = writers_.lookup(op.block().Find(name.substr(0, name.rfind("@GRAD"))));
+      std::erase_if(writers, [&](const Op* writer) { return !writer->Is(type); });
+      if (writers.size() == 1) return writers[0];
+    }
+    return nullptr;
+  }
+
+  const llvm::DenseSet<const Variable*>& states_;
+  llvm::DenseMap<const Variable*, std::vector<const Op*>> writers_;
+};
+
+absl::Status InOp(const Op& op, const absl::Status& status) {
+  if (status.ok()) return status;
+  return Unsupported(Describe(op), " would not give the true gradient: ", status.message());
+}
+
+}  // namespace
+
+absl::Status CheckGradientRegions(const Graph& graph) {
+  llvm::DenseSet<const Variable*> states;
+  std::vector<const Block*> backward = {&graph.top()};
+  for (const Block* block : graph.blocks()) {
+    const Op* forward = ForwardOp(*block);
+    if (!forward) continue;
+    const Op& op = *block->owner();
+    const bool loop = HasTrait(op, kLoopTrait);
+    OARLOCK_RETURN_IF_ERROR(InOp(op, loop ? CheckLoop(op, *forward) : CheckBranch(op, *forward)));
+    if (loop) {
+      for (const Variable* state : Overwritten(*forward)) states.insert(state);
+    }
+    backward.push_back(block);
+  }
+  if (states.empty()) return absl::OkStatus();
+  for (const Block* block : backward) {
+    const StaleReads reads(block->forward() ? *block->forward() : *block, states);
+    for (const Op& op : block->ops()) OARLOCK_RETURN_IF_ERROR(InOp(op, reads.Check(op)));
+  }
+  return absl::OkStatus();
+}
+
+bool HasGradientRegions(const Graph& graph) {
+  return std::ranges::any_of(graph.blocks(), [](const Block* block) { return ForwardOp(*block); });
+}
+
+}  // namespace oarlock
