@@ -75,8 +75,15 @@ class Inference {
   absl::StatusOr<KnownValues> Run() && {
     FindChangingVariables();
     for (Value* argument : graph_.top().arguments()) InferTopArgument(*argument);
+    // A run compiles each step for the state that it finds. Otherwise types must hold in any step.
+    std::vector<Feedback> state;
+    for (Value* argument : graph_.top().arguments()) {
+      const Use* next = written_state_.lookup(argument->home());
+      if (next && !options_.strict) state.push_back({argument, argument->type(), next});
+    }
+    OARLOCK_RETURN_IF_ERROR(InferToFixedPoint(graph_.top(), state));
     for (Block* block : graph_.blocks()) {
-      if (block == &graph_.top() || (!block->owner() && !options_.strict))
+      if (block != &graph_.top() && !block->owner() && !options_.strict)
         OARLOCK_RETURN_IF_ERROR(InferBlock(*block));
     }
     return std::move(known_);
@@ -85,7 +92,7 @@ class Inference {
  private:
   void FindChangingVariables() {
     for (const Use& use : graph_.top().yield().Inputs(kStateSlot)) {
-      if (use.get()) written_state_.insert(use.get()->home());
+      if (use.get()) written_state_[use.get()->home()] = &use;
     }
     for (const Block* block : graph_.blocks()) {
       for (const Op& op : block->ops()) {
@@ -112,11 +119,14 @@ class Inference {
 
   void InferTopArgument(Value& argument) {
     const Tensor& weight = argument.home()->weight();
-    if (argument.kind() != ValueKind::kState || !weight || weight.rows)
-      return SetType(argument, argument.type());
+    const bool written = written_state_.contains(argument.home());
+    if (argument.kind() != ValueKind::kState) return SetType(argument, argument.type());
+    // An earlier inference may have widened the type of what is written.
+    if (!weight || weight.rows)
+      return SetType(argument, written ? argument.home()->type() : argument.type());
     SetType(argument, Type(weight.dtype(), weight.dims()));
     if (IsSmall(argument.type()) && weight.lod.empty() &&
-        !written_state_.contains(argument.home()) && !aliased_.contains(argument.home())) {
+        !written && !aliased_.contains(argument.home())) {
       known_.Set(argument, weight, {});
     }
   }
@@ -137,20 +147,34 @@ class Inference {
     return absl::OkStatus();
   }
 
-  // For a result that no rule gives.
-  Type Fallback(const Op& op, const Value& result) const {
-    if (!options_.strict || op.Is("feed")) return result.type();
+  // Whether the types that the op's results have from the file are all that can be known of them.
+  // Paddle declares a rank even where it cannot know one, and derives later declarations from that.
+  bool GoesByDeclaration(const Op& op) const {
+    if (op.Is("feed")) return true;
+    if (options_.strict || (op.schema() && op.schema()->infer)) return false;
+    return graph_.info().dialect == ProgramInfo::kPir ||
+           std::ranges::none_of(op.operands(), [](const Use& use) {
+             return TypeOf(&use).dense() && !TypeOf(&use).ranked();
+           });
+  }
+
+  // For a result that no rule gives. An element type does not depend on sizes, so it is kept.
+  Type Fallback(const Op& op, const Value& result, bool declared) const {
+    const Type old = result.type();
+    if (declared || (!options_.strict && (!old || !op.Writes(result)))) return old;
     if (!op.Writes(result)) return {};
-    return Type::Unranked(result.type() ? result.type().kind() : TypeKind::kDense);
+    return Type::Unranked(old ? old.kind() : TypeKind::kDense,
+                          options_.strict ? DType::kUnknown : old.dtype());
   }
 
   absl::Status InferOp(Op& op) {
     absl::Status status = ApplyShapeRule(op, known_, types_, contents_);
+    const bool declared = GoesByDeclaration(op);
     bool small = true;
     for (Value& result : op.results()) {
       if (!result.home()) continue;
       const Type type = types_[result.index()];
-      SetType(result, type ? type : Fallback(op, result));
+      SetType(result, type ? type : Fallback(op, result, declared));
       small &= IsSmall(type) && !aliased_.contains(result.home());
       if (revisiting_) known_.Set(result, {}, {});
     }
@@ -182,7 +206,7 @@ class Inference {
     }
   }
 
-  // A value that a loop feeds back: `argument` holds `initial` first and `next` afterwards.
+  // A value that a loop or a step feeds back: `argument` holds `initial` first and `next` afterwards.
   struct Feedback {
     Value* argument;
     Type initial;
@@ -192,11 +216,12 @@ class Inference {
   absl::Status InferRegions(Op& op) {
     const bool understood =
         op.regions().size() == 1 && (HasTrait(op, kLoopTrait) || HasTrait(op, kBranchTrait));
+    const bool by_declaration = GoesByDeclaration(op);
     for (Value& result : op.results()) {
       if (result.home() && op.SlotOf(result).kind != SlotKind::kRegion) {
         const Type declared = result.home()->type();
         SetType(result, understood && declared.kind() == TypeKind::kScopes ? declared
-                                                                           : Fallback(op, result));
+                                                                           : Fallback(op, result, by_declaration));
       }
     }
     for (size_t i = 0; i < op.regions().size(); ++i)
@@ -280,7 +305,7 @@ class Inference {
   Builder builder_;
   const InferOptions& options_;
   KnownValues known_;
-  llvm::DenseSet<const Variable*> written_state_;
+  llvm::DenseMap<const Variable*, const Use*> written_state_;  // With its last value.
   llvm::DenseSet<const Variable*> aliased_;  // Their elements may change behind the graph's back.
   llvm::DenseMap<const Value*, Type> widest_;
   bool revisiting_ = false;

@@ -42,8 +42,9 @@ class KnownValues : public OpFacts {
 struct InferOptions {
   // Without one, only the shape rules' own SetContents follows elements.
   Evaluator evaluate;
-  // For running. A failed rule is an error, and no declared shape is believed but those of inputs.
-  // Otherwise a result that no rule gives keeps the type that it has.
+  // For running one step. A failed rule is an error, and no declared shape is believed but those
+  // of inputs. Otherwise an op without a rule keeps the types that its results have, unless the
+  // rank of an operand is unknown.
   bool strict = false;
 };
 
@@ -52,7 +53,7 @@ struct InferOptions {
 absl::StatusOr<KnownValues> InferTypes(Graph& graph, const InferOptions& options = {});
 
 // Checks an op without regions against its schema and runs its shape rule. `results` gets a type
-// per result, false where the rule gives none or cannot run because an operand's rank is unknown.
+// per result, false where the rule gives none or cannot run because an operand's type is unknown.
 absl::Status ApplyShapeRule(const Op& op, const OpFacts& facts, std::vector<Type>& results,
                             Dims& contents);
 

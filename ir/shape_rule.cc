@@ -1,6 +1,10 @@
 // Runs one op's shape rule, after the checks that every rule relies on.
+#include <algorithm>
+
 #include "ir/infer.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
+#include "llvm/ADT/SmallPtrSet.h"
 
 namespace oarlock {
 namespace {
@@ -45,8 +49,14 @@ bool IsWithinLimits(Type type) {
   return ByteSize(DType::kU8, dims).has_value();
 }
 
-// False if the rule has to wait for more to be known.
-absl::StatusOr<bool> OperandsAreKnown(const Op& op, const OpFacts& facts) {
+bool LacksRank(Type type) {
+  return !type.ranked() && (type.dense() || type.kind() == TypeKind::kSelectedRows);
+}
+
+// False if the rule has to wait for more to be known. `unranked` gets the values that lack only a
+// rank.
+absl::StatusOr<bool> OperandsAreKnown(const Op& op, const OpFacts& facts,
+                                      llvm::SmallPtrSetImpl<const Value*>& unranked) {
   bool known = true;
   for (const Slot& slot : op.signature().inputs) {
     if (!slot.schema && slot.kind != SlotKind::kAttribute) continue;
@@ -66,23 +76,16 @@ absl::StatusOr<bool> OperandsAreKnown(const Op& op, const OpFacts& facts) {
                       " dimensions");
       OARLOCK_REQUIRE(IsWithinLimits(type), "the input ", slot.name, " is ", type,
                       ", which is past the limits on size");
-      known &= type.ranked() || (!type.dense() && type.kind() != TypeKind::kSelectedRows);
+      if (!LacksRank(type)) continue;
+      known &= type.dtype() != DType::kUnknown;
+      unranked.insert(use.get());
     }
   }
   return known;
 }
 
-}  // namespace
-
-absl::Status ApplyShapeRule(const Op& op, const OpFacts& facts, std::vector<Type>& results,
-                            Dims& contents) {
-  results.assign(op.results().size(), Type());
-  contents.clear();
-  if (!op.schema() || !op.schema()->infer) return absl::OkStatus();
-  OARLOCK_RETURN_IF_ERROR(CheckAttrs(op));
-  OARLOCK_RETURN_IF_ERROR(CheckCounts(op));
-  OARLOCK_ASSIGN_OR_RETURN(const bool known, OperandsAreKnown(op, facts));
-  if (!known) return absl::OkStatus();
+absl::Status RunRule(const Op& op, const OpFacts& facts, std::vector<Type>& results,
+                     Dims& contents) {
   ShapeContext context(op, facts, results, contents);
   absl::Status status = op.schema()->infer(context);
   for (Type type : results) {
@@ -97,6 +100,59 @@ absl::Status ApplyShapeRule(const Op& op, const OpFacts& facts, std::vector<Type
     contents.clear();
   }
   return status;
+}
+
+// Shows each operand of unknown rank with `rank` open dimensions.
+class SupposedRank : public OpFacts {
+ public:
+  SupposedRank(const OpFacts& facts, int rank) : facts_(facts), dims_(rank, kDynamic) {}
+
+  Type OperandType(const Op& op, int operand) const override {
+    const Type type = facts_.OperandType(op, operand);
+    return LacksRank(type) ? type.WithDims(dims_) : type;
+  }
+  const Tensor* Data(const Op& op, int operand) const override { return facts_.Data(op, operand); }
+  const Dims* Contents(const Op& op, int operand) const override {
+    return facts_.Contents(op, operand);
+  }
+
+ private:
+  const OpFacts& facts_;
+  Dims dims_;
+};
+
+// Keeps what holds at every rank that the rule accepts, so that a transpose or a reshape gives its
+// result a rank again. Of `several` such operands each may have a rank of its own, and then only
+// the element types are certain.
+void JoinOverRanks(const Op& op, const OpFacts& facts, bool several, std::vector<Type>& results) {
+  std::vector<Type> supposed;
+  Dims contents;
+  for (int rank = 0; rank <= kMaxRank; ++rank) {
+    supposed.assign(results.size(), Type());
+    if (!RunRule(op, SupposedRank(facts, rank), supposed, contents).ok()) continue;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Type type = supposed[i];
+      results[i] = several ? Type::Unranked(type.kind(), type.dtype()) : Join(results[i], type);
+    }
+    if (std::ranges::none_of(results, &Type::ranked)) return;
+  }
+}
+
+}  // namespace
+
+absl::Status ApplyShapeRule(const Op& op, const OpFacts& facts, std::vector<Type>& results,
+                            Dims& contents) {
+  results.assign(op.results().size(), Type());
+  contents.clear();
+  if (!op.schema() || !op.schema()->infer) return absl::OkStatus();
+  OARLOCK_RETURN_IF_ERROR(CheckAttrs(op));
+  OARLOCK_RETURN_IF_ERROR(CheckCounts(op));
+  llvm::SmallPtrSet<const Value*, 2> unranked;
+  OARLOCK_ASSIGN_OR_RETURN(const bool known, OperandsAreKnown(op, facts, unranked));
+  if (!known) return absl::OkStatus();
+  if (unranked.empty()) return RunRule(op, facts, results, contents);
+  JoinOverRanks(op, facts, unranked.size() > 1, results);
+  return absl::OkStatus();
 }
 
 }  // namespace oarlock

@@ -1,10 +1,12 @@
 // Ops on corresponding elements of two or more tensors.
 #include <algorithm>
+#include <numeric>
 
 #include "ir/axis_rule.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/formula.h"
 #include "ir/ops/tensor_rules.h"
+#include "ir/regions.h"
 
 namespace oarlock::elementwise {
 namespace {
@@ -142,12 +144,18 @@ absl::Status InferSum(ShapeContext& op) {
   std::vector<Type> terms = op.Inputs("X");
   std::erase(terms, Type());
   if (terms.empty()) return absl::OkStatus();
-  if (terms[0].kind() == TypeKind::kArray) {
-    op.Set("Out", terms[0]);
+  const auto is_empty = [](Type term) { return term.size() == 0; };
+  const auto may_be_empty = [](Type term) { return term.dense() && term.size() <= 0; };
+  const auto is_filled = [](Type term) { return term.dense() && term.size() > 0; };
+  const bool all_empty = std::ranges::all_of(terms, is_empty);
+  // With open dimensions the result may be like any one of the terms, and like no other.
+  if (terms[0].kind() == TypeKind::kArray ||
+      (!all_empty && std::ranges::all_of(terms, may_be_empty))) {
+    op.Set("Out", std::accumulate(terms.begin(), terms.end(), Type(), Join));
     return absl::OkStatus();
   }
-  const auto is_empty = [](Type term) { return term.size() == 0; };
-  if (!std::ranges::all_of(terms, is_empty)) std::erase_if(terms, is_empty);
+  if (std::ranges::any_of(terms, is_filled)) std::erase_if(terms, may_be_empty);
+  if (!all_empty) std::erase_if(terms, is_empty);
   const auto dense = std::ranges::find_if(terms, &Type::dense);
   const Type first = dense == terms.end() ? terms[0] : *dense;
   Dims dims = first.dims();

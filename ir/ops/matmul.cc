@@ -55,7 +55,11 @@ absl::StatusOr<MatrixProduct> Batched(Type x, bool transpose_x, Type y, bool tra
 
 absl::Status InferProduct(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(op));
-  op.Set("Out", op.Input("X").WithDims(product.result));
+  // A vector that `matmul` transposes keeps its axis in the result, unless its length is 1.
+  const Type x = op.Input("X");
+  const bool undecided = (x.rank() == 1 && !IsKnown(product.m)) ||
+                         (op.Input("Y").rank() == 1 && !IsKnown(product.n));
+  op.Set("Out", undecided ? Type::Unranked(TypeKind::kDense, x.dtype()) : x.WithDims(product.result));
   return absl::OkStatus();
 }
 
@@ -107,8 +111,12 @@ absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op) {
     Type weight = op.Input("W");
     OARLOCK_REQUIRE(weight.rank() == 2, "W must be a matrix, not ", weight);
     if (op.Bool("padding_weights")) {  // Paddle stores four unused rows and columns.
-      OARLOCK_REQUIRE(weight.dim(0) >= 4 && weight.dim(1) >= 4, "W is not padded: ", weight);
-      weight = weight.WithDims({weight.dim(0) - 4, weight.dim(1) - 4});
+      Dims dims = weight.dims();
+      for (Dim& dim : dims) {
+        OARLOCK_REQUIRE(!IsKnown(dim) || dim >= 4, "W is not padded: ", weight);
+        dim = IsKnown(dim) ? dim - 4 : kDynamic;
+      }
+      weight = weight.WithDims(dims);
     }
     return Flattened(op.Input("Input"), op.Int("in_num_col_dims"), weight, 1);
   }

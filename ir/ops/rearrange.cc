@@ -32,6 +32,8 @@ absl::StatusOr<Type> Expanded(const OpView& op, Type x) {
     shape = op.Ints("target_shape");
     if (op.Has("Y")) shape = op.Input("Y").dims();
     if (op.Has("Out@GRAD")) shape = op.Input("Out@GRAD").dims();
+    // In a type -1 is unknown, while in a shape it keeps the operand's dimension.
+    if (op.Has("Y") || op.Has("Out@GRAD")) std::ranges::replace(*shape, kDynamic, SymbolDim(0));
   }
   if (!shape) return UnknownRank(x.dtype());
   const int64_t added = std::ssize(*shape) - x.rank();

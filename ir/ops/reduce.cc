@@ -118,9 +118,9 @@ absl::StatusOr<Reduction> ReductionOf(const OpView& op) {
   if (!axes || std::ranges::any_of(*axes, IsSymbol)) {
     reduction.kept.assign(x.rank(), kDynamic);
     reduction.count = kDynamic;
-    reduction.ranked = keep || axes;
-    const int64_t dropped = keep || !axes ? 0 : std::min<int64_t>(std::ssize(*axes), x.rank());
-    reduction.result.assign(x.rank() - dropped, kDynamic);
+    // Two unknown axes may be the same one.
+    reduction.ranked = keep || (axes && axes->size() == 1);
+    reduction.result.assign(keep ? x.rank() : std::max(x.rank() - 1, 0), kDynamic);
     return reduction;
   }
   std::vector<bool> reduced(std::max(x.rank(), 1), axes->empty());

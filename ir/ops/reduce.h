@@ -9,7 +9,7 @@ struct Reduction {
   Dims kept;  // The operand's dimensions, with 1 for each reduced axis.
   Dims result;
   Dim count = 1;       // How many elements go into each result.
-  bool ranked = true;  // False if not even the number of axes is known.
+  bool ranked = true;  // False if the number of distinct axes is unknown.
 };
 
 // For any op of reduce.cc that has axes, or its gradient, whatever it calls its attributes.

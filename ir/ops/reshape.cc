@@ -62,6 +62,8 @@ absl::StatusOr<Type> Reshaped(const OpView& op, Type x) {
       dims.push_back(1);
     } else if (value == 0 && axis < x.rank()) {
       dims.push_back(x.dim(axis));
+    } else if (IsSymbol(value) && axis < x.rank() && value != x.dim(axis)) {
+      dims.push_back(kDynamic);  // It may turn out to be 0, which copies the operand's dimension.
     } else if (value >= 0 || IsSymbol(value)) {
       dims.push_back(AsDim(value));
     } else {
@@ -82,16 +84,16 @@ absl::StatusOr<Type> Squeezed(const OpView& op, Type x) {
   const std::optional<Dims> axes = op.IntsFrom("axes");
   if (!axes || std::ranges::any_of(*axes, IsSymbol)) return UnknownRank(x.dtype());
   if (x.rank() == 0) return x;
-  if (axes->empty() && !std::ranges::all_of(x.dims(), IsKnown)) return UnknownRank(x.dtype());
   std::vector<bool> listed(x.rank(), axes->empty());
   for (int64_t axis : *axes) {
     OARLOCK_ASSIGN_OR_RETURN(const int index, NormalizeAxis(axis, x.rank()));
     listed[index] = true;
   }
-  // As in Paddle, an unknown dimension that is listed is expected to be 1.
+  // A listed axis goes only if its length is 1, so an open one leaves even the rank unknown.
   Dims dims;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (!listed[axis] || !MayEqual(x.dim(axis), 1)) dims.push_back(x.dim(axis));
+    if (listed[axis] && !IsKnown(x.dim(axis))) return UnknownRank(x.dtype());
+    if (!listed[axis] || x.dim(axis) != 1) dims.push_back(x.dim(axis));
   }
   return x.WithDims(dims);
 }

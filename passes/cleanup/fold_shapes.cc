@@ -42,7 +42,11 @@ void ExpressUnknowns(Type x, Dims& shape) {
   for (int i = 0; i < std::min<int>(x.rank(), shape.size()); ++i) {
     if (IsSymbol(shape[i]) && MustEqual(shape[i], x.dim(i))) shape[i] = 0;
   }
-  if (std::ranges::count_if(shape, [](Dim dim) { return dim < 0; }) == 1)
+  // Beside a copied dimension that turns out to be 0, any size would do for the -1.
+  bool may_be_empty = false;
+  for (int i = 0; i < std::ssize(shape); ++i)
+    may_be_empty |= shape[i] == 0 && (i >= x.rank() || x.dim(i) <= 0);
+  if (!may_be_empty && std::ranges::count_if(shape, [](Dim dim) { return dim < 0; }) == 1)
     std::ranges::replace_if(shape, IsSymbol, kDynamic);
 }
 
