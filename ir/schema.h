@@ -24,9 +24,9 @@ struct AxisRule;
 
 using ShapeRule = std::function<absl::Status(ShapeContext&)>;
 using OpPredicate = bool (*)(const OpView&);
-// Where part `index` starts in the whole, in bytes; nothing unless it is one unchanged run of
-// bytes. All types are static when this is called.
-using OffsetRule = std::optional<int64_t> (*)(const OpView&, int index);
+// Where each part starts in the whole, in bytes; empty unless each is one unchanged run of bytes.
+// All types are static when this is called.
+using OffsetRule = std::vector<int64_t> (*)(const OpView&);
 
 struct SlotSchema {
   Symbol name;

@@ -7,6 +7,7 @@
 #include "ir/infer.h"
 #include "ir/regions.h"
 #include "kernels/cuda/stream.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/xxhash.h"
 
 namespace oarlock {
@@ -39,10 +40,11 @@ class KernelStep final : public Step, public KernelArgs {
       if (IsSetupData(use)) setup_data_.push_back(&machine[use]);
     }
     only_views_ = !op.sharing().empty() && !HasTrait(op, "sets-lod");
+    std::vector<const Sharing*> sharings(op.results().size());
+    for (const Sharing& sharing : llvm::reverse(op.sharing())) sharings[sharing.result] = &sharing;
     for (const Value& result : op.results()) {
       if (!op.Writes(result)) continue;
-      const auto found = std::ranges::find(op.sharing(), result.index(), &Sharing::result);
-      const Sharing* sharing = found == op.sharing().end() ? nullptr : &*found;
+      const Sharing* sharing = sharings[result.index()];
       results_.push_back({&result, &machine[result], sharing, machine.IsPooled(result)});
       const bool needs_kernel =
           result.HasUses() && result.type().byte_size() != 0 && result.type().size() != 0;

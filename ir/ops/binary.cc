@@ -183,9 +183,9 @@ absl::Status InferFused(ShapeContext& op) {
   return op.Has("Out@GRAD") ? InferGradient(op) : absl::OkStatus();
 }
 
-std::optional<int64_t> ViewIfNotSummed(const OpView& op, int) {
-  if (op.Input("X").size() != op.Input("Out@GRAD").size()) return std::nullopt;
-  return 0;
+std::vector<int64_t> ViewIfNotSummed(const OpView& op) {
+  if (op.Input("X").size() != op.Input("Out@GRAD").size()) return {};
+  return {0};
 }
 
 constexpr AxisRule kBinaryAxes = {.carried = "Out", .broadcast = "X Y"};

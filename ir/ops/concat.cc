@@ -147,23 +147,18 @@ std::pair<int, Dims> Cut(const OpView& op, Type whole) {
   return {axis, lengths};
 }
 
-std::optional<int64_t> PartOffset(const OpView& op, Type whole, int index) {
-  if (!whole.IsStatic() || !op.IntFrom("axis", "AxisTensor")) return std::nullopt;
-  const auto [axis, lengths] = Cut(op, whole);
-  int64_t start = 0;
-  for (int i = 0; i < index; ++i) start += lengths[i];
-  Selection selection = Selection::Whole(whole.dims());
-  selection.Narrow(axis, start, lengths[index]);
-  return selection.RunOffset(whole.dtype());
+std::vector<int64_t> PartOffsets(const OpView& op, Type whole) {
+  if (!whole.IsStatic() || !op.IntFrom("axis", "AxisTensor")) return {};
+  return RunOffsets(PartSelections(op, whole), whole.dtype());
 }
 
-std::optional<int64_t> OffsetInResult(const OpView& op, int index) {
-  return PartOffset(op, op.Output(op.type() == "stack" ? "Y" : "Out"), index);
+std::vector<int64_t> OffsetInResult(const OpView& op) {
+  return PartOffsets(op, op.Output(op.type() == "stack" ? "Y" : "Out"));
 }
 
-std::optional<int64_t> OffsetInOperand(const OpView& op, int index) {
+std::vector<int64_t> OffsetInOperand(const OpView& op) {
   const std::string_view slot = op.Has("Out@GRAD") ? "Out@GRAD" : op.Has("Y@GRAD") ? "Y@GRAD" : "X";
-  return PartOffset(op, op.Input(slot), index);
+  return PartOffsets(op, op.Input(slot));
 }
 
 }  // namespace

@@ -54,11 +54,11 @@ absl::Status InferDropoutGradient(ShapeContext& op) {
   return IsTest(op) ? absl::OkStatus() : RequireElements(op, "Mask", gradient.size());
 }
 
-std::optional<int64_t> ViewIfIdentity(const OpView& op, int) {
-  if (!IsTest(op)) return std::nullopt;
+std::vector<int64_t> ViewIfIdentity(const OpView& op) {
+  if (!IsTest(op)) return {};
   const bool upscales = op.String("dropout_implementation") == "upscale_in_train";
-  if (!upscales && (op.Has("dropout_prob") || op.Float("dropout_prob") != 0)) return std::nullopt;
-  return 0;
+  if (!upscales && (op.Has("dropout_prob") || op.Float("dropout_prob") != 0)) return {};
+  return {0};
 }
 
 Schema& DefineRandom(std::string_view type, DType dtype, ShapeRule rule) {

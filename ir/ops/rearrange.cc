@@ -155,11 +155,11 @@ absl::Status InferMeshgridGrad(ShapeContext& op) {
 }
 
 template <SelectionRule kRule>
-std::optional<int64_t> ViewOffset(const OpView& op, int) {
+std::vector<int64_t> ViewOffset(const OpView& op) {
   const Type x = IsGradient(op) ? op.Output("X@GRAD") : op.Input("X");
-  if (!x.IsStatic()) return std::nullopt;
+  if (!x.IsStatic()) return {};
   const Selection selection = kRule(op, x);
-  return selection.size() == x.size() ? selection.RunOffset(x.dtype()) : std::nullopt;
+  return selection.size() == x.size() ? RunOffsets({selection}, x.dtype()) : Dims();
 }
 
 void AddShuffle(Schema& schema, TypeRule rule) {

@@ -48,4 +48,14 @@ std::optional<int64_t> Selection::RunOffset(DType dtype) const {
   return offset * static_cast<int64_t>(SizeOf(dtype));
 }
 
+std::vector<int64_t> RunOffsets(const std::vector<Selection>& selections, DType dtype) {
+  std::vector<int64_t> offsets;
+  for (const Selection& selection : selections) {
+    const std::optional<int64_t> offset = selection.RunOffset(dtype);
+    if (!offset) return {};
+    offsets.push_back(*offset);
+  }
+  return offsets;
+}
+
 }  // namespace oarlock::tensor_ops

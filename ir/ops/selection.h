@@ -26,6 +26,9 @@ struct Selection {
   int64_t offset = 0;
 };
 
+// Where each starts, as an OffsetRule gives it.
+std::vector<int64_t> RunOffsets(const std::vector<Selection>& selections, DType dtype);
+
 // The elements of `x` that an op's result holds. The op has passed its shape rule.
 using SelectionRule = Selection (*)(const OpView& op, Type x);
 

@@ -96,12 +96,12 @@ absl::Status InferSlice(ShapeContext& op) {
   return absl::OkStatus();
 }
 
-std::optional<int64_t> SliceOffset(const OpView& op, int) {
+std::vector<int64_t> SliceOffset(const OpView& op) {
   const Type x = op.Input("Input");
   const absl::StatusOr<std::vector<Range>> ranges = Ranges(op, x);
   const auto known = [](const Range& range) { return IsKnown(range.count); };
-  if (!ranges.ok() || !std::ranges::all_of(*ranges, known)) return std::nullopt;
-  return SliceSelection(op, x).RunOffset(x.dtype());
+  if (!ranges.ok() || !std::ranges::all_of(*ranges, known)) return {};
+  return RunOffsets({SliceSelection(op, x)}, x.dtype());
 }
 
 // What a value must broadcast to: the slice, with an axis of length 1 for each None in its index.

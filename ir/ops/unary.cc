@@ -171,9 +171,9 @@ absl::Status InferCast(ShapeContext& op) {
   return absl::OkStatus();
 }
 
-std::optional<int64_t> ViewIfSameDType(const OpView& op, int) {
-  if (op.Input("X").dtype() != op.Output("Out").dtype()) return std::nullopt;
-  return 0;
+std::vector<int64_t> ViewIfSameDType(const OpView& op) {
+  if (op.Input("X").dtype() != op.Output("Out").dtype()) return {};
+  return {0};
 }
 
 absl::Status InferPrelu(ShapeContext& op) {

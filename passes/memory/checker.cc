@@ -199,8 +199,9 @@ class Checker {
   }
 
   // Checks a view or a part against the schema's own rule for where `inner` lies in `outer`.
+  // `offsets` keeps the rule's answer for the op's other parts.
   absl::Status CheckNested(const Op& op, const std::optional<SlotPair>& pair, const Use& use,
-                           const Value& result, bool is_view) const {
+                           const Value& result, bool is_view, std::vector<int64_t>& offsets) const {
     const Slot& input = op.SlotOf(use);
     const Slot& output = op.SlotOf(result);
     OARLOCK_REQUIRE(pair && pair->input == input.name && pair->output == output.name,
@@ -209,12 +210,12 @@ class Checker {
     const Value& outer = is_view ? *use.get() : result;
     const int index =
         static_cast<int>(is_view ? result.index() - output.begin : use.index() - input.begin);
-    const std::optional<int64_t> offset =
-        pair->offset ? pair->offset(OpView(op, facts_), index) : 0;
+    if (offsets.empty())
+      offsets = pair->offset ? pair->offset(OpView(op, facts_)) : std::vector<int64_t>(output.size);
     const Bytes part = BytesOf(inner);
     const Bytes whole = BytesOf(outer);
-    OARLOCK_REQUIRE(offset && plan_[inner].pooled() == plan_[outer].pooled() &&
-                        part.space == whole.space && part.begin == whole.begin + *offset &&
+    OARLOCK_REQUIRE(index < std::ssize(offsets) && plan_[inner].pooled() == plan_[outer].pooled() &&
+                        part.space == whole.space && part.begin == whole.begin + offsets[index] &&
                         part.end <= whole.end,
                     inner.name(), " does not lie where it belongs in ", outer.name());
     return absl::OkStatus();
@@ -236,6 +237,7 @@ class Checker {
   absl::Status CheckKernel(const Op& op) {
     // For each result, the bytes that hold the right data already.
     std::vector<std::vector<Bytes>> ready(op.sharing().empty() ? 0 : op.results().size());
+    std::vector<int64_t> offsets[2];  // Of the parts, and of the views.
     for (const Sharing& sharing : op.sharing()) {
       const Use& use = op.operands()[sharing.operand];
       const Value& result = op.results()[sharing.result];
@@ -247,7 +249,7 @@ class Checker {
       }
       const bool is_view = sharing.kind == Sharing::kView;
       OARLOCK_RETURN_IF_ERROR(
-          CheckNested(op, is_view ? op.schema()->view : op.schema()->parts, use, result, is_view));
+          CheckNested(op, is_view ? op.schema()->view : op.schema()->parts, use, result, is_view, offsets[is_view]));
       ready[sharing.result].push_back(BytesOf(is_view ? result : *use.get()));
     }
     for (const Value& result : op.results()) {

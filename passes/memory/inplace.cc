@@ -11,6 +11,7 @@
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/STLExtras.h"
+#include "passes/memory/last_reads.h"
 #include "passes/memory/pooled.h"
 
 namespace oarlock {
@@ -30,10 +31,12 @@ struct Range {
   friend bool operator==(const Range&, const Range&) = default;
 };
 
-struct Reader {
-  int64_t begin;
-  int64_t end;
+struct OperandBytes {
   const Use* use;
+  Range range;
+  // The furthest buffer and end of this operand, and of those that start before it.
+  std::pair<int32_t, int64_t> reach;
+  const Value* overwritten_by = nullptr;
 };
 
 struct Buffer {
@@ -41,9 +44,9 @@ struct Buffer {
 
   const Value* first;
   Owner owner;
-  int32_t parent = -1;                   // The buffer of the concat that it became a part of.
-  int64_t offset = 0;                    // In the parent.
-  llvm::SmallVector<Reader, 1> readers;  // The last of each range.
+  LastReads reads;
+  int32_t parent = -1;  // The buffer of the concat that it became a part of.
+  int64_t offset = 0;   // In the parent.
 };
 
 // The size of a pooled value is not known, and it is only ever shared whole.
@@ -97,43 +100,27 @@ class Analysis {
     return range;
   }
 
-  void AddReader(Buffer& buffer, const Reader& reader) {
-    for (Reader& known : buffer.readers) {
-      if (known.begin != reader.begin || known.end != reader.end) continue;
-      if (When(*known.use) < When(*reader.use)) known.use = reader.use;
-      return;
-    }
-    buffer.readers.push_back(reader);
-  }
-
   void Settle(const Value& value, Range range) {
     ranges_[value.id()] = range;
     if (const Use* use = last_read_[value.id()])
-      AddReader(buffers_[range.buffer], {range.begin, range.end, use});
+      buffers_[range.buffer].reads.Add(range.begin, range.end, {When(*use), use});
   }
 
   void NewBuffer(const Value& value, Buffer::Owner owner) {
-    buffers_.push_back({&value, owner});
+    buffers_.push_back({&value, owner, LastReads(Extent(value))});
     Settle(value, {static_cast<int32_t>(buffers_.size() - 1), 0, Extent(value)});
   }
 
   // The last read of these bytes, if it comes after `op`.
   const Use* LaterRead(Range range, const Op& op) {
-    const int now = position_.Position(op);
-    auto& readers = buffers_[range.buffer].readers;
-    llvm::erase_if(readers, [&](const Reader& reader) { return When(*reader.use) <= now; });
-    const Use* latest = nullptr;
-    for (const Reader& reader : readers) {
-      const bool overlaps = reader.begin < range.end && range.begin < reader.end;
-      if (overlaps && (!latest || When(*latest) < When(*reader.use))) latest = reader.use;
-    }
-    return latest;
+    const LastReads::Read last = buffers_[range.buffer].reads.Find(range.begin, range.end);
+    return last.time > position_.Position(op) ? last.use : nullptr;
   }
 
   void VisitBlock(const Block& block) {
     for (Op& op : block.ops()) {
       sharing_.clear();
-      overwritten_.clear();
+      operands_.clear();
       const Schema* schema = op.schema();
       if (schema && schema->view) DecideViews(op, *schema->view);
       if (schema && schema->parts) DecideParts(op, *schema->parts);
@@ -156,14 +143,14 @@ class Analysis {
 
   bool IsSettled(const Value& value) const { return ranges_[value.id()].buffer >= 0; }
 
-  // Where part `index` lies in the whole, if the rule can tell.
-  std::optional<int64_t> OffsetOf(const Op& op, const SlotPair& pair, int index) const {
-    if (!pair.offset) return 0;
+  // Where each part lies in the whole; empty if the rule cannot tell.
+  std::vector<int64_t> OffsetsOf(const Op& op, const SlotPair& pair) const {
+    if (!pair.offset) return std::vector<int64_t>(op.results().size());
     const auto fixed = [&](const Value* value) { return !value || value->type().IsStatic(); };
     const bool known = std::ranges::all_of(op.operands(), fixed, &Use::get) &&
                        std::ranges::all_of(op.Outputs(pair.output.str()),
                                            [&](const Value& v) { return !v.home() || fixed(&v); });
-    return known ? pair.offset(OpView(op, facts_), index) : std::nullopt;
+    return known ? pair.offset(OpView(op, facts_)) : std::vector<int64_t>();
   }
 
   void DecideViews(const Op& op, const SlotPair& pair) {
@@ -172,22 +159,20 @@ class Analysis {
     if (operands.size() != 1 || !HasBytes(operands[0].get())) return;
     const Value& source = *operands[0].get();
     const Range whole = RangeOf(source);
-    for (const Value& result : results) {
+    const std::vector<int64_t> offsets = OffsetsOf(op, pair);
+    for (const auto& [result, offset] : llvm::zip(results, offsets)) {
       if (!op.Writes(result) || !HasBytes(&result)) continue;
-      const std::optional<int64_t> offset =
-          OffsetOf(op, pair, static_cast<int>(&result - results.data()));
-      if (!offset) continue;
       const bool pooled = pooled_.contains(source);
       if (pooled != pooled_.contains(result) ||
           (pooled && pair.offset && source.type().byte_size() != result.type().byte_size())) {
         refusals_.push_back({Sharing::kView, Refusal::kSize, &source, &result});
-      } else if (IsMisaligned(result, *offset)) {
+      } else if (IsMisaligned(result, offset)) {
         refusals_.push_back({Sharing::kView, Refusal::kMisaligned, &source, &result});
       } else if (!pooled && results.size() == 1 && WouldKeepAlive(whole, result, op)) {
         refusals_.push_back({Sharing::kView, Refusal::kKeepsAlive, &source, &result, &source});
       } else {
-        sharing_.push_back({Sharing::kView, operands[0].index(), result.index(), *offset});
-        const int64_t begin = whole.begin + *offset;
+        sharing_.push_back({Sharing::kView, operands[0].index(), result.index(), offset});
+        const int64_t begin = whole.begin + offset;
         Settle(result, pooled ? whole : Range{whole.buffer, begin, begin + Extent(result)});
       }
     }
@@ -228,16 +213,14 @@ class Analysis {
     });
     const auto whole = static_cast<int32_t>(buffers_.size());
     NewBuffer(*result, Buffer::kLocal);
-    for (const Use& use : parts) {
+    const std::vector<int64_t> offsets = OffsetsOf(op, pair);
+    for (const auto& [use, offset] : llvm::zip(parts, offsets)) {
       if (!HasBytes(use.get())) continue;
-      const std::optional<int64_t> offset =
-          OffsetOf(op, pair, static_cast<int>(&use - parts.data()));
-      if (!offset) return;
       const Range range = RangeOf(*use.get());
       Buffer& part = buffers_[range.buffer];
       std::optional<Refusal::Cause> cause = WhyReadOnly(part);
       if (pooled_.contains(*use.get())) cause = Refusal::kSize;
-      if (!cause && IsMisaligned(*result, *offset)) cause = Refusal::kMisaligned;
+      if (!cause && IsMisaligned(*result, offset)) cause = Refusal::kMisaligned;
       if (!cause && part.owner == Buffer::kState && !all_state) cause = Refusal::kState;
       if (!cause && (part.owner == Buffer::kCarried || range.buffer == whole ||
                      range.end - range.begin != Extent(*part.first))) {
@@ -247,15 +230,15 @@ class Analysis {
         refusals_.push_back({Sharing::kPart, *cause, use.get(), result, part.first});
         continue;
       }
-      sharing_.push_back({Sharing::kPart, use.index(), result->index(), *offset});
+      sharing_.push_back({Sharing::kPart, use.index(), result->index(), offset});
       part.parent = whole;
-      part.offset = *offset;
+      part.offset = offset;
       if (part.owner == Buffer::kState) buffers_[whole].owner = Buffer::kState;
-      for (const Reader& reader : std::exchange(part.readers, {})) {
-        if (When(*reader.use) > position_.Position(op))
-          buffers_[whole].readers.push_back(
-              {reader.begin + *offset, reader.end + *offset, reader.use});
-      }
+      std::exchange(part.reads, LastReads(0))
+          .ForEach([&](int64_t begin, int64_t end, LastReads::Read read) {
+            if (read.time > position_.Position(op))
+              buffers_[whole].reads.Add(begin + part.offset, end + part.offset, read);
+          });
     }
   }
 
@@ -265,6 +248,28 @@ class Analysis {
       return false;
     if (a.type().IsStatic()) return a.type().size() == b.type().size();
     return a.type().ranked() && b.type().ranked() && MustEqual(a.type().dims(), b.type().dims());
+  }
+
+  // The operands of the op in hand that have some of these bytes, by their position.
+  llvm::SmallVector<OperandBytes*, 4> OperandsIn(Range range, const Op& op) {
+    const auto start = [](const OperandBytes& each) { return std::pair(each.range.buffer, each.range.begin); };
+    if (operands_.empty()) {
+      for (const Use& use : op.operands()) {
+        if (HasBytes(use.get())) operands_.push_back({&use, RangeOf(*use.get())});
+      }
+      std::ranges::sort(operands_, {}, start);
+      std::pair<int32_t, int64_t> reach;
+      for (OperandBytes& each : operands_)
+        each.reach = reach = std::max(reach, {each.range.buffer, each.range.end});
+    }
+    llvm::SmallVector<OperandBytes*, 4> found;
+    auto each = std::ranges::upper_bound(operands_, std::pair(range.buffer, range.begin), {},
+                                         &OperandBytes::reach);
+    for (; each != operands_.end() && start(*each) < std::pair(range.buffer, range.end); ++each) {
+      if (each->range.Overlaps(range)) found.push_back(&*each);
+    }
+    std::ranges::sort(found, {}, &OperandBytes::use);
+    return found;
   }
 
   // `conflicts` tells which other operands may not lie in the overwritten bytes.
@@ -280,8 +285,9 @@ class Analysis {
     const Range range = RangeOf(operand);
     if (const auto cause = WhyReadOnly(buffers_[range.buffer]))
       return refuse(*cause, buffers_[range.buffer].first);
-    for (const auto& [taken, taker] : overwritten_) {
-      if (taken.Overlaps(range)) return refuse(Refusal::kSameOp, taker);
+    const llvm::SmallVector<OperandBytes*, 4> overlapping = OperandsIn(range, use.user());
+    for (const OperandBytes* other : overlapping) {
+      if (other->overwritten_by) return refuse(Refusal::kSameOp, other->overwritten_by);
     }
     if (const Use* later = LaterRead(range, use.user())) {
       const Op& reader = later->user();
@@ -293,15 +299,13 @@ class Analysis {
                             : Refusal::kLaterReader,
                     later->get(), &reader);
     }
-    for (const Use& other : use.user().operands()) {
-      if (&other == &use || !HasBytes(other.get())) continue;
-      const Range other_range = RangeOf(*other.get());
-      if (other_range.Overlaps(range) && other.ReadsData() &&
-          conflicts(other, other_range == range))
-        return refuse(Refusal::kSameOp, other.get());
+    for (const OperandBytes* other : overlapping) {
+      if (other->use != &use && other->use->ReadsData() &&
+          conflicts(*other->use, other->range == range))
+        return refuse(Refusal::kSameOp, other->use->get());
     }
     sharing_.push_back({Sharing::kInPlace, use.index(), result.index()});
-    overwritten_.emplace_back(range, &result);
+    (*std::ranges::find(overlapping, &use, &OperandBytes::use))->overwritten_by = &result;
     Settle(result, range);
     return std::nullopt;
   }
@@ -360,7 +364,7 @@ class Analysis {
   std::vector<Refusal> refusals_;
   // Of the op in hand.
   std::vector<Sharing> sharing_;
-  std::vector<std::pair<Range, const Value*>> overwritten_;
+  std::vector<OperandBytes> operands_;  // By where they start, once OperandsIn has been asked.
 };
 
 }  // namespace

@@ -83,8 +83,34 @@ def blocks(ops: int) -> Lines:
     yield f"fetch %v{ops // 10}#2"
 
 
+def parts(ops: int) -> Lines:
+    """Ops on long lists: each has an operand or a result for every fourth op."""
+    count = ops // 4
+
+    def listed(stem: str) -> str:
+        return "[" + ", ".join(f"%{stem}{i}" for i in range(count)) + "]"
+
+    def each(stem: str, source: str) -> Lines:
+        return (f"%{stem}{i} = tanh(%{source}{i})" for i in range(count))
+
+    yield f"%x = feed : f32[{count},16]"
+    yield "%scale = feed : f32[1]"
+    yield "%whole = tanh(%x)"
+    yield f"{listed('a')} = split(%whole) {{num = {count}}}"
+    yield from each("b", "a")
+    yield f"%joined = concat({listed('b')})"
+    yield f"{listed('c')} = unstack(%joined)"
+    yield from each("d", "c")
+    yield f"{listed('e')}, %found = check_finite_and_unscale({listed('d')}, %scale)"
+    yield from each("f", "e")
+    yield f"%stacked = stack({listed('f')})"
+    yield from each("g", "f")
+    yield f"%total = sum({listed('g')})"
+    yield "fetch %stacked, %total"
+
+
 SHAPES: dict[str, Callable[[int], Lines]] = {
-    shape.__name__: shape for shape in (ladder, chain, readers, training, blocks)
+    shape.__name__: shape for shape in (ladder, chain, readers, training, blocks, parts)
 }
 
 

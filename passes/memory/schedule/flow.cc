@@ -15,21 +15,17 @@ constexpr int64_t kMaxBytes = int64_t{1} << 38;
 
 bool IsInArena(const Value& value) { return value.home() && !value.home()->persistable(); }
 
-// The operand whose bytes a result is, or null.
-const Value* ViewedBy(const Op& op, const Value& result) {
-  if (!op.schema() || !op.schema()->view) return nullptr;
+// The results that are bytes of an operand.
+std::span<Value> Views(const Op& op) {
+  if (!op.schema() || !op.schema()->view) return {};
   const SlotPair& view = *op.schema()->view;
   const std::span<Value> results = op.Outputs(view.output.str());
   const Value* operand = op.Input(view.input.str());
-  if (!operand || &result < results.data() || &result >= results.data() + results.size()) {
-    return nullptr;
-  }
-  if (view.when && !view.when(OpView(op))) return nullptr;
-  if (!view.offset) return operand;
+  if (!operand || (view.when && !view.when(OpView(op)))) return {};
+  if (!view.offset) return results;
   const auto is_static = [](const Value& value) { return value.type().IsStatic(); };
   const bool fixed = is_static(*operand) && std::ranges::all_of(results, is_static);
-  return fixed && view.offset(OpView(op), static_cast<int>(&result - results.data())) ? operand
-                                                                                      : nullptr;
+  return fixed && !view.offset(OpView(op)).empty() ? results : std::span<Value>();
 }
 
 }  // namespace
@@ -55,12 +51,13 @@ int64_t Flow::BytesOf(Type type) const {
 }
 
 void Flow::AddResults(const Op& op) {
+  const std::span<Value> views = Views(op);
   for (const Value& result : op.results()) {
     Node& node = nodes_[result.id()];
     node.step = steps();
     if (!IsInArena(result) || !op.Writes(result) || op.Is(kUndef) || op.Is("feed")) continue;
-    if (const Value* viewed = ViewedBy(op, result)) {
-      node.root = nodes_[viewed->id()].root;
+    if (!views.empty() && &result >= &views.front() && &result <= &views.back()) {
+      node.root = nodes_[op.Input(op.schema()->view->input.str())->id()].root;
     } else {
       node.bytes = BytesOf(result.type());
       if (node.bytes > 0) allocations_.Add(node.root);
