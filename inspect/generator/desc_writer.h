@@ -20,16 +20,27 @@ class DescWriter {
 
   // In the current block, unless it is persistable. Returns the name: `stem` and a number.
   std::string Declare(std::string_view stem, Type type, Flags flags = {});
-  void DeclareHolders();  // "feed" and "fetch".
+  std::string DeclareGradient(const std::string& of, Type type);  // Named `of`@GRAD.
   void Add(std::string_view type, const Slots& inputs, const Slots& outputs,
            const AttrList& attrs = {});
+  std::string Feed(std::string_view stem, Type type);  // Declares it too.
+  void Fetch(const std::string& name);
+  void Fill(const std::string& name, Type type, double value);
 
-  void BeginBlock();
-  // Ends the block with the `while` or `conditional_block` that owns it.
-  void EndLoop(const std::string& condition, bool is_test);
-  void EndBranch(const std::string& condition);
+  // What a gradient op needs to know of a loop or a branch.
+  struct Region {
+    int block;
+    std::string scopes;
+  };
 
-  absl::StatusOr<std::unique_ptr<Graph>> Import() const;
+  void BeginBlock(const Region* forward = nullptr);
+  // Each ends the block with the op that owns it.
+  Region EndLoop(const std::string& condition, bool is_test);
+  Region EndBranch(const std::string& condition, std::string_view type = "conditional_block");
+  void EndGradient(std::string_view type, const Slots& inputs, const Slots& outputs,
+                   AttrList attrs);
+
+  absl::StatusOr<std::unique_ptr<Graph>> Import(std::span<const NamedTensor> weights) const;
 
  private:
   struct Scope {
@@ -40,11 +51,14 @@ class DescWriter {
   };
   struct Message;
 
+  std::string DeclareAs(std::string name, Type type, Flags flags);
   Scope EndBlock();
 
   std::unique_ptr<Message> message_;
   std::vector<Scope> scopes_;
   int names_ = 0;
+  int feeds_ = 0;
+  int fetches_ = 0;
 };
 
 }  // namespace oarlock

@@ -5,12 +5,9 @@
 #include "inspect/generator/generator.h"
 
 #include <algorithm>
-#include <random>
 
 #include "inspect/generator/desc_writer.h"
-#include "ir/builder.h"
-#include "ir/infer.h"
-#include "ir/program.h"
+#include "inspect/generator/dice.h"
 
 namespace oarlock {
 namespace {
@@ -27,12 +24,11 @@ struct Name {
   int64_t size() const { return Type(DType::kF32, dims).size(); }
 };
 
-class Generator {
+class Generator : Dice {
  public:
-  explicit Generator(uint64_t seed) : random_(seed), aliases_(Chance(50)) {}
+  Generator(uint64_t seed, Ops ops) : Dice(seed), aliases_(Chance(50)), all_ops_(ops == Ops::kAll) {}
 
   absl::StatusOr<GeneratedProgram> Run() && {
-    desc_.DeclareHolders();
     for (int i = 1 + Below(2); i > 0; --i) {
       const Dims& dims = Shape();
       names_.push_back({Feed("x", RandomTensor(dims)), dims});
@@ -45,22 +41,12 @@ class Generator {
     Statements(3 + Below(12));
     FetchSome();
 
-    OARLOCK_ASSIGN_OR_RETURN(program_.graph, desc_.Import());
-    for (const auto& [name, tensor] : weights_)
-      Builder(*program_.graph).details(*program_.graph->top().Find(name)).weight = tensor;
-    OARLOCK_RETURN_IF_ERROR(InferTypes(*program_.graph).status());
+    OARLOCK_ASSIGN_OR_RETURN(program_.graph, desc_.Import(weights_));
     program_.steps = weights_.empty() ? 1 : 1 + Below(3);
     return std::move(program_);
   }
 
  private:
-  // Not a std distribution, whose numbers differ between libraries.
-  int Below(size_t bound) { return static_cast<int>(random_() % bound); }
-  bool Chance(int percent) { return Below(100) < percent; }
-  template <typename List>
-  auto OneOf(const List& list) {
-    return std::data(list)[Below(std::size(list))];
-  }
   const Dims& Shape() { return kShapes[Below(std::size(kShapes))]; }
   double Number() { return (Below(17) - 8) / 4.0; }
 
@@ -71,10 +57,7 @@ class Generator {
   }
 
   std::string Feed(std::string_view stem, Tensor tensor) {
-    std::string name =
-        desc_.Declare(stem, Type(tensor.dtype(), tensor.dims()), {.need_check_feed = Flag::kTrue});
-    desc_.Add("feed", {{"X", {"feed"}}}, {{"Out", {name}}},
-              {{"col", static_cast<int>(program_.inputs.size())}});
+    std::string name = desc_.Feed(stem, Type(tensor.dtype(), tensor.dims()));
     program_.inputs.push_back({name, std::move(tensor)});
     return name;
   }
@@ -95,9 +78,7 @@ class Generator {
         fetched.push_back(name.text);
     }
     if (fetched.empty()) fetched.push_back(names_[0].text);
-    for (size_t i = 0; i < fetched.size(); ++i)
-      desc_.Add("fetch", {{"X", {fetched[i]}}}, {{"Out", {"fetch"}}},
-                {{"col", static_cast<int>(i)}});
+    for (const std::string& name : fetched) desc_.Fetch(name);
   }
 
   // Recent names are likelier, which makes chains.
@@ -129,13 +110,6 @@ class Generator {
     return old ? old->text : Fresh(dims);
   }
 
-  void Fill(const std::string& name, DType dtype, const Dims& dims, double value) {
-    desc_.Add("fill_constant", {}, {{"Out", {name}}},
-              {{"dtype", static_cast<int>(dtype)},
-               {"shape", AttrValue(dims).As(AttrKind::kLongs)},
-               {"value", value}});
-  }
-
   void Statements(int count) {
     for (; count > 0; --count) {
       const int kind = Below(100);
@@ -147,6 +121,8 @@ class Generator {
         Alias();
       } else if (kind < 84) {
         Constant();
+      } else if (all_ops_ && depth_ == 0 && Chance(20)) {
+        Differentiated();
       } else if (depth_ < kMaxDepth) {
         Chance(50) ? Loop() : Chance(50) ? Branch() : Choice();
       }
@@ -216,7 +192,7 @@ class Generator {
                         : nullptr;
     if (resized) resized->dims = dims;
     const std::string target = resized ? resized->text : Target(dims);
-    Fill(target, DType::kF32, dims, Number());
+    desc_.Fill(target, Type(DType::kF32, dims), Number());
   }
 
   void Alias() {
@@ -276,7 +252,7 @@ class Generator {
   void Branch() {
     const std::string condition = Condition();
     InBlock([&] { Statements(1 + Below(4)); });
-    desc_.EndBranch(condition);
+    desc_.EndBranch(condition, all_ops_ && Chance(10) ? "conditional_block_infer" : "conditional_block");
   }
 
   // What Paddle's `cond` makes.
@@ -298,7 +274,58 @@ class Generator {
     desc_.Add("cast", {{"X", {conditions[1]}}}, {{"Out", {mask}}},
               {{"in_dtype", static_cast<int>(DType::kBool)},
                {"out_dtype", static_cast<int>(DType::kI32)}});
+    if (all_ops_ && Chance(20))
+      desc_.Add("select_output", {{"Mask", {mask}}, {"X", {Like(dims)}}}, {{"Out", results}});
     desc_.Add("select_input", {{"Mask", {mask}}, {"X", results}}, {{"Out", {Fresh(dims)}}});
+  }
+
+  // A loop or a branch of y = |2 x - 1|, and then its gradient. In a loop, y is the next x.
+  void Differentiated() {
+    const Name source = Any();
+    const Type type(DType::kF32, source.dims);
+    const Type integer(DType::kI64, {1});
+    const bool loop = Chance(50);
+    const std::string x = Hidden(type);
+    const std::string y = loop ? x : Hidden(type);
+    const std::string counter = Hidden(integer);
+    const std::string bound = OneOf(counts_);
+    const std::string again = Hidden(integer.WithDType(DType::kBool));
+    const auto test = [&] {
+      desc_.Add("less_than", {{"X", {counter}}, {"Y", {bound}}}, {{"Out", {again}}});
+    };
+    for (const std::string& name : {y, x}) desc_.Add("assign", {{"X", {source.text}}}, {{"Out", {name}}});
+    desc_.Fill(counter, integer, 0);
+    test();
+
+    desc_.BeginBlock();
+    const std::string inner = Hidden(type);
+    desc_.Add("scale", {{"X", {x}}}, {{"Out", {inner}}}, {{"bias", -1.0}, {"scale", 2.0}});
+    desc_.Add("abs", {{"X", {inner}}}, {{"Out", {y}}});
+    if (loop) {
+      desc_.Add("increment", {{"X", {counter}}}, {{"Out", {counter}}}, {{"step", 1.0}});
+      test();
+    }
+    const DescWriter::Region forward = loop ? desc_.EndLoop(again, false) : desc_.EndBranch(again);
+
+    const std::string dy = desc_.DeclareGradient(y, type);
+    const std::string dx = loop ? dy : desc_.DeclareGradient(x, type);
+    desc_.Add("assign", {{"X", {Like(source.dims)}}}, {{"Out", {dy}}});
+    desc_.BeginBlock(&forward);
+    desc_.DeclareGradient(x, type);
+    const std::string slope = Hidden(type);
+    desc_.Add("abs_grad", {{"Out@GRAD", {dy}}, {"X", {inner}}}, {{"X@GRAD", {slope}}});
+    desc_.Add("scale", {{"X", {slope}}}, {{"Out", {dx}}}, {{"scale", 2.0}});
+    if (loop) {
+      desc_.EndGradient("while_grad",
+                        {{"Out", {y}}, {"Out@GRAD", {dy}}, {"StepScopes", {forward.scopes}}, {"X", {x}}},
+                        {{"X@GRAD", {dx}}}, {{"original_output_grad", std::vector{dy}}});
+    } else {
+      desc_.EndGradient(
+          "conditional_block_grad",
+          {{"Cond", {again}}, {"Input", {x}}, {"Out", {y}}, {"Out@GRAD", {dy}}, {"Scope", {forward.scopes}}},
+          {{"Input@GRAD", {dx}}}, {{"is_scalar_condition", true}});
+    }
+    desc_.Add("sum", {{"X", {y, dx}}}, {{"Out", {Fresh(source.dims)}}});
   }
 
   void Loop() {
@@ -307,8 +334,8 @@ class Generator {
     const std::string one = Hidden(integer);
     const std::string again = Hidden(integer.WithDType(DType::kBool));
     const std::string bound = OneOf(counts_);
-    Fill(counter, DType::kI64, {1}, 0);
-    Fill(one, DType::kI64, {1}, 1);
+    desc_.Fill(counter, integer, 0);
+    desc_.Fill(one, integer, 1);
     desc_.Add("less_than", {{"X", {counter}}, {"Y", {bound}}}, {{"Out", {again}}});
 
     // Something that grows with each iteration: a tensor array, or a tensor.
@@ -357,10 +384,17 @@ class Generator {
         "tensor_array_to_tensor", {{"X", {grown}}},
         {{"Out", {extra_outputs_.back()}}, {"OutIndex", {Hidden(Type(DType::kI32, {kDynamic}))}}},
         {{"axis", 0}, {"use_stack", false}});
+    if (!all_ops_) return;
+    const std::string parts = Hidden(grown_type.WithKind(TypeKind::kArray));
+    desc_.Add("tensor_array_to_tensor_grad", {{"Out@GRAD", {extra_outputs_.back()}}, {"X", {grown}}},
+              {{"X@GRAD", {parts}}});
+    desc_.Add("read_from_array", {{"I", {counter}}, {"X", {parts}}}, {{"Out", {Fresh(element.dims)}}});
+    extra_outputs_.push_back(Hidden(integer));
+    desc_.Add("lod_array_length", {{"X", {parts}}}, {{"Out", {extra_outputs_.back()}}});
   }
 
-  std::mt19937_64 random_;
   const bool aliases_;
+  const bool all_ops_;
   DescWriter desc_;
   GeneratedProgram program_;
   std::vector<NamedTensor> weights_;
@@ -376,6 +410,6 @@ class Generator {
 
 }  // namespace
 
-absl::StatusOr<GeneratedProgram> GenerateProgram(uint64_t seed) { return Generator(seed).Run(); }
+absl::StatusOr<GeneratedProgram> GenerateProgram(uint64_t seed, Ops ops) { return Generator(seed, ops).Run(); }
 
 }  // namespace oarlock

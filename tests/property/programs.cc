@@ -1,23 +1,15 @@
-// Checks generated programs against themselves:
-//
-//   programs FIRST_SEED COUNT [FOLDER]
-//
-// With a folder it also writes each as a corpus case, with Oarlock's results as the expected ones
-// and the program after a pipeline as optimised.pdmodel, for stock Paddle to run.
+#include "tests/property/programs.h"
+
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 #include <cstring>
 #include <random>
 
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "converters/model.h"
 #include "converters/program_desc.h"
 #include "desc/npz.h"
 #include "desc/program_file.h"
-#include "inspect/generator/generator.h"
 #include "ir/builder.h"
 #include "ir/program.h"
 #include "ir/text/parser.h"
@@ -152,14 +144,10 @@ absl::Status WriteCase(const std::string& folder, const GeneratedProgram& progra
   return files.Commit();
 }
 
-// Sharing that depends on a branch, a size or an earlier step may be refused.
-bool IsRefusal(const absl::Status& status) {
-  return absl::IsUnimplemented(status) &&
-         absl::StrContains(status.message(), "cannot be made explicit");
-}
+}  // namespace
 
-absl::Status Check(const GeneratedProgram& program, const std::string& pipeline,
-                   const std::string& folder) {
+absl::Status CheckProgram(const GeneratedProgram& program, uint64_t seed, const std::string& folder) {
+  const std::string pipeline = RandomPipeline(seed);
   const Graph& graph = *program.graph;
   OARLOCK_RETURN_IF_ERROR(CheckText(graph, false));
   OARLOCK_ASSIGN_OR_RETURN(const Outcome fresh, Run(graph, program, true));
@@ -178,36 +166,4 @@ absl::Status Check(const GeneratedProgram& program, const std::string& pipeline,
   return folder.empty() ? absl::OkStatus() : WriteCase(folder, program, *optimised, fresh);
 }
 
-int Main(uint64_t first, uint64_t count, const std::string& folder) {
-  uint64_t failed = 0;
-  uint64_t refused = 0;
-  for (uint64_t seed = first; seed < first + count; ++seed) {
-    const absl::StatusOr<GeneratedProgram> program = GenerateProgram(seed);
-    const absl::Status status = program.ok()
-                                    ? Check(*program, RandomPipeline(seed),
-                                            folder.empty() ? "" : absl::StrCat(folder, "/", seed))
-                                    : program.status();
-    if (status.ok()) continue;
-    ++(IsRefusal(status) ? refused : failed);
-    if (IsRefusal(status) && count > 1) continue;
-    std::puts(absl::StrCat("seed ", seed, ": ", status.message()).c_str());
-    if (count == 1 && program.ok()) std::puts(PrintGraph(*program->graph, {.brief = true}).c_str());
-  }
-  std::puts(absl::StrCat(count, " programs: ", failed, " wrong, ", refused, " refused").c_str());
-  // If refusals were free, refusing everything would pass.
-  return failed > 0 || refused > 1 + count / 10 ? 1 : 0;
-}
-
-}  // namespace
 }  // namespace oarlock
-
-int main(int argc, char** argv) {
-  uint64_t first = 0;
-  uint64_t count = 0;
-  if (argc < 3 || !absl::SimpleAtoi(argv[1], &first) || !absl::SimpleAtoi(argv[2], &count)) {
-    std::fputs("usage: programs FIRST_SEED COUNT [FOLDER]\n", stderr);
-    return 2;
-  }
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A crash must not take earlier findings with it.
-  return oarlock::Main(first, count, argc > 3 ? argv[3] : "");
-}
