@@ -195,8 +195,8 @@ def test_no_false_accusation(case):
 
 
 def test_generated_programs_are_innocent_until_a_fault_is_planted(tmp_path):
-    generator = corpus.ROOT / "bazel-bin/tests/property/programs"
-    subprocess.run([generator, "5000", "16", tmp_path], check=True, capture_output=True)
+    generator = corpus.ROOT / "bazel-bin/tests/property/generated"
+    subprocess.run([generator, "programs", "5000", "16", tmp_path], check=True, capture_output=True)
     planted = 0
     for case in map(corpus.Case, sorted(tmp_path.iterdir())):
         flags = "--input", case.inputs, "--steps", case.steps, *case.fetch_flags()

@@ -1,4 +1,4 @@
-"""Generated programs with overwrites, aliases, loops and branches. `./dev soak` runs many more."""
+"""Generated programs and networks, checked against themselves. `./dev soak` runs many more."""
 
 import os
 import subprocess
@@ -6,24 +6,35 @@ import subprocess
 from support import run_paddle
 from support.cli import ROOT
 
-PROGRAMS = ROOT / "bazel-bin" / "tests" / "property" / "programs"
+GENERATED = ROOT / "bazel-bin" / "tests" / "property" / "generated"
 FIRST_SEED = int(os.environ.get("OARLOCK_FIRST_SEED", 0))
 COUNT = int(os.environ.get("OARLOCK_PROGRAMS", 1000))
 COUNT_IN_PADDLE = int(os.environ.get("OARLOCK_PROGRAMS_IN_PADDLE", 100))
 
 
 def check(*args):
-    done = subprocess.run([PROGRAMS, *map(str, args)], capture_output=True, text=True)
+    done = subprocess.run([GENERATED, *map(str, args)], capture_output=True, text=True)
     print(done.stdout)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+    return done.stdout
 
 
 def test_text_passes_and_plans_agree():
-    check(FIRST_SEED, COUNT)
+    check("programs", FIRST_SEED, COUNT)
+
+
+def test_types_and_every_named_pipeline_hold_on_networks():
+    check("networks", FIRST_SEED, COUNT)
+
+
+def test_every_op_that_runs_is_drawn():
+    """An op that is named here needs a row in inspect/generator/hints.cc."""
+    # Only place-on-cuda makes these two, and tests/test_cuda.py runs it on generated programs.
+    assert check("undrawn", 0, 4000).split() == ["to_device", "to_host"]
 
 
 def test_stock_paddle_agrees_before_and_after_passes(tmp_path):
-    check(FIRST_SEED + COUNT, COUNT_IN_PADDLE, tmp_path)
+    check("programs", FIRST_SEED + COUNT, COUNT_IN_PADDLE, tmp_path)
     folders = sorted(tmp_path.iterdir())
     assert len(folders) > 0.8 * COUNT_IN_PADDLE
     failures = []

@@ -60,8 +60,8 @@ def seeds(target: str, scratch: Path) -> list[bytes]:
     x = np.arange(6, dtype="f4").reshape(2, 3)
     if target in ("desc", "run", "commands"):
         # Generated programs have loops, branches and aliases.
-        programs = ROOT / "bazel-bin" / "tests" / "property" / "programs"
-        subprocess.run([programs, "0", "12", scratch], check=True, capture_output=True)
+        generator = ROOT / "bazel-bin" / "tests" / "property" / "generated"
+        subprocess.run([generator, "programs", "0", "12", scratch], check=True, capture_output=True)
         descs = [path.read_bytes() for path in sorted(scratch.glob("*/model.pdmodel"))]
         descs += small("traps/*/model.pdmodel", "made/*/model.pdmodel")
         return descs if target == "desc" else descs + texts() + small("pir-*/model.json")
