@@ -117,13 +117,8 @@ std::optional<Dims> OpView::IntsFrom(std::string_view attr, std::string_view ten
   Dims values;
   for (int i = 0; i < count; ++i) {
     const std::optional<Dims> part = Contents(slot, i);
-    if (part) {
-      values.insert(values.end(), part->begin(), part->end());
-    } else if (slot == list) {
-      values.push_back(SymbolDim(0));
-    } else {
-      return std::nullopt;
-    }
+    if (!part) return std::nullopt;
+    values.insert(values.end(), part->begin(), part->end());
   }
   return values;
 }

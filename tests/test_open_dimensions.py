@@ -34,7 +34,7 @@ def run(program, **inputs):
 @pytest.mark.parametrize("axes", ["[0]", "[]"])
 @pytest.mark.parametrize("declared", ["", "var %s : f32[2,4]\nvar %t : f32[2,4]\n"])
 def test_a_squeezed_open_dimension_may_stay(axes, declared, tmp_path):
-    head = f"%x = feed : f32[?,2,4]\n%t = squeeze(%x) {{axes = {axes}}}\n%s = abs(%t)"
+    head = f"%x = feed : f32[?,2,4]\n%t, %t.shape = squeeze2(%x) {{axes = {axes}}}\n%s = abs(%t)"
     program = optimised(tmp_path, declared + head + NORM)
     for batch in 1, 3:
         x = np.arange(batch * 8, dtype="f4").reshape(batch, 2, 4)
