@@ -47,10 +47,8 @@ class PlanCommand : public Command {
     CompileOptions options{.target = {pipeline_.target(), stream.ok() ? stream->get() : nullptr}};
     OARLOCK_ASSIGN_OR_RETURN(options.optimize, pipeline_.Optimizer(*graph));
     OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedShape> shapes, inputs_.Shapes(*graph));
-    for (const Value* input : ProgramInputs(*graph)) {
-      const Dims& dims = std::ranges::find(shapes, input->name(), &NamedShape::name)->dims;
-      options.input_types.emplace_back(input->name(), Type(input->type().dtype(), dims));
-    }
+    for (const auto& [input, shape] : llvm::zip_equal(ProgramInputs(*graph), shapes))
+      options.input_types.emplace_back(input->name(), Type(input->type().dtype(), shape.dims));
     for (const std::vector<std::string>* names : {&why_, &required_}) {
       for (const std::string& name : *names) {
         if (ValuesNamed(*graph, name).empty()) return FindLastValue(*graph, name).status();

@@ -125,8 +125,8 @@ class Inference {
     if (!weight || weight.rows)
       return SetType(argument, written ? argument.home()->type() : argument.type());
     SetType(argument, Type(weight.dtype(), weight.dims()));
-    if (IsSmall(argument.type()) && weight.lod.empty() &&
-        !written && !aliased_.contains(argument.home())) {
+    if (IsSmall(argument.type()) && weight.lod.empty() && !written &&
+        !aliased_.contains(argument.home())) {
       known_.Set(argument, weight, {});
     }
   }
@@ -206,7 +206,8 @@ class Inference {
     }
   }
 
-  // A value that a loop or a step feeds back: `argument` holds `initial` first and `next` afterwards.
+  // A value that a loop or a step feeds back: `argument` holds `initial` first and `next`
+  // afterwards.
   struct Feedback {
     Value* argument;
     Type initial;
@@ -220,8 +221,9 @@ class Inference {
     for (Value& result : op.results()) {
       if (result.home() && op.SlotOf(result).kind != SlotKind::kRegion) {
         const Type declared = result.home()->type();
-        SetType(result, understood && declared.kind() == TypeKind::kScopes ? declared
-                                                                           : Fallback(op, result, by_declaration));
+        SetType(result, understood && declared.kind() == TypeKind::kScopes
+                            ? declared
+                            : Fallback(op, result, by_declaration));
       }
     }
     for (size_t i = 0; i < op.regions().size(); ++i)

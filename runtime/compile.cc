@@ -1,6 +1,7 @@
 #include "runtime/compile.h"
 
 #include <algorithm>
+#include <map>
 
 #include "ir/builder.h"
 #include "ir/devices.h"
@@ -24,11 +25,11 @@ namespace oarlock {
 namespace {
 
 absl::Status FixInputTypes(Graph& graph, const CompileOptions& options) {
+  const std::map<std::string_view, Type> types(options.input_types.begin(),
+                                               options.input_types.end());
   for (Value* input : ProgramInputs(graph)) {
-    const auto given = std::ranges::find(options.input_types, input->name(), [](const auto& entry) {
-      return std::string_view(entry.first);
-    });
-    if (given == options.input_types.end()) continue;
+    const auto given = types.find(input->name());
+    if (given == types.end()) continue;
     // Paddle checks only inputs that ask for it; old programs declare sizes that they do not need.
     const Type declared = input->home()->type();
     const bool checked = input->home()->flags().need_check_feed == Flag::kTrue && declared.ranked();

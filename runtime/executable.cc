@@ -73,14 +73,11 @@ class BoundPlan final : public Executable {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) override {
+  absl::StatusOr<std::vector<NamedTensor>> Run(const InputsByName& inputs) override {
     // Whatever the step reads stays alive until its end, though it may replace it in the store.
     std::vector<Tensor> held;
-    for (const Value* input : inputs_) {
-      Attach(*input,
-             held.emplace_back(
-                 std::ranges::find(inputs, input->name(), &NamedTensor::name)->tensor.Aligned()));
-    }
+    for (const Value* input : inputs_)
+      Attach(*input, held.emplace_back(inputs.at(input->name())->Aligned()));
     for (const auto& [argument, entry] : replaced_) {
       Attach(*argument,
              held.emplace_back(machine_.Bring(entry->tensor, entry->on_device, false).Aligned()));

@@ -4,12 +4,16 @@
 #include <span>
 #include <vector>
 
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/StringRef.h"
 #include "runtime/compile.h"
 #include "runtime/memory.h"
 #include "runtime/session.h"
 #include "runtime/state.h"
 
 namespace oarlock {
+
+using InputsByName = llvm::SmallDenseMap<llvm::StringRef, const Tensor*, 16>;
 
 class SeedSequence;
 
@@ -22,7 +26,7 @@ class Executable {
   virtual ~Executable() = default;
 
   // `inputs` holds every input of the graph, with the type that it was compiled for.
-  virtual absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) = 0;
+  virtual absl::StatusOr<std::vector<NamedTensor>> Run(const InputsByName& inputs) = 0;
   virtual std::vector<OpTime> Profile() const = 0;
 };
 

@@ -75,8 +75,10 @@ class CachingSession final : public Session {
   absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) override {
     const ThreadScope threads(options_.threads);
     try {
-      OARLOCK_ASSIGN_OR_RETURN(Executable * executable, ExecutableFor(inputs));
-      OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, executable->Run(inputs));
+      InputsByName by_name;
+      for (const auto& [name, tensor] : inputs) by_name.try_emplace(name, &tensor);
+      OARLOCK_ASSIGN_OR_RETURN(Executable * executable, ExecutableFor(by_name));
+      OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, executable->Run(by_name));
       return InOrder(std::move(outputs));
     } catch (const cuda::AllocationError& error) {
       static_cast<void>(stream_->Finish());
@@ -108,24 +110,24 @@ class CachingSession final : public Session {
     std::unique_ptr<Executable> executable;
   };
 
-  absl::StatusOr<std::vector<Type>> InputTypes(std::span<const NamedTensor> inputs) const {
+  absl::StatusOr<std::vector<Type>> InputTypes(const InputsByName& inputs) const {
     std::vector<Type> types;
     std::vector<std::string> missing;
     for (const Value* input : inputs_) {
-      const auto given = std::ranges::find(inputs, input->name(), &NamedTensor::name);
+      const Tensor* given = inputs.lookup(input->name());
       const Type declared = input->home()->type();
-      if (given == inputs.end() || !given->tensor) {
+      if (!given || !*given) {
         missing.push_back(absl::StrCat(input->name(), " (", declared, ")"));
         continue;
       }
-      types.push_back(TypeOf(given->tensor));
+      types.push_back(TypeOf(*given));
     }
     OARLOCK_REQUIRE(missing.empty(), "no value is given for the input",
                     missing.size() > 1 ? "s " : " ", absl::StrJoin(missing, ", "));
     return types;
   }
 
-  absl::StatusOr<Executable*> ExecutableFor(std::span<const NamedTensor> inputs) {
+  absl::StatusOr<Executable*> ExecutableFor(const InputsByName& inputs) {
     OARLOCK_ASSIGN_OR_RETURN(std::vector<Type> types, InputTypes(inputs));
     // A persistable may have grown in the last step.
     for (const StateStore::Entry* entry : read_state_) types.push_back(TypeOf(entry->tensor));

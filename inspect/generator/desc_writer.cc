@@ -127,7 +127,8 @@ void DescWriter::EndGradient(std::string_view type, const Slots& inputs, const S
   Add(type, inputs, outputs, attrs);
 }
 
-absl::StatusOr<std::unique_ptr<Graph>> DescWriter::Import(std::span<const NamedTensor> weights) const {
+absl::StatusOr<std::unique_ptr<Graph>> DescWriter::Import(
+    std::span<const NamedTensor> weights) const {
   OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Graph> graph, ImportProgramDesc(message_->program));
   for (const auto& [name, tensor] : weights)
     Builder(*graph).details(*graph->top().Find(name)).weight = tensor;

@@ -26,7 +26,8 @@ struct Name {
 
 class Generator : Dice {
  public:
-  Generator(uint64_t seed, Ops ops) : Dice(seed), aliases_(Chance(50)), all_ops_(ops == Ops::kAll) {}
+  Generator(uint64_t seed, Ops ops)
+      : Dice(seed), aliases_(Chance(50)), all_ops_(ops == Ops::kAll) {}
 
   absl::StatusOr<GeneratedProgram> Run() && {
     for (int i = 1 + Below(2); i > 0; --i) {
@@ -252,7 +253,8 @@ class Generator : Dice {
   void Branch() {
     const std::string condition = Condition();
     InBlock([&] { Statements(1 + Below(4)); });
-    desc_.EndBranch(condition, all_ops_ && Chance(10) ? "conditional_block_infer" : "conditional_block");
+    desc_.EndBranch(condition,
+                    all_ops_ && Chance(10) ? "conditional_block_infer" : "conditional_block");
   }
 
   // What Paddle's `cond` makes.
@@ -293,7 +295,8 @@ class Generator : Dice {
     const auto test = [&] {
       desc_.Add("less_than", {{"X", {counter}}, {"Y", {bound}}}, {{"Out", {again}}});
     };
-    for (const std::string& name : {y, x}) desc_.Add("assign", {{"X", {source.text}}}, {{"Out", {name}}});
+    for (const std::string& name : {y, x})
+      desc_.Add("assign", {{"X", {source.text}}}, {{"Out", {name}}});
     desc_.Fill(counter, integer, 0);
     test();
 
@@ -316,14 +319,18 @@ class Generator : Dice {
     desc_.Add("abs_grad", {{"Out@GRAD", {dy}}, {"X", {inner}}}, {{"X@GRAD", {slope}}});
     desc_.Add("scale", {{"X", {slope}}}, {{"Out", {dx}}}, {{"scale", 2.0}});
     if (loop) {
-      desc_.EndGradient("while_grad",
-                        {{"Out", {y}}, {"Out@GRAD", {dy}}, {"StepScopes", {forward.scopes}}, {"X", {x}}},
-                        {{"X@GRAD", {dx}}}, {{"original_output_grad", std::vector{dy}}});
-    } else {
       desc_.EndGradient(
-          "conditional_block_grad",
-          {{"Cond", {again}}, {"Input", {x}}, {"Out", {y}}, {"Out@GRAD", {dy}}, {"Scope", {forward.scopes}}},
-          {{"Input@GRAD", {dx}}}, {{"is_scalar_condition", true}});
+          "while_grad",
+          {{"Out", {y}}, {"Out@GRAD", {dy}}, {"StepScopes", {forward.scopes}}, {"X", {x}}},
+          {{"X@GRAD", {dx}}}, {{"original_output_grad", std::vector{dy}}});
+    } else {
+      desc_.EndGradient("conditional_block_grad",
+                        {{"Cond", {again}},
+                         {"Input", {x}},
+                         {"Out", {y}},
+                         {"Out@GRAD", {dy}},
+                         {"Scope", {forward.scopes}}},
+                        {{"Input@GRAD", {dx}}}, {{"is_scalar_condition", true}});
     }
     desc_.Add("sum", {{"X", {y, dx}}}, {{"Out", {Fresh(source.dims)}}});
   }
@@ -386,9 +393,10 @@ class Generator : Dice {
         {{"axis", 0}, {"use_stack", false}});
     if (!all_ops_) return;
     const std::string parts = Hidden(grown_type.WithKind(TypeKind::kArray));
-    desc_.Add("tensor_array_to_tensor_grad", {{"Out@GRAD", {extra_outputs_.back()}}, {"X", {grown}}},
-              {{"X@GRAD", {parts}}});
-    desc_.Add("read_from_array", {{"I", {counter}}, {"X", {parts}}}, {{"Out", {Fresh(element.dims)}}});
+    desc_.Add("tensor_array_to_tensor_grad",
+              {{"Out@GRAD", {extra_outputs_.back()}}, {"X", {grown}}}, {{"X@GRAD", {parts}}});
+    desc_.Add("read_from_array", {{"I", {counter}}, {"X", {parts}}},
+              {{"Out", {Fresh(element.dims)}}});
     extra_outputs_.push_back(Hidden(integer));
     desc_.Add("lod_array_length", {{"X", {parts}}}, {{"Out", {extra_outputs_.back()}}});
   }
@@ -410,6 +418,8 @@ class Generator : Dice {
 
 }  // namespace
 
-absl::StatusOr<GeneratedProgram> GenerateProgram(uint64_t seed, Ops ops) { return Generator(seed, ops).Run(); }
+absl::StatusOr<GeneratedProgram> GenerateProgram(uint64_t seed, Ops ops) {
+  return Generator(seed, ops).Run();
+}
 
 }  // namespace oarlock

@@ -70,8 +70,7 @@ constexpr Hint kOps[] = {
     {"quantize_linear dequantize_linear", "X:[C,..] Scale:[C]+ ZeroPoint:[C]=0"},
 
     // Shapes and indices.
-    {"reshape reshape2",
-     "X:[..] shape={-1|0,-1|-1,1|0,0,-1|L,-1|-1,L|1,-1,L,1}"},
+    {"reshape reshape2", "X:[..] shape={-1|0,-1|-1,1|0,0,-1|L,-1|-1,L|1,-1,L,1}"},
     {"squeeze squeeze2", "X:{[..]|[N,1,..]} axes={|0|1|A|-1|0,-1}"},
     {"split", "X:[..] axis=A {num=L Out#L|num=2 Out#2|sections=1,-1 Out#2}"},
     {"unbind", "X:[..] axis=A Out#L"},
@@ -80,7 +79,8 @@ constexpr Hint kOps[] = {
     {"slice",
      "Input:[..] axes=A {starts={0|0|1|-2} ends={1|L|-1|2147483647}|starts=0 ends=1 "
      "decrease_axis=A|StartsTensor:i32[1]<2 ends=L}"},
-    {"strided_slice", "Input:[..] axes=A {starts={0|1} ends=L strides={1|2}|starts=-1 ends=-9 strides=-1}"},
+    {"strided_slice",
+     "Input:[..] axes=A {starts={0|1} ends=L strides={1|2}|starts=-1 ends=-9 strides=-1}"},
     {"set_value", "Input:[..] axes=A starts=0 ends={1|L} steps={1|2} ValueTensor:[1] dtype=5"},
     {"expand_v2", "X:[..,{1|K}] shape={-1,K|P,K|P,-1,K|-1,-1,-1,K}"},
     {"expand_as_v2", "X:[{1|N},{1|K}] Y:[..,N,K]"},
@@ -109,7 +109,8 @@ constexpr Hint kOps[] = {
     {"searchsorted", "SortedSequence:[3]=-1,0,1.5 Values:[..]"},
 
     // New tensors.
-    {"fill_constant uniform_random gaussian_random truncated_gaussian_random", "shape=N{|,C|,C,H,W}"},
+    {"fill_constant uniform_random gaussian_random truncated_gaussian_random",
+     "shape=N{|,C|,C,H,W}"},
     {"empty", "shape=N,0"},  // Any element would be undefined.
     {"randint", "shape=N,C low=0 high=5 dtype={2|3}"},
     {"assign_value", "shape=2 dtype=5 fp32_values=0.5,-3"},
@@ -124,8 +125,7 @@ constexpr Hint kOps[] = {
     {"bce_loss", "X:[..]=0.25 Label:[..]"},
     {"log_loss", "Predicted:[..]=0.25 Labels:[..]"},
     {"accuracy", "Out:[N,K] Indices:i64[N,K]<3 Label:i64[N,1]<3"},
-    {"warpctc",
-     "Logits:[T+2,N,C+2] Label:i32[N,1]=1 LogitsLength:i64[N]=T+2 LabelLength:i64[N]=1"},
+    {"warpctc", "Logits:[T+2,N,C+2] Label:i32[N,1]=1 LogitsLength:i64[N]=T+2 LabelLength:i64[N]=1"},
     {"check_finite_and_unscale", "X:[..] {X:[N]|} Scale:[1]+"},
     {"update_loss_scaling",
      "X:[..] FoundInfinite:bool[1] PrevLossScaling:[1] InGoodSteps:i32[1]<3 InBadSteps:i32[1]<3"},
@@ -147,7 +147,8 @@ constexpr Hint kOps[] = {
     {"sequence_unpad", "X:[S,T,..] Length:i64[S]<T+1"},
     {"sequence_mask", "X:i64[..]<4 maxlen={-1|4} out_dtype={3|5}"},
     {"lod_reset", "X:[N,..] target_lod=0,{0|1},N"},
-    {"lstm", "Input:[N,4*H]~ Weight:[H,4*H]! Bias:{[1,7*H] use_peepholes=1|[1,4*H] use_peepholes=0}"},
+    {"lstm",
+     "Input:[N,4*H]~ Weight:[H,4*H]! Bias:{[1,7*H] use_peepholes=1|[1,4*H] use_peepholes=0}"},
     {"gru", "Input:[N,3*H]~ Weight:[H,3*H]! {Bias:[1,3*H]!|}"},
     {"rnn",
      "Input:[T,B,I] hidden_size=H {mode=LSTM G=4 PreState:[1,B,H] State#2|"
@@ -162,8 +163,7 @@ constexpr Hint kOps[] = {
     {"density_prior_box",
      "Input:[N,C,H,W] Image:[N,3,8,8] densities=2 fixed_sizes=2 fixed_ratios=1"},
     {"anchor_generator", "Input:[N,C,H,W] anchor_sizes=4 aspect_ratios=1,2"},
-    {"box_coder",
-     "PriorBox:[P,4] TargetBox:{[N,4]|[N,P,4] code_type=decode_center_size}"},
+    {"box_coder", "PriorBox:[P,4] TargetBox:{[N,4]|[N,P,4] code_type=decode_center_size}"},
     {"box_clip", "S=1 Input:[N,4]~ ImInfo:[1,3]=4,4,1"},
     {"yolo_box", "X:[N,6,H,W] ImgSize:i32[N,2]=64 anchors=4,6"},
     {"roi_align", "X:[N,C,H,W] ROIs:[N,4]+ RoisNum:i32[N]=1"},
@@ -181,8 +181,15 @@ constexpr Hint kOps[] = {
 };
 
 constexpr std::string_view kCommon[] = {
-    "LearningRate:[1]+", "GradScale:[1]+", "Beta1Pow:[1]=0.5", "Beta2Pow:[1]=0.75",
-    "InScale:[1]+", "InState:[1]+", "InAccum:[1]+", "ImInfo:[N,3]=8", "ImShape:[N,2]=8",
+    "LearningRate:[1]+",
+    "GradScale:[1]+",
+    "Beta1Pow:[1]=0.5",
+    "Beta2Pow:[1]=0.75",
+    "InScale:[1]+",
+    "InState:[1]+",
+    "InAccum:[1]+",
+    "ImInfo:[N,3]=8",
+    "ImShape:[N,2]=8",
     "SkipUpdate:bool[1]",
     "activation_type={||relu|relu6|hard_swish}",
     "data_format={NCHW|NCHW|NCHW|NHWC}",
@@ -196,7 +203,8 @@ constexpr std::string_view kCommon[] = {
     "reduction={none|mean|sum}",
     "variances=0.1,0.1,0.2,0.2",
     "dropout_prob={0|0.25|0.5}",
-    "seed=7", "fix_seed=1",  // So that an op draws the same numbers wherever it runs.
+    "seed=7",
+    "fix_seed=1",  // So that an op draws the same numbers wherever it runs.
 };
 
 constexpr std::string_view kMotifs[] = {
@@ -206,10 +214,6 @@ constexpr std::string_view kMotifs[] = {
     "{|; batch_norm X:% is_test={1|1|0}|; affine_channel X:%|; scale X:% scale=0.3 bias={0|2}|"
     "; elementwise_mul X:%[N,C,H,W] Y:[C,1,1]!}{||; elementwise_add X:%[..] Y:[..]}"
     "{|; {relu|relu|relu6|hard_swish|hard_sigmoid|prelu} X:%}",
-    "conv2d Input:[N,C,H,W] Filter:[{C|H|M},C,1,1]! paddings=0,0 groups=1 data_format=NCHW >y; "
-    "{pool2d|softmax|reduce_mean|reduce_max|reduce_sum|concat|split|sum|group_norm|"
-    "nearest_interp_v2|bilinear_interp_v2|elementwise_mul|elementwise_sub|clip|scale|where} X:%"
-    "{|; greater_than X:%y[..] Y:[..]; where Condition:% X:%y}",
     "conv2d Input:[N,C,H,W] Filter:[2*M,C,1,1]! paddings=0,0 groups=1 data_format=NCHW >y; "
     "relu X:%{|; concat X:% X:%y axis=1} >x; reshape2 X:%[N,2*C,H,W] shape=N,2,C,H,W; "
     "transpose2 X:% axis=0,2,1,3,4; reshape2 X:% :%x[N,C,H,W] shape=N,C,H,W"
@@ -229,12 +233,14 @@ constexpr std::string_view kMotifs[] = {
 
     // Layer norm and activations from their parts.
     "{squeeze2 X:[N,C,H] axes={0|1|}|tanh X:[N,..]|assign X:[N,C]^} >x; "
-    "reduce_mean X:%x dim=-1 keep_dim=1; elementwise_sub X:%x Y:% >d; {square X:%|pow X:% factor=2}; "
+    "reduce_mean X:%x dim=-1 keep_dim=1; elementwise_sub X:%x Y:% >d; {square X:%|pow X:% "
+    "factor=2}; "
     "reduce_mean X:% dim={-1|-1|1} keep_dim=1; scale X:% bias=0.00001; "
     "{sqrt X:%; elementwise_div|rsqrt X:%; elementwise_mul} X:%d Y:%"
     "{|; elementwise_mul X:%[..,C] Y:[C]!; elementwise_add X:%[..,C] Y:[C]!}",
     "{sigmoid X:%x[..]|hard_sigmoid X:%x[..] slope=0.166666667}; elementwise_mul X:%x Y:%",
-    "{elementwise_add X:%x[..] Y:[{|1}]=3|scale X:%x[..] bias=3}; {relu6 X:%|clip X:% min=0.0 max=6.0}; "
+    "{elementwise_add X:%x[..] Y:[{|1}]=3|scale X:%x[..] bias=3}; {relu6 X:%|clip X:% min=0.0 "
+    "max=6.0}; "
     "elementwise_mul X:%x Y:%; elementwise_div X:% Y:[1]=6",
     "scale X:%x[..] scale=0.707106781; erf X:%; scale X:% bias=1; elementwise_mul X:%x Y:%; "
     "scale X:% scale=0.5",
@@ -242,7 +248,8 @@ constexpr std::string_view kMotifs[] = {
     // Chains that canonicalize shortens.
     "scale X:{[..]^ bias=-2020|[..] scale={1|0.3|1000} bias={0|1|4096}}; "
     "scale X:% scale={1|0.142857149|-3} bias={0|0|-4096}{||; floor X:%}",
-    "{elementwise_add|elementwise_sub|elementwise_mul|elementwise_div} X:[..,C] Y:[{1|C|1,1}]={0|1}",
+    "{elementwise_add|elementwise_sub|elementwise_mul|elementwise_div} X:[..,C] "
+    "Y:[{1|C|1,1}]={0|1}",
     "cast; cast X:%",
     "transpose2; transpose2 X:%",
     "{reshape2|squeeze2|unsqueeze2|flatten_contiguous_range}; "
@@ -269,6 +276,17 @@ std::span<const Hint> OpHints() { return kOps; }
 std::span<const std::string_view> CommonHints() { return kCommon; }
 
 std::span<const std::string_view> Motifs() { return kMotifs; }
+
+std::string_view ImageMotif() {
+  return "conv2d {Input:[N,C,C,C] Filter:[C,C,1,1]|Input:[N,C,H,W] Filter:[M,C,1,1]}{!|} "
+         "data_format=NCHW >y; "
+         "{{pool2d|softmax|concat|split|sum|batch_norm|group_norm|instance_norm|affine_channel|"
+         "prelu|"
+         "nearest_interp_v2|bilinear_interp_v2} X:%|"
+         "{elementwise_add|elementwise_mul|elementwise_max|less_than|clip|scale|pow|gelu|cast} X:%|"
+         "{reduce_mean|reduce_max|reduce_sum} X:% dim={1|2|3|2,3} keep_dim={0|1}|slice Input:%|"
+         "{|greater_than X:%y; }where X:%y}";
+}
 
 std::string_view UpdateMotif() {
   return "{|elementwise_mul X:%gradient Y:[1]+ >gradient; }{sgd|momentum|adam|adamw|rmsprop} "

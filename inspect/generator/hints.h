@@ -39,6 +39,9 @@ std::span<const std::string_view> CommonHints();
 // Sequences of ops that passes look for, and near misses of them.
 std::span<const std::string_view> Motifs();
 
+// A convolution and an op that may follow it to another layout, often with C = H = W.
+std::string_view ImageMotif();
+
 // A motif that updates the weight %weight by %gradient.
 std::string_view UpdateMotif();
 

@@ -56,7 +56,8 @@ absl::StatusOr<std::vector<Tensor>> NetworkWriter::Try(const Call& call) {
     spec.Out(slot, std::vector(variables.size(), OpSpec::Result{home}));
   const Op& op = builder.Insert(block, nullptr, spec);
   // A kernel may skip a result that has no reader.
-  for (Value& result : op.results()) builder.Insert(block, nullptr, OpSpec("read").In("X", &result));
+  for (Value& result : op.results())
+    builder.Insert(block, nullptr, OpSpec("read").In("X", &result));
 
   OARLOCK_ASSIGN_OR_RETURN(std::vector<Tensor> results, EvaluateIfSmall(op, operands));
   for (const Value& result : op.results()) {

@@ -72,9 +72,10 @@ class NetworkGenerator {
     const int count = 2 + dice_.Below(4);
     const int turn = dice_.Below(count);
     for (int i = 0; i < count; ++i) {
-      Draw(i == turn           ? types[seed_ % types.size()]
-           : dice_.Chance(50) ? dice_.OneOf(types)
-                               : dice_.OneOf(Motifs()));
+      Draw(i == turn          ? types[seed_ % types.size()]
+           : dice_.Chance(45) ? dice_.OneOf(types)
+           : dice_.Chance(25) ? ImageMotif()
+                              : dice_.OneOf(Motifs()));
     }
     if (dice_.Chance(40)) Differentiate();
     return std::move(writer_).Finish();
@@ -149,7 +150,8 @@ class NetworkGenerator {
         op.call.outputs.try_emplace(name, static_cast<size_t>(op.sizes.Numbers(word).at(0)));
       } else if (mark == ':') {
         const auto given = earlier.find(name);
-        Computed* operand = ReadOperand(word, op, given == earlier.end() ? nullptr : given->second[0]);
+        Computed* operand =
+            ReadOperand(word, op, given == earlier.end() ? nullptr : given->second[0]);
         if (!operand) return false;
         if (!name.empty() && given == earlier.end()) AddOperand(name, operand, op);
       } else if (name.size() == 1 && absl::ascii_isupper(name[0])) {
@@ -249,7 +251,8 @@ class NetworkGenerator {
       // State that the op updates: a weight of its own, positive as a variance must be.
       const auto named = op.names.find("weight");
       if (named == op.names.end() || named->second != operand) {
-        if (!slot.ends_with("Pow")) operand = NewOperand(tensor.dtype(), tensor.dims(), "+", op.sizes);
+        if (!slot.ends_with("Pow"))
+          operand = NewOperand(tensor.dtype(), tensor.dims(), "+", op.sizes);
         operand->source = Computed::kWeight;
       }
       op.call.outputs[pair.output.str()].push_back(operand);

@@ -167,7 +167,8 @@ class Search {
         return absl::StrCat(value.name(), " is ", value.type(), ", wanted one element");
       });
     // Beside a tensor of lower rank it would add axes, which a replacement without it lacks.
-    if (node.kind == Node::kScalar && value.type().rank() > 0 && !MainResult(root_)->type().ranked())
+    if (node.kind == Node::kScalar && value.type().rank() > 0 &&
+        !MainResult(root_)->type().ranked())
       return Fail(culprit, [&] {
         return absl::StrCat(value.name(), " is ", value.type(), ", and may raise an unknown rank");
       });

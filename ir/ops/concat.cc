@@ -99,7 +99,8 @@ ShapeRule Unstacked(std::string_view input, std::string_view output) {
 
 absl::StatusOr<Dims> SplitLengths(const OpView& op, Dim total) {
   const int count = op.OutputCount("Out");
-  Dims lengths = op.IntsFrom("sections", "", "SectionsTensorList").value_or(Dims(count, SymbolDim(0)));
+  Dims lengths =
+      op.IntsFrom("sections", "", "SectionsTensorList").value_or(Dims(count, SymbolDim(0)));
   if (lengths.empty()) {
     OARLOCK_REQUIRE(count > 0 && op.Int("num") == count && (!IsKnown(total) || total % count == 0),
                     "a length of ", total, " does not split into ", count, " results with num ",

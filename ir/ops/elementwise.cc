@@ -17,7 +17,8 @@ std::vector<std::string_view> Words(std::string_view text) {
 absl::StatusOr<Dims> AlignDims(Dims dims, int64_t axis, int rank) {
   if (axis == -1 || std::ssize(dims) == rank) axis = rank - std::ssize(dims);
   // Paddle 1 let an operand's trailing ones stick out.
-  while (axis > rank - std::ssize(dims) && !dims.empty() && MayEqual(dims.back(), 1)) dims.pop_back();
+  while (axis > rank - std::ssize(dims) && !dims.empty() && MayEqual(dims.back(), 1))
+    dims.pop_back();
   OARLOCK_REQUIRE(axis >= 0 && axis <= rank - std::ssize(dims), "the shape ", ToString(dims),
                   " does not fit at axis ", axis, " of rank ", rank);
   dims.insert(dims.begin(), axis, 1);

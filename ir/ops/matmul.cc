@@ -57,9 +57,10 @@ absl::Status InferProduct(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(op));
   // A vector that `matmul` transposes keeps its axis in the result, unless its length is 1.
   const Type x = op.Input("X");
-  const bool undecided = (x.rank() == 1 && !IsKnown(product.m)) ||
-                         (op.Input("Y").rank() == 1 && !IsKnown(product.n));
-  op.Set("Out", undecided ? Type::Unranked(TypeKind::kDense, x.dtype()) : x.WithDims(product.result));
+  const bool undecided =
+      (x.rank() == 1 && !IsKnown(product.m)) || (op.Input("Y").rank() == 1 && !IsKnown(product.n));
+  op.Set("Out",
+         undecided ? Type::Unranked(TypeKind::kDense, x.dtype()) : x.WithDims(product.result));
   return absl::OkStatus();
 }
 

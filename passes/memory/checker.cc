@@ -32,18 +32,27 @@ class Memory {
 
   void Record(Bytes bytes, Write write) {
     if (bytes.empty()) return;
+    history_.push_back({bytes, write});
     const auto end = Split({bytes.space, bytes.end});
     const auto begin = Split({bytes.space, bytes.begin});
     begin->second = write;
     runs_.erase(std::next(begin), end);
   }
 
-  Write Latest(Bytes bytes) const {
+  // The last write to any of these bytes. One that is no later than `since` may be missed.
+  Write Latest(Bytes bytes, int64_t since = 0) const {
     Write latest;
     if (bytes.empty()) return latest;
     const Address end{bytes.space, bytes.end};
+    // A concat leaves a run for each part. So the runs and the writes since are searched side by
+    // side, and the shorter search decides.
+    auto recent = history_.rbegin();
     for (auto run = std::prev(runs_.upper_bound({bytes.space, bytes.begin}));
-         run != runs_.end() && run->first < end; ++run) {
+         run != runs_.end() && run->first < end; ++run, ++recent) {
+      if (recent == history_.rend() || recent->second.time <= since) return {};
+      const Bytes& written = recent->first;
+      if (written.space == bytes.space && written.begin < bytes.end && bytes.begin < written.end)
+        return recent->second;
       if (run->second.time > latest.time) latest = run->second;
     }
     return latest;
@@ -60,6 +69,7 @@ class Memory {
   }
 
   Runs runs_ = {{{-1, 0}, {}}};
+  std::vector<std::pair<Bytes, Write>> history_;
 };
 
 class Checker {
@@ -68,7 +78,7 @@ class Checker {
       : graph_(graph),
         facts_(facts),
         plan_(plan),
-        made_(graph.value_id_bound()),
+        intact_(graph.value_id_bound()),
         released_(graph.value_id_bound()) {}
 
   absl::Status Run() {
@@ -137,14 +147,23 @@ class Checker {
     OARLOCK_RETURN_IF_ERROR(CheckLocation(value, plan_[value]));
     OARLOCK_REQUIRE(!IsIn(value, PlannedBuffer::kArena), value.name(),
                     " comes from outside, but lies in the arena");
-    memory_.Record(BytesOf(value), {made_[value.id()] = ++clock_, op_});
+    memory_.Record(BytesOf(value), {intact_[value.id()] = ++clock_, op_});
     return absl::OkStatus();
   }
 
-  absl::Status Read(const Value& value) const {
+  // The write that has spoilt the value, or one of time 0.
+  Memory::Write Overwriter(const Value& value) {
+    int64_t& intact = intact_[value.id()];
+    const Memory::Write latest = memory_.Latest(BytesOf(value), intact);
+    if (latest.time > intact) return latest;
+    intact = clock_;
+    return {};
+  }
+
+  absl::Status Read(const Value& value) {
     OARLOCK_REQUIRE(!released_[value.id()], value.name(), " was let go before this read");
-    const Memory::Write latest = memory_.Latest(BytesOf(value));
-    OARLOCK_REQUIRE(latest.time <= made_[value.id()], value.name(), " was overwritten by ",
+    const Memory::Write latest = Overwriter(value);
+    OARLOCK_REQUIRE(latest.time == 0, value.name(), " was overwritten by ",
                     latest.op ? Describe(*latest.op) : "another argument");
     return absl::OkStatus();
   }
@@ -172,7 +191,7 @@ class Checker {
       if (const absl::Status status = CheckOp(op); !status.ok())
         return InContext(status, Describe(op));
       for (const Block* region : op.regions()) OARLOCK_RETURN_IF_ERROR(CheckBlock(*region));
-      for (const Value& result : op.results()) made_[result.id()] = clock_;
+      for (const Value& result : op.results()) intact_[result.id()] = clock_;
     }
     return absl::OkStatus();
   }
@@ -248,8 +267,8 @@ class Checker {
         continue;
       }
       const bool is_view = sharing.kind == Sharing::kView;
-      OARLOCK_RETURN_IF_ERROR(
-          CheckNested(op, is_view ? op.schema()->view : op.schema()->parts, use, result, is_view, offsets[is_view]));
+      OARLOCK_RETURN_IF_ERROR(CheckNested(op, is_view ? op.schema()->view : op.schema()->parts, use,
+                                          result, is_view, offsets[is_view]));
       ready[sharing.result].push_back(BytesOf(is_view ? result : *use.get()));
     }
     for (const Value& result : op.results()) {
@@ -274,7 +293,7 @@ class Checker {
     for (const Use& use : op.operands()) {
       if (!use.get() || !use.ReadsData()) continue;
       // Read describes the writer when it fails, in time linear in the block.
-      const bool intact = memory_.Latest(BytesOf(*use.get())).time <= made_[use.get()->id()];
+      const bool intact = Overwriter(*use.get()).time == 0;
       if (!intact && !MayOverwrite(op, use)) return Read(*use.get());
     }
     return absl::OkStatus();
@@ -304,9 +323,9 @@ class Checker {
     }
     OARLOCK_RETURN_IF_ERROR(CheckWritesAreApart());
     for (const Value* argument : arguments) {
-      made_[argument->id()] = argument->kind() == ValueKind::kCaptured
-                                  ? made_[operands[argument->index()].get()->id()]
-                                  : clock_;
+      intact_[argument->id()] = argument->kind() == ValueKind::kCaptured
+                                    ? intact_[operands[argument->index()].get()->id()]
+                                    : clock_;
     }
     return absl::OkStatus();
   }
@@ -359,7 +378,8 @@ class Checker {
   Memory memory_;
   int64_t clock_ = 0;
   const Op* op_ = nullptr;
-  std::vector<int64_t> made_;  // By value: when its bytes were complete.
+  std::vector<int64_t>
+      intact_;  // By value: the latest time at which its bytes were known to be right.
   std::vector<bool> released_;
   std::vector<Made> writes_;
 };

@@ -252,7 +252,9 @@ class Analysis {
 
   // The operands of the op in hand that have some of these bytes, by their position.
   llvm::SmallVector<OperandBytes*, 4> OperandsIn(Range range, const Op& op) {
-    const auto start = [](const OperandBytes& each) { return std::pair(each.range.buffer, each.range.begin); };
+    const auto start = [](const OperandBytes& each) {
+      return std::pair(each.range.buffer, each.range.begin);
+    };
     if (operands_.empty()) {
       for (const Use& use : op.operands()) {
         if (HasBytes(use.get())) operands_.push_back({&use, RangeOf(*use.get())});

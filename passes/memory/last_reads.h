@@ -11,8 +11,9 @@
 
 namespace oarlock {
 
-// A binary tree over the bytes, with nodes only where ranges end. Adding a read and finding one take
-// logarithmic time however many parts the buffer has, and a buffer that is read whole is one node.
+// A binary tree over the bytes, with nodes only where ranges end. Adding a read and finding one
+// take logarithmic time however many parts the buffer has, and a buffer that is read whole is one
+// node.
 class LastReads {
  public:
   struct Read {

@@ -8,6 +8,7 @@
 #include "inspect/generator/evaluate_small.h"
 #include "ir/ops/formula.h"
 #include "ir/program.h"
+#include "llvm/ADT/STLExtras.h"
 #include "tests/property/interpret.h"
 
 namespace oarlock {
@@ -41,7 +42,8 @@ absl::StatusOr<std::vector<Tensor>> RunWide(const Op& op, std::span<const Tensor
     for (const Use& use : op.operands()) {
       Tensor& tensor = cast[use.index()];
       if (IsFloat(tensor.dtype()))
-        tensor = WithElements(tensor, wide ? DType::kF64 : use.get()->home()->type().dtype(), tensor.ToDoubles());
+        tensor = WithElements(tensor, wide ? DType::kF64 : use.get()->home()->type().dtype(),
+                              tensor.ToDoubles());
     }
     return EvaluateIfSmall(op, cast);
   };
@@ -110,26 +112,31 @@ void AccuracyJudge::Observe(Result& result, const Tensor& tensor) {
   result.unstable |= !tensor || tensor.dims() != result.original.dims();
   if (result.unstable) return;
   const std::vector<double> values = tensor.ToDoubles();
-  if (result.elements.empty()) {
-    for (const double value : values) result.elements.push_back({.exact = value});
-  }
   for (size_t i = 0; i < values.size(); ++i) {
     Element& element = result.elements[i];
     element.kinds |= KindOf(values[i]);
-    element.error = std::fmax(element.error, std::abs(values[i] - element.exact));
+    const double error = std::abs(values[i] - element.exact);
+    element.error = std::isnan(error) ? INFINITY : std::max(element.error, error);
+  }
+}
+
+void AccuracyJudge::TakeExactValues() {
+  const std::vector<Tensor> tensors = Interpret(graph_, inputs_, RunWide);
+  for (auto& [name, result] : results_) {
+    const Tensor& wide = tensors[result.value->id()];
+    result.unstable = !wide || wide.dims() != result.original.dims();
+    if (result.unstable) continue;
+    for (const auto& [exact, original] : llvm::zip(wide.ToDoubles(), result.original.ToDoubles()))
+      result.elements.push_back({std::isfinite(exact) ? exact : original});
+    Observe(result, result.original);
   }
 }
 
 void AccuracyJudge::TakeSample() {
   // Small errors find the ties that large ones step over.
   Rounder rounder(dice_, samples_ % 4 == 0 ? 1 : kMaxUlps);
-  const bool first = samples_++ == 0;
-  const std::vector<Tensor> tensors =
-      first ? Interpret(graph_, inputs_, RunWide) : Interpret(graph_, inputs_, rounder);
-  for (auto& [name, result] : results_) {
-    Observe(result, tensors[result.value->id()]);
-    if (first) Observe(result, result.original);
-  }
+  const std::vector<Tensor> tensors = Interpret(graph_, inputs_, rounder);
+  for (auto& [name, result] : results_) Observe(result, tensors[result.value->id()]);
 }
 
 absl::Status AccuracyJudge::Compare(const Result& result, const Tensor& got) const {
@@ -143,8 +150,11 @@ absl::Status AccuracyJudge::Compare(const Result& result, const Tensor& got) con
     if (after[i] == before[i] || (std::isnan(after[i]) && std::isnan(before[i]))) continue;
     OARLOCK_REQUIRE(samples_ > 0, "it has changed");
     const Element& element = result.elements[i];
-    const bool on_edge = !std::has_single_bit(element.kinds);  // Of overflow, or of a domain.
-    OARLOCK_REQUIRE(on_edge || std::abs(after[i] - element.exact) <= kMultiple * element.error,
+    // At the edge of overflow or of a domain, rounding alone decides what is finite.
+    const bool fits = std::isfinite(after[i])
+                          ? std::abs(after[i] - element.exact) <= kMultiple * element.error
+                          : (element.kinds & KindOf(after[i])) != 0;
+    OARLOCK_REQUIRE(fits,
                     absl::StrFormat("element %d was %.9g and becomes %.9g; it is %.9g in f64, and "
                                     "rounding explains an error of %.3g",
                                     i, before[i], after[i], element.exact, element.error));
@@ -157,7 +167,8 @@ absl::Status AccuracyJudge::Judge(const Outcome& got) {
     Tensor tensor = FindTensor(got.outputs, name);
     if (!tensor) tensor = FindTensor(got.state, name);
     absl::Status status;
-    while (!(status = Compare(result, tensor)).ok() && samples_ < kMaxSamples) TakeSample();
+    while (!(status = Compare(result, tensor)).ok() && samples_ < kMaxSamples)
+      samples_++ == 0 ? TakeExactValues() : TakeSample();
     OARLOCK_RETURN_IF_ERROR(InContext(status, name));
   }
   return absl::OkStatus();

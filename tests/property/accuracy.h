@@ -36,6 +36,7 @@ class AccuracyJudge {
   };
 
   static void Observe(Result& result, const Tensor& tensor);
+  void TakeExactValues();
   void TakeSample();
   absl::Status Compare(const Result& result, const Tensor& got) const;
 

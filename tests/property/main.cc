@@ -4,9 +4,9 @@
 //   generated networks FIRST_SEED COUNT [FOLDER]
 //   generated undrawn FIRST_SEED COUNT
 //
-// With a count of 1 it prints a program that fails. With a folder it writes each program as a corpus
-// case, and each network that fails with its inputs. `undrawn` names the ops that run, but that no
-// program or network of these seeds has.
+// With a count of 1 it prints a program that fails. With a folder it writes each program as a
+// corpus case, and each network that fails with its inputs. `undrawn` names the ops that run, but
+// that no program or network of these seeds has.
 #include <cstdio>
 #include <set>
 

@@ -146,7 +146,8 @@ absl::Status WriteCase(const std::string& folder, const GeneratedProgram& progra
 
 }  // namespace
 
-absl::Status CheckProgram(const GeneratedProgram& program, uint64_t seed, const std::string& folder) {
+absl::Status CheckProgram(const GeneratedProgram& program, uint64_t seed,
+                          const std::string& folder) {
   const std::string pipeline = RandomPipeline(seed);
   const Graph& graph = *program.graph;
   OARLOCK_RETURN_IF_ERROR(CheckText(graph, false));

@@ -62,10 +62,10 @@ absl::Status CheckTypes(Graph& graph, std::span<const NamedTensor> inputs) {
       if (!tensor) continue;
       const Type claimed = result.type();
       const Type found = TypeOf(tensor);
-      OARLOCK_REQUIRE(claimed.kind() == found.kind() && claimed.dtype() == found.dtype() &&
-                          (!claimed.ranked() || !claimed.dense() ||
-                           symbols.Fit(claimed.dims(), found.dims())),
-                      Describe(op), " is said to give ", claimed, ", but gives ", found);
+      OARLOCK_REQUIRE(
+          claimed.kind() == found.kind() && claimed.dtype() == found.dtype() &&
+              (!claimed.ranked() || !claimed.dense() || symbols.Fit(claimed.dims(), found.dims())),
+          Describe(op), " is said to give ", claimed, ", but gives ", found);
       const Dims* contents = result.HasUses() ? known.Contents(result) : nullptr;
       OARLOCK_REQUIRE(!contents || symbols.Fit(*contents, tensor.ToInts()), Describe(op),
                       " is said to give ", ToString(*contents), ", but gives ",

@@ -11,7 +11,8 @@
 namespace oarlock {
 
 // The inputs with other sizes, often 0 or 1, where the graph leaves them open.
-std::vector<NamedTensor> Resized(const Graph& graph, std::span<const NamedTensor> inputs, Dice& dice);
+std::vector<NamedTensor> Resized(const Graph& graph, std::span<const NamedTensor> inputs,
+                                 Dice& dice);
 
 // Infers the graph's types, and compares them and the known elements with what its ops compute from
 // these inputs, as far as they run. An op that runs must also pass its rule with the open types.
