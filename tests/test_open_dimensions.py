@@ -42,7 +42,8 @@ def test_a_squeezed_open_dimension_may_stay(axes, declared, tmp_path):
         want = centred / np.sqrt(centred.var(-1, keepdims=True) + 1e-5)
         in_paddle = run_paddle.open_program(program).step(run_paddle.core.Scope(), {"x": x}, ["y"])
         for got in run(program, x=x), in_paddle["y"]:
-            np.testing.assert_allclose(got, want, rtol=1e-5, strict=True)
+            assert got.shape == want.shape
+            np.testing.assert_allclose(got, want, rtol=1e-5)
 
 
 def test_sizes_bring_the_fusion_back(tmp_path):
@@ -64,7 +65,12 @@ def test_a_constant_may_raise_an_unknown_rank(tmp_path):
         %y = scale(%p) {scale = 0.166666667}
         fetch %y""",
     )
-    np.testing.assert_allclose(run(program, x=np.float32([3])), np.float32([3]), strict=True)
+    assert run(program, x=np.float32([3])).tolist() == [3]
+
+
+def test_a_concat_may_raise_an_unknown_rank(tmp_path):
+    text = "%x = feed : f32[?]\n%s = squeeze(%x)\n%c = concat([%s])\n%y = abs(%c)\nfetch %y"
+    assert run(optimised(tmp_path, text), x=np.float32([-3])).tolist() == [3]
 
 
 def test_a_folded_reshape_still_takes_an_empty_batch(tmp_path):

@@ -32,9 +32,14 @@ Rule SameTypeIdentity(Symbol name, std::string_view types) {
 Rule Copy() {
   const Pattern x =
       m::Any().Where("a dense tensor", [](const Value& value) { return value.type().dense(); });
+  // A concat makes a vector of a scalar, which an operand of unknown rank may be.
+  const Pattern concat =
+      m::Op("concat", {x}).AnyAttrs().Where("a known rank", [](const Value& value) {
+        return value.type().ranked();
+      });
   return {"copy",
           m::Either(
-              {m::Op("assign concat sum", {x}).AnyAttrs(), m::Op("pow", {x}).Attr("factor", 1.0)}),
+              {m::Op("assign sum", {x}).AnyAttrs(), concat, m::Op("pow", {x}).Attr("factor", 1.0)}),
           x};
 }
 

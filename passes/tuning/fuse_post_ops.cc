@@ -28,7 +28,8 @@ OpSpec Extended(const Op& op) {
 std::optional<std::vector<double>> PerChannel(const Op& add, const Tensor& constant, Type sum) {
   const absl::StatusOr<Dims> dims =
       elementwise::AlignDims(constant.dims(), add.attrs().Int("axis"), sum.rank());
-  if (!dims.ok() || !IsKnown(sum.dim(-1)) || dims->back() != constant.size()) return std::nullopt;
+  if (!dims.ok() || !sum.ranked() || !IsKnown(sum.dim(-1)) || dims->back() != constant.size())
+    return std::nullopt;
   std::vector<double> values = constant.ToDoubles();
   if (values.size() == 1) values.resize(sum.dim(-1), double{values[0]});
   if (std::ssize(values) != sum.dim(-1)) return std::nullopt;
@@ -61,7 +62,7 @@ Rule Residual() {
             const Type type = match[linear].type();
             if (op.Input("Residual") || &match[other] == &match[linear]) return false;
             if (!match[other].type().dense() || match[other].type().dtype() != type.dtype() ||
-                !MustEqual(match[other].type().dims(), type.dims())) {
+                !type.ranked() || !MustEqual(match[other].type().dims(), type.dims())) {
               return rewriter.Decline(match[other].name(), " may have another shape");
             }
             if (op.Is("packed_conv2d")) {
