@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/plugins.h"
 #include "inspect/bisect/reproducer.h"
+#include "inspect/case.h"
 
 namespace oarlock {
 namespace {
@@ -41,16 +42,22 @@ class BisectCommand : public Command {
 
   absl::Status Run() override {
     options_.seed = model_.seed;
-    if (options_.pipeline.empty())
-      OARLOCK_RETURN_IF_ERROR(bisect::ReadReproducer(model_.model, options_).status());
+    if (options_.pipeline.empty()) {
+      OARLOCK_ASSIGN_OR_RETURN(const bool stored, bisect::ReadReproducer(model_.model, options_));
+      // Its plugins are code, which runs only if the user names it.
+      if (const absl::Status known = ParsePipeline(options_.pipeline).status();
+          stored && !known.ok())
+        return Invalid(known.message(), "; replay.sh has the whole command, with any --plugin");
+    }
     OARLOCK_ASSIGN_OR_RETURN(const Model model, model_.Load());
     if (!inputs_.inputs.empty() || !inputs_.shapes.empty()) {
       OARLOCK_ASSIGN_OR_RETURN(options_.inputs, inputs_.Load(*model.graph, options_.seed));
-    } else if (options_.inputs.empty()) {
+    } else if (options_.inputs.empty() && CaseInputs(model.program_path, *model.graph).empty()) {
       inputs_.Shapes(*model.graph).IgnoreError();  // For its note.
     }
     options_.program = ThisProgram();
-    options_.extra_arguments = PluginArguments();
+    options_.program_path = model.program_path;
+    for (const std::string& path : LoadedPlugins()) options_.plugins.push_back({path});
     OARLOCK_ASSIGN_OR_RETURN(const BisectResult result, Bisect(*model.graph, options_));
     Print(json_ ? result.ToJson() : result.ToText());
     return result.fault ? absl::AbortedError("") : absl::OkStatus();

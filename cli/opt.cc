@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "cli/pass_report.h"
 #include "desc/model_paths.h"
+#include "inspect/case.h"
 #include "ir/text/printer.h"
 #include "runtime/evaluate.h"
 
@@ -19,7 +20,9 @@ class Opt : public Command {
     line.Option("-o,--output", "OUT", output_,
                 "A .pdmodel, .oir, .pbtxt or .json file; weights go beside it (default: print)");
     line.Flag("--check", check_,
-              "Check each rewrite and a conversion, and write nothing if one is wrong");
+              "Check each rewrite, the whole program and a conversion; write nothing if one fails");
+    line.Flag("--allow-unchecked", allow_unchecked_,
+              "With --check, accept rewrites that cannot be checked");
     line.Flag("--report", report_, "Tell what each pass did");
     line.Flag("--why-not", why_not_, "Tell of near misses and declined rewrites");
     line.Flag("--json", json_, "Report in JSON; the program is then written only with -o");
@@ -55,31 +58,38 @@ class Opt : public Command {
   }
 
   absl::Status Optimize(const Model& model, const Pipeline& pipeline) const {
-    RewriteChecker checker(model_.seed);
+    std::optional<CheckedConversion> conversion;
+    if (conversion_) {
+      const absl::Status values = CheckConvertedValues(model.program_path);
+      if (absl::IsAborted(values)) return InContext(values, model.program_path);
+      conversion = {*conversion_, std::string(values.message())};
+    }
+    CheckOptions checking{.seed = static_cast<uint64_t>(model_.seed),
+                          .allow_unchecked = allow_unchecked_};
+    if (check_) checking.inputs = CaseInputs(model.program_path, *model.graph);
+    Checker checker(*model.graph, std::move(checking));
     ManagerOptions options{.evaluate = EvaluateOp, .stop_after = stop_after_};
     options.record.limit = std::min<int64_t>(max_rewrites_, options.record.limit);
     options.record.keep_remarks = why_not_;
-    if (check_) options.before_replace = std::bind_front(&RewriteChecker::Check, &checker);
     options.after_pass = [&](const PassRun& run) {
       if (print_after_change_ && run.rewrites > 0)
         Tell(absl::StrCat("// After ", run.text, "\n", PrintGraph(*model.graph, {.brief = true}),
                           "\n"));
-      return checker.status();
+      return absl::OkStatus();
     };
-    PassManager manager(*model.graph, std::move(options));
+    PassManager manager(*model.graph, check_ ? checker.Watch(options) : options);
     absl::Status status = manager.Run(pipeline);
-    // A wrong rewrite explains whatever went wrong after it.
-    if (!checker.status().ok()) status = checker.status();
+    if (check_) status = checker.Finish(status, manager.record());
     OARLOCK_RETURN_IF_ERROR(InContext(status, model.program_path));
 
     if (!manager.obstacle().empty()) Note(absl::StrCat("no pass ran, since ", manager.obstacle()));
     if (json_) {
-      PrintPipelineJson(manager, check_ ? &checker : nullptr, conversion_);
+      PrintPipelineJson(manager, check_ ? &checker : nullptr, conversion);
       return absl::OkStatus();
     }
     if (report_) Tell(FormatReport(manager));
     if (why_not_) Tell(FormatRemarks(manager.record()));
-    if (conversion_) Tell(FormatConversion(*conversion_));
+    if (conversion) Tell(FormatConversion(*conversion));
     if (check_) Tell(FormatCheck(manager.record(), checker));
     return absl::OkStatus();
   }
@@ -91,6 +101,7 @@ class Opt : public Command {
   std::string stop_after_;
   int64_t max_rewrites_ = std::numeric_limits<int64_t>::max();
   bool check_ = false;
+  bool allow_unchecked_ = false;
   bool report_ = false;
   bool why_not_ = false;
   bool json_ = false;

@@ -69,37 +69,42 @@ std::string FormatRemarks(const Record& record) {
   return text.empty() ? "no near miss, and no rewrite declined\n" : text;
 }
 
-std::string FormatCheck(const Record& record, const RewriteChecker& checker) {
-  const std::vector<RewriteChecker::Unchecked> unchecked = checker.UncheckedRewrites(record);
+std::string FormatCheck(const Record& record, const Checker& checker) {
+  const std::vector<Checker::Unchecked> unchecked = checker.UncheckedRewrites(record);
   std::string text = absl::StrCat("checked ", record.rewrites().size() - unchecked.size(), " of ",
                                   Count(std::ssize(record.rewrites()), "rewrite"), "\n");
-  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, std::vector<uint32_t>>
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, std::vector<int64_t>>
       groups;
-  for (const auto& [rewrite, reason] : unchecked)
+  for (const auto& [rewrite, reason, replaces] : unchecked)
     groups[{rewrite->pass.str(), rewrite->pattern.str(), reason}].push_back(rewrite->number);
-  for (auto& [key, numbers] : groups) {
-    constexpr size_t kListed = 5;
+  for (const auto& [key, numbers] : groups) {
     const auto& [pass, pattern, reason] = key;
-    const std::string more =
-        numbers.size() > kListed ? absl::StrCat(" and ", numbers.size() - kListed, " more") : "";
-    numbers.resize(std::min(numbers.size(), kListed));
-    absl::StrAppend(&text, "not checked: ", pattern, " (pass ", pass, "), ",
-                    numbers.size() > 1 ? "rewrites " : "rewrite ", absl::StrJoin(numbers, ", "),
-                    more, ": ", reason, "\n");
+    absl::StrAppend(&text, "not checked: ", pattern, " (pass ", pass, "), ", ListRewrites(numbers),
+                    ": ", reason, "\n");
   }
+  if (checker.runs_compared() > 0) {
+    absl::StrAppend(&text, "checked the whole program on ", Count(checker.runs_compared(), "set"),
+                    " of inputs\n");
+  }
+  for (const std::string& note : checker.notes()) absl::StrAppend(&text, note, "\n");
   return text;
 }
 
-std::string FormatConversion(const ConversionCheck& conversion) {
+std::string FormatConversion(const CheckedConversion& checked) {
+  const auto& [conversion, obstacle] = checked;
   return absl::StrCat(
       "checked the conversion: it keeps ", Count(conversion.inputs, "input"), ", ",
       Count(conversion.outputs, "output"), " and ", Count(conversion.weights, "weight"),
       ", and gives ", conversion.typed, " of ", Count(conversion.results, "result"),
-      " the declared type\nnot checked: the values of the conversion, since PIR ops do not run\n");
+      " the declared type\n",
+      obstacle.empty() ? "checked the values of the conversion against expected.npz\n"
+                         "not checked: its values on other inputs, since PIR ops do not run"
+                       : "not checked: the values of the conversion; it compares no values, since ",
+      obstacle, "\n");
 }
 
-void PrintPipelineJson(const PassManager& manager, const RewriteChecker* checker,
-                       const std::optional<ConversionCheck>& conversion) {
+void PrintPipelineJson(const PassManager& manager, const Checker* checker,
+                       const std::optional<CheckedConversion>& conversion) {
   const Record& record = manager.record();
   PrintJson([&](llvm::json::OStream& json) {
     json.attribute("rewrites", static_cast<int64_t>(record.rewrites().size()));
@@ -129,18 +134,24 @@ void PrintPipelineJson(const PassManager& manager, const RewriteChecker* checker
     }
     if (conversion) {
       json.attributeObject("conversion", [&] {
-        json.attribute("inputs", conversion->inputs);
-        json.attribute("outputs", conversion->outputs);
-        json.attribute("weights", conversion->weights);
-        json.attribute("results", conversion->results);
-        json.attribute("results_checked", conversion->typed);
+        json.attribute("inputs", conversion->counts.inputs);
+        json.attribute("outputs", conversion->counts.outputs);
+        json.attribute("weights", conversion->counts.weights);
+        json.attribute("results", conversion->counts.results);
+        json.attribute("results_checked", conversion->counts.typed);
+        json.attribute("values_compared", conversion->obstacle.empty());
       });
     }
     if (!checker) return;
+    json.attribute("runs_compared", checker->runs_compared());
+    json.attributeArray("notes", [&] {
+      for (const std::string& note : checker->notes()) json.value(Utf8(note));
+    });
     json.attributeArray("unchecked", [&] {
-      for (const auto& [rewrite, reason] : checker->UncheckedRewrites(record)) {
+      for (const auto& [rewrite, reason, replaces] : checker->UncheckedRewrites(record)) {
         json.object([&] {
           json.attribute("rewrite", rewrite->number);
+          json.attribute("replaces_value", replaces);
           WriteSite(json, rewrite->pass, rewrite->pattern, rewrite->site, reason);
         });
       }

@@ -13,8 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::vector<std::string>& Loaded() {
-  static auto& arguments = *new std::vector<std::string>;
-  return arguments;
+  static auto& paths = *new std::vector<std::string>;
+  return paths;
 }
 
 // bazel-bin/cli/oarlock has the package beside it. A tool with passes of its own does not, and
@@ -45,12 +45,12 @@ absl::Status LoadPlugins(std::span<const std::string> files, std::vector<std::st
   if (!PluginLoaderHook()) return HandOver(std::move(arguments));
   std::error_code ignored;
   for (const std::string& file : files) {
-    Loaded().insert(Loaded().end(), {"--plugin", fs::absolute(file, ignored).string()});
+    Loaded().push_back(fs::absolute(file, ignored));
     CurrentInputs()->Add(file);
   }
   return PluginLoaderHook()(files);
 }
 
-const std::vector<std::string>& PluginArguments() { return Loaded(); }
+const std::vector<std::string>& LoadedPlugins() { return Loaded(); }
 
 }  // namespace oarlock

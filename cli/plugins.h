@@ -18,7 +18,7 @@ PluginLoader& PluginLoaderHook();
 // `arguments` are those of the whole program.
 absl::Status LoadPlugins(std::span<const std::string> files, std::vector<std::string> arguments);
 
-// "--plugin" and an absolute path for each file that was loaded, for a command to be run later.
-const std::vector<std::string>& PluginArguments();
+// The absolute path of each file that was loaded.
+const std::vector<std::string>& LoadedPlugins();
 
 }  // namespace oarlock

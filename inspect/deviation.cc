@@ -12,21 +12,28 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// A complex number counts as two.
+bool SameRows(const Rows* a, const Rows* b) { return a && b ? a->ids == b->ids : a == b; }
+
+}  // namespace
+
 DType RealType(DType dtype) {
   return dtype == DType::kC64 ? DType::kF32 : dtype == DType::kC128 ? DType::kF64 : dtype;
 }
 
 std::vector<double> Numbers(const Tensor& tensor) {
+  if (!tensor) return {};
   const DType real = RealType(tensor.dtype());
   if (real == tensor.dtype()) return tensor.ToDoubles();
   const int64_t dims[] = {2 * tensor.size()};
   return Tensor(real, dims, tensor.shared_data()).ToDoubles();
 }
 
-bool SameRows(const Rows* a, const Rows* b) { return a && b ? a->ids == b->ids : a == b; }
-
-}  // namespace
+double RootMeanSquare(std::span<const double> numbers) {
+  double squares = 0;
+  for (const double number : numbers)
+    squares += std::isfinite(number * number) ? number * number : 0;
+  return std::sqrt(squares / std::max(static_cast<double>(numbers.size()), 1.0));
+}
 
 Tolerance RoundingOf(DType dtype) {
   const DType real = RealType(dtype);
@@ -51,26 +58,29 @@ Deviation Deviate(std::string_view name, const Tensor& want, const Tensor& got,
   const std::vector<double> found = Numbers(got);
   const bool real = IsFloat(RealType(want.dtype()));
   const Tolerance allowed = real ? tolerance.value_or(RoundingOf(want.dtype())) : Tolerance();
-  double squares = 0;
-  for (const double value : wanted) squares += std::isfinite(value) ? value * value : 0;
-  const double typical = std::sqrt(squares / std::max(static_cast<double>(wanted.size()), 1.0));
-  const double floor = allowed.absolute + (allowed.typical > 0 ? allowed.typical * typical : 0);
-  size_t at = 0;
+  const std::span<const double> slack = tolerance ? tolerance->slack : std::span<const double>();
+  const double floor =
+      allowed.absolute + (allowed.typical > 0 ? allowed.typical * RootMeanSquare(wanted) : 0);
+  bool left_out = false;
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (wanted[i] == found[i] || (std::isnan(wanted[i]) && std::isnan(found[i]))) continue;
+    const double more = slack.empty() ? 0 : slack[i];
+    left_out |= more == kInfinity;
+    if (more == kInfinity) continue;
     const bool finite = std::isfinite(wanted[i]) && std::isfinite(found[i]);
     const double error = finite ? std::abs(wanted[i] - found[i]) : kInfinity;
-    const bool beyond = !finite || error > floor + allowed.relative * std::abs(wanted[i]);
+    const bool beyond = !finite || error > floor + more + allowed.relative * std::abs(wanted[i]);
     if (std::pair(beyond, error) <= std::pair(worst.beyond_rounding, worst.error)) continue;
     worst.beyond_rounding = beyond;
     worst.error = error;
-    at = i;
+    worst.element = static_cast<int64_t>(i);
   }
   // Doubles hold neither every integer nor every element type.
   if (worst.error == 0)
-    return real && !wanted.empty() && !allowed.bits ? worst : unlike("has other bits");
+    return left_out || (real && !wanted.empty() && !allowed.bits) ? worst
+                                                                  : unlike("has other bits");
   worst.text = absl::StrFormat("is off by %.3g: element %d was %.7g and becomes %.7g", worst.error,
-                               at, wanted[at], found[at]);
+                               worst.element, wanted[worst.element], found[worst.element]);
   return worst;
 }
 

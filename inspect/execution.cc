@@ -102,10 +102,17 @@ absl::StatusOr<Outcome> RunSteps(std::unique_ptr<Graph> graph, std::span<const N
 
 Deviation CompareOutcomes(const Outcome& want, const Outcome& got, const Graph& graph,
                           std::optional<Tolerance> tolerance) {
+  return CompareOutcomesBy(want, got, graph, [&](auto name, auto& wanted, auto& found) {
+    return Deviate(name, wanted, found, tolerance);
+  });
+}
+
+Deviation CompareOutcomesBy(const Outcome& want, const Outcome& got, const Graph& graph,
+                            TensorComparison deviate) {
   std::optional<Deviation> worst;
   const auto compare = [&](std::string_view name, const Tensor& wanted, const Tensor& found) {
     if (!wanted) return;
-    Deviation next = Deviate(name, wanted, found, tolerance);
+    Deviation next = deviate(name, wanted, found);
     if (!worst || std::pair(next.beyond_rounding, next.error) >
                       std::pair(worst->beyond_rounding, worst->error)) {
       worst = std::move(next);

@@ -37,6 +37,10 @@ absl::StatusOr<Outcome> RunSteps(std::unique_ptr<Graph> graph, std::span<const N
 // writes has its weight in `graph` on the other.
 Deviation CompareOutcomes(const Outcome& want, const Outcome& got, const Graph& graph,
                           std::optional<Tolerance> tolerance = {});
+using TensorComparison =
+    llvm::function_ref<Deviation(std::string_view name, const Tensor& want, const Tensor& got)>;
+Deviation CompareOutcomesBy(const Outcome& want, const Outcome& got, const Graph& graph,
+                            TensorComparison deviate);
 
 // False if there is none of that name.
 Tensor FindTensor(std::span<const NamedTensor> tensors, std::string_view name);

@@ -20,7 +20,8 @@ class GuestPasses {
   std::span<const Pass> outer_;
 };
 
-// For a rule that has failed, and whose pass will say so at its end: bisect then names this op.
+// For a rule or a pass that has raised. Bisect then names the op at hand, if there is one, and does
+// not take the error for a refusal of bad input.
 inline void AnnounceFailure(const Rewriter& rewriter) { rewriter.Announce(Symbol(), nullptr); }
 
 }  // namespace oarlock

@@ -14,6 +14,9 @@ class InterruptScope {
   InterruptScope& operator=(const InterruptScope&) = delete;
   ~InterruptScope();
 
+  // What the scope around this one answers, for `interrupted` to heed.
+  bool OuterInterrupted() const { return outer_ && outer_->interrupted_(); }
+
  private:
   friend absl::Status CheckInterrupt();
   absl::FunctionRef<bool()> interrupted_;

@@ -115,14 +115,58 @@ def test_a_lost_weight_is_a_fault(tmp_path):
     assert_replays(found, tmp_path)
 
 
+# The edit replaces no value, so only a run can show that the bound has moved from 1e9 to 100.
+CLIPPED = "%x = feed : f32[4]\n%a = exp(%x)\n%b = clip(%a) {min = 0, max = 1e9}\nfetch %b"
+LOWER_BOUND = "mistune{op=clip;attr=max;value=100}"
+
+
 def test_a_fault_that_only_these_inputs_show(tmp_path):
-    model = program(tmp_path, "%x = feed : f32[4]\n%a = exp(%x)\n%b = relu(%a)\nfetch %b")
+    model = program(tmp_path, CLIPPED)
     for largest, status in (4, 0), (5, 1):
         np.savez(tmp_path / "in.npz", x=np.float32([0, 1, largest, 2]))
         flags = "--input", tmp_path / "in.npz", "-o", tmp_path / "out"
-        found = bisect(model, "relu-is-bounded", *flags, status=status)
+        found = bisect(model, LOWER_BOUND, *flags, status=status)
     assert found["fault"]["there"]["error"] == pytest.approx(np.exp(5) - 100, rel=1e-5)
     assert np.load(tmp_path / "out/inputs.npz")["a"] == pytest.approx(np.exp([0, 1, 5, 2]))
+
+
+def test_a_case_brings_its_inputs(tmp_path):
+    model = program(tmp_path, CLIPPED)
+    np.savez(tmp_path / "inputs.npz", x=np.float32([0, 1, 5, 2]))
+    (tmp_path / "case.json").write_text('{"program": "given.oir"}')
+    for path in tmp_path, model:
+        assert bisect(path, LOWER_BOUND)["fault"]["at_output"]["error"] > 48
+    bisect(model, LOWER_BOUND, "--shape", "x=4", status=0)
+
+
+def test_a_fault_that_no_input_shows(tmp_path):
+    model = program(tmp_path, "%x = feed : f32[4]\n%b = relu(%x)\nfetch %b")
+    found = bisect(model, "relu-is-bounded", "-o", tmp_path / "out")
+    assert found["fault"]["at_output"]["error"] == 0
+    assert_replays(found, tmp_path / "out")
+
+
+def test_the_whole_program_is_checked_at_large_values_and_at_other_sizes(tmp_path):
+    flags = {"binary": FAULTY, "status": 1}
+    done = oarlock("opt", program(tmp_path, CLIPPED), "-p", LOWER_BOUND, "--check", **flags)
+    assert "whole program" in done.stderr and "inputs up to 1e4" in done.stderr
+    text = "%x = feed : f32[?,3,4]\n%s = squeeze(%x) {axes = [0]}\n%y = softmax(%s)\nfetch %y"
+    pipeline = "mistune{attr=axis;value=2}"
+    done = oarlock("opt", program(tmp_path, text), "-p", pipeline, "--check", **flags)
+    assert "whole program" in done.stderr and "x=1,3,4" in done.stderr
+
+
+def test_rewrites_that_cannot_be_judged_are_named_with_a_later_fault(tmp_path):
+    model = program(tmp_path, TWO_SOFTMAXES)
+    found = bisect(model, "foreign-softmax,foreign-is-tanh")
+    assert found["fault"]["number"] == 4
+    assert [each["rewrite"] for each in found["unjudged"]] == [1, 2, 3]
+    assert "foreign_softmax" in found["unjudged"][0]["reason"]
+    text = oarlock(
+        "bisect", model, "-p", "foreign-softmax,tanh-is-sigmoid", binary=FAULTY, status=1
+    )
+    assert "not judged  rewrites 1, 2, foreign (pass foreign-softmax)" in text.stdout
+    assert bisect(model, "rebuild-alternate,tanh-is-sigmoid")["unjudged"] == []
 
 
 def test_an_error_that_vanishes_before_the_output(tmp_path):

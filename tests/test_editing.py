@@ -76,10 +76,12 @@ BATCH = {
 }
 
 
-@pytest.mark.parametrize("case", corpus.cases("traps/*"))
+# Pruning drops updates.
+STATELESS = [each for each in corpus.cases("traps/*") if not getattr(each.values[0], "trains", 0)]
+
+
+@pytest.mark.parametrize("case", STATELESS)
 def test_pruning_to_the_fetched_names_keeps_their_values(case, tmp_path):
-    if case.trains:
-        pytest.skip("pruning drops updates")
     pruned = edited(case.program, f"prune{{outputs={','.join(case.fetch)}}}", tmp_path)
     case.check_in_paddle(pruned)
     assert_flags_kept(case.program, pruned)

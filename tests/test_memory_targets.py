@@ -1,6 +1,5 @@
 """The size of plans: placement, schedule-memory and recomputation."""
 
-import json
 import random
 import re
 
@@ -27,11 +26,7 @@ def least_arena(*args):
 
 @pytest.mark.parametrize("program", corpus.programs("made/*", "public/*"))
 def test_the_arena_is_within_a_percent_of_its_bound(program):
-    plan = oarlock("plan", program, "--json", status=None)
-    if plan.returncode == 2:
-        pytest.skip(plan.stderr)
-    assert plan.returncode == 0, plan.stderr
-    sizes = json.loads(plan.stdout)
+    sizes = report("plan", program)
     assert sizes["lower_bound_bytes"] <= sizes["arena_bytes"] <= 1.01 * sizes["lower_bound_bytes"]
 
 

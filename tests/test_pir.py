@@ -112,6 +112,20 @@ def test_check_compares_with_the_declared_types(program, tmp_path):
     assert "f32[?,?,8], but the file declares f32[?,?,9]" in done.stderr and not out.exists()
 
 
+def test_check_compares_values_with_a_case_or_says_that_it_compares_none(tmp_path):
+    case = shutil.copytree(EXAMPLE, tmp_path / "case")
+    command = "opt", case, "-o", tmp_path / "out/model.pdmodel", "--check"
+    expected = dict(np.load(case / "expected.npz"))
+    np.savez(case / "expected.npz", **{name: array + 1 for name, array in expected.items()})
+    assert "values that its case expects" in oarlock(*command, status=1).stderr
+    assert not (tmp_path / "out").exists()
+    np.savez(case / "expected.npz", **expected)
+    assert report(*command)["conversion"]["values_compared"]
+    (case / "expected.npz").unlink()
+    assert "compares no values" in oarlock(*command).stdout
+    assert not report(*command)["conversion"]["values_compared"]
+
+
 def test_keyword_arguments(tmp_path):
     program = written.Program()
     program.gives(written.M + written.N, "add", [written.M, -2])

@@ -48,6 +48,15 @@ def stored(suite):
     return json.loads((suite / "baseline.json").read_text())
 
 
+def test_a_case_that_expects_nothing_is_no_pass(tmp_path):
+    (tmp_path / "model.oir").write_text(TANH)
+    (tmp_path / "case.json").write_text("{}")
+    for write in np.savez, lambda path: path.write_bytes(b""):
+        write(tmp_path / "expected.npz")
+        row = regress(tmp_path, status=1)["."]
+        assert row["checks"]["numerics"] == "fail" and "expected.npz" in row["messages"]["numerics"]
+
+
 def test_a_baseline_of_version_1_is_read_and_written_again(suite):
     old = ROOT / "tests" / "data" / "baseline-v1.json"
     assert set(results(regress(suite, "--baseline", old)).values()) == {"ok"}

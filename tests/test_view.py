@@ -302,8 +302,7 @@ def test_an_empty_program(page, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("program", corpus.programs() + corpus.programs(pir=True))
 def test_every_sheet_of_the_corpus_can_be_shown(page, program):
-    lowers = oarlock("opt", program, "-p", "run", status=None).returncode == 0
-    tab = page(program, "-p", "run" if lowers else "none")
+    tab = page(program, "-p", "run")
     tab.evaluate("""
         data.stages.forEach(({sheets}, stage) =>
             sheets.forEach((_, sheet) => show({tab: 'graph', stage, sheet})));

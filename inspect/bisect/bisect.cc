@@ -5,6 +5,7 @@
 #include "converters/model_weights.h"
 #include "inspect/bisect/reproducer.h"
 #include "inspect/bisect/shrink.h"
+#include "inspect/case.h"
 #include "inspect/process/child.h"
 #include "ir/program.h"
 
@@ -54,8 +55,8 @@ absl::StatusOr<BisectResult> Bisect(const Graph& graph, const BisectOptions& giv
   OARLOCK_REQUIRE(options.timeout > 0 && std::isfinite(options.timeout),
                   "the time limit must be a number of seconds above 0");
   if (options.pipeline.empty()) options.pipeline = DefaultRunPipeline(graph);
-  if (!options.output.empty())
-    OARLOCK_RETURN_IF_ERROR(bisect::CheckReproducerFolder(options.output));
+  if (!options.output.empty()) OARLOCK_RETURN_IF_ERROR(bisect::CheckReproducerFolder(options));
+  if (options.inputs.empty()) options.inputs = CaseInputs(options.program_path, graph);
   OARLOCK_ASSIGN_OR_RETURN(options.inputs, InputsFor(graph, options));
   Subject subject{.graph = &graph,
                   .inputs = options.inputs,
@@ -69,7 +70,14 @@ absl::StatusOr<BisectResult> Bisect(const Graph& graph, const BisectOptions& giv
   result.amplified = verdict.amplified;
   if (!AbsentWeights(graph).empty() && !HasWeights(graph))
     result.notes.push_back("the program has no weights; give some, or --random-weights");
+  OARLOCK_ASSIGN_OR_RETURN(result.unjudged, bisect::FindUnjudged(subject, verdict));
   if (!verdict.finding) return result;
+  if (!result.unjudged.empty()) {
+    const Unjudged& first = result.unjudged[0];
+    result.notes.push_back(absl::StrCat("the cause may lie earlier: rewrite ", first.number, ", ",
+                                        first.pattern, " (pass ", first.pass,
+                                        "), is the first that could not be judged"));
+  }
   result.fault = verdict.finding->suspect.fault;
   if (options.output.empty()) return result;
   OARLOCK_ASSIGN_OR_RETURN(const bool shrunk, WriteShrunk(subject, *verdict.finding, options));

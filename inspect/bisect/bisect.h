@@ -15,6 +15,11 @@
 
 namespace oarlock {
 
+struct PluginFile {
+  std::string path;                   // Only a name, if it exists nowhere.
+  std::optional<std::string> source;  // By default, what is at `path`.
+};
+
 struct BisectOptions {
   std::string pipeline;             // If empty, the one that `run` applies.
   std::vector<NamedTensor> inputs;  // Those that are missing are seeded and random.
@@ -22,9 +27,9 @@ struct BisectOptions {
   uint64_t seed = 0;
   double timeout = 10;  // The seconds after which a pass counts as hung.
   std::string output;   // The folder for the reproducer. If empty, nothing is shrunk or written.
-  // How the reproducer's command starts, and what it ends with, such as {"--plugin", "/a/b.py"}.
-  std::vector<std::string> program = {"oarlock"};
-  std::vector<std::string> extra_arguments;
+  std::string program_path;  // If that is the program of a case, its inputs are the default.
+  std::vector<std::string> program = {"oarlock"};  // How the reproducer's command starts.
+  std::vector<PluginFile> plugins;                 // The reproducer gets copies.
 };
 
 struct Fault {
@@ -44,6 +49,17 @@ struct Fault {
   std::optional<Deviation> at_output;
 };
 
+// A rewrite that neither a run nor the check could tell to be right or wrong.
+struct Unjudged {
+  int64_t number = 0;
+  std::string pass;
+  std::string pattern;
+  int block = 0;
+  int op = 0;
+  std::string reason;
+  bool replaces = false;  // A value.
+};
+
 struct Reproducer {
   std::string folder;
   int64_t ops = 0;
@@ -58,6 +74,7 @@ struct BisectResult {
   bool amplified = false;  // The results move, but only by what the program makes of rounding.
   std::optional<Fault> fault;
   std::optional<Reproducer> reproducer;
+  std::vector<Unjudged> unjudged;  // Those before the fault, or all if there is none.
 
   std::string ToText() const;
   std::string ToJson() const;

@@ -1,7 +1,9 @@
 #include <cmath>
+#include <map>
 
 #include "absl/strings/str_format.h"
 #include "inspect/bisect/bisect.h"
+#include "inspect/check/check.h"
 #include "inspect/json_files.h"
 #include "ir/rewrite/record.h"
 #include "support/text.h"
@@ -18,6 +20,18 @@ void AddOps(std::string& text, std::string_view label, const std::vector<std::st
   constexpr size_t kShown = 12;
   for (size_t i = 0; i < std::min(ops.size(), kShown); ++i) AddLine(text, i ? "" : label, ops[i]);
   if (ops.size() > kShown) AddLine(text, "", absl::StrCat("and ", ops.size() - kShown, " more"));
+}
+
+// A line for each pattern and reason.
+void AddUnjudged(std::string& text, const std::vector<Unjudged>& rewrites) {
+  std::map<std::string, std::vector<int64_t>> groups;
+  for (const Unjudged& rewrite : rewrites) {
+    groups[absl::StrCat(rewrite.pattern, " (pass ", rewrite.pass, "): ", rewrite.reason)].push_back(
+        rewrite.number);
+  }
+  for (const auto& [what, numbers] : groups) {
+    AddLine(text, "not judged", absl::StrCat(ListRewrites(numbers), ", ", what));
+  }
 }
 
 std::string Headline(const Fault& fault) {
@@ -65,6 +79,7 @@ std::string BisectResult::ToText() const {
         AddLine(text, label, absl::StrCat(deviation->value, " ", deviation->text));
     }
   }
+  AddUnjudged(text, unjudged);
   if (reproducer) {
     AddLine(text, "reproducer",
             absl::StrCat(reproducer->folder, " (", Count(reproducer->ops, "op"), ")"));
@@ -80,6 +95,16 @@ std::string BisectResult::ToJson() const {
     json.attribute("rewrites", rewrites);
     json.attribute("trials", trials);
     json.attribute("notes", Lines(notes));
+    json.attributeArray("unjudged", [&] {
+      for (const Unjudged& rewrite : unjudged) {
+        json.value(llvm::json::Object{{"rewrite", rewrite.number},
+                                      {"pass", Utf8(rewrite.pass)},
+                                      {"pattern", Utf8(rewrite.pattern)},
+                                      {"block", rewrite.block},
+                                      {"op", rewrite.op},
+                                      {"reason", Utf8(rewrite.reason)}});
+      }
+    });
     if (!fault) {
       json.attribute("fault", nullptr);
     } else {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "converters/model.h"
 #include "desc/npz.h"
+#include "inspect/bisect/plugin_files.h"
 #include "inspect/json_files.h"
 #include "ir/program.h"
 #include "support/utf8.h"
@@ -51,18 +52,35 @@ std::string Arguments(const BisectOptions& options, std::string_view folder) {
   if (options.steps != defaults.steps) absl::StrAppend(&text, " --steps ", options.steps);
   if (options.seed != defaults.seed) absl::StrAppend(&text, " --seed ", options.seed);
   if (options.timeout != defaults.timeout) absl::StrAppend(&text, " --timeout ", options.timeout);
-  for (const std::string& word : options.extra_arguments) absl::StrAppend(&text, " ", Quoted(word));
+  for (const std::string& plugin : PluginNames(options.plugins))
+    absl::StrAppend(&text, " --plugin ", folder, Quoted(plugin));
   return text;
 }
 
+// What the program is called where it is on the PATH. More than one word is Python and a script.
+std::string ProgramName(const BisectOptions& options) {
+  return options.program.size() == 1 ? fs::path(options.program[0]).filename() : "oarlock";
+}
+
 std::string Script(const BisectOptions& options) {
+  // The build that found the fault is the one most likely to have it.
+  std::vector<std::string> tests;
+  for (const std::string& word : options.program) {
+    if (word.starts_with('/')) tests.push_back(absl::StrCat("[ -e ", Quoted(word), " ]"));
+  }
+  const std::string own = tests.empty()
+                              ? ""
+                              : absl::StrCat("if ", absl::StrJoin(tests, " && "), "; then set -- ",
+                                             Join(options.program), "; fi\n");
   return absl::StrFormat(R"sh(#!/bin/sh
 # Exits with 1 while the fault remains. OARLOCK names another build.
-here=$(dirname -- "$0")
-if [ -n "$OARLOCK" ]; then set -- "$OARLOCK"; else set -- %s; fi
+script=$(readlink -f -- "$0") || exit 2
+here=${script%%/*}
+set -- %s
+%sif [ -n "$OARLOCK" ]; then set -- "$OARLOCK"; fi
 exec "$@" %s
 )sh",
-                         Join(options.program), Arguments(options, "\"$here\"/"));
+                         Quoted(ProgramName(options)), own, Arguments(options, "\"$here\"/"));
 }
 
 int64_t CountOps(const Graph& graph) {
@@ -73,13 +91,17 @@ int64_t CountOps(const Graph& graph) {
 
 }  // namespace
 
-absl::Status CheckReproducerFolder(const std::string& folder) {
+absl::Status CheckReproducerFolder(const BisectOptions& options) {
+  const std::string& folder = options.output;
   std::error_code ignored;
   OARLOCK_REQUIRE(folder != "-" && (!Exists(folder) || fs::is_directory(folder, ignored)), folder,
                   ": a reproducer needs a folder");
   if (Exists(fs::path(folder) / kManifest))
     return ReadJsonFile(fs::path(folder) / kManifest, kFormat).status();
-  for (const char* name : {kProgram, kWeights, kInputs, kScript}) {
+  std::vector<std::string> names = {kProgram, kWeights, kInputs, kScript};
+  OARLOCK_ASSIGN_OR_RETURN(const auto plugins, PluginCopies(options.plugins));
+  for (const auto& [name, source] : plugins) names.push_back(name);
+  for (const std::string& name : names) {
     OARLOCK_REQUIRE(!Exists(fs::path(folder) / name), folder, ": a reproducer would replace its ",
                     name, "; name another folder");
   }
@@ -102,6 +124,9 @@ absl::Status WriteReproducer(const Graph& graph, const BisectOptions& options, c
   } else {
     OARLOCK_RETURN_IF_ERROR(WriteNpz(folder / kInputs, options.inputs, files));
   }
+  OARLOCK_ASSIGN_OR_RETURN(const auto plugins, PluginCopies(options.plugins));
+  for (const auto& [name, source] : plugins)
+    OARLOCK_RETURN_IF_ERROR(files.Add(folder / name, source));
   OARLOCK_RETURN_IF_ERROR(files.Add(folder / kScript, Script(options)));
   const std::string manifest = JsonFileText(kFormat, [&](llvm::json::OStream& json) {
     json.attribute("pipeline", Utf8(options.pipeline));
@@ -113,7 +138,7 @@ absl::Status WriteReproducer(const Graph& graph, const BisectOptions& options, c
     json.attribute("pass", Utf8(fault.pass));
     json.attribute("pattern", Utf8(fault.pattern));
     json.attribute("command",
-                   Utf8(absl::StrCat(Join(options.program), " ", Arguments(options, ""))));
+                   Utf8(absl::StrCat(Quoted(ProgramName(options)), " ", Arguments(options, ""))));
   });
   OARLOCK_RETURN_IF_ERROR(files.Add(folder / kManifest, manifest));
   return files.Commit();

@@ -6,7 +6,7 @@
 namespace oarlock::bisect {
 
 // Refuses a folder in which a reproducer would replace other files than an earlier one's.
-absl::Status CheckReproducerFolder(const std::string& folder);
+absl::Status CheckReproducerFolder(const BisectOptions& options);
 
 // Into options.output, with the inputs and the pipeline of `options`.
 absl::Status WriteReproducer(const Graph& graph, const BisectOptions& options, const Fault& fault);

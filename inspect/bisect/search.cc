@@ -23,7 +23,7 @@ Found Searcher::Run(std::optional<uint64_t>& digest) {
   if (!whole.notice.empty()) Note("no pass ran, since ", whole.notice);
 
   // An edit is meant to change the results, so each stretch between edits has its own reference.
-  std::vector<std::pair<int64_t, int64_t>> edits = whole.edits;
+  std::vector<std::pair<int64_t, int64_t>> edits = verdict_.edits = whole.edits;
   edits.emplace_back(whole.position.rewrites, kAll);
   int64_t first = 0;
   for (const auto& [last, next] : edits) {
@@ -100,7 +100,7 @@ Found Searcher::BlameFailure(Trial failed) {
                           FindPass(suspect.fault.pass)->function;
   if (checked && rewrote) {
     suspect = failed.last;
-  } else if (!at.attempting && (checked || regardless)) {
+  } else if (!at.attempting && (checked || regardless || at.failed_between)) {
     suspect.fault = {.pass = suspect.fault.pass};
   }
   Finding finding = Accuse(suspect, failed.failure, failed.message, at.rewrites_before_pass);
@@ -166,6 +166,34 @@ absl::StatusOr<Verdict> Search(Subject subject) {
     break;
   }
   return verdict;
+}
+
+absl::StatusOr<std::vector<Unjudged>> FindUnjudged(Subject subject, const Verdict& verdict) {
+  const std::optional<Finding>& finding = verdict.finding;
+  // A pass that fails by itself needs no explanation.
+  if (finding && finding->in_passes) return std::vector<Unjudged>();
+  const bool blamed = finding && finding->suspect.fault.kind != "plan";
+  const int64_t last = blamed ? finding->suspect.fault.number - 1 : kAll;
+  std::vector<Unjudged> unjudged = verdict.unchecked;
+  if (blamed && last > 0) {
+    subject.fix_shapes = finding->fix_shapes;
+    OARLOCK_ASSIGN_OR_RETURN(const Trial trial,
+                             RunTrial(subject, {.rewrites = last, .check = "", .quick = true}));
+    unjudged = trial.unchecked;
+    // The check stops at a wrong rewrite.
+    std::erase_if(unjudged, [&](const Unjudged& rewrite) {
+      return trial.wrong_rewrite > 0 && rewrite.number > trial.wrong_rewrite;
+    });
+  }
+  std::erase_if(unjudged, [&](const Unjudged& rewrite) {
+    const auto holds = [&](const std::pair<int64_t, int64_t>& range) {
+      return range.first < rewrite.number && rewrite.number <= range.second;
+    };
+    // Within a range, a rewrite to an op without a kernel may have been undone by a later one.
+    return rewrite.number > last || std::ranges::any_of(verdict.edits, holds) ||
+           (!rewrite.replaces && std::ranges::any_of(verdict.compared, holds));
+  });
+  return unjudged;
 }
 
 }  // namespace oarlock::bisect

@@ -1,9 +1,11 @@
 #include "inspect/bisect/trial.h"
 
+#include <deque>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "inspect/bisect/wire.h"
-#include "inspect/check.h"
+#include "inspect/check/check.h"
 #include "inspect/process/child.h"
 #include "ir/builder.h"
 #include "ir/program.h"
@@ -18,6 +20,8 @@ namespace {
 
 // Evaluating every rewrite takes far longer than making it.
 constexpr double kCheckSlowdown = 30;
+// An error this small is a fault only if a run shows that the results move.
+constexpr double kNegligible = 1e-6;
 // So that a position fits in a note, whatever an op's attributes hold.
 constexpr size_t kLongestLine = 2000;
 constexpr size_t kMostNames = 16;
@@ -63,25 +67,24 @@ class Experiment {
   void Tell() { parent_.Note(Encode(position_)); }
 
   void RunPasses() {
-    RewriteChecker checker(subject_.seed);
+    Checker checker(*graph_, {.seed = subject_.seed,
+                              .whole_program = false,
+                              .pattern = request_.check.value_or(""),
+                              .negligible = kNegligible,
+                              .quick = request_.quick});
     ManagerOptions options{.evaluate = EvaluateOp};
     options.record.limit = request_.rewrites;
     options.record.keep_text = request_.describe;
     options.before_pass = std::bind_front(&Experiment::BeforePass, this);
     options.on_attempt = std::bind_front(&Experiment::OnAttempt, this);
-    options.before_replace = [&](Rewriter& rewriter, const Value& from, const Value& to) {
-      if (!request_.check || step_.pass->is_edit) return;
-      if (request_.check->empty() || rewriter.current().pattern == *request_.check)
-        checker.Check(rewriter, from, to);
-    };
     options.after_pass = [&](const PassRun& run) {
       if (step_.pass->is_edit)
         trial_.edits.emplace_back(run.first_rewrite, run.first_rewrite + run.rewrites);
-      return checker.status();
+      return absl::OkStatus();
     };
-    PassManager manager(*graph_, std::move(options));
+    PassManager manager(*graph_, request_.check ? checker.Watch(options) : options);
     record_ = &manager.record();
-    const absl::Status status = manager.Run(subject_.pipeline);
+    const absl::Status status = manager.Run(PipelineToCutShort());
     parent_.SetTimeLimit(0);
     position_.rewrites = std::ssize(record_->rewrites());
 
@@ -94,8 +97,11 @@ class Experiment {
                                          rewrite.site.block, rewrite.site.position);
     }
     if (request_.check) {
-      for (const auto& entry : checker.UncheckedRewrites(*record_))
-        trial_.unchecked.push_back(entry.rewrite->number);
+      for (const auto& [rewrite, reason, replaces] : checker.UncheckedRewrites(*record_)) {
+        trial_.unchecked.push_back({rewrite->number, std::string(rewrite->pass.str()),
+                                    std::string(rewrite->pattern.str()), rewrite->site.block,
+                                    rewrite->site.position, reason, replaces});
+      }
     }
     if (request_.describe && position_.rewrites > 0) Describe();
     if (request_.describe && status.ok()) {
@@ -103,6 +109,21 @@ class Experiment {
           DefinitionsOf(*graph_, [&](const Op& op) { return record_->SiteOf(op).position; });
     }
     record_ = nullptr;
+  }
+
+  // Past the limit a pass finds its edits declined. What it then raises is of our making.
+  Pipeline PipelineToCutShort() {
+    Pipeline pipeline = subject_.pipeline;
+    for (PipelineStep& step : pipeline) {
+      if (!step.pass->function) continue;
+      passes_.push_back(*step.pass);
+      passes_.back().function = [this, function = step.pass->function](PassContext& context) {
+        const absl::Status status = function(context);
+        return record_->AtLimit() ? absl::OkStatus() : status;
+      };
+      step.pass = &passes_.back();
+    }
+    return pipeline;
   }
 
   void BeforePass(const PipelineStep& step) {
@@ -117,7 +138,8 @@ class Experiment {
   }
 
   void OnAttempt(Symbol pattern, const Op* root) {
-    attempt_failed_ |= pattern == Symbol();  // See AnnounceFailure.
+    if (pattern == Symbol() && !std::exchange(attempt_failed_, true))  // See AnnounceFailure.
+      position_.failed_between = !position_.attempting;
     if (attempt_failed_) return;
     position_.attempting = root != nullptr;
     position_.rewrites = std::ssize(record_->rewrites());
@@ -138,7 +160,7 @@ class Experiment {
                                                             : "error";
     trial_.message = status.message();
     // A pass that turns its options or the program down does so before it tries anything.
-    const bool begun = !position_.suspect.fault.pattern.empty() ||
+    const bool begun = attempt_failed_ || !position_.suspect.fault.pattern.empty() ||
                        position_.rewrites > position_.rewrites_before_pass;
     trial_.refused =
         !absl::IsAborted(status) && !absl::IsInternal(status) &&
@@ -236,6 +258,7 @@ class Experiment {
   Trial trial_;
   Position& position_ = trial_.position;
   const Record* record_ = nullptr;
+  std::deque<Pass> passes_;
   PipelineStep step_;
   bool attempt_failed_ = false;
   std::map<size_t, std::string> steps_;  // By the number of rewrites before each.

@@ -30,7 +30,8 @@ struct Request {
   bool describe = false;  // Gives `last` and `definitions`.
   // Evaluates the rewrites of this pattern, or if it is empty all, as `opt --check` does.
   std::optional<std::string> check;
-  bool keep = false;  // Gives `program` and `weights`.
+  bool quick = false;  // As in CheckOptions.
+  bool keep = false;   // Gives `program` and `weights`.
   bool run = false;
   std::vector<std::string> observe;  // Keys. With any, it runs one step.
   std::optional<int64_t> decisions;  // Runs planned, with the first so many. Otherwise fresh.
@@ -47,8 +48,9 @@ struct Suspect {
 
 // How far a trial has come. This much survives a crash.
 struct Position {
-  bool running = false;     // The passes are done.
-  bool attempting = false;  // At `suspect`, which is otherwise the last attempt of this pass.
+  bool running = false;         // The passes are done.
+  bool attempting = false;      // At `suspect`, which is otherwise the last attempt of this pass.
+  bool failed_between = false;  // The pass has raised, and not during an attempt.
   int64_t rewrites = 0;
   int64_t rewrites_before_pass = 0;
   int64_t decisions = 0;  // That the analysis made. `suspect` is the last that was kept.
@@ -74,7 +76,7 @@ struct Trial {
   std::vector<Definition> definitions;
   int64_t wrong_rewrite = 0;
   Deviation wrong_value;
-  std::vector<int64_t> unchecked;
+  std::vector<Unjudged> unchecked;
   std::string program;
   std::vector<NamedTensor> weights;
   Outcome outcome;

@@ -8,14 +8,15 @@ namespace oarlock {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Deviation, value, error, beyond_rounding, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, pass, pattern, number, block, op, before, after)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unjudged, number, pass, pattern, block, op, reason, replaces)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rows, ids, height)
 
 namespace bisect {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Definition, key, name, hash, text, operands, has_region, op)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, fault, step, names, has_root)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, running, attempting, rewrites, rewrites_before_pass,
-                                   decisions, key, suspect)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, running, attempting, failed_between, rewrites,
+                                   rewrites_before_pass, decisions, key, suspect)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, position, failure, obstacle, message, refused, notice,
                                    digest, edits, last, definitions, wrong_rewrite, wrong_value,
                                    unchecked, program)

@@ -50,6 +50,7 @@ Found Searcher::BlameResults(int64_t first, int64_t last) {
     OARLOCK_ASSIGN_OR_RETURN(end, RunAfter(last));
   }
 
+  verdict_.compared.emplace_back(first, last);
   bool skimmed = false;
   Found found = Sift(first, std::move(reference), last, end, &skimmed);
   return found.ok() && !*found && skimmed ? SiftUnchecked(first, last) : found;
@@ -103,7 +104,8 @@ Found Searcher::SiftUnchecked(int64_t first, int64_t last) {
   OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked(""));
   std::vector<std::pair<int64_t, int64_t>> stretches;
   if (!checked->ok()) stretches.emplace_back(first, last);
-  for (const int64_t number : checked->unchecked) {
+  for (const Unjudged& rewrite : checked->unchecked) {
+    const int64_t number = rewrite.number;
     if (number <= first || number > last || checked->wrong_rewrite > 0) continue;
     if (stretches.empty() || stretches.back().second < number - 1)
       stretches.emplace_back(number - 1, number);
@@ -156,7 +158,7 @@ absl::StatusOr<Searcher::Examined> Searcher::Examine(int64_t number) {
   OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked(after->last.fault.pattern));
   const bool passed_check = checked->ok() && checked->wrong_rewrite != number &&
                             number <= checked->position.rewrites &&
-                            !llvm::is_contained(checked->unchecked, number);
+                            std::ranges::count(checked->unchecked, number, &Unjudged::number) == 0;
 
   Suspect& suspect = examined.finding.suspect;
   for (const Definition* definition : changed) {
@@ -215,7 +217,10 @@ Found Searcher::Earliest(Finding finding) {
 Found Searcher::BlameByCheck() {
   OARLOCK_ASSIGN_OR_RETURN(const Trial* checked, Checked(""));
   if (!checked->ok()) Note("rewrites were not evaluated on random operands: ", checked->message);
-  if (checked->wrong_rewrite == 0) return kNothing;
+  if (checked->wrong_rewrite == 0) {
+    verdict_.unchecked = checked->unchecked;
+    return kNothing;
+  }
   OARLOCK_ASSIGN_OR_RETURN(Examined examined, Examine(checked->wrong_rewrite));
   Finding& finding = examined.finding;
   Fault& fault = finding.suspect.fault;

@@ -26,7 +26,8 @@ absl::StatusOr<std::optional<Baseline>> ReadBaseline(const std::string& path) {
   const llvm::json::Object& fields = *file.getAsObject();
   Baseline baseline{fields.getString("pipeline").value_or("").str(),
                     fields.getBoolean("random_weights").value_or(false),
-                    fields.getBoolean("check").value_or(false)};
+                    fields.getBoolean("check").value_or(false),
+                    fields.getBoolean("allow_unchecked").value_or(false)};
   const llvm::json::Object* models = fields.getObject("models");
   OARLOCK_REQUIRE(models, path, ": it has no \"models\"");
   for (const auto& [name, value] : *models) {
@@ -58,6 +59,7 @@ absl::Status UpdateBaseline(const std::string& path, FileGroup& files,
     json.attribute("pipeline", Utf8(baseline->pipeline));
     json.attribute("random_weights", baseline->random_weights);
     json.attribute("check", baseline->check);
+    if (baseline->allow_unchecked) json.attribute("allow_unchecked", true);
     json.attributeObject("models", [&] {
       for (const auto& [name, row] : baseline->rows)
         json.attributeObject(name, [&] { WriteRow(json, row); });

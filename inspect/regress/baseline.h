@@ -14,6 +14,7 @@ struct Baseline {
   std::string pipeline;
   bool random_weights = false;
   bool check = false;
+  bool allow_unchecked = false;
   std::map<std::string, Row> rows;
 };
 

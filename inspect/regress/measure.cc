@@ -2,9 +2,9 @@
 
 #include "converters/pir/pir.h"
 #include "inspect/bisect/bisect.h"
-#include "inspect/check.h"
+#include "inspect/case.h"
+#include "inspect/check/check.h"
 #include "inspect/regress/files.h"
-#include "inspect/regress/suite.h"
 #include "ir/builder.h"
 #include "ir/program.h"
 #include "passes/manager.h"
@@ -120,7 +120,8 @@ class Measurement {
 
   absl::Status Optimize() {
     OARLOCK_RETURN_IF_ERROR(Prepare());
-    RewriteChecker checker;
+    Checker checker(*result_,
+                    {.allow_unchecked = task_.allow_unchecked, .inputs = inputs_, .stop = false});
     const Pass* pass = nullptr;
     ManagerOptions options{.evaluate = EvaluateOp};
     options.before_pass = [&](const PipelineStep& step) {
@@ -128,12 +129,12 @@ class Measurement {
       changes_flags_ |= pass->changes_flags || pass->is_edit;
       Announce(kPipeline, absl::StrCat("in the pass ", pass->name));
     };
-    options.before_replace = [&](Rewriter& rewriter, const Value& from, const Value& to) {
-      if (task_.check && !pass->is_edit) checker.Check(rewriter, from, to);
-    };
-    PassManager manager(*result_, std::move(options));
+    PassManager manager(*result_, task_.check ? checker.Watch(options) : options);
     const absl::Status status = manager.Run(pipeline_);
-    if (task_.check && (status.ok() || !checker.status().ok())) Settle(kRewrites, checker.status());
+    if (task_.check && (status.ok() || !checker.status().ok())) {
+      Announce(kRewrites, "");
+      Settle(kRewrites, checker.Finish(status, manager.record()));
+    }
     if (manager.failed_check() == PassManager::Check::kFlags) Settle(kFlags, status);
     // Aliases that cannot be made explicit are no fault of the pipeline's.
     if (absl::IsInvalidArgument(status) && pass && pass->name == "explicit-aliases")
@@ -175,14 +176,7 @@ class Measurement {
     if (!fresh_) {
       OARLOCK_ASSIGN_OR_RETURN(fresh_, Execute(*result_, {.fresh_memory = true}));
     }
-    if (expected) {
-      // A case may leave out the state, and sequence offsets.
-      if (want->state.empty()) want->state = fresh_->state;
-      for (auto& [name, tensor] : want->outputs) {
-        if (tensor.lod.empty()) tensor.lod = FindTensor(fresh_->outputs, name).lod;
-      }
-      return Differs(CompareOutcomes(*want, *fresh_, graph, case_.tolerance), "");
-    }
+    if (expected) return Differs(case_.Compare(*want, *fresh_, graph), "");
     const absl::Status status = Differs(CompareOutcomes(*want, *fresh_, graph), "");
     if (status.ok()) return status;
     // Nobody has said how much this program may make of rounding, so the rewrites are examined.

@@ -14,6 +14,7 @@ struct Task {
   bool random_weights = false;
   bool check = false;
   double timeout = 0;
+  bool allow_unchecked = false;
 };
 
 // In a child. Before each stage it notes the row that a crash there should leave.

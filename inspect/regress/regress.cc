@@ -14,6 +14,7 @@
 #include "inspect/regress/measure.h"
 #include "inspect/regress/report.h"
 #include "inspect/regress/suite.h"
+#include "passes/pipeline.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -27,6 +28,7 @@ std::string TaskText(const Task& task) {
     json.attribute("pipeline", absl::CEscape(task.pipeline));
     json.attribute("random_weights", task.random_weights);
     json.attribute("check", task.check);
+    json.attribute("allow_unchecked", task.allow_unchecked);
     json.attribute("timeout", task.timeout);
   });
 }
@@ -41,8 +43,9 @@ absl::StatusOr<Task> ParseTask(const std::string& text) {
   llvm::json::ObjectMapper fields(value, root);
   OARLOCK_REQUIRE(fields && fields.map("path", path) && fields.map("pipeline", pipeline) &&
                       fields.map("random_weights", task.random_weights) &&
-                      fields.map("check", task.check) && fields.map("timeout", task.timeout) &&
-                      absl::CUnescape(path, &task.path) &&
+                      fields.map("check", task.check) &&
+                      fields.map("allow_unchecked", task.allow_unchecked) &&
+                      fields.map("timeout", task.timeout) && absl::CUnescape(path, &task.path) &&
                       absl::CUnescape(pipeline, &task.pipeline),
                   "this is no task of PrepareRegress: ", text);
   return task;
@@ -90,6 +93,7 @@ absl::Status Update(const RegressJob& job, Summary& summary, FileGroup& files) {
     baseline.pipeline = options.pipeline;
     baseline.random_weights = options.random_weights;
     baseline.check = options.check;
+    baseline.allow_unchecked = options.allow_unchecked;
     for (const std::string& name : job.missing) {
       if (options.shard.empty()) baseline.rows.erase(name);
     }
@@ -130,6 +134,7 @@ absl::StatusOr<RegressJob> PrepareRegress(RegressOptions options) {
     if (options.pipeline.empty()) options.pipeline = baseline->pipeline;
     options.random_weights |= baseline->random_weights;
     options.check |= baseline->check;
+    options.allow_unchecked |= baseline->allow_unchecked;
   }
   if (!options.pipeline.empty()) OARLOCK_RETURN_IF_ERROR(ParsePipeline(options.pipeline).status());
 
@@ -138,8 +143,9 @@ absl::StatusOr<RegressJob> PrepareRegress(RegressOptions options) {
   for (const auto& [name, path] : models) {
     if (position++ % shard.count != shard.index - 1) continue;
     job.names.push_back(name);
-    job.tasks.push_back(regress::TaskText(
-        {path, options.pipeline, options.random_weights, options.check, options.timeout}));
+    job.tasks.push_back(
+        regress::TaskText({path, options.pipeline, options.random_weights, options.check,
+                           options.timeout, options.allow_unchecked}));
   }
   if (!baseline || shard.index != 1) return job;
   for (const auto& [name, row] : baseline->rows) {

@@ -26,6 +26,7 @@ struct RegressOptions {
   bool random_weights = false;  // For the models that have none.
   double timeout = 300;         // Seconds for one model.
   bool check = false;           // Also evaluates each rewrite, as `opt --check` does.
+  bool allow_unchecked = false;
 };
 
 struct RegressJob {

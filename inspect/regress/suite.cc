@@ -3,10 +3,7 @@
 #include <filesystem>
 
 #include "desc/model_paths.h"
-#include "desc/npz.h"
-#include "inspect/json_files.h"
-#include "ir/builder.h"
-#include "ir/program.h"
+#include "inspect/case.h"
 #include "llvm/ADT/STLExtras.h"
 #include "support/utf8.h"
 
@@ -14,8 +11,6 @@ namespace oarlock::regress {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kCaseFile = "case.json";
 
 bool Exists(const fs::path& path) {
   std::error_code ignored;
@@ -64,46 +59,6 @@ absl::StatusOr<std::map<std::string, std::string>> ListSuite(const std::string& 
       !models.empty(), suite,
       ": it has no case.json and no program (.pdmodel, __model__, .json, .oir or .pbtxt)");
   return models;
-}
-
-absl::StatusOr<Case> ReadCase(const std::string& path) {
-  if (!IsFolder(path)) return Case{.program = path};
-  const fs::path folder = path;
-  OARLOCK_ASSIGN_OR_RETURN(const llvm::json::Value spec, ReadJsonFile(folder / kCaseFile));
-  Case found{.folder = path};
-  std::optional<std::string> weights;
-  llvm::json::Path::Root root(kCaseFile);
-  llvm::json::ObjectMapper fields(spec, root);
-  OARLOCK_REQUIRE(fields && fields.mapOptional("program", found.program) &&
-                      fields.map("weights", weights) && fields.mapOptional("fetch", found.fetch) &&
-                      fields.mapOptional("steps", found.steps) &&
-                      fields.mapOptional("rtol", found.tolerance.relative) &&
-                      fields.mapOptional("atol", found.tolerance.absolute),
-                  path, ": ", llvm::toString(root.getError()));
-  OARLOCK_REQUIRE(found.steps >= 1, path, ": ", kCaseFile, " must have at least one step");
-  OARLOCK_ASSIGN_OR_RETURN(found.program, FindProgram(folder / found.program));
-  if (weights) found.weights.weights = folder / *weights;
-  found.weights.find_weights = spec.getAsObject()->get("weights") == nullptr;
-  return found;
-}
-
-absl::StatusOr<std::vector<NamedTensor>> Case::Inputs() const {
-  const fs::path path = fs::path(folder) / "inputs.npz";
-  return folder.empty() || !Exists(path) ? std::vector<NamedTensor>() : ReadNpz(path);
-}
-
-absl::StatusOr<std::optional<Outcome>> Case::Expected(const Graph& graph) const {
-  const fs::path outputs = fs::path(folder) / "expected.npz";
-  const fs::path state = fs::path(folder) / "expected.pdiparams";
-  if (folder.empty() || !Exists(outputs)) return std::nullopt;
-  Outcome expected;
-  OARLOCK_ASSIGN_OR_RETURN(expected.outputs, ReadNpz(outputs));
-  if (!Exists(state)) return expected;
-  const std::unique_ptr<Graph> trained = Clone(graph);
-  OARLOCK_RETURN_IF_ERROR(LoadWeights(*trained, state));
-  for (const Variable* variable : StateVariables(*trained))
-    expected.state.push_back({std::string(variable->name()), variable->weight()});
-  return expected;
 }
 
 }  // namespace oarlock::regress

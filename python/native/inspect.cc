@@ -47,13 +47,17 @@ nb::tuple FindFault(Store& store, nb::handle definitions, const nb::kwargs& give
   Model model = store.Snapshot();
   const std::vector<Pass> passes = ToPasses(definitions);
   const GuestPasses guests(passes);
-  const BisectOptions options{.pipeline = Text(given["pipeline"]),
-                              .inputs = ToTensors(given["inputs"]),
-                              .steps = nb::cast<int64_t>(given["steps"]),
-                              .seed = nb::cast<uint64_t>(given["seed"]),
-                              .timeout = nb::cast<double>(given["timeout"]),
-                              .output = Text(given["output"]),
-                              .extra_arguments = Texts(given["extra_arguments"])};
+  BisectOptions options{.pipeline = Text(given["pipeline"]),
+                        .inputs = ToTensors(given["inputs"]),
+                        .steps = nb::cast<int64_t>(given["steps"]),
+                        .seed = nb::cast<uint64_t>(given["seed"]),
+                        .timeout = nb::cast<double>(given["timeout"]),
+                        .output = Text(given["output"]),
+                        .program_path = model.program_path};
+  for (const nb::handle plugin : nb::object(given["plugins"])) {
+    const auto source = nb::cast<nb::bytes>(plugin[1]);
+    options.plugins.push_back({Text(plugin[0]), std::string(source.c_str(), source.size())});
+  }
   BisectResult result;
   WithoutGil([&] {
     if (IsPir(*model.graph)) {
@@ -89,7 +93,8 @@ nb::tuple Regress(nb::handle definitions, nb::handle measure, const nb::kwargs& 
                                .update = nb::cast<bool>(given["update"]),
                                .random_weights = nb::cast<bool>(given["random_weights"]),
                                .timeout = nb::cast<double>(given["timeout"]),
-                               .check = nb::cast<bool>(given["check"])};
+                               .check = nb::cast<bool>(given["check"]),
+                               .allow_unchecked = nb::cast<bool>(given["allow_unchecked"])};
   RegressReport report;
   WithoutGil([&] {
     OARLOCK_ASSIGN_OR_RETURN(const RegressJob job, PrepareRegress(options));

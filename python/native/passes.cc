@@ -1,6 +1,10 @@
 #include "python/native/passes.h"
 
-#include "inspect/check.h"
+#include "converters/pir/check.h"
+#include "converters/pir/pir.h"
+#include "inspect/case.h"
+#include "inspect/check/check.h"
+#include "llvm/ADT/STLExtras.h"
 #include "passes/manager.h"
 #include "python/native/convert.h"
 #include "python/native/recipe.h"
@@ -80,11 +84,13 @@ void AddFunction(nb::handle definition, Pass& pass) {
   for (const Attr& option : ToAttrs(definition.attr("options")))
     pass.Option(option.name.str(), option.value, "");
   pass.Run([function = Share(definition.attr("function"))](PassContext& context) {
-    return WithGil([&] {
+    const absl::Status status = WithGil([&] {
       Store::Lend(context.rewriter(), Store::kInPass, [&](nb::handle store) {
         (*function)(store, FromAttrs(context.options().stored()));
       });
     });
+    if (!status.ok()) AnnounceFailure(context.rewriter());
+    return status;
   });
 }
 
@@ -93,12 +99,14 @@ nb::list Types(std::span<const Op* const> ops) {
 }
 
 // The fields of _reports.Report.
-nb::tuple Report(const PassManager& manager, const RewriteChecker* checker) {
+nb::tuple Report(const PassManager& manager, const Checker* checker,
+                 std::vector<std::string> notes) {
   const Record& record = manager.record();
   nb::dict unchecked;
   if (checker) {
-    for (const auto& [rewrite, reason] : checker->UncheckedRewrites(record))
+    for (const auto& [rewrite, reason, replaces] : checker->UncheckedRewrites(record))
       unchecked[nb::int_(rewrite->number)] = Str(reason);
+    llvm::append_range(notes, checker->notes());
   }
   const auto rewrite = [](const Rewrite& made) {
     return nb::make_tuple(made.number, Str(made.pass.str()), Str(made.pattern.str()),
@@ -114,28 +122,34 @@ nb::tuple Report(const PassManager& manager, const RewriteChecker* checker) {
                           ran.seconds);
   };
   return nb::make_tuple(List(record.rewrites(), rewrite), List(record.Remarks(), remark),
-                        List(manager.runs(), run), unchecked, Str(manager.obstacle()));
+                        List(manager.runs(), run), unchecked, List(notes, Str),
+                        Str(manager.obstacle()));
 }
 
-nb::tuple Apply(Store& store, nb::handle text, nb::handle definitions, bool check, uint64_t seed) {
+nb::tuple Apply(Store& store, nb::handle text, nb::handle definitions, bool check,
+                bool allow_unchecked, uint64_t seed) {
   const std::vector<Pass> passes = ToPasses(definitions);
   const GuestPasses guests(passes);
   const Pipeline pipeline = Unwrap(ParsePipeline(Text(text)));
-  RewriteChecker checker(seed);
+  std::vector<std::string> notes;
+  if (check && IsPir(store.Read())) {
+    const Graph& original = store.Settle();
+    Check(CheckConversion(original, *Unwrap(LowerPir(original))).status());
+    notes.emplace_back(
+        "not checked: the values of the conversion; it compares no values, since PIR ops do not "
+        "run");
+  }
+  const std::string path = store.program_path();
+  std::optional<Checker> checker;
   std::optional<PassManager> manager;
   store.Transact([&](Graph& graph) {
     ManagerOptions options{.evaluate = EvaluateOp, .record = {.keep_remarks = true}};
-    if (check) {
-      options.before_replace = [&](Rewriter& rewriter, const Value& before, const Value& after) {
-        if (!Signalled()) checker.Check(rewriter, before, after);
-      };
-    }
-    options.after_pass = [&](const PassRun&) { return checker.status(); };
-    const absl::Status status = manager.emplace(graph, std::move(options)).Run(pipeline);
-    // A wrong rewrite explains whatever went wrong after it.
-    return checker.status().ok() ? status : checker.status();
+    if (!check) return manager.emplace(graph, options).Run(pipeline);
+    checker.emplace(graph, CheckOptions{seed, allow_unchecked, CaseInputs(path, graph)});
+    const absl::Status status = manager.emplace(graph, checker->Watch(options)).Run(pipeline);
+    return checker->Finish(status, manager->record());
   });
-  return Report(*manager, check ? &checker : nullptr);
+  return Report(*manager, checker ? &*checker : nullptr, std::move(notes));
 }
 
 }  // namespace

@@ -31,6 +31,7 @@ class Store {
   Store& operator=(const Store&) = delete;
   ~Store();
 
+  const std::string& program_path() const { return model_.program_path; }
   const std::shared_ptr<InputFiles>& inputs() const { return model_.inputs; }
 
   Graph& Read() const;

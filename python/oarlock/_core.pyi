@@ -54,8 +54,14 @@ class Store:
     def set_flag(self, variable: int, is_parameter: bool, value: bool, /) -> None: ...
     def set_weights(self, weights: dict[str, Raw], /) -> None: ...
     def apply(
-        self, pipeline: str, definitions: list[Definition], check: bool, seed: int, /
-    ) -> tuple[_Rows, _Rows, _Rows, dict[int, str], str]: ...
+        self,
+        pipeline: str,
+        definitions: list[Definition],
+        check: bool,
+        allow_unchecked: bool,
+        seed: int,
+        /,
+    ) -> tuple[_Rows, _Rows, _Rows, dict[int, str], list[str], str]: ...
     def plan(
         self, settings: Settings, shapes: Shapes, why: list[str], /
     ) -> tuple[_Plan, list[str]]: ...

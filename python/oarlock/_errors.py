@@ -17,7 +17,7 @@ class Error(Exception):
 
 
 class CheckError(Error):
-    """A pass made a wrong rewrite, left an invalid program, or changed a flag."""
+    """A rewrite is wrong or cannot be checked, or a pass left an invalid program or flag."""
 
     __module__ = "oarlock"
 

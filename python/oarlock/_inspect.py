@@ -193,7 +193,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Reproducer:
-    """`command` is for a shell in `folder`."""
+    """`command` is for a shell in any folder."""
 
     folder: str
     ops: int
@@ -209,6 +209,8 @@ class Bisection:
     fault: Fault | None
     reproducer: Reproducer | None
     notes: list[str]
+    unjudged: dict[int, str]
+    """By number, the rewrites before the fault that could not be judged, and why."""
     _text: str = field(repr=False)
 
     def __bool__(self) -> bool:
@@ -235,7 +237,6 @@ def bisect(
     """
     subject = _model(model)
     text, passes = _passes.resolve(pipeline)
-    files, loose = _reproducer.files_of(passes)
     encoded, report = subject._intact().bisect(
         _passes.definitions(passes),
         pipeline=text,
@@ -244,12 +245,10 @@ def bisect(
         seed=bounded("seed", seed, 0),
         timeout=seconds(timeout),
         output=path_text(output),
-        extra_arguments=[word for file in files for word in ("--plugin", file)],
+        plugins=[] if output is None else _reproducer.plugins_of(passes),
     )
     data = json.loads(encoded)
     reproducer = _optional(Reproducer, data["reproducer"])
-    if reproducer and loose:
-        _reproducer.write(loose, reproducer.folder)
     fault = data["fault"] and record(
         Fault,
         data["fault"],
@@ -257,4 +256,12 @@ def bisect(
         there=_optional(Deviation, data["fault"]["there"]),
         at_output=_optional(Deviation, data["fault"]["at_output"]),
     )
-    return record(Bisection, data, fault=fault, reproducer=reproducer, _text=report.rstrip())
+    unjudged = {each["rewrite"]: each["reason"] for each in data["unjudged"]}
+    return record(
+        Bisection,
+        data,
+        fault=fault,
+        reproducer=reproducer,
+        unjudged=unjudged,
+        _text=report.rstrip(),
+    )

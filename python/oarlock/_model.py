@@ -78,16 +78,25 @@ class Model:
         return Weights(self)
 
     def apply(
-        self, *pipeline: _passes.Pipeline, check: bool = False, seed: int = 0
+        self,
+        *pipeline: _passes.Pipeline,
+        check: bool = False,
+        allow_unchecked: bool = False,
+        seed: int = 0,
     ) -> _reports.Report:
         """Applies rules, passes, plain functions of the model, and strings as `-p` takes them.
 
-        With `check`, each rewrite is evaluated on random operands, and a wrong one raises
-        CheckError. If anything is raised, nothing has changed. A PIR program is lowered first.
+        With `check`, each rewrite and then the whole program are compared with what was before. A
+        difference raises CheckError, and so does a replaced value that cannot be compared, unless
+        `allow_unchecked`. If anything is raised, nothing has changed. PIR is lowered first.
         """
         text, passes = _passes.resolve(*pipeline)
-        log, misses, runs, unchecked, obstacle = self._intact().apply(
-            text, _passes.definitions(passes), bool(check), bounded("seed", seed, 0)
+        log, misses, runs, unchecked, notes, obstacle = self._intact().apply(
+            text,
+            _passes.definitions(passes),
+            bool(check),
+            bool(allow_unchecked),
+            bounded("seed", seed, 0),
         )
         warn([f"no pass ran, since {obstacle}"] if obstacle else [])
         return _reports.Report(
@@ -96,6 +105,7 @@ class Model:
             passes=[_reports.PassRun(*fields) for fields in runs],
             log=[_reports.Rewrite(*fields) for fields in log],
             unchecked=unchecked,
+            notes=notes,
         )
 
     def run(

@@ -96,6 +96,7 @@ def regress(
     shard: tuple[int, int] | None = None,
     random_weights: bool = False,
     check: bool = False,
+    allow_unchecked: bool = False,
     timeout: float = 300,
     jobs: int = 1,
     executor: Executor | None = None,
@@ -125,6 +126,7 @@ def regress(
         update=bool(update),
         random_weights=bool(random_weights),
         check=bool(check),
+        allow_unchecked=bool(allow_unchecked),
         timeout=seconds(timeout),
     )
     models = {row["name"]: row for row in json.loads(encoded)["models"]}

@@ -58,6 +58,8 @@ class Report:
     """Each rewrite, with the types of the ops that it removed and added."""
     unchecked: dict[int, str]
     """With `check=True`: by number, the rewrites that could not be evaluated, and why."""
+    notes: list[str] = field(default_factory=list)
+    """With `check=True`: what else was not compared, such as the whole program."""
 
     def __str__(self) -> str:
         lines = [
@@ -66,7 +68,7 @@ class Report:
         ]
         lines += map(repr, self.near_misses)
         lines += [f"not checked: rewrite {n}: {why}" for n, why in self.unchecked.items()]
-        return "\n".join(lines)
+        return "\n".join(lines + self.notes)
 
 
 @dataclass(frozen=True)

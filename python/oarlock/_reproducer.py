@@ -2,23 +2,23 @@
 
 import ast
 import inspect
-import os
 import textwrap
 import types
 
 import oarlock
 from oarlock._errors import warn
 from oarlock._passes import GOALS, Pass
+from oarlock._plugins import Plugin
 
-# In a reproducer's folder.
+# The file for passes that come from no plugin.
 WRITTEN = "passes.py"
 
 
-def files_of(passes: list[Pass]) -> tuple[list[str], list[Pass]]:
-    """The plugins that a command needs for these passes, and the passes that `write` must save."""
-    files = {each._plugin.path: None for each in passes if each._plugin}
+def plugins_of(passes: list[Pass]) -> list[Plugin]:
+    """What a command needs for these passes."""
+    plugins = list(dict.fromkeys(each._plugin for each in passes if each._plugin))
     loose = list({each.name: each for each in passes if not each._plugin}.values())
-    return [*files, *([WRITTEN] if loose else [])], loose
+    return plugins + ([Plugin(WRITTEN, _module(loose).encode())] if loose else [])
 
 
 def _source(function: types.FunctionType, seen: set[str]) -> list[str]:
@@ -45,19 +45,18 @@ def _source(function: types.FunctionType, seen: set[str]) -> list[str]:
     return [*lines, ast.unparse(definition)]
 
 
-def write(passes: list[Pass], folder: str) -> None:
-    """Saves passes from a script or a notebook, which --plugin could not load as a whole."""
+def _module(passes: list[Pass]) -> str:
+    """The text of passes from a script or a notebook, which --plugin could not load as a whole."""
     lines = ["from __future__ import annotations", "import oarlock"]
     seen = {"oarlock", *(each.name for each in passes)}
     for each in passes:
         try:
             lines += _source(each.__wrapped__, seen)  # type: ignore[arg-type]
         except (OSError, TypeError, SyntaxError):
-            warn([f"the source of {each.name} is not to be had; add it to {WRITTEN}"], stacklevel=4)
+            warn([f"the source of {each.name} is not to be had; add it to {WRITTEN}"], stacklevel=5)
             continue
         goal = GOALS[each._definition.goal]
         flags = ", changes_flags=True" if each._definition.changes_flags else ""
         decorator = "rule" if each._definition.pattern else "pass_"
         lines.append(f"{each.name} = oarlock.{decorator}({each.name}, goal={goal!r}{flags})")
-    with open(os.path.join(folder, WRITTEN), "w", encoding="utf-8") as file:
-        file.write("\n\n".join(lines) + "\n")
+    return "\n\n".join(lines) + "\n"

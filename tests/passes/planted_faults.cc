@@ -138,6 +138,8 @@ OARLOCK_PASSES {
             m::Op("elementwise_add", {m::Op("relu", {x}), y}).Attr("axis", 1)});
   DefinePass("relu-is-bounded", "Wrong for large numbers")
       .Add({"bounded", m::Op("relu", {x}), m::Op("clip", {x}).Attr("min", 0.0).Attr("max", 100.0)});
+  DefinePass("foreign-is-tanh", "Wrong, after foreign-softmax")
+      .Add({"back", m::Op("foreign_softmax", {x}), m::Op("tanh", {x})});
   DefinePass("tanh-is-sigmoid", "Wrong")
       .Add({"sigmoid", m::Op("tanh", {x}), m::Op("sigmoid", {x})});
   const auto fatal = [](const Value&) { return std::raise(SIGSEGV) != 0; };

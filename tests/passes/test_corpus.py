@@ -8,16 +8,10 @@ from support import corpus, descs
 from support.cli import oarlock, report
 from support.run_paddle import core
 
-ALIAS_OPS = {"share_data", "share_buffer", "coalesce_tensor"}
-
 
 def optimize(program: Path, pipeline: str, output: Path, *flags: object) -> None:
-    """Checks each rewrite and every flag. Skips only a refusal to make aliases explicit."""
-    done = oarlock("opt", program, "-p", pipeline, "--check", "-o", output, *flags, status=None)
-    if done.returncode == 2 and "explicit-aliases:" in done.stderr:
-        assert ALIAS_OPS & set(descs.op_types(program))
-        pytest.skip(done.stderr)
-    assert done.returncode == 0, done.stderr
+    """Checks each rewrite and every flag."""
+    oarlock("opt", program, "-p", pipeline, "--check", "-o", output, *flags)
     before, after = descs.flags(program), descs.flags(output)
     common = before.keys() & after.keys()
     assert {name: after[name] for name in common} == {name: before[name] for name in common}

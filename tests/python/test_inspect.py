@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -66,7 +67,7 @@ def test_a_notebook_without_graphviz_still_shows_the_model(monkeypatch):
 
 def reproduce(reproducer):
     path = f"{cli.BINARY.parent}:{os.environ['PATH']}"
-    options = {"cwd": reproducer.folder, "env": os.environ | {"PATH": path}, "text": True}
+    options = {"cwd": "/", "env": os.environ | {"PATH": path}, "text": True}
     return subprocess.run(reproducer.command, shell=True, capture_output=True, **options)
 
 
@@ -93,6 +94,31 @@ def test_the_reproducer_of_a_plugin(tmp_path):
     assert reproduce(type("Reproducer", (), found["reproducer"])).returncode == 1
 
 
+def test_a_reproducer_needs_nothing_from_where_it_was_made(tmp_path):
+    (tmp_path / "here/parts").mkdir(parents=True)
+    (tmp_path / "here/parts/names.py").write_text("NEW = 'sigmoid'")
+    (tmp_path / "here/helper.py").write_text("from parts.names import NEW")
+    (tmp_path / "here/private.py").write_text("")
+    (tmp_path / "here/my rules.py").write_text(
+        "import oarlock, helper\n@oarlock.rule\n"
+        "def swap(op, x):\n  return op.tanh(x), op(helper.NEW)(x)"
+    )
+    (tmp_path / "here/chain.oir").write_text(CHAIN)
+    options = "--plugin", "my rules.py", "-p", "swap", "-o", "bug"
+    cli.oarlock("bisect", "chain.oir", *options, cwd=tmp_path / "here", status=1)
+    moved = shutil.move(tmp_path / "here/bug", tmp_path / "moved")
+    shutil.rmtree(tmp_path / "here")
+    assert not list(moved.rglob("private.py"))
+    assert "/" not in json.loads((moved / "reproducer.json").read_text())["command"].split()[0]
+    # On another machine, the build that wrote it is not there.
+    script = (moved / "replay.sh").read_text()
+    (moved / "replay.sh").write_text(script.replace("[ -e /", "[ -e /nowhere/"))
+    (tmp_path / "link.sh").symlink_to(moved / "replay.sh")
+    done = reproduce(SimpleNamespace(command=f"sh {tmp_path}/link.sh"))
+    assert done.returncode == 1 and "at fault: swap" in done.stdout, done.stderr
+    assert "replay.sh has the whole command" in cli.refusal("bisect", moved)
+
+
 def test_bisect_outlives_a_pass_that_crashes_or_raises():
     def crash(model):
         os.kill(os.getpid(), signal.SIGSEGV)
@@ -101,8 +127,35 @@ def test_bisect_outlives_a_pass_that_crashes_or_raises():
         raise ValueError("no such luck")
 
     assert oarlock.bisect(oarlock.parse(CHAIN), crash).fault.kind == "crash"
-    with pytest.raises(oarlock.Error, match=r"ValueError: no such luck \(test_inspect.py, line"):
-        oarlock.bisect(oarlock.parse(CHAIN), fail)
+    fault = oarlock.bisect(oarlock.parse(CHAIN), fail).fault
+    assert (fault.kind, fault.pass_name, fault.number) == ("error", "fail", 0)
+    assert "ValueError: no such luck (test_inspect.py, line" in fault.message
+
+
+def test_bisect_does_not_blame_a_pass_for_the_edits_that_it_holds_back():
+    def insist(model):
+        for name in "acd":
+            each = model.value(name).op
+            new = oarlock.op.sigmoid if name == "d" else oarlock.op.assign
+            assert each.result.replace(new(each.result))
+
+    fault = oarlock.bisect(oarlock.parse(CHAIN), insist).fault
+    assert (fault.kind, fault.number) == ("wrong_result", 3)
+
+
+def test_bisect_blames_no_tiny_error_that_leaves_the_output_unchanged():
+    text = """
+    %x = feed : f32[8]
+    %t = tanh(%x)
+    %small = scale(%t) {scale = 1e-8}
+    %y = scale(%small) {bias = 1}
+    fetch %y
+    """
+    rule = oarlock.rule(
+        lambda op, x: (op.scale(op.tanh(x), scale=1e-8), op.scale(op.sigmoid(x), scale=1e-8))
+    )
+    found = oarlock.bisect(oarlock.parse(text), rule)
+    assert found.rewrites >= 1 and not found
 
 
 def test_bisect_names_the_op_at_which_a_rule_raises():
