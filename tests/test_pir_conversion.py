@@ -156,3 +156,14 @@ def test_openvino_reads_the_conversion(name, tmp_path):
     consumers.run("openvino", [converted.parent])
     assert all(array.std() > 100 * case.atol for array in case.expected().values())
     case.check(consumers.results("openvino", converted.parent, case.fetch))
+
+
+def test_a_backward_slice_from_before_the_axis_is_empty(tmp_path):
+    """Only here: Paddle 2.6 has no empty slices."""
+    program, bounds = written.Program(), [np.array([n]) for n in (-9, -(2**31))]
+    step = program.op(
+        "full_int_array", [], written.tensor(np.array([-1])), value=[-1], dtype="int64"
+    )
+    program.gives(written.M[-9::-1], "strided_slice", [written.M, *bounds, step], axes=[0])
+    program.save(tmp_path)
+    corpus.Case(tmp_path).check(corpus.Case(tmp_path).run(tmp_path))

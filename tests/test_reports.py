@@ -56,9 +56,12 @@ def test_run(name, cases, tmp_path):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_paddle_2_runs_the_result_of_inference(name, cases, tmp_path):
-    export(cases[name], tmp_path, "inference", "--check")
-    if not any(fnmatch(name, pattern) for pattern in NOT_IN_PADDLE_2):
-        cases[name].check_in_paddle(tmp_path / "model.pdmodel")
+    case, result = cases[name], tmp_path / "model.pdmodel"
+    export(case, tmp_path, "inference", "--check")
+    if case.trains:
+        case.check(case.run_in_paddle(result))
+    elif not any(fnmatch(name, pattern) for pattern in NOT_IN_PADDLE_2):
+        case.check_in_paddle(result)
 
 
 def is_right(consumer, folder, case):
@@ -80,4 +83,7 @@ def test_what_a_reader_gets_right_stays_right(consumer, cases, tmp_path):
 
     before = right_after("none", NAMES)
     assert len(before) > 50
+    if consumer == "paddle3":  # It made their expected values.
+        converted = [name for name in NAMES if name.startswith("pir-") and cases[name].steps == 1]
+        assert set(converted) <= set(before)
     assert right_after("inference", before) == before

@@ -25,41 +25,58 @@ Name Bounds(Translation& op, Composer& composer, const std::string& bound) {
   return op.lowering.Cast(vector, DType::kI64);
 }
 
-// Going backwards, Paddle 2.6 takes any bound before the first element for that element. So an end
-// there has to be -1, which includes it, and a start there needs the end 0, which gives nothing.
-// Returns false if it takes the running program to tell.
-bool MoveKnownEnds(Translation& op) {
-  const Type input = op.Input("Input");
-  if (IsComputed(op, "Strides")) return false;
-  bool known = true;
+void SetBounds(Translation& op, const std::string& bound, const Name& vector) {
+  op.to.inputs.erase(bound + "TensorList");
+  op.to.inputs[bound + "Tensor"] = {vector};
+}
+
+// No end reaches the first element in both releases: Paddle 2.6 needs -1, and Paddle 3 one before
+// the axis. So such a slice goes forwards over the flipped axis, on which index i is -1 - i.
+void GoForwards(Translation& op) {
+  const bool computed = IsComputed(op, "Starts") || IsComputed(op, "Ends");
+  Dims flipped;
+  Dims marks;  // 1 for each of those axes.
   for (auto [axis, start, end, stride] :
        llvm::zip(op.to.attrs["axes"].ints, op.to.attrs["starts"].ints, op.to.attrs["ends"].ints,
                  op.to.attrs["strides"].ints)) {
-    if (stride > 0) continue;
-    if (IsComputed(op, "Starts") || IsComputed(op, "Ends")) return false;
-    const int64_t first = IsKnown(input.dim(axis)) ? -input.dim(axis) : 1 - INT32_MAX;
-    if (end < first) end = -1;
-    if (start < first) end = 0;
-    known &= IsKnown(input.dim(axis)) || std::min(start, end) >= -1;
+    if (!marks.emplace_back(stride < 0 && (computed || start < -1 || end < 0))) continue;
+    flipped.push_back(axis);
+    stride = -stride;
+    start = -1 - start;
+    // Paddle 3.0 and translated programs write -1 for "to the first", as Paddle 2.6 does.
+    end = end == -1 ? INT32_MAX : -1 - end;
   }
-  return known;
+  if (flipped.empty()) return;
+  Name& x = op.to.inputs["Input"][0];
+  Composer c(op.lowering, x);
+  for (const char* bound : {"Starts", "Ends"}) {
+    if (!IsComputed(op, bound)) continue;
+    const Name given = Bounds(op, c, bound);
+    const Name shift =
+        c.Multiply(c.Scale(given, 2, 1), op.lowering.Cast(c.Vector(marks), DType::kI64));
+    SetBounds(op, bound, c.Subtract(given, shift));
+  }
+  if (!op.Input("Out@GRAD")) {
+    x = c.Unary("flip", x, {{"axis", flipped}});
+    return;
+  }
+  const Names mirrored = {c.Fresh(op.Input("Input"))};
+  const Names gradient = std::exchange(op.to.outputs["Input@GRAD"], mirrored);
+  op.after.push_back({"flip", {{"X", mirrored}}, {{"Out", gradient}}, {{"axis", flipped}}});
 }
 
-void MoveEndsAtRunTime(Translation& op, const Dims& axes) {
+// Where only the running program knows the direction, the end becomes Paddle 2.6's.
+void MoveEndsAtRunTime(Translation& op) {
   const Name x = op.to.inputs["Input"][0];
   Composer c(op.lowering, x);
   Names lengths;
-  for (const int64_t axis : axes) lengths.push_back(c.Lengths(x, axis, axis + 1));
+  for (const int64_t axis : op.to.attrs["axes"].ints)
+    lengths.push_back(c.Lengths(x, axis, axis + 1));
   const Name first = c.Scale(op.lowering.Cast(c.Join(lengths), DType::kI64), -1);
   const Name backwards = c.Less(Bounds(op, c, "Strides"), c.Constant(0, DType::kI64));
-  Name ends = Bounds(op, c, "Ends");
-  for (const auto& [bound, end] : {std::pair(ends, -1), std::pair(Bounds(op, c, "Starts"), 0)}) {
-    const Name before = c.Binary("logical_and", backwards, c.Less(bound, first));
-    ends = c.Where(before, c.FilledLike(ends, end, DType::kI64), ends);
-  }
-  op.to.inputs.erase("EndsTensorList");
-  op.to.inputs["EndsTensor"] = {ends};
-  op.to.attrs["infer_flags"] = Dims(axes.size(), -1);
+  const Name ends = Bounds(op, c, "Ends");
+  const Name before = c.Binary("logical_and", backwards, c.Less(ends, first));
+  SetBounds(op, "Ends", c.Where(before, c.FilledLike(ends, -1, DType::kI64), ends));
 }
 
 }  // namespace
@@ -76,11 +93,17 @@ absl::Status FinishSlice(Translation& op) {
   for (const char* name : {"starts", "ends", "strides"}) {
     if (FindAttr(op.declared, name)) op.to.attrs.emplace(name, Dims(axes, -1));
   }
-  const Dims listed = op.to.attrs["axes"].ints;
-  const auto exists = [&](int64_t axis) { return axis >= 0 && axis < op.Input("Input").rank(); };
-  if (op.to.attrs.contains("strides") && axes > 0 && std::ranges::all_of(listed, exists) &&
-      !MoveKnownEnds(op))
-    MoveEndsAtRunTime(op, listed);
+  const Type input = op.Input("Input");
+  const auto exists = [&](int64_t axis) { return axis >= 0 && axis < input.rank(); };
+  if (!op.to.attrs.contains("strides") || axes == 0 ||
+      !std::ranges::all_of(op.to.attrs["axes"].ints, exists))
+    return absl::OkStatus();
+  IsComputed(op, "Strides") ? MoveEndsAtRunTime(op) : GoForwards(op);
+  // From a start past the end of its axis, Paddle 2.6 would read on.
+  for (auto [axis, start] : llvm::zip(op.to.attrs["axes"].ints, op.to.attrs["starts"].ints)) {
+    const Dim length = input.dim(axis);
+    if (IsKnown(length)) start = std::min(start, length);
+  }
   return absl::OkStatus();
 }
 

@@ -251,7 +251,8 @@ FORWARD_ONLY = [
     C.tile(j.astype('uint8'), [2, 2]), P.sort(j.astype('uint8'), 0), P.cumsum(j.astype('int8'), 0)
     P.floor(j), P.ceil(j), P.exp(j), P.any(m), P.allclose(j, j), P.gather(m, i - 2, k - 1)
     P.put_along_axis(m, i[None], n, 1, broadcast=False), P.assign(np.float64([0.1, 0.2]))
-    P.strided_slice(m, [0], [3], [-9], [k - 4]), x[-9::-1].sum() + m[-9::-1].sum()
+    P.strided_slice(m, [0], [3], [-9], [k - 4]), x[::-1, -2::-2], m[k::-1, 3:0:-1], m[:-k:-1]
+    P.concat([m[-9::-1], m[9::2], m])
     joined(m, -1)
     F.affine_grid(x[:, :2, 0, :3], [2, 1, 3, 3])
     F.batch_norm(x, v * 2, v * v, v, v * 3)

@@ -54,7 +54,7 @@ def stacked(array: Any) -> Any:
 
 def joined(m: Any, axis: int) -> Any:
     return tensor_array_to_tensor(
-        array_write(m[:, :2] * 1, zero(1) + 1, array_write(m * 1, zero(1))), axis
+        array_write(m * 2, zero(1) + 1, array_write(m * 1, zero(1))), axis
     )[0]
 
 

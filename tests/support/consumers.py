@@ -56,9 +56,11 @@ def paddle2onnx(folder: Path, _: Any) -> Any:
 
 
 def onnxruntime(folder: Path, inputs: Any) -> Any:
-    from onnxruntime import InferenceSession
+    from onnxruntime import GraphOptimizationLevel, InferenceSession, SessionOptions
 
-    session = InferenceSession(folder / "model.onnx")
+    options = SessionOptions()
+    options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL  # As for Paddle.
+    session = InferenceSession(folder / "model.onnx", options)
     return dict(zip([port.name for port in session.get_outputs()], session.run(None, inputs)))
 
 
