@@ -89,7 +89,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A crash must not take earlier findings with it.
-  oarlock::SetThreadCount(1);
+  const oarlock::ThreadScope threads(1);
   if (what == "undrawn") return oarlock::ListUndrawn(first, count);
   return oarlock::Check(what == "networks", first, count, argc > 4 ? argv[4] : "");
 }
