@@ -104,6 +104,14 @@ class Preparer {
   llvm::DenseSet<const Variable*> written_;
 };
 
+void FetchLast(Graph& graph) {
+  std::vector<Op*> fetches;
+  for (Op& op : graph.top().ops()) {
+    if (op.Is("fetch")) fetches.push_back(&op);
+  }
+  for (Op* fetch : fetches) Builder(graph).Move(*fetch, graph.top().yield());
+}
+
 }  // namespace
 
 absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
@@ -131,6 +139,7 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
   if (options.optimize || aliased || !repairs.empty()) {
     OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
   }
+  if (options.fetch_last) FetchLast(program);
   OARLOCK_RETURN_IF_ERROR(Place(compiled, options.target.device, strict));
   if (options.fresh_memory) {
     Builder(program).ClearSharing();

@@ -18,6 +18,8 @@ struct CompileOptions {
   std::vector<std::pair<std::string, Type>> input_types;
   std::function<absl::Status(Graph&)> optimize;  // May be empty.
   bool fresh_memory = false;
+  // Moves the fetch ops to the end, so that no output is written over before the step ends.
+  bool fetch_last = false;
   // Keeps the prepared kernels, and fails if one cannot be prepared. Without it such an op is
   // planned with no workspace.
   bool to_run = false;

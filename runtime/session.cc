@@ -139,10 +139,12 @@ class CachingSession final : public Session {
       return found->executable.get();
     }
     if (cache_.size() == kMaxExecutables) cache_.pop_back();
-    CompileOptions options{.optimize = options_.optimize,
-                           .fresh_memory = options_.fresh_memory,
-                           .to_run = true,
-                           .target = {options_.device, stream_.get()}};
+    CompileOptions options{
+        .optimize = options_.optimize,
+        .fresh_memory = options_.fresh_memory,
+        .fetch_last = options_.lend_outputs && graph_->top().yield().Inputs(kStateSlot).empty(),
+        .to_run = true,
+        .target = {options_.device, stream_.get()}};
     options.edit_sharing = options_.edit_sharing;
     for (size_t i = 0; i < inputs_.size(); ++i)
       options.input_types.emplace_back(inputs_[i]->name(), types[i]);

@@ -59,12 +59,13 @@ def fill(count, name="y"):
     return f"%{name} = fill_constant() {{shape = [{count}], value = 3}}\n"
 
 
-@pytest.mark.parametrize("ending", ["fetch %y", ""])
+@pytest.mark.parametrize("ending", ["", "fetch %y\n" + fill(2, "z") + "fetch %z"])
 def test_an_output_is_written_and_summed_up_where_it_lies(ending, tmp_path):
     flags = "--threads", 1, "-o", tmp_path / "out.npz"
     done = oarlock("run", "-", *flags, input=fill(32 << 20) + ending, preexec_fn=cap(220))
     assert "min 3, mean 3, max 3" in done.stdout
     assert (np.load(tmp_path / "out.npz")["y"] == 3).all()
+    (tmp_path / "out.npz").unlink()
 
 
 @pytest.mark.parametrize("memory", ["plan", "fresh"])
