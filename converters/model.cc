@@ -131,7 +131,7 @@ absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& opti
 absl::Status CheckModelName(const std::string& path) {
   OARLOCK_REQUIRE(path == "-" || FormatOfName(path), path,
                   ": the name must end in .pdmodel, .oir, .pbtxt or .json, or be __model__");
-  return IsStream(path) ? absl::OkStatus() : CheckOutput(path, OutputKind::kProgram);
+  return CheckOutput(path, OutputKind::kProgram);
 }
 
 absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& files) {

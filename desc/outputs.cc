@@ -1,5 +1,7 @@
 #include "desc/outputs.h"
 
+#include <filesystem>
+
 #include "desc/file_group.h"
 #include "desc/file_kind.h"
 #include "desc/links.h"
@@ -58,6 +60,9 @@ absl::Status CheckKindOfOutput(const std::string& path, OutputKind kind) {
 }
 
 absl::Status CheckOutput(const std::string& path, OutputKind kind) {
+  std::error_code ignored;
+  OARLOCK_REQUIRE(path == "-" || !std::filesystem::is_directory(path, ignored), path,
+                  ": cannot write: this is a folder");
   if (IsStream(path)) return absl::OkStatus();
   if (kind == OutputKind::kReport || kind == OutputKind::kArrays)
     OARLOCK_RETURN_IF_ERROR(CheckNotAnInput(path));

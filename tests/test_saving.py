@@ -218,6 +218,7 @@ def test_the_state_replaces_only_its_own_weights():
     # It is refused before the first step.
     forever = "run", "m.pdmodel", "--steps", 10**15, "--save-state"
     assert "of other.pdmodel," in refused(*forever, "other.pdiparams", timeout=60)
+    assert "a folder" in refused(*forever[:-1], "-o", ".", timeout=60)
     assert "for arrays" in refused(*forever, "x.npy", timeout=60)
     save("b/__model__", TRAINS)
     assert "of b/__model__," in refused(*forever, "b/", timeout=60)

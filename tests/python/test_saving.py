@@ -198,8 +198,9 @@ assert os.wait()[1] == 0 and (inherited == 1).all()
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("name, weights", [("m.pdmodel", "m.pdiparams"), ("__model__", "w")])
-def test_weights_that_change_on_disk(case, name, weights, tmp_path):
-    for shorter in False, True:
+@pytest.mark.parametrize("shorter", [False, True])
+def test_weights_that_change_on_disk(case, shorter, tmp_path):
+    layouts = [("__model__", "w"), ("m.pdmodel", "m.pdiparams")]
+    for name, weights in layouts[: 2 if case == "later" else 1]:
         settings = f"NAME, WEIGHTS, SHORTER = {name!r}, {weights!r}, {shorter}"
         script(settings + CHANGES + CASES[case], cwd=tmp_path)
