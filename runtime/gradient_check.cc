@@ -5,8 +5,10 @@
 #include "absl/strings/strip.h"
 #include "ir/program.h"
 #include "ir/regions.h"
+#include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace oarlock {
 namespace {
@@ -28,18 +30,6 @@ std::vector<const Variable*> Overwritten(const Op& op) {
       variables.push_back(value->home());
   }
   return variables;
-}
-
-absl::Status CheckLoop(const Op& op, const Op& forward) {
-  const std::vector<const Variable*> states = Overwritten(forward);
-  for (const GradientLink& link : GradientLinks(op)) {
-    const Value& input = *link.input->get();
-    OARLOCK_REQUIRE(link.bound || !link.yielded || std::ranges::count(states, input.home()) == 0,
-                    "it does not hand the gradient of ", input.name(),
-                    " from one iteration to the one before, as happens if the body reads that "
-                    "after it has set it");
-  }
-  return absl::OkStatus();
 }
 
 // Whether it is taken or not, a branch that overwrites x gives x's old value the wrong gradient:
@@ -69,6 +59,63 @@ absl::Status CheckBranch(const Op& op, const Op& forward) {
                     "it would give zeros for ", name, ", which its block does not declare");
   }
   return absl::OkStatus();
+}
+
+// Whether a gradient of the value would flow on to an argument of its block.
+bool PassesGradient(const Value& last) {
+  llvm::DenseSet<const Value*> seen;
+  std::vector<const Value*> pending = {&last};
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    if (!IsFloat(value->type().dtype()) || value->stop_gradient() || !seen.insert(value).second)
+      continue;
+    const Op* op = value->op();
+    if (!op) return true;
+    if (!op->schema() || !op->schema()->differentiable) continue;
+    for (const Use& use : op->operands()) {
+      if (use.get() && use.ReadsData()) pending.push_back(use.get());
+    }
+  }
+  return false;
+}
+
+// Paddle leaves a loop or branch out of the gradient of the loop around it, if its result reaches
+// the loss only by way of a later iteration.
+absl::Status CheckInnerRegions(const Block& backward) {
+  llvm::StringSet<> gradients;
+  llvm::DenseMap<const Op*, const Block*> gradient_of;
+  for (const Op& op : backward.ops()) {
+    for (const Block* region : op.regions()) gradient_of[ForwardOp(*region)] = region;
+    for (const Use& use : op.operands()) {
+      if (use.get() && !op.Is(kYield) && !(use.get()->op() && use.get()->op()->Is(kUndef)))
+        gradients.insert(use.get()->name());
+    }
+  }
+  for (const Op& op : backward.forward()->ops()) {
+    if (!HasTrait(op, kLoopTrait) && !HasTrait(op, kBranchTrait)) continue;
+    const Block* region = gradient_of.lookup(&op);
+    for (const Use& last : op.regions()[0]->yield().Inputs(kCarriedSlot)) {
+      const std::string name = absl::StrCat(last.get()->name(), "@GRAD");
+      const bool taken = region && std::ranges::count(region->arguments(), name, &Value::name) > 0;
+      OARLOCK_REQUIRE(taken || !gradients.contains(name) || !PassesGradient(*last.get()),
+                      "Paddle has left out the gradient of ", Describe(op),
+                      "; let the loss use every state of the loop, if only times 0");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLoop(const Op& op, const Op& forward) {
+  const std::vector<const Variable*> states = Overwritten(forward);
+  for (const GradientLink& link : GradientLinks(op)) {
+    const Value& input = *link.input->get();
+    OARLOCK_REQUIRE(link.bound || !link.yielded || std::ranges::count(states, input.home()) == 0,
+                    "it does not hand the gradient of ", input.name(),
+                    " from one iteration to the one before, as happens if the body reads that "
+                    "after it has set it");
+  }
+  return CheckInnerRegions(*op.regions()[0]);
 }
 
 // The value that an argument stands for, as far out and as far forward as that is one value.
