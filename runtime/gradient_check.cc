@@ -19,14 +19,14 @@ const Op* ForwardOp(const Block& block) {
   return gradient && block.forward() ? block.forward()->owner() : nullptr;
 }
 
-// The variables that a loop or branch writes, and that had a value before.
-std::vector<const Variable*> Overwritten(const Op& op) {
+// The variables of that kind that a loop or branch writes, and that had a value before.
+std::vector<const Variable*> Overwritten(const Op& op, TypeKind kind = TypeKind::kDense) {
   std::vector<const Variable*> variables;
   for (const Use& use : op.RegionOperands().first(op.RegionResults().size())) {
     const Value* value = use.get();
     while (value->kind() == ValueKind::kCarried && HasTrait(*value->block().owner(), kBranchTrait))
       value = OperandOf(*value)->get();
-    if (value->type().dense() && !(value->op() && value->op()->Is(kUndef)))
+    if (value->type().kind() == kind && !(value->op() && value->op()->Is(kUndef)))
       variables.push_back(value->home());
   }
   return variables;
@@ -53,8 +53,11 @@ absl::Status CheckBranch(const Op& op, const Op& forward) {
                       ", whose earlier value has a gradient too");
     }
   }
+  const std::vector<const Variable*> arrays = Overwritten(forward, TypeKind::kArray);
   for (const GradientLink& link : GradientLinks(op)) {
     const std::string name = absl::StrCat(link.input->get()->name(), "@GRAD");
+    OARLOCK_REQUIRE(std::ranges::count(arrays, link.input->get()->home()) == 0,
+                    "it would drop what ", name, " holds for the elements from before its branch");
     OARLOCK_REQUIRE(link.yielded || !FindYielded(*op.regions()[0], kCarriedSlot, name),
                     "it would give zeros for ", name, ", which its block does not declare");
   }

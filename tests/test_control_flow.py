@@ -127,6 +127,23 @@ def switch_in_loop(x, n):
     return nn.while_loop(lambda i, h: i < n, body, [counter(), x * 2])[1]
 
 
+def branch_appends(x, n):
+    w, states = parameter("w"), paddle.tensor.create_array("float64")
+    paddle.tensor.array_write(x * 2, counter(), states)
+    states.stop_gradient = False
+
+    def body(i, h):
+        def append():
+            g = paddle.tanh(h @ w)
+            paddle.tensor.array_write(g, paddle.tensor.array_length(states), states)
+            return g
+
+        return [i + 1, nn.cond(i % 2 == 0, append, lambda: paddle.sin(h))]
+
+    h = nn.while_loop(lambda i, h: i < n, body, [counter(), x * 3])[1]
+    return paddle.tensor.manipulation.tensor_array_to_tensor(states, axis=0)[0] + h
+
+
 def overwritten_start(x, n):
     w = parameter("w")
     return nn.while_loop(
@@ -251,7 +268,9 @@ class Training:
 
 NETWORKS = [cell, two_carried, nested, branch_in_loop, nested_branches, array_of_states, growing]
 NETWORKS += [joined_states, unread_state, inner_loop_reads_the_outer_state, switch_in_loop]
-NETWORKS += [partial(hidden_state, nest=nest, shown=True) for nest in ("branch", "loop")]
+NETWORKS += [branch_appends] + [
+    partial(hidden_state, nest=nest, shown=True) for nest in ("branch", "loop")
+]
 
 
 @pytest.mark.parametrize("iterations", [0, 1, 3])

@@ -1,4 +1,4 @@
-// Mends two faults in the gradient regions that Paddle's append_backward writes. Both concern the
+// Mends faults in the gradient regions that Paddle's append_backward writes. All concern the
 // state of a loop, whose one name stands for many values. runtime/gradient_check.h refuses others.
 #include <algorithm>
 
@@ -108,6 +108,32 @@ Op& EndGradient(Rewriter& rewriter, Op& op, const BoundLink& link) {
   return made;
 }
 
+// The gradient of an array that a branch appends to must go on, for the earlier elements. Paddle
+// puts an empty one in its place. Returns that result, and the gradient that came in.
+std::pair<Value*, Value*> ErasedGradient(const Op& op) {
+  if (!HasTrait(op, kBranchTrait)) return {};
+  for (const GradientLink& link : GradientLinks(op)) {
+    if (link.yielded || link.input->get()->type().kind() != TypeKind::kArray ||
+        FindYielded(*op.regions()[0], kCarriedSlot, link.result->name()))
+      continue;
+    for (const Use& given : op.Inputs("Out@GRAD")) {
+      if (given.get() && given.get()->home() == link.result->home())
+        return {link.result, given.get()};
+    }
+  }
+  return {};
+}
+
+Op& PassOn(Rewriter& rewriter, Op& op, std::pair<Value*, Value*> gradient) {
+  const auto [erased, given] = gradient;
+  rewriter.Edit().ReplaceAllUses(*erased, *given);
+  std::vector<OpSpec::Result> results;
+  for (const Value& result : op.Outputs("Input@GRAD"))
+    results.push_back(&result == erased ? OpSpec::Result()
+                                        : OpSpec::Result{result.home(), result.type()});
+  return rewriter.Rebuild(op, OpSpec(op).Out("Input@GRAD", results));
+}
+
 absl::Status RepairGradients(PassContext& context) {
   Rewriter& rewriter = context.rewriter();
   std::vector<Op*> ops = EditableOps(context.graph());
@@ -116,6 +142,7 @@ absl::Status RepairGradients(PassContext& context) {
   for (Op* op : llvm::reverse(ops)) {
     while (Value* argument = LeakedGradient(*op)) op = &KeepInside(rewriter, *op, *argument);
     while (const auto link = UnendedGradient(*op)) op = &EndGradient(rewriter, *op, *link);
+    while (ErasedGradient(*op).first) op = &PassOn(rewriter, *op, ErasedGradient(*op));
   }
   return absl::OkStatus();
 }
@@ -125,7 +152,8 @@ absl::Status RepairGradients(PassContext& context) {
 bool NeedsGradientRepair(const Graph& graph) {
   return std::ranges::any_of(graph.blocks(), [](const Block* block) {
     const Op* op = block->owner();
-    return op && IsGradientOp(*op) && (LeakedGradient(*op) || UnendedGradient(*op));
+    return op && IsGradientOp(*op) &&
+           (LeakedGradient(*op) || UnendedGradient(*op) || ErasedGradient(*op).first);
   });
 }
 
