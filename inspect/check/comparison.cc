@@ -17,11 +17,12 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Elements of the operands. Up to the first they cost nothing to speak of, and up to the second
-// they are tried once at their full size. Past the third they are not made at all.
-constexpr int64_t kCheap = 1 << 14;
-constexpr int64_t kAffordable = 1 << 18;
-constexpr int64_t kTooLarge = int64_t{1} << 27;
+// In elements of the operands.
+constexpr int64_t kCheap = 1 << 14;  // Drawn as often as helps.
+constexpr int64_t kAffordable =
+    1 << 18;                          // Tried once at their full size, though they can be cropped.
+constexpr int64_t kCostly = 1 << 21;  // If they cannot be cropped, they get few samples.
+constexpr int64_t kTooLarge = 1 << 27;
 // A small result is drawn again until so many elements have been compared.
 constexpr int64_t kEnoughElements = 256;
 
@@ -128,8 +129,11 @@ class Comparison {
     if (!crops || (first && !familiar && operands.elements() <= kAffordable))
       OARLOCK_RETURN_IF_ERROR(TrySample(operands, kOrdinary));
     if (first) {
-      OARLOCK_RETURN_IF_ERROR(TrySamples(crops ? cropped : operands,
-                                         familiar ? std::span<const Sample>(&kNear, 1) : kSamples));
+      static constexpr Sample kFew[] = {kNear, kWhole, kLarge};
+      const Operands& sized = crops ? cropped : operands;
+      std::span<const Sample> samples = kSamples;
+      if (familiar || sized.elements() > kCostly) samples = std::span(kFew).first(familiar ? 1 : 3);
+      OARLOCK_RETURN_IF_ERROR(TrySamples(sized, samples));
     }
     context_.passed.insert(likeness);
     return absl::OkStatus();

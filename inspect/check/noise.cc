@@ -28,7 +28,7 @@ void Widen(std::vector<double>& slack, const Tensor& still, const Tensor& shaken
   const std::vector<double> was = Numbers(still);
   const std::vector<double> from = Numbers(start);
   const std::vector<double> to = Numbers(shaken);
-  if (start.dims() != shaken.dims() || start.lod != shaken.lod) {
+  if (still.dims() != shaken.dims() || start.dims() != shaken.dims() || start.lod != shaken.lod) {
     std::ranges::fill(slack, kInfinity);
   } else if (to.size() == slack.size()) {
     for (size_t i = 0; i < slack.size(); ++i) {
