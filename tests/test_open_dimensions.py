@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import run_paddle
+from support import consumers, run_paddle
 from support.cli import oarlock
 
 NORM = """
@@ -20,14 +20,14 @@ fetch %y
 
 def optimised(folder, text):
     (folder / "m.oir").write_text(text)
-    oarlock("opt", folder / "m.oir", "-p", "inference", "-o", folder / "m.pdmodel")
-    return folder / "m.pdmodel"
+    oarlock("opt", folder / "m.oir", "-p", "inference", "-o", folder / "model.pdmodel")
+    return folder / "model.pdmodel"
 
 
 def run(program, **inputs):
     folder = program.parent
-    np.savez(folder / "in.npz", **inputs)
-    oarlock("run", program, "--input", folder / "in.npz", "-o", folder / "out.npz")
+    np.savez(folder / "inputs.npz", **inputs)
+    oarlock("run", program, "--input", folder / "inputs.npz", "-o", folder / "out.npz")
     return np.load(folder / "out.npz")["y"]
 
 
@@ -84,3 +84,12 @@ def test_a_folded_reshape_still_takes_an_empty_batch(tmp_path):
         fetch %y""",
     )
     assert run(program, x=np.zeros((0, 3), "f4"), n=np.int32([3])).shape == (0, 3)
+
+
+def test_paddle_3_runs_an_export_with_unknown_ranks(tmp_path):
+    head = "%x = feed : f32[?,2,4]\n%s, %s.shape = squeeze2(%x) {axes = [0]}"
+    program = optimised(tmp_path, head + NORM)
+    x = np.arange(24, dtype="f4").reshape(3, 2, 4)
+    want = run(program, x=x)
+    consumers.run("paddle3", [tmp_path])
+    np.testing.assert_allclose(consumers.results("paddle3", tmp_path, ["y"])["y"], want, rtol=1e-5)
