@@ -183,7 +183,9 @@ class Inference {
   }
 
   void FollowElements(const Op& op) {
-    if (!contents_.empty()) {
+    // OpView::Contents shows the lowest integers as another number, which must not become a result.
+    const auto stands_in = [](Dim value) { return !IsSymbol(value) && value < INT32_MIN; };
+    if (!contents_.empty() && std::ranges::none_of(contents_, stands_in)) {
       for (const Value& result : op.results()) {
         if (IsInteger(result.type().dtype()) && result.type().size() == std::ssize(contents_)) {
           return known_.Set(result, {}, contents_);

@@ -93,3 +93,14 @@ def test_paddle_3_runs_an_export_with_unknown_ranks(tmp_path):
     want = run(program, x=x)
     consumers.run("paddle3", [tmp_path])
     np.testing.assert_allclose(consumers.results("paddle3", tmp_path, ["y"])["y"], want, rtol=1e-5)
+
+
+def test_the_lowest_integer_is_not_taken_for_a_size(tmp_path):
+    text = f"""var %w : i64[1] persistable = [{-(2**63)}]
+        %x = feed : i64[1]
+        %r = reshape(%w) {{shape = [1, 1]}}
+        %y = elementwise_add(%r, %x)
+        fetch %y"""
+    (tmp_path / "m.oir").write_text(text)
+    oarlock("opt", tmp_path / "m.oir", "-p", "fold-shapes", "-o", tmp_path / "folded.oir")
+    assert run(tmp_path / "folded.oir", x=np.int64([1])).tolist() == [[1 - 2**63]]

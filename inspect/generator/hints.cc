@@ -207,6 +207,7 @@ constexpr std::string_view kCommon[] = {
     "fix_seed=1",  // So that an op draws the same numbers wherever it runs.
 };
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): most take several lines.
 constexpr std::string_view kMotifs[] = {
     // Convolutions with what folds into them, and with what follows them to another layout.
     "{conv2d|conv2d|depthwise_conv2d|conv2d_transpose} data_format=NCHW"
@@ -268,6 +269,7 @@ constexpr std::string_view kMotifs[] = {
     "lookup_table_v2_grad W:[V,D] Ids:i64[N]<V Out@GRAD:[N,D] is_sparse=1; "
     "merge_selected_rows X:%; get_tensor_from_selected_rows X:%",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 }  // namespace
 
