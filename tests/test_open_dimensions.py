@@ -62,14 +62,16 @@ def test_a_constant_may_raise_an_unknown_rank(tmp_path):
         %a = elementwise_add(%s, %three)
         %g = relu6(%a)
         %p = elementwise_mul(%s, %g)
-        %y = scale(%p) {scale = 0.166666667}
+        %y = scale(%p) {scale = 0.166666667} : f32[1]
         fetch %y""",
     )
     assert run(program, x=np.float32([3])).tolist() == [3]
 
 
 def test_a_concat_may_raise_an_unknown_rank(tmp_path):
-    text = "%x = feed : f32[?]\n%s = squeeze(%x)\n%c = concat([%s])\n%y = abs(%c)\nfetch %y"
+    text = (
+        "%x = feed : f32[?]\n%s = squeeze(%x)\n%c = concat([%s]) : f32[1]\n%y = abs(%c)\nfetch %y"
+    )
     assert run(optimised(tmp_path, text), x=np.float32([-3])).tolist() == [3]
 
 
@@ -80,7 +82,7 @@ def test_a_folded_reshape_still_takes_an_empty_batch(tmp_path):
         %n = feed : i32[1]
         %size = shape(%x)
         %batch = slice(%size) {axes = [0], starts = [0], ends = [1]}
-        %y = reshape(%x, ShapeTensor: [%batch, %n])
+        %y, %y.shape = reshape2(%x, ShapeTensor: [%batch, %n])
         fetch %y""",
     )
     assert run(program, x=np.zeros((0, 3), "f4"), n=np.int32([3])).shape == (0, 3)
