@@ -67,8 +67,8 @@ absl::Status InferPoolGrad(ShapeContext& op) {
   return CheckLike(op, "Out@GRAD", result);
 }
 
-constexpr AxisRule kConvAxes = {.carried = "Input ResidualData Output",
-                                .unmoved = "Filter Bias",
+constexpr AxisRule kConvAxes = {.carried = "Input Output",
+                                .unmoved = "Filter",
                                 .format_attr = "data_format",
                                 .faster_channels_last = true};
 constexpr AxisRule kPoolAxes = {.carried = "X Out", .format_attr = "data_format"};

@@ -43,20 +43,26 @@ Rule Copy() {
           x};
 }
 
+bool IsAll(const Tensor& tensor, double value) {
+  if (tensor.size() == 0) return false;
+  // The first element spares nearly every large weight its conversion.
+  if (Tensor(tensor.dtype(), {}, tensor.shared_data()).ToDoubles() != std::vector{value})
+    return false;
+  return std::ranges::count(tensor.ToDoubles(), value) == tensor.size();
+}
+
 Rule NeutralOperand(Symbol name, std::string_view types, double neutral) {
   const Pattern x = m::Any();
   const Pattern constant = m::Constant();
-  return {name, m::Op(types, {x, constant}).AnyAttrs(),
-          [=](const Match& match, Rewriter& rewriter) {
-            // A weight that happens to be neutral may yet be trained, unless the goal says
-            // otherwise.
-            if (rewriter.goal() < Goal::kInference && match[constant].home()->persistable())
-              return false;
-            if (!IsSameTensorType(match[x].type(), match.result().type())) return false;
-            const std::vector<double> values = match.tensor(constant).ToDoubles();
-            return !values.empty() && std::ranges::count(values, neutral) == std::ssize(values) &&
-                   rewriter.Replace(match.root(), match[x]);
-          }};
+  return {
+      name, m::Op(types, {x, constant}).AnyAttrs(), [=](const Match& match, Rewriter& rewriter) {
+        // A weight that happens to be neutral may yet be trained, unless the goal says
+        // otherwise.
+        if (rewriter.goal() < Goal::kInference && match[constant].home()->persistable())
+          return false;
+        if (!IsSameTensorType(match[x].type(), match.result().type())) return false;
+        return IsAll(match.tensor(constant), neutral) && rewriter.Replace(match.root(), match[x]);
+      }};
 }
 
 Rule IdentityScale() {
