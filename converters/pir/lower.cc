@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "converters/pir/graph_form.h"
@@ -20,15 +21,24 @@ namespace {
 
 constexpr int kBackwardRole = 1;
 
-// Paddle 2.6 crashes if it joins an array on a negative axis. Paddle 3 may declare any rank for an
-// array's elements, so this waits for the inferred types.
+// Paddle 2.6 crashes if it joins an array on a negative axis. Where the rank cannot be inferred,
+// the declared one serves, unless no element has it: Paddle 3 may declare a stand-in.
 void CountArrayAxesFromStart(Graph& graph) {
+  std::set<int> element_ranks;
+  Walk(graph.top(), [&](const Op& op) {
+    const Value* element = op.Is("write_to_array") ? op.Input("X") : nullptr;
+    if (element && element->home()->type().ranked())
+      element_ranks.insert(element->home()->type().rank());
+  });
   Walk(graph.top(), [&](Op& op) {
+    if (!op.type().str().starts_with("tensor_array_to_tensor")) return;
     const int64_t axis = op.attrs().Int("axis");
-    if (!op.type().str().starts_with("tensor_array_to_tensor") || axis >= 0) return;
     const Value* joined = op.Output("Out") ? op.Output("Out") : op.Input("Out@GRAD");
-    if (joined && joined->type().ranked())
-      Builder(graph).SetAttrs(op, OpSpec(op).Attr("axis", axis + joined->type().rank()).attrs);
+    if (axis >= 0 || !joined || !joined->home()) return;
+    const bool inferred = joined->type().ranked();
+    const int rank = (inferred ? joined->type() : joined->home()->type()).rank();
+    if (inferred || element_ranks.contains(rank - op.attrs().Bool("use_stack")))
+      Builder(graph).SetAttrs(op, OpSpec(op).Attr("axis", axis + rank).attrs);
   });
 }
 

@@ -31,6 +31,8 @@ def departures(path: Path) -> list[str]:
         numbers = {attr.name: attr.i for attr in op.attrs}
         if op.type == "repeat_interleave" and numbers["Repeats"] > 0 > numbers["dim"]:
             found.append("repeat_interleave has a negative dim, which corrupts Paddle's heap")
+        if op.type == "tensor_array_to_tensor" and numbers["axis"] < 0:
+            found.append("tensor_array_to_tensor has a negative axis, which corrupts Paddle's heap")
         kinds = {attr.name: attr.type for attr in op.attrs}
         for attr in proto.attrs:
             if attr.name not in kinds:
