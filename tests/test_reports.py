@@ -58,10 +58,13 @@ def test_run(name, cases, tmp_path):
 def test_paddle_2_runs_the_result_of_inference(name, cases, tmp_path):
     case, result = cases[name], tmp_path / "model.pdmodel"
     export(case, tmp_path, "inference", "--check")
-    if case.trains:
-        case.check(case.run_in_paddle(result))
-    elif not any(fnmatch(name, pattern) for pattern in NOT_IN_PADDLE_2):
-        case.check_in_paddle(result)
+    if any(fnmatch(name, pattern) for pattern in NOT_IN_PADDLE_2):
+        return
+    program, scope = run_paddle.DescProgram(result), run_paddle.core.Scope()
+    run_paddle.load_weights(scope, program.state, result.with_suffix(".pdiparams"))
+    for _ in range(case.steps):
+        got = program.step(scope, dict(np.load(case.inputs)), case.fetch)
+    corpus.assert_close(got, dict(np.load(case.folder / "expected.npz")), case.rtol, case.atol)
 
 
 def is_right(consumer, folder, case):
