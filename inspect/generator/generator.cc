@@ -312,7 +312,9 @@ class Generator : Dice {
 
     const std::string dy = desc_.DeclareGradient(y, type);
     const std::string dx = loop ? dy : desc_.DeclareGradient(x, type);
-    desc_.Add("assign", {{"X", {Like(source.dims)}}}, {{"Out", {dy}}});
+    // As in a real program, it is no copy of a forward value, with which `cse` could merge it.
+    desc_.Add("elementwise_sub", {{"X", {y}}, {"Y", {Like(source.dims)}}}, {{"Out", {dy}}},
+              {{"axis", -1}});
     desc_.BeginBlock(&forward);
     desc_.DeclareGradient(x, type);
     const std::string slope = Hidden(type);
