@@ -77,8 +77,16 @@ def test_written_program(build, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def programs(saved):
-    return [*saved.glob("*/model.json"), *(write(b, saved / b.__name__) for b in written.PROGRAMS)]
+def overwritten(tmp_path_factory):
+    root = tmp_path_factory.mktemp("overwritten")
+    in_venv("paddle3", "overwritten_slices.py", root)
+    return root
+
+
+@pytest.fixture(scope="module")
+def programs(saved, overwritten):
+    by_hand = [write(build, saved / build.__name__) for build in written.PROGRAMS]
+    return [*saved.glob("*/model.json"), *by_hand, overwritten / "chained/model.json"]
 
 
 def test_every_schema_is_reached_or_has_a_reason(saved, programs):
@@ -167,3 +175,13 @@ def test_a_backward_slice_from_before_the_axis_is_empty(tmp_path):
     program.gives(written.M[-9::-1], "strided_slice", [written.M, *bounds, step], axes=[0])
     program.save(tmp_path)
     corpus.Case(tmp_path).check(corpus.Case(tmp_path).run(tmp_path))
+
+
+def test_an_overwritten_slice_has_no_gradient(overwritten, tmp_path):
+    """Paddle 3 lets it keep one."""
+    np.savez(tmp_path / "in.npz", x=np.ones((2, 3), np.float32))
+    flags = ["--input", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
+    oarlock("run", overwritten / "chained", *flags)
+    (got,) = np.load(tmp_path / "out.npz").values()
+    assert got.tolist() == [[14, 0, 0], [8, 14, 14]]
+    assert "which slice" in refusal("run", overwritten / "apart", *flags)

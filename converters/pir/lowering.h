@@ -64,6 +64,8 @@ class Lowering {
   std::string& ShapeRecordOf(const std::string& name) { return shape_records_[name]; }
   // The operand that an einsum had before it was expanded, by its XShape.
   std::string& UnexpandedOf(const std::string& record) { return unexpanded_[record]; }
+  // What a set_value has become, for its gradient.
+  DraftOp& SetValueOf(const Op& op) { return set_values_[&op]; }
 
   Draft draft;
   int block = 0;
@@ -84,6 +86,7 @@ class Lowering {
   llvm::StringMap<AttrValue> constants_;
   llvm::StringMap<std::string> shape_records_;
   llvm::StringMap<std::string> unexpanded_;
+  llvm::DenseMap<const Op*, DraftOp> set_values_;
 };
 
 // Emits what the tables have for an op without regions. The error says why there is nothing.

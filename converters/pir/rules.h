@@ -82,11 +82,14 @@ absl::Status FinishReshapeGrad(Translation& op);
 absl::Status FinishResize(Translation& op);
 absl::Status FinishRounding(Translation& op);
 absl::Status FinishSetValue(Translation& op);
+absl::Status FinishSetValueGrad(Translation& op);
 absl::Status FinishShape64(Translation& op);
 absl::Status FinishSlice(Translation& op);
 absl::Status FinishSplit(Translation& op);
 absl::Status FinishTransposeGrad(Translation& op);
 
+// As a tensor of that type would hold them.
+AttrValue AsElements(const AttrValue& numbers, DType dtype);
 // The type of the XShape that a reshaping op makes of its input.
 Type ShapeRecordType(Type input);
 

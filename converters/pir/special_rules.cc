@@ -9,14 +9,14 @@
 #include "ir/infer.h"
 
 namespace oarlock::pir {
-namespace {
 
-// As a tensor of that type would hold them.
 AttrValue AsElements(const AttrValue& numbers, DType dtype) {
   if (dtype == DType::kBool) return numbers.As(AttrKind::kBools).As(AttrKind::kLongs);
   if (IsInteger(dtype)) return numbers.As(AttrKind::kLongs);
   return numbers.As(dtype == DType::kF64 ? AttrKind::kDoubles : AttrKind::kFloats);
 }
+
+namespace {
 
 absl::Status SetElements(Translation& op, const AttrValue& numbers) {
   const DType dtype = op.Output("Out").dtype();
@@ -171,17 +171,6 @@ absl::Status FinishReshapeGrad(Translation& op) {
 absl::Status FinishRounding(Translation& op) {
   if (IsInteger(op.Input("X").dtype())) op.to.type = "assign";
   return absl::OkStatus();
-}
-
-absl::Status FinishSetValue(Translation& op) {
-  const DType dtype = op.Output("Out").dtype();
-  if (const std::optional<AttrValue> values = ReadAttr(op.from, "values")) {
-    OARLOCK_REQUIRE(values->strings.empty(), "its values are not real numbers");
-    const AttrKind kind =
-        dtype == DType::kBool ? AttrKind::kBools : AsElements(*values, dtype).kind;
-    OARLOCK_RETURN_IF_ERROR(op.Set("values", values->As(kind)));
-  }
-  return op.Set("dtype", static_cast<int>(dtype));
 }
 
 absl::Status FinishShape64(Translation& op) {

@@ -133,7 +133,7 @@ constexpr Rule kRules[] = {
      FinishSlice},
     {"set_value_with_tensor_grad=set_value_grad", "ValueTensor Out@GRAD starts//StartsTensorList "
      "ends//EndsTensorList steps//StepsTensorList", "Input@GRAD ValueTensor@GRAD"},
-    {"set_value_grad=assign", "X", "Out"},  // As Paddle 3.3.1 has it: the slice keeps its gradient.
+    {"set_value_grad=set_value", "Input", "Out", "", FinishSetValueGrad},
     {"gather_grad", "X Index Out@GRAD axis/Axis", "X@GRAD", "", FinishGatherGrad},
     {"gather_nd_grad", "X Index Out@GRAD", "X@GRAD", "", FinishIndexed},
     {"index_sample_grad", "X Index Out@GRAD", "X@GRAD"},

@@ -25,7 +25,7 @@ struct Binary {
   int flags;
 };
 
-// With NaN, max and min depend on the order of their operands.
+// In Paddle 2.6, max and min of NaN depend on the order of their operands.
 constexpr Binary kBinaries[] = {
     {"elementwise_add", "add", kAxis | kCommutative | kGradient},
     {"elementwise_sub", "sub", kAxis | kGradient},

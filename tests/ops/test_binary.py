@@ -66,7 +66,15 @@ def test_many_tiles(threads):
 def test_nan_and_infinity():
     x, y = (grid.copy() for grid in np.meshgrid(SPECIAL[:15], SPECIAL[:15]))
     # Paddle's gradients of a power are NaN also where they are 0: see test_gradients.py.
-    cases = [Op(op, {"X": x, "Y": y}, grad=["X", "Y"]) for op in DIFFERENTIABLE if "pow" not in op]
+    truths = {
+        "elementwise_max": {"Out.out0": np.maximum(x, y)},
+        "elementwise_min": {"Out.out0": np.minimum(x, y)},
+    }
+    cases = [
+        Op(op, {"X": x, "Y": y}, grad=["X", "Y"], truth=truths.get(op, {}))
+        for op in DIFFERENTIABLE
+        if "pow" not in op
+    ]
     others = [*COMPARISONS, *LOGICAL, "elementwise_mod", "elementwise_floordiv", "elementwise_pow"]
     cases += [Op(op, {"X": x, "Y": y}) for op in others]
     cases += [Op("isclose", {"Input": x, "Other": y}, {"equal_nan": nan}) for nan in (False, True)]

@@ -102,7 +102,6 @@ DIFFERENTIABLE = [
     P.scatter(m, i, n[:2])
     P.scatter_nd_add(m, j, n)
     P.static.setitem(m * 2, (slice(1, 3), 0), v[:2])
-    P.static.setitem(m * 2, (slice(None), 1), 0.5)
     P.static.setitem(x * 2, (k - 1, slice(k, None), None), y[0, :1, 0])
     P.static.setitem(m * 2, i - 2, 1.5)
     P.static.setitem(m * 2, (i, i - 4), v[:2])
