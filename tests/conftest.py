@@ -11,6 +11,8 @@ from support import run_paddle  # noqa: E402
 from support import host_cuda  # noqa: E402
 
 run_paddle.paddle.enable_static()
+# After a damaged heap, Paddle's handler of SIGABRT would wait for ever in malloc.
+run_paddle.paddle.disable_signal_handler()
 
 
 @pytest.fixture(autouse=True)

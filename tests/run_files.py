@@ -19,6 +19,8 @@ from support.sanitizers import SANITIZED
 
 TESTS = Path(__file__).resolve().parent
 SECONDS = 900
+# These start first, so that none of them is left to run alone at the end.
+LONGEST = {"test_bisect", "test_corpus", "test_cuda", "test_inspect", "test_pir_conversion"}
 
 
 def start(file, reports, log):
@@ -36,8 +38,7 @@ def start(file, reports, log):
 
 
 def main(reports):
-    # The top folder's files are the long ones, so they start first.
-    files = sorted(TESTS.rglob("test_*.py"), key=lambda path: (len(path.parts), path))
+    files = sorted(TESTS.rglob("test_*.py"), key=lambda path: (path.stem not in LONGEST, path))
     if SANITIZED:
         print("skipped tests/python, since Python cannot load an instrumented module")
         files = [file for file in files if file.parent.name != "python"]

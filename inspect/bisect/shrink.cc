@@ -41,15 +41,14 @@ class Shrinker {
 
   absl::StatusOr<std::optional<Extract>> Run() {
     Ops ops;
-    for (int radius = 0; !best_; radius = std::max(2 * radius, 1)) {
-      const bool whole = radius > kWidestWindow;
-      const Ops wider = whole ? TopOps() : Window(radius);
-      if (wider != ops) {
-        ops = wider;
-        OARLOCK_RETURN_IF_ERROR(Fails(ops).status());
-      }
-      if (whole && !best_) return std::nullopt;
-    }
+    for (int radius = 0; radius <= kWidestWindow && !best_; radius = std::max(2 * radius, 1))
+      OARLOCK_RETURN_IF_ERROR(Widen(ops, Window(radius)));
+    // In a loop a window gets made-up operands, which may not fit together. The whole body does
+    // not.
+    if (!best_ && !ops.empty())
+      OARLOCK_RETURN_IF_ERROR(Widen(ops, OpsOf(Window(0).back()->block())));
+    if (!best_) OARLOCK_RETURN_IF_ERROR(Widen(ops, OpsOf(subject_.graph->top())));
+    if (!best_) return std::nullopt;
     for (size_t run = (ops.size() + 1) / 2; run > 0;) {
       const size_t size = ops.size();
       for (size_t end = size; end > 0 && ops.size() > run; end -= std::min(end, run)) {
@@ -64,9 +63,15 @@ class Shrinker {
   }
 
  private:
-  Ops TopOps() const {
+  absl::Status Widen(Ops& ops, const Ops& wider) {
+    if (wider == ops) return absl::OkStatus();
+    ops = wider;
+    return Fails(ops).status();
+  }
+
+  Ops OpsOf(const Block& block) const {
     Ops ops = all_;
-    std::erase_if(ops, [](const Op* op) { return op->block().owner() != nullptr; });
+    std::erase_if(ops, [&](const Op* op) { return &op->block() != &block; });
     return ops;
   }
 

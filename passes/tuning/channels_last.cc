@@ -193,7 +193,10 @@ void Convert(Op& op, Rewriter& rewriter) {
            rule->RoleOf(op.SlotOf(use).name.str()) != AxisRole::kUnmoved;
   });
   if (!moves) return;
-  const char* pattern = rule->faster_channels_last ? "convolution" : "follower";
+  const bool elementwise = rule->format_attr.empty() && rule->axes_attr.empty();
+  const char* pattern = rule->faster_channels_last ? "convolution"
+                        : elementwise              ? "element-wise"
+                                                   : "follower";
   rewriter.Apply(pattern, op, [&] { return Conversion(op, rewriter).Run(); });
 }
 

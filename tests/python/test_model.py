@@ -3,6 +3,7 @@
 import ast
 import gc
 import inspect
+import os
 import shutil
 import warnings
 
@@ -197,7 +198,8 @@ def test_a_pir_program(tmp_path):
 def test_the_plan_is_that_of_the_command():
     shapes = dict.fromkeys(["ids", "labels", "loss_mask"], (4, 12))
     plan = oarlock.load(GPT).plan(shapes=shapes, why="tmp_10")
-    want = cli.report("plan", GPT, *(f"--shape={name}=4,12" for name in shapes))
+    # With this process's number of threads, on which the workspaces depend.
+    want = cli.report("plan", GPT, *(f"--shape={name}=4,12" for name in shapes), env=os.environ)
     for key in "arena_bytes", "lower_bound_bytes", "no_reuse_bytes", "state_bytes", "in_place":
         assert getattr(plan, key) == want[key]
     assert [r.message for r in plan.refusals] == [r["message"] for r in want["refusals"]]
