@@ -42,7 +42,7 @@ clang_tidy = aspect(
     attrs = {
         "_compiler": attr.label(default = "@conda//:bin/x86_64-conda-linux-gnu-clang++.cfg", allow_single_file = True),
         "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
-        "_precompiled": attr.label(default = "//bazel:precompiled", allow_single_file = True),
+        "_precompiled": attr.label(default = "//bazel:precompiled_for_lint", allow_single_file = True),
         "_tool": attr.label(default = "@conda//:bin/clang-tidy", allow_single_file = True),
     },
 )

@@ -14,7 +14,7 @@ def _precompiled_header(ctx):
     variables = cc_common.create_compile_variables(
         feature_configuration = features,
         cc_toolchain = toolchain,
-        user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + COPTS + options,
+        user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + COPTS + options + ctx.attr.copts,
         system_include_directories = context.system_includes,
         use_pic = True,
     )
@@ -40,6 +40,7 @@ def _precompiled_header(ctx):
 precompiled_header = rule(
     implementation = _precompiled_header,
     attrs = {
+        "copts": attr.string_list(),
         "deps": attr.label_list(providers = [CcInfo]),
         "src": attr.label(allow_single_file = [".h"]),
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
