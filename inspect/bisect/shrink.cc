@@ -45,8 +45,7 @@ class Shrinker {
       OARLOCK_RETURN_IF_ERROR(Widen(ops, Window(radius)));
     // In a loop a window gets made-up operands, which may not fit together. The whole body does
     // not.
-    if (!best_ && !ops.empty())
-      OARLOCK_RETURN_IF_ERROR(Widen(ops, OpsOf(Window(0).back()->block())));
+    if (!best_ && !ops.empty()) OARLOCK_RETURN_IF_ERROR(Widen(ops, Body()));
     if (!best_) OARLOCK_RETURN_IF_ERROR(Widen(ops, OpsOf(subject_.graph->top())));
     if (!best_) return std::nullopt;
     for (size_t run = (ops.size() + 1) / 2; run > 0;) {
@@ -72,6 +71,16 @@ class Shrinker {
   Ops OpsOf(const Block& block) const {
     Ops ops = all_;
     std::erase_if(ops, [&](const Op* op) { return &op->block() != &block; });
+    return ops;
+  }
+
+  // The suspect's block, but for the ops on arrays and scopes, which cannot be fed.
+  Ops Body() const {
+    Ops ops = OpsOf(Window(0).back()->block());
+    std::erase_if(ops, [](const Op* op) {
+      return std::ranges::any_of(
+          op->operands(), [](const Use& use) { return use.get() && !use.get()->type().dense(); });
+    });
     return ops;
   }
 

@@ -361,7 +361,7 @@ NO_KERNEL = NO_KERNEL_DIFFERENTIABLE + lines("""P.i0(m), P.i0e(m), P.i1(m), P.i1
 # Built of ProgramDesc ops, and made PIR by Paddle's translator, as many official models were.
 TRANSLATED_DIFFERENTIABLE = lines("""op('matmul', 'Out', X=m, Y=n, transpose_X=True, alpha=0.5)
     op('reshape', 'Out', X=x, shape=[0, -1])
-    op('soft_relu', 'Out', X=m, threshold=1.0)
+    op('soft_relu', 'Out', X=m)
     op('lrn', 'Out MidOut', X=x, n=3, alpha=0.1)
     op('lstm', 'Hidden Cell BatchGate BatchCellPreAct', Input=s, Weight=m[:1], Bias=n[:1],
         use_peepholes=False, H0=m[1:, :1], C0=n[1:, :1])
@@ -377,6 +377,7 @@ TRANSLATED = (
     TRANSLATED_DIFFERENTIABLE
     + BROKEN_IN_PADDLE_3
     + lines("""op('seed', 'Out', seed=7)
+    op('soft_relu', 'Out', X=m, threshold=1.0)
     op('fused_elemwise_activation', 'Out IntermediateOut', X=m, Y=n, scale=0.5,
         functor_list=['elementwise_mul', 'scale'])
     op('box_clip', 'Output', Input=s * 9, ImInfo=P.assign(np.float32([[6, 8, 1]] * 3)))
