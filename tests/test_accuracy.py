@@ -230,3 +230,22 @@ def test_max_pooling_passes_nan_and_infinity_on(tmp_path):
         fetch %y, %z"""
     for got in Program(tmp_path, body, x=x).run("none").values():
         np.testing.assert_array_equal(got.ravel(), [np.nan, -np.inf])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_log_softmax_of_a_sure_class(tmp_path, axis):
+    x = np.full((20, 20), -18.0) + 18 * np.eye(20)
+    got = Program(tmp_path, f"%y = log_softmax(%x) {{axis = {axis}}}\nfetch %y", x=x).run("none")
+    np.testing.assert_allclose(np.diag(got["y"]), -np.log1p(19 * np.exp(-18)), rtol=1e-6)
+
+
+def test_a_product_after_one_of_a_transposed_vector(tmp_path):
+    """oneDNN would reuse the first's code for the second, in too little scratch memory."""
+    body = """
+        %first = matmul_v2(%row, %b) {trans_x = true}
+        %second = matmul_v2(%column, %b)
+        fetch %first, %second"""
+    program = Program(tmp_path, body, row=[[1, 2, 3]], column=[[4], [5], [6]], b=[[1, 10]])
+    assert program.run("none")["second"].tolist() == [[4, 40], [5, 50], [6, 60]]
+    verbose = {"env": {"ONEDNN_VERBOSE": "1"}, "input": program.text()}
+    assert ":ba:" not in oarlock("run", "-", "-p", "none", **verbose).stdout

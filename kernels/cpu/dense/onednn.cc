@@ -145,7 +145,10 @@ Layout Dense(const Dims& dims, Dims order = {}) {
 Layout Matrices(Dims batch, int64_t rows, int64_t columns, bool transposed) {
   const auto rank = std::ssize(batch);
   batch.insert(batch.end(), {rows, columns});
-  return transposed ? Dense(batch, {rank, rank + 1}) : Dense(batch);
+  // oneDNN's cache takes a transposed vector for a plain one, and would hand out a primitive that
+  // needs more scratch memory than the description has asked for.
+  const bool vector = rows == 1 || columns == 1;
+  return transposed && !vector ? Dense(batch, {rank, rank + 1}) : Dense(batch);
 }
 
 Routine Conv(const Window& window, ConvResult result, bool constant_filter) {

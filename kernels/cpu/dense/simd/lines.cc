@@ -66,17 +66,27 @@ void SoftmaxOf(Line line, const T* x, T* y, bool logarithm) {
   });
   top = line.Max(top);
   Vector<T> sum = zero;
+  // For the logarithm, the ones of the largest elements are summed apart, or they would round away
+  // the small terms that are all of their result.
+  Vector<T> ones = zero;
   line.ForEach([&](int64_t i, int64_t count) OARLOCK_INLINED {
     const Vector<T> shifted = hn::Sub(LoadSome(x + i, count), top);
     const Vector<T> power = ExpOrNan(shifted);
-    sum = hn::Add(sum, KeepFirst<T>(count, power, zero));
+    Vector<T> term = KeepFirst<T>(count, power, zero);
+    if (logarithm) {
+      const auto largest = hn::Eq(shifted, zero);
+      ones = hn::Add(ones, hn::IfThenElseZero(largest, term));
+      term = hn::IfThenZeroElse(largest, term);
+    }
+    sum = hn::Add(sum, term);
     StoreSome(logarithm ? shifted : power, y + i, count);
   });
   sum = line.Sum(sum);
   Vector<T> factor = Splat(T{1});
   Vector<T> shift = zero;
   if (logarithm) {
-    shift = hn::IfThenElse(hn::IsNaN(sum), sum, hn::CallLog(hn::ScalableTag<T>(), sum));
+    sum = hn::Add(sum, hn::Sub(line.Sum(ones), factor));
+    shift = hn::IfThenElse(hn::IsNaN(sum), sum, hn::CallLog1p(hn::ScalableTag<T>(), sum));
   } else {
     factor = hn::Div(factor, sum);
   }
