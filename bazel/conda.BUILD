@@ -84,6 +84,12 @@ cc_library(
 )
 
 cc_library(
+    name = "eigen",
+    hdrs = glob(["include/eigen3/**"]),
+    includes = ["include/eigen3"],
+)
+
+cc_library(
     name = "cli11",
     hdrs = glob(["include/CLI/**"]),
     deps = [":prefix"],

@@ -7,7 +7,7 @@
 #include "cli/output.h"
 #include "cli/plugins.h"
 #include "inspect/bisect/reproducer.h"
-#include "inspect/case.h"
+#include "verify/case.h"
 
 namespace oarlock {
 namespace {

@@ -4,7 +4,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "desc/mapped_file.h"
-#include "inspect/patch_lint.h"
+#include "inspect/lint/patch_lint.h"
 #include "llvm/Support/JSON.h"
 #include "support/text.h"
 #include "support/utf8.h"

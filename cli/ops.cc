@@ -56,14 +56,20 @@ Json ToJson(const AttrValue& value) {
 
 void WriteSchema(llvm::json::OStream& json, const Schema& schema) {
   json.attribute("devices", DevicesOf(schema));
+  json.attribute("body", bool{schema.body});
+  json.attribute("primitive", schema.HasTrait(Trait::kPrimitive));
+  json.attribute("opaque",
+                 schema.opaque.empty() ? Json(nullptr) : Json(std::string(schema.opaque)));
   json.attribute("inputs", Spell(schema.inputs));
   json.attribute("outputs", Spell(schema.outputs));
   json.attributeObject("attrs", [&] {
-    for (const AttrList* attrs : {&schema.required_attrs, &schema.defaults}) {
+    for (const AttrList* attrs :
+         {&schema.required_attrs, &schema.defaults, &schema.optional_attrs}) {
       for (const Attr& attr : *attrs) {
         json.attributeObject(attr.name.str(), [&] {
           json.attribute("kind", std::string(NameOf(attr.value.kind)));
           if (attrs == &schema.defaults) json.attribute("default", ToJson(attr.value));
+          if (attrs == &schema.optional_attrs) json.attribute("optional", true);
         });
       }
     }

@@ -5,9 +5,9 @@
 #include "cli/output.h"
 #include "cli/pass_report.h"
 #include "desc/model_paths.h"
-#include "inspect/case.h"
 #include "ir/text/printer.h"
 #include "runtime/evaluate.h"
+#include "verify/case.h"
 
 namespace oarlock {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "converters/pir/check.h"
-#include "inspect/check/check.h"
 #include "passes/manager.h"
+#include "verify/check/check.h"
 
 namespace oarlock {
 

@@ -16,7 +16,9 @@ struct PipelineOptions {
   // What to apply to the graph once its inputs' types are fixed; empty if there is nothing.
   absl::StatusOr<std::function<absl::Status(Graph&)>> Optimizer(const Graph& graph) const;
 
-  Device target() const { return device == "cuda" ? Device::kCuda : Device::kCpu; }
+  Device target() const {
+    return device == "cuda" ? Device::kCuda : device == "cpu" ? Device::kCpu : Device::kReference;
+  }
 
   std::string pipeline;
   std::string budget;

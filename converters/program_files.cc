@@ -1,8 +1,8 @@
 #include "converters/program_files.h"
 
 #include "absl/strings/ascii.h"
+#include "converters/paddle/program_desc.h"
 #include "converters/pir/pir.h"
-#include "converters/program_desc.h"
 #include "desc/file_kind.h"
 #include "desc/mapped_file.h"
 #include "desc/program_file.h"

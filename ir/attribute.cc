@@ -5,6 +5,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "ir/schema.h"
 #include "llvm/ADT/Hashing.h"
 #include "support/dtype.h"
 
@@ -174,6 +175,13 @@ bool IsBookkeeping(std::string_view name) {
          name == "@extra";
 }
 
+AttrReader::AttrReader(const AttrList& stored, const Schema& schema)
+    : stored_(&stored), defaults_(&schema.defaults), schema_(&schema) {}
+
+const AttrValue* AttrReader::Read(std::string_view name) const {
+  return schema_ ? Find(name) : Find(name);
+}
+
 bool AttrReader::HasAttr(std::string_view name) const {
   return FindAttr(*stored_, name) != nullptr;
 }
@@ -184,7 +192,7 @@ const AttrValue* AttrReader::Find(std::string_view name) const {
 }
 
 int64_t AttrReader::Int(std::string_view name) const {
-  const AttrValue* value = Find(name);
+  const AttrValue* value = Read(name);
   if (!value) return 0;
   if (!value->ints.empty()) return value->ints[0];
   const std::vector<int64_t> values = value->ToInts();
@@ -197,22 +205,22 @@ double AttrReader::Float(std::string_view name) const {
 }
 
 std::string_view AttrReader::String(std::string_view name) const {
-  const AttrValue* value = Find(name);
+  const AttrValue* value = Read(name);
   return value && !value->strings.empty() ? std::string_view(value->strings[0]) : "";
 }
 
 std::vector<int64_t> AttrReader::Ints(std::string_view name) const {
-  const AttrValue* value = Find(name);
+  const AttrValue* value = Read(name);
   return value ? value->ToInts() : std::vector<int64_t>();
 }
 
 std::vector<double> AttrReader::Floats(std::string_view name) const {
-  const AttrValue* value = Find(name);
+  const AttrValue* value = Read(name);
   return value ? value->ToFloats() : std::vector<double>();
 }
 
 std::vector<std::string> AttrReader::Strings(std::string_view name) const {
-  const AttrValue* value = Find(name);
+  const AttrValue* value = Read(name);
   return value ? value->strings : std::vector<std::string>();
 }
 

@@ -12,6 +12,8 @@
 
 namespace oarlock {
 
+struct Schema;
+
 // The numbers up to kScalars are Paddle's.
 enum class AttrKind : int32_t {
   kInt = 0,
@@ -115,6 +117,9 @@ class AttrReader {
   AttrReader(const AttrList& stored, const AttrList* defaults)
       : stored_(&stored), defaults_(defaults) {}
 
+  // Internal.
+  AttrReader(const AttrList& stored, const Schema& schema);
+
   const AttrList& stored() const { return *stored_; }
   bool HasAttr(std::string_view name) const;  // Stored, not by default.
   const AttrValue* Find(std::string_view name) const;
@@ -128,8 +133,11 @@ class AttrReader {
   std::vector<std::string> Strings(std::string_view name) const;
 
  private:
+  const AttrValue* Read(std::string_view name) const;
+
   const AttrList* stored_;
   const AttrList* defaults_;
+  const Schema* schema_ = nullptr;
 };
 
 }  // namespace oarlock

@@ -328,4 +328,10 @@ void Builder::ReplaceAllUses(Value& old_value, Value& new_value) {
 
 Dim Builder::NewSymbol() { return SymbolDim(++graph_->storage_->last_symbol); }
 
+void Builder::ReserveSymbols(uint32_t last) {
+  graph_->storage_->last_symbol = std::max(graph_->storage_->last_symbol, last);
+}
+
+Builder::DerivedTypes& Builder::derived_types() { return graph_->storage_->derived_types; }
+
 }  // namespace oarlock

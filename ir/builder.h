@@ -2,6 +2,7 @@
 // meaning, so only the Rewriter, readers of files and analyses that annotate use them.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -58,6 +59,12 @@ class Builder {
 
   // A symbol that this graph has not had from here before.
   Dim NewSymbol();
+  // Keeps NewSymbol from giving those up to this one, which came from another graph.
+  void ReserveSymbols(uint32_t last);
+
+  // What the shape rules that come from bodies have given, by the op's form and operand types.
+  using DerivedTypes = std::map<std::vector<const void*>, std::vector<Type>>;
+  DerivedTypes& derived_types();
 
  private:
   const Signature& Intern(const OpSpec& spec);

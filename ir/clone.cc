@@ -19,8 +19,7 @@ class Cloner {
     for (const Block* block : source_.blocks()) CopyDeclarations(*block);
     for (const Block* block : source_.blocks()) CopyOps(*block);
     // The copy must not hand out the symbols that its types already hold.
-    while (last_symbol_ > 0 && SymbolId(builder_.NewSymbol()) < last_symbol_) {
-    }
+    builder_.ReserveSymbols(last_symbol_);
   }
 
  private:

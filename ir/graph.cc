@@ -79,7 +79,9 @@ bool Use::ReadsData() const {
 
 Block& Value::block() const { return op() ? op()->block() : *static_cast<Block*>(owner_); }
 
-AttrReader Op::attrs() const { return {*attrs_, schema() ? &schema()->defaults : nullptr}; }
+AttrReader Op::attrs() const {
+  return schema() ? AttrReader(*attrs_, *schema()) : AttrReader(*attrs_, nullptr);
+}
 
 bool Op::IsBefore(const Op& other) const {
   if (!block_->ordered_) {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "ir/graph.h"
+#include "ir/builder.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Allocator.h"
@@ -39,6 +39,7 @@ struct Graph::Storage {
   llvm::StringMap<std::vector<Variable*>> inner_variables;
   llvm::StringMap<uint32_t> next_suffix;  // By stem, for fresh names.
   llvm::DenseSet<const Block*> erased_blocks;
+  Builder::DerivedTypes derived_types;
   uint32_t last_symbol = 0;
   bool has_sharing = false;
 };

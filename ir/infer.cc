@@ -199,7 +199,7 @@ class Inference {
       if (use.get() && !data && (use.ReadsData() || !use.get()->type().IsStatic())) return;
       operands.push_back(data ? *data : Tensor());
     }
-    if (HasTrait(op, "sets-lod")) return;
+    if (HasTrait(op, Trait::kSetsLod)) return;
     // A failure here is the run's to report, if the run gets this far.
     const absl::StatusOr<std::vector<Tensor>> results = options_.evaluate(op, operands);
     if (!results.ok()) return;
@@ -218,7 +218,7 @@ class Inference {
 
   absl::Status InferRegions(Op& op) {
     const bool understood =
-        op.regions().size() == 1 && (HasTrait(op, kLoopTrait) || HasTrait(op, kBranchTrait));
+        op.regions().size() == 1 && (HasTrait(op, Trait::kLoop) || HasTrait(op, Trait::kBranch));
     const bool by_declaration = GoesByDeclaration(op);
     for (Value& result : op.results()) {
       if (result.home() && op.SlotOf(result).kind != SlotKind::kRegion) {
@@ -230,7 +230,7 @@ class Inference {
     }
     for (size_t i = 0; i < op.regions().size(); ++i)
       OARLOCK_RETURN_IF_ERROR(InferRegion(op, i, understood));
-    if (understood && HasTrait(op, kGradientRegionTrait)) {
+    if (understood && HasTrait(op, Trait::kGradientRegion)) {
       for (const GradientLink& link : GradientLinks(op)) {
         const Type inner = link.bound ? widest_[link.bound] : TypeOf(link.yielded);
         SetType(*link.result, Join(TypeOf(link.input), inner));
@@ -243,7 +243,7 @@ class Inference {
     Block& body = *op.regions()[index];
     const std::span<Use> operands = op.RegionOperands(index);
     const std::span<Use> yielded = body.yield().Inputs(kCarriedSlot);
-    const bool repeats = !understood || HasTrait(op, kLoopTrait);
+    const bool repeats = !understood || HasTrait(op, Trait::kLoop);
     std::vector<Feedback> feedback;
     for (Value* argument : body.arguments()) {
       const int i = argument->index();

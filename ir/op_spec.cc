@@ -86,8 +86,7 @@ OpSpec& OpSpec::Attr(Symbol name, AttrValue value) {
   AttrKind kind = value.kind;
   if (const Schema* schema = FindSchema(type.str());
       schema && kind != AttrKind::kVar && kind != AttrKind::kVars) {
-    const AttrValue* declared = FindAttr(schema->defaults, name.str());
-    if (!declared) declared = FindAttr(schema->required_attrs, name.str());
+    const AttrValue* declared = schema->FindDeclared(name.str());
     if (declared && value.ConvertsTo(declared->kind)) kind = declared->kind;
     if (!declared && name == "values") kind = AttrKind::kScalars;
     KeepStandInsCurrent(*this, *schema, name, value);

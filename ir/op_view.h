@@ -33,6 +33,8 @@ class OpView : public AttrReader {
   explicit OpView(const Op& op, const OpFacts& facts = OpFacts::FromGraph());
 
   std::string_view type() const;
+  const Op& op() const { return *op_; }
+  const OpFacts& facts() const { return *facts_; }
 
   // An absent operand or result (no such slot, a short one, @EMPTY@) has a type that is false.
   bool Has(std::string_view slot, int index = 0) const { return bool{Input(slot, index)}; }

@@ -7,10 +7,6 @@
 
 namespace oarlock {
 
-bool HasTrait(const Op& op, std::string_view trait) {
-  return op.schema() && op.schema()->HasTrait(trait);
-}
-
 Use* OperandOf(const Value& argument) {
   const Op* owner = argument.block().owner();
   if (!owner) return nullptr;
@@ -57,7 +53,7 @@ std::vector<BoundLink> BoundLinks(const Op& op) {
 }
 
 std::vector<GradientLink> GradientLinks(const Op& op) {
-  const bool loop = HasTrait(op, kLoopTrait);
+  const bool loop = HasTrait(op, Trait::kLoop);
   const std::span<Use> inputs = op.Inputs(loop ? "X" : "Input");
   const std::span<Value> results = op.Outputs(loop ? "X@GRAD" : "Input@GRAD");
   const std::vector<BoundLink> bound = BoundLinks(op);

@@ -6,18 +6,9 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/op_view.h"
+#include "ir/schema.h"
 
 namespace oarlock {
-
-// Schema traits of the ops whose regions Oarlock understands.
-inline constexpr std::string_view kLoopTrait = "loop";
-inline constexpr std::string_view kBranchTrait = "branch";
-inline constexpr std::string_view kGradientRegionTrait = "gradient-region";
-// Of an op that only hands its operands on, so that an undefined one gives an undefined result.
-inline constexpr std::string_view kForwardsTrait = "forwards";
-
-bool HasTrait(const Op& op, std::string_view trait);
 
 // The operand behind a carried or captured argument; null in a block that no op owns.
 Use* OperandOf(const Value& argument);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "ir/body.h"
 
 namespace oarlock {
 namespace {
@@ -23,6 +24,7 @@ void AddSlots(std::vector<SlotSchema>& slots, std::string_view text) {
     const bool optional = absl::ConsumeSuffix(&word, "?");
     const bool list = absl::ConsumeSuffix(&word, "*");
     slots.push_back({.name = word, .optional = optional || list, .list = list});
+    if (absl::ConsumeSuffix(&word, "@GRAD")) slots.back().gradient_of = word;
   }
 }
 
@@ -46,7 +48,8 @@ bool TryMark(std::vector<SlotSchema>& slots, std::string_view name, T SlotSchema
 }
 
 template <typename T>
-void Mark(std::vector<SlotSchema>& slots, std::string_view names, T SlotSchema::* field, T value) {
+void MarkAll(std::vector<SlotSchema>& slots, std::string_view names, T SlotSchema::* field,
+             T value) {
   for (std::string_view name : Words(names)) {
     if (!TryMark(slots, name, field, value)) {
       CheckFailed(__FILE__, __LINE__,
@@ -67,6 +70,12 @@ SlotPair Pair(const Schema& schema, std::string_view input, std::string_view out
                 absl::StrCat(schema.type, " lacks ", input, " or ", output).c_str());
   }
   return {input, output, offset, when};
+}
+
+Schema& Named(Schema& schema, std::string_view type) {
+  schema.type = type;
+  if (absl::ConsumeSuffix(&type, "_grad")) schema.Is(Role::kGradient).gradient_of = type;
+  return schema;
 }
 
 }  // namespace
@@ -91,6 +100,32 @@ Schema& Schema::RequiredAttr(std::string_view name, AttrKind kind) {
   return *this;
 }
 
+Schema& Schema::OptionalAttr(std::string_view name, AttrKind kind) {
+  SetAttr(optional_attrs, name, kind);
+  return *this;
+}
+
+Schema& Schema::Takes(std::string_view slots, Elements elements) {
+  MarkAll(inputs, slots, &SlotSchema::elements, elements);
+  return *this;
+}
+
+Schema& Schema::Body(BodyRule rule) {
+  body = std::move(rule);
+  if (!infer) infer = InferFromBody;
+  return *this;
+}
+
+Schema& Schema::Opaque(std::string_view reason) {
+  opaque = Symbol(reason).str();
+  return *this;
+}
+
+Schema& Schema::Gradient(GradientRule rule) {
+  gradient = std::move(rule);
+  return *this;
+}
+
 Schema& Schema::Infer(ShapeRule rule) {
   infer = std::move(rule);
   return *this;
@@ -108,17 +143,17 @@ Schema& Schema::Differentiable() {
 }
 
 Schema& Schema::ShapeOnly(std::string_view slots) {
-  Mark(inputs, slots, &SlotSchema::shape_only, true);
+  MarkAll(inputs, slots, &SlotSchema::shape_only, true);
   return *this;
 }
 
 Schema& Schema::SetupData(std::string_view slots) {
-  Mark(inputs, slots, &SlotSchema::setup_data, true);
+  MarkAll(inputs, slots, &SlotSchema::setup_data, true);
   return *this;
 }
 
 Schema& Schema::MayBeUndefined(std::string_view slots) {
-  Mark(inputs, slots, &SlotSchema::may_be_undefined, true);
+  MarkAll(inputs, slots, &SlotSchema::may_be_undefined, true);
   return *this;
 }
 
@@ -128,7 +163,7 @@ Schema& Schema::AnyKind() {
 }
 
 Schema& Schema::Auxiliary(std::string_view slots) {
-  Mark(outputs, slots, &SlotSchema::auxiliary, true);
+  MarkAll(outputs, slots, &SlotSchema::auxiliary, true);
   return *this;
 }
 
@@ -153,24 +188,24 @@ Schema& Schema::Tied(std::string_view input, std::string_view output) {
 }
 
 Schema& Schema::Unwritten(std::string_view slots, OpPredicate when) {
-  Mark(outputs, slots, &SlotSchema::unwritten, when);
+  MarkAll(outputs, slots, &SlotSchema::unwritten, when);
   return *this;
 }
 
 Schema& Schema::Keeps(std::string_view slots) {
-  Mark(outputs, slots, &SlotSchema::kept, true);
+  MarkAll(outputs, slots, &SlotSchema::kept, true);
   return *this;
 }
 
 Schema& Schema::BindsNames(std::string_view slots) {
-  Mark(inputs, slots, &SlotSchema::binds_name, true);
+  MarkAll(inputs, slots, &SlotSchema::binds_name, true);
   return *this;
 }
 
 Schema& Schema::NamesOnly(std::string_view slots) {
   for (std::string_view name : Words(slots)) {
     if (!TryMark(inputs, name, &SlotSchema::names_only, true))
-      Mark(outputs, name, &SlotSchema::names_only, true);
+      MarkAll(outputs, name, &SlotSchema::names_only, true);
   }
   return *this;
 }
@@ -180,8 +215,18 @@ Schema& Schema::Axes(const AxisRule& rule) {
   return *this;
 }
 
-Schema& Schema::Trait(std::string_view name) {
-  traits.emplace_back(name);
+Schema& Schema::Is(Trait trait) {
+  traits |= 1U << static_cast<int>(trait);
+  return *this;
+}
+
+Schema& Schema::Is(Role new_role) {
+  role = new_role;
+  return *this;
+}
+
+Schema& Schema::Mark(std::string_view slots, SlotRole slot_role) {
+  MarkAll(inputs, slots, &SlotSchema::role, slot_role);
   return *this;
 }
 
@@ -191,22 +236,30 @@ const SlotSchema* Schema::FindOutput(std::string_view name) const {
   return FindSlot(outputs, name);
 }
 
-bool Schema::HasTrait(std::string_view name) const {
-  return std::ranges::any_of(traits, [&](Symbol trait) { return trait == name; });
+const AttrValue* Schema::FindDeclared(std::string_view attr) const {
+  for (const AttrList* attrs : {&defaults, &required_attrs, &optional_attrs}) {
+    if (const AttrValue* declared = FindAttr(*attrs, attr)) return declared;
+  }
+  return nullptr;
+}
+
+bool HasTrait(const Op& op, Trait trait) { return op.schema() && op.schema()->HasTrait(trait); }
+
+Elements ElementsOf(DType dtype) {
+  if (dtype == DType::kBool) return kBooleans;
+  if (dtype == DType::kC64 || dtype == DType::kC128) return kComplexes;
+  return IsFloat(dtype) ? kReals : IsInteger(dtype) ? kIntegers : Elements{};
 }
 
 Schema& Define(std::string_view type) {
   auto [entry, added] = Registry().try_emplace(std::string(type));
   if (!added) CheckFailed(__FILE__, __LINE__, absl::StrCat(type, " has two schemas").c_str());
-  entry->second.type = type;
-  return entry->second;
+  return Named(entry->second, type);
 }
 
 Schema& DefineLike(std::string_view type, std::string_view other) {
   OARLOCK_CHECK(FindSchema(other));
-  Schema& schema = Define(type) = *FindSchema(other);
-  schema.type = type;
-  return schema;
+  return Named(Define(type) = *FindSchema(other), type);
 }
 
 Schema& DefineWithAttrsOf(std::string_view type, std::string_view other) {
@@ -215,6 +268,7 @@ Schema& DefineWithAttrsOf(std::string_view type, std::string_view other) {
   Schema& schema = Define(type);
   schema.defaults = source->defaults;
   schema.required_attrs = source->required_attrs;
+  schema.optional_attrs = source->optional_attrs;
   return schema;
 }
 

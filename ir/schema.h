@@ -1,8 +1,11 @@
-// A schema holds all that is known about an op type. Schemas are in ir/ops, a file per family:
+// A schema holds all that is known about an op type. Schemas are in ops/, a file per family, and
+// docs/adding-an-op.md is the tutorial:
 //
 //   OARLOCK_SCHEMAS {
-//     Define("leaky_relu").In("X").Out("Out").Attr("alpha", 0.02)
-//         .Infer(SameType("X", "Out")).InPlace("X", "Out").Differentiable();
+//     Define("leaky_relu").In("X").Out("Out").Attr("alpha", 0.02).Body([](BodyContext& op) {
+//       const Term x = op.In("X");
+//       op.Set("Out", Select(x > 0, x, x * op.Float("alpha")));
+//     });
 //   }
 #pragma once
 
@@ -20,8 +23,56 @@ namespace oarlock {
 // removed, and keep their order among themselves.
 enum class Effect : uint8_t { kNone, kRandom, kIo, kCollective, kHiddenAlias, kUnknown };
 
-struct AxisRule;
+// What an op does in a training step.
+enum class Role : uint8_t { kForward, kGradient, kOptimizer };
 
+// What an operand is to its op, where a pass has to know.
+enum class SlotRole : uint8_t {
+  kPlain,
+  kParameter,  // The weight that an optimizer updates.
+  kGradient,   // The gradient by which it does.
+  kRate,       // Its learning rate.
+  kFilter,     // The weight of a convolution.
+};
+
+// Further facts, for passes and the executor.
+enum class Trait : uint8_t {
+  kCommutative,    // The two operands may change places. The matcher tries both orders.
+  kSetsLod,        // Its result gets other sequence offsets than its operand has. Never folded.
+  kForwards,       // It only hands its operand on, so an undefined one gives an undefined result.
+  kLooksUp,        // Its CPU kernel copies some elements from any address, so a table stays mapped.
+  kMatrixProduct,  // Its cost grows with an inner dimension, which recomputation weighs.
+  kOarlockOnly,    // Stock Paddle cannot run it on a CPU.
+  kLoop,           // Its region runs any number of times.
+  kBranch,         // Its region runs at most once.
+  kGradientRegion,  // Its region is the gradient of another, and is tied to that by names.
+  kFusion,          // Its region runs once, as one kernel.
+  kPrimitive,       // One of the ops of which all bodies are made in the end.
+  kRoundsAsStored,  // Its meaning depends on how wide its floats are, so its body is never widened.
+};
+
+// A set of element types, as in `kIntegers | kReals`.
+enum Elements : uint8_t {
+  kBooleans = 1,
+  kIntegers = 2,
+  kReals = 4,  // Floating-point numbers.
+  kComplexes = 8,
+  kInexact = kReals | kComplexes,
+  kNumbers = kIntegers | kInexact,
+  kOrdered = kBooleans | kIntegers | kReals,
+  kAnyElements = kBooleans | kNumbers,
+};
+constexpr Elements operator|(Elements a, Elements b) { return Elements(int{a} | int{b}); }
+// The one of the first four that holds it; none for a type without arithmetic.
+Elements ElementsOf(DType dtype);
+
+struct AxisRule;
+class BodyContext;
+class GradientContext;
+
+// These two are declared in ir/body.h. They refuse by raising (support/raise.h).
+using BodyRule = std::function<void(BodyContext&)>;
+using GradientRule = std::function<void(GradientContext&)>;
 using ShapeRule = std::function<absl::Status(ShapeContext&)>;
 using OpPredicate = bool (*)(const OpView&);
 // Where each part starts in the whole, in bytes; empty unless each is one unchanged run of bytes.
@@ -40,6 +91,9 @@ struct SlotSchema {
   bool auxiliary = false;
   bool kept = false;
   OpPredicate unwritten = nullptr;
+  Elements elements = kAnyElements;
+  SlotRole role = SlotRole::kPlain;
+  Symbol gradient_of;  // In a gradient op: the slot of the forward op whose gradient this holds.
 };
 
 struct SlotPair {
@@ -57,7 +111,21 @@ struct Schema {
   // With Paddle's kind and default. For an empty list give the kind: Attr("axes", AttrKind::kInts).
   Schema& Attr(std::string_view name, AttrValue default_value);
   Schema& RequiredAttr(std::string_view name, AttrKind kind);
+  // One that has no default, and is written only if it is given. Absent, it reads as zero or empty.
+  Schema& OptionalAttr(std::string_view name, AttrKind kind);
+  // The element types that these inputs take, where the body would take more.
+  Schema& Takes(std::string_view slots, Elements elements);
+
+  // The op's meaning, in primitives or other ops. It gives the shape rule, unless there is one.
+  Schema& Body(BodyRule rule);
+  // For an op that has no sensible body. The reason goes into the manual.
+  Schema& Opaque(std::string_view reason);
+  // For an opaque op, or where it is quicker or knows more than the body. The body then runs only
+  // on ops that have passed it.
   Schema& Infer(ShapeRule rule);
+  // For a primitive or an opaque op, or where it is more stable than the body's own.
+  Schema& Gradient(GradientRule rule);
+
   Schema& HasEffect(Effect effect, OpPredicate when = nullptr);
   Schema& Differentiable();
 
@@ -94,19 +162,27 @@ struct Schema {
   // How the op carries the axes of its operands to its results (ir/axis_rule.h). Without this, no
   // pass changes its layout. The rule must outlive the schema.
   Schema& Axes(const AxisRule& rule);
-  // A further fact for passes or the executor; docs/ir.md lists them.
-  Schema& Trait(std::string_view name);
+  Schema& Is(Trait trait);
+  Schema& Is(Role new_role);
+  Schema& Mark(std::string_view inputs, SlotRole slot_role);
 
   const SlotSchema* FindInput(std::string_view name) const;
   const SlotSchema* FindOutput(std::string_view name) const;
-  bool HasTrait(std::string_view name) const;
+  const AttrValue* FindDeclared(std::string_view attr) const;  // For its kind.
+  bool HasTrait(Trait trait) const { return traits >> static_cast<int>(trait) & 1; }
 
   Symbol type;
   std::vector<SlotSchema> inputs;
   std::vector<SlotSchema> outputs;
   AttrList defaults;
   AttrList required_attrs;  // Only their kinds count.
+  AttrList optional_attrs;  // The same.
+  BodyRule body;
+  std::string_view opaque;
   ShapeRule infer;
+  GradientRule gradient;
+  Role role = Role::kForward;
+  Symbol gradient_of;  // The type of a gradient op's forward op.
   Effect effect = Effect::kNone;
   OpPredicate effect_when = nullptr;
   bool differentiable = false;
@@ -116,9 +192,14 @@ struct Schema {
   std::optional<SlotPair> view;
   std::optional<SlotPair> parts;
   const AxisRule* axes = nullptr;
-  std::vector<Symbol> traits;
+  uint32_t traits = 0;
 };
 
+// False for an op without a schema.
+bool HasTrait(const Op& op, Trait trait);
+
+// As in Paddle, the name TYPE_grad declares the gradient op of TYPE, and in it the slot X@GRAD
+// holds the gradient of X.
 Schema& Define(std::string_view type);
 // Starts from a copy of an earlier schema of the same file, as a gradient op takes its attributes.
 Schema& DefineLike(std::string_view type, std::string_view other);

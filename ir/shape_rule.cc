@@ -5,6 +5,7 @@
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/SmallPtrSet.h"
+#include "support/raise.h"
 
 namespace oarlock {
 namespace {
@@ -49,6 +50,11 @@ bool IsWithinLimits(Type type) {
   return ByteSize(DType::kU8, dims).has_value();
 }
 
+bool Accepts(const Slot& slot, DType dtype) {
+  return !slot.schema || slot.schema->elements == kAnyElements || dtype == DType::kUnknown ||
+         (slot.schema->elements & ElementsOf(dtype));
+}
+
 bool LacksRank(Type type) {
   return !type.ranked() && (type.dense() || type.kind() == TypeKind::kSelectedRows);
 }
@@ -72,6 +78,8 @@ absl::StatusOr<bool> OperandsAreKnown(const Op& op, const OpFacts& facts,
       }
       OARLOCK_REQUIRE(type.dense() || op.schema()->any_kind, "the input ", slot.name, " is ", type,
                       ", not a dense tensor");
+      OARLOCK_REQUIRE(Accepts(slot, type.dtype()), "the input ", slot.name, " is ", type,
+                      ", whose element type the op does not take");
       OARLOCK_REQUIRE(type.rank() <= kMaxRank, "the input ", slot.name, " has more than ", kMaxRank,
                       " dimensions");
       OARLOCK_REQUIRE(IsWithinLimits(type), "the input ", slot.name, " is ", type,
@@ -87,7 +95,7 @@ absl::StatusOr<bool> OperandsAreKnown(const Op& op, const OpFacts& facts,
 absl::Status RunRule(const Op& op, const OpFacts& facts, std::vector<Type>& results,
                      Dims& contents) {
   ShapeContext context(op, facts, results, contents);
-  absl::Status status = op.schema()->infer(context);
+  absl::Status status = Catching([&] { return op.schema()->infer(context); });
   for (Type type : results) {
     if (!status.ok() || type.IsStatic() || !type.dense() || !type.ranked()) continue;
     if (std::ranges::all_of(type.dims(), IsKnown) && type.dtype() != DType::kUnknown) {

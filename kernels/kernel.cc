@@ -11,7 +11,7 @@ namespace {
 using Registry = std::map<std::string, KernelFactory, std::less<>>;
 
 Registry& KernelsOf(Device device) {
-  static auto* registries = new Registry[2];
+  static auto* registries = new Registry[3];
   return registries[static_cast<int>(device)];
 }
 

@@ -15,7 +15,7 @@
 //  - Its op passed its shape rule with these types, and every operand's dimensions are numbers.
 //  - Memory is aligned to the element size only (workspace to kAlignment); outputs hold garbage.
 //  - An output overlaps an input only as its schema's InPlace, View or Parts allows. If all its
-//    results are views it is not called, unless it has the trait "sets-lod"; otherwise it copies
+//    results are views it is not called, unless it has Trait::kSetsLod; otherwise it copies
 //    with CopyBytes, which skips what is already in place. Its bits must not depend on any of this.
 //  - It may be prepared and never run, as by `plan`: do costly work, such as packing a constant
 //    weight, on the first run. After that it should not allocate.
@@ -37,11 +37,11 @@ namespace cuda {
 class Stream;
 }
 
-enum class Device : uint8_t { kCpu, kCuda };
+enum class Device : uint8_t { kCpu, kCuda, kReference };
 
 // What a kernel is prepared for. On CUDA its operands, but for setup data, its results and its
 // workspace lie on the device, and it only puts work on the stream.
-struct Target {
+struct DeviceContext {
   Device device = Device::kCpu;
   cuda::Stream* stream = nullptr;  // Null if the kernel will not run.
 };
@@ -65,7 +65,8 @@ struct Result {
 class KernelSetup : public OpView {
  public:
   // `constant` tells by position which operands are.
-  KernelSetup(const Op& op, const OpFacts& facts, std::function<bool(int)> constant, Target target)
+  KernelSetup(const Op& op, const OpFacts& facts, std::function<bool(int)> constant,
+              DeviceContext target)
       : OpView(op, facts), constant_(std::move(constant)), target_(target) {}
 
   Device device() const { return target_.device; }
@@ -83,7 +84,7 @@ class KernelSetup : public OpView {
 
  private:
   std::function<bool(int)> constant_;
-  Target target_;
+  DeviceContext target_;
   int64_t workspace_bytes_ = 0;
 };
 

@@ -118,7 +118,7 @@ void AddElements(const Cell& a, const Cell& b, Cell& sum) {
 bool IsBuiltin(std::string_view type) {
   const Schema* schema = FindSchema(type);
   return FindBuiltin(type) || type == kYield ||
-         (schema && (schema->HasTrait(kLoopTrait) || schema->HasTrait(kBranchTrait)));
+         (schema && (schema->HasTrait(Trait::kLoop) || schema->HasTrait(Trait::kBranch)));
 }
 
 bool RunsAsBuiltin(const Op& op, bool result_is_pooled) {

@@ -42,7 +42,7 @@ absl::Status FixInputTypes(Graph& graph, const CompileOptions& options) {
 
 absl::Status Place(Compiled& compiled, Device device, const InferOptions& infer) {
   Graph& graph = *compiled.graph;
-  if (IsPlaced(graph) || device == Device::kCpu) {
+  if (IsPlaced(graph) || device != Device::kCuda) {
     OARLOCK_REQUIRE(device == Device::kCuda || !IsPlaced(graph),
                     "the program has been placed on the GPU, so it needs --device cuda");
     return CheckDevices(graph);
@@ -60,7 +60,7 @@ class Preparer {
       : compiled_(compiled),
         pooled_(*compiled.graph),
         to_run_(options.to_run),
-        stream_(options.target.stream) {
+        target_(options.target) {
     if (to_run_) compiled.kernels.resize(compiled.graph->op_id_bound());
     for (const Use& use : compiled.graph->top().yield().Inputs(kStateSlot))
       written_.insert(use.get()->home());
@@ -70,7 +70,7 @@ class Preparer {
     if (!IsKnownNow(op)) return 0;
     const auto constant = [&](int operand) { return IsConstant(*op.operands()[operand].get()); };
     absl::StatusOr<PreparedKernel> prepared =
-        Prepare(op, compiled_.known, constant, TargetOf(op, stream_));
+        Prepare(op, compiled_.known, constant, TargetOf(op, target_));
     if (!to_run_) return prepared.ok() ? prepared->workspace_bytes : 0;
     if (!prepared.ok()) return InContext(prepared.status(), Describe(op));
     return (compiled_.kernels[op.id()] = *std::move(prepared)).workspace_bytes;
@@ -100,7 +100,7 @@ class Preparer {
   Compiled& compiled_;
   const PooledValues pooled_;
   const bool to_run_;
-  cuda::Stream* const stream_;
+  const DeviceContext target_;
   llvm::DenseSet<const Variable*> written_;
 };
 
@@ -156,7 +156,7 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
 
 bool CanRun(std::string_view type) {
   const Schema* schema = FindSchema(type);
-  return schema && (FindKernel(Device::kCpu, type) || IsBuiltin(type) ||
+  return schema && (HasKernel(Device::kCpu, type) || IsBuiltin(type) ||
                     schema->effect == Effect::kHiddenAlias);
 }
 

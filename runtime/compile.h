@@ -25,7 +25,7 @@ struct CompileOptions {
   bool to_run = false;
   // For CUDA the graph is placed, unless it has been. Without a stream the plan lacks the workspace
   // of NVIDIA's libraries.
-  Target target;
+  DeviceContext target;
   std::function<void(Graph&)> edit_sharing;  // As in RunOptions.
 };
 

@@ -51,6 +51,7 @@ class BoundPlan final : public Executable {
         machine_(graph_, plan_, memory, seeds, options.sanitize),
         inputs_(ProgramInputs(graph_)),
         copies_(machine_) {
+    machine_.device = options.device;
     const bool writes_state = !graph_.top().yield().Inputs(kStateSlot).empty();
     if (!options.lend_outputs || options.sanitize || writes_state) return;
     for (const Op& op : llvm::reverse(graph_.top().ops())) {

@@ -15,7 +15,7 @@ namespace {
 
 // The forward op of a gradient region, or null for any other block.
 const Op* ForwardOp(const Block& block) {
-  const bool gradient = block.owner() && HasTrait(*block.owner(), kGradientRegionTrait);
+  const bool gradient = block.owner() && HasTrait(*block.owner(), Trait::kGradientRegion);
   return gradient && block.forward() ? block.forward()->owner() : nullptr;
 }
 
@@ -24,7 +24,8 @@ std::vector<const Variable*> Overwritten(const Op& op, TypeKind kind = TypeKind:
   std::vector<const Variable*> variables;
   for (const Use& use : op.RegionOperands().first(op.RegionResults().size())) {
     const Value* value = use.get();
-    while (value->kind() == ValueKind::kCarried && HasTrait(*value->block().owner(), kBranchTrait))
+    while (value->kind() == ValueKind::kCarried &&
+           HasTrait(*value->block().owner(), Trait::kBranch))
       value = OperandOf(*value)->get();
     if (value->type().kind() == kind && !(value->op() && value->op()->Is(kUndef)))
       variables.push_back(value->home());
@@ -96,7 +97,7 @@ absl::Status CheckInnerRegions(const Block& backward) {
     }
   }
   for (const Op& op : backward.forward()->ops()) {
-    if (!HasTrait(op, kLoopTrait) && !HasTrait(op, kBranchTrait)) continue;
+    if (!HasTrait(op, Trait::kLoop) && !HasTrait(op, Trait::kBranch)) continue;
     const Block* region = gradient_of.lookup(&op);
     for (const Use& last : op.regions()[0]->yield().Inputs(kCarriedSlot)) {
       const std::string name = absl::StrCat(last.get()->name(), "@GRAD");
@@ -128,7 +129,7 @@ const Value* Source(const Value* value) {
     return Source(FindYielded(*block.forward(), kSavedSlot, value->name())->get());
   const bool passed =
       value->kind() == ValueKind::kCaptured ||
-      (value->kind() == ValueKind::kCarried && HasTrait(*block.owner(), kBranchTrait));
+      (value->kind() == ValueKind::kCarried && HasTrait(*block.owner(), Trait::kBranch));
   return passed && OperandOf(*value) ? Source(OperandOf(*value)->get()) : value;
 }
 
@@ -201,7 +202,7 @@ absl::Status CheckGradientRegions(const Graph& graph) {
     const Op* forward = ForwardOp(*block);
     if (!forward) continue;
     const Op& op = *block->owner();
-    const bool loop = HasTrait(op, kLoopTrait);
+    const bool loop = HasTrait(op, Trait::kLoop);
     OARLOCK_RETURN_IF_ERROR(InOp(op, loop ? CheckLoop(op, *forward) : CheckBranch(op, *forward)));
     if (loop) {
       for (const Variable* state : Overwritten(*forward)) states.insert(state);

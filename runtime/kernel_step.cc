@@ -39,7 +39,7 @@ class KernelStep final : public Step, public KernelArgs {
       operands_.push_back(&machine[use]);
       if (IsSetupData(use)) setup_data_.push_back(&machine[use]);
     }
-    only_views_ = !op.sharing().empty() && !HasTrait(op, "sets-lod");
+    only_views_ = !op.sharing().empty() && !HasTrait(op, Trait::kSetsLod);
     std::vector<const Sharing*> sharings(op.results().size());
     for (const Sharing& sharing : llvm::reverse(op.sharing())) sharings[sharing.result] = &sharing;
     for (const Value& result : op.results()) {
@@ -152,8 +152,9 @@ class KernelStep final : public Step, public KernelArgs {
       return one_variant && ConstantWeight(*op_.operands()[operand].get());
     };
     Variant variant;
-    OARLOCK_ASSIGN_OR_RETURN(variant.prepared,
-                             PrepareFor(op_, operands_, constant, TargetOf(op_, stream_)));
+    OARLOCK_ASSIGN_OR_RETURN(
+        variant.prepared,
+        PrepareFor(op_, operands_, constant, TargetOf(op_, {machine_.device, stream_})));
     for (const Cell* cell : operands_) variant.types.push_back(cell->type);
     for (const Cell* cell : setup_data_) variant.setup_data.emplace_back(BytesOf(*cell));
     if (variants_.size() == kMaxVariants) variants_.pop_back();

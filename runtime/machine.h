@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "kernels/kernel.h"
 #include "llvm/ADT/SmallPtrSet.h"
 #include "passes/memory/plan.h"
 #include "runtime/cell.h"
@@ -45,6 +46,7 @@ struct Machine : Memory {
   const Plan& plan;
   SeedSequence& seeds;
   const bool sanitize;
+  Device device = Device::kCpu;
   bool has_lod = false;             // Until some tensor has one, no op spends time on it.
   int64_t state_moves = 0;          // How often a buffer of state has changed its address.
   Pool pools[2];                    // The host's, and the device's.

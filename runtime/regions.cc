@@ -136,8 +136,9 @@ class RegionStep : public Step {
   const std::span<Use> saved_;
   const bool scalar_condition_ = op_.attrs().Bool("is_scalar_condition");
   const Value* const condition_ = op_.Input("Cond");
-  const std::vector<const Value*> nonempty_ =
-      scalar_condition_ || HasTrait(op_, kLoopTrait) ? std::vector<const Value*>() : ListedInputs();
+  const std::vector<const Value*> nonempty_ = scalar_condition_ || HasTrait(op_, Trait::kLoop)
+                                                  ? std::vector<const Value*>()
+                                                  : ListedInputs();
   const Value* scopes_ = nullptr;
   std::unique_ptr<Step> body_;
   ParallelCopy copies_;
@@ -192,7 +193,7 @@ class GradientStep final : public RegionStep {
         scopes_(scopes),
         gradients_(GradientLinks(op)),
         bound_(BoundLinks(op)),
-        loop_(HasTrait(op, kLoopTrait)) {
+        loop_(HasTrait(op, Trait::kLoop)) {
     for (const Value* argument : block_.arguments()) {
       if (argument->kind() != ValueKind::kSaved) continue;
       const Use* saved = FindYielded(*block_.forward(), kSavedSlot, argument->name());
@@ -265,8 +266,8 @@ class GradientStep final : public RegionStep {
 
 absl::StatusOr<std::unique_ptr<Step>> MakeRegionStep(const Op& op, Machine& machine,
                                                      std::unique_ptr<Step> body) {
-  const bool loop = HasTrait(op, kLoopTrait);
-  if (HasTrait(op, kGradientRegionTrait)) {
+  const bool loop = HasTrait(op, Trait::kLoop);
+  if (HasTrait(op, Trait::kGradientRegion)) {
     const Value* scopes = op.Input(loop ? "StepScopes" : "Scope");
     OARLOCK_REQUIRE(scopes, "it names no scope of a forward op");
     return std::make_unique<GradientStep>(op, machine, std::move(body), *scopes);

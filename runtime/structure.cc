@@ -22,7 +22,7 @@ absl::Status CheckOp(const Op& op) {
   if (!op.schema()) return absl::OkStatus();
   OARLOCK_RETURN_IF_ERROR(CheckSlots(op.signature().inputs));
   OARLOCK_RETURN_IF_ERROR(CheckSlots(op.signature().outputs));
-  const bool nests = HasTrait(op, kLoopTrait) || HasTrait(op, kBranchTrait);
+  const bool nests = HasTrait(op, Trait::kLoop) || HasTrait(op, Trait::kBranch);
   OARLOCK_REQUIRE(op.regions().size() == (nests ? 1 : 0),
                   nests ? "it must have one block of its own" : "it cannot have a block");
   OARLOCK_REQUIRE(!op.Is("feed") || (op.results().size() == 1 && op.Output("Out")),

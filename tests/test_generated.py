@@ -27,8 +27,12 @@ def test_types_and_every_named_pipeline_hold_on_networks():
     check("networks", FIRST_SEED, COUNT)
 
 
+def test_kernels_compute_what_the_bodies_say():
+    check("bodies", FIRST_SEED, 4 * COUNT)
+
+
 def test_every_op_that_runs_is_drawn():
-    """An op that is named here needs a row in inspect/generator/hints.cc."""
+    """An op that is named here needs a row in verify/generator/hints.cc."""
     # Only place-on-cuda makes these two, and tests/test_cuda.py runs it on generated programs.
     assert check("undrawn", 0, 4000).split() == ["to_device", "to_host"]
 

@@ -47,7 +47,7 @@ def test_attributes_have_paddles_kinds_and_defaults(pairs):
                 and not same(kind, ours["default"], declared["default"])
             ):
                 wrong.append(f"{name}.{attr}: {ours}, but Paddle has {declared}")
-            elif "default" in declared and "default" not in ours:
+            elif "default" in declared and not ours.keys() & {"default", "optional"}:
                 wrong.append(f"{name}.{attr} is required, but Paddle has {declared}")
     assert not wrong, "\n".join(wrong)
 

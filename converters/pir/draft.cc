@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "converters/desc_fields.h"
-#include "converters/program_desc.h"
+#include "converters/paddle/desc_fields.h"
+#include "converters/paddle/program_desc.h"
 #include "ir/builder.h"
 #include "ir/regions.h"
 #include "ir/schema.h"

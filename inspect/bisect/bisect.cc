@@ -5,9 +5,9 @@
 #include "converters/model_weights.h"
 #include "inspect/bisect/reproducer.h"
 #include "inspect/bisect/shrink.h"
-#include "inspect/case.h"
 #include "inspect/process/child.h"
 #include "ir/program.h"
+#include "verify/case.h"
 
 namespace oarlock {
 namespace {

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "inspect/deviation.h"
 #include "ir/graph.h"
 #include "support/status.h"
 #include "support/tensor.h"
+#include "verify/deviation.h"
 
 namespace oarlock {
 

@@ -3,11 +3,11 @@
 
 #include "absl/strings/str_format.h"
 #include "inspect/bisect/bisect.h"
-#include "inspect/check/check.h"
-#include "inspect/json_files.h"
 #include "ir/rewrite/record.h"
 #include "support/text.h"
 #include "support/utf8.h"
+#include "verify/check/check.h"
+#include "verify/json_files.h"
 
 namespace oarlock {
 namespace {

@@ -10,9 +10,9 @@
 #include "converters/model.h"
 #include "desc/npz.h"
 #include "inspect/bisect/plugin_files.h"
-#include "inspect/json_files.h"
 #include "ir/program.h"
 #include "support/utf8.h"
+#include "verify/json_files.h"
 
 namespace oarlock::bisect {
 namespace {

@@ -5,7 +5,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "inspect/bisect/wire.h"
-#include "inspect/check/check.h"
 #include "inspect/process/child.h"
 #include "ir/builder.h"
 #include "ir/program.h"
@@ -14,6 +13,7 @@
 #include "llvm/ADT/StringRef.h"
 #include "passes/manager.h"
 #include "runtime/evaluate.h"
+#include "verify/check/check.h"
 
 namespace oarlock::bisect {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "inspect/bisect/bisect.h"
 #include "inspect/bisect/definitions.h"
-#include "inspect/execution.h"
+#include "verify/execution.h"
 
 namespace oarlock::bisect {
 

@@ -5,14 +5,14 @@
 #include <random>
 
 #include "absl/strings/str_join.h"
-#include "converters/program_desc.h"
+#include "converters/paddle/program_desc.h"
 #include "desc/framework.pb.h"
-#include "inspect/generator/generator.h"
 #include "ir/builder.h"
 #include "ir/program.h"
 #include "ir/text/printer.h"
 #include "passes/manager.h"
 #include "runtime/session.h"
+#include "verify/generator/generator.h"
 
 namespace oarlock {
 namespace {

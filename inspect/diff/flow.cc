@@ -111,7 +111,7 @@ class FlowMaker {
 
   // Paddle fills these lists from sets, so their order differs between two runs of one script.
   static bool IsUnordered(const Op& op, const Slot& slot) {
-    return !op.regions().empty() && HasTrait(op, kGradientRegionTrait) && slot.schema &&
+    return !op.regions().empty() && HasTrait(op, Trait::kGradientRegion) && slot.schema &&
            slot.schema->list && slot.name != "Cond";
   }
 
@@ -152,7 +152,7 @@ class FlowMaker {
       End();
     };
     const auto value = [](const Use* use) { return use ? use->get() : nullptr; };
-    const bool gradient = op && HasTrait(*op, kGradientRegionTrait);
+    const bool gradient = op && HasTrait(*op, Trait::kGradientRegion);
     const std::vector<BoundLink> bound = gradient ? BoundLinks(*op) : std::vector<BoundLink>();
 
     for (const Value* argument : block.arguments()) {

@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
-#include "inspect/json_files.h"
 #include "support/utf8.h"
+#include "verify/json_files.h"
 
 namespace oarlock::regress {
 namespace {

@@ -1,7 +1,7 @@
 #include "inspect/regress/files.h"
 
+#include "converters/paddle/program_desc.h"
 #include "converters/pir/pir.h"
-#include "converters/program_desc.h"
 #include "desc/mapped_file.h"
 #include "desc/model_paths.h"
 #include "desc/program_file.h"

@@ -2,8 +2,6 @@
 
 #include "converters/pir/pir.h"
 #include "inspect/bisect/bisect.h"
-#include "inspect/case.h"
-#include "inspect/check/check.h"
 #include "inspect/regress/files.h"
 #include "ir/builder.h"
 #include "ir/program.h"
@@ -12,6 +10,8 @@
 #include "runtime/compile.h"
 #include "runtime/evaluate.h"
 #include "runtime/inputs/random.h"
+#include "verify/case.h"
+#include "verify/check/check.h"
 
 namespace oarlock::regress {
 namespace {

@@ -9,13 +9,13 @@
 #include "absl/strings/str_split.h"
 #include "desc/links.h"
 #include "desc/outputs.h"
-#include "inspect/json_files.h"
 #include "inspect/regress/baseline.h"
 #include "inspect/regress/measure.h"
 #include "inspect/regress/report.h"
 #include "inspect/regress/suite.h"
 #include "passes/pipeline.h"
 #include "support/text.h"
+#include "verify/json_files.h"
 
 namespace oarlock {
 namespace regress {

@@ -4,10 +4,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "inspect/json_files.h"
 #include "llvm/ADT/StringExtras.h"
 #include "support/text.h"
 #include "support/utf8.h"
+#include "verify/json_files.h"
 
 namespace oarlock::regress {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "inspect/json_files.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "support/utf8.h"
+#include "verify/json_files.h"
 
 namespace oarlock::regress {
 namespace {

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "desc/model_paths.h"
-#include "inspect/case.h"
 #include "llvm/ADT/STLExtras.h"
 #include "support/utf8.h"
+#include "verify/case.h"
 
 namespace oarlock::regress {
 namespace {

@@ -67,13 +67,14 @@ std::string_view FamilyOf(const Op& op) {
   const Schema* schema = op.schema();
   if (op.Is("feed") || op.Is("fetch")) return "io";
   if (!schema) return "unknown";
-  if (op.Is(kYield) || HasTrait(op, kLoopTrait) || HasTrait(op, kBranchTrait)) return "control";
+  if (op.Is(kYield) || HasTrait(op, Trait::kLoop) || HasTrait(op, Trait::kBranch)) return "control";
   // A gradient looks like its op.
   std::string_view type = op.type().str();
   if (absl::ConsumeSuffix(&type, "_grad") && FindSchema(type)) schema = FindSchema(type);
   if (schema->FindOutput("ParamOut")) return "update";
-  if (schema->HasTrait("matrix-product") || schema->FindInput("Filter")) return "product";
-  if (schema->view || schema->parts || schema->FindOutput("XShape") || HasTrait(op, kForwardsTrait))
+  if (schema->HasTrait(Trait::kMatrixProduct) || schema->FindInput("Filter")) return "product";
+  if (schema->view || schema->parts || schema->FindOutput("XShape") ||
+      HasTrait(op, Trait::kForwards))
     return "movement";
   if (op.operands().empty()) return "constant";
   return schema->in_place.empty() ? "other" : "pointwise";

@@ -229,7 +229,7 @@ class Search {
       }
     }
     const bool commutes =
-        goals.size() == 2 && goals[0].value != goals[1].value && HasTrait(op, "commutative");
+        goals.size() == 2 && goals[0].value != goals[1].value && HasTrait(op, Trait::kCommutative);
     for (const auto& [slot, operand] : node.named_operands) {
       if (!add(slot, 0, operand)) return false;
     }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "ir/emitter.h"
 #include "ir/regions.h"
 #include "ir/rewrite/complete.h"
 #include "ir/rewrite/state.h"
@@ -162,7 +163,7 @@ Op& Rewriter::Create(Op& before, OpSpec spec) {
   for (OpSpec::Output& slot : spec.outputs) {
     for (OpSpec::Result& result : slot.results) {
       if (result.home) continue;
-      result.home = &builder_.AddFreshVariable(before.block(), absl::StrCat(spec.type, ".tmp"),
+      result.home = &builder_.AddFreshVariable(before.block(), StemOf(spec.type),
                                                {.source = Declaration::kImplied});
     }
   }

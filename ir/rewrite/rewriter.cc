@@ -12,7 +12,7 @@ namespace oarlock {
 namespace {
 
 bool HasKnownRegion(const Op& op) {
-  return op.regions().size() == 1 && (HasTrait(op, kLoopTrait) || HasTrait(op, kBranchTrait));
+  return op.regions().size() == 1 && (HasTrait(op, Trait::kLoop) || HasTrait(op, Trait::kBranch));
 }
 
 void CollectOps(const Block& block, std::vector<Op*>& ops) {
@@ -42,7 +42,7 @@ bool IsEditable(const Block& block) {
 }
 
 bool HasEditableArguments(const Op& op) {
-  if (!HasKnownRegion(op) || HasTrait(op, kGradientRegionTrait) || op.regions()[0]->forward())
+  if (!HasKnownRegion(op) || HasTrait(op, Trait::kGradientRegion) || op.regions()[0]->forward())
     return false;
   return op.regions()[0]->yield().Inputs(kSavedSlot).empty() &&
          std::ranges::none_of(op.results(), [&](const Value& result) {

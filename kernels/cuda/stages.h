@@ -5,11 +5,11 @@
 #include <optional>
 #include <vector>
 
-#include "ir/ops/reduce.h"
-#include "ir/ops/selection.h"
 #include "kernels/cuda/driver.h"
 #include "kernels/elementwise/chain.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
+#include "ops/paddle/reduce.h"
+#include "ops/prim/selection.h"
 
 namespace oarlock::cuda {
 

@@ -2,14 +2,14 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/formula.h"
-#include "ir/ops/fused_elementwise.h"
 #include "kernels/cpu/elementwise/loops.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/elementwise/builder.h"
 #include "kernels/elementwise/complex.h"
 #include "kernels/elementwise/selected_rows.h"
+#include "ops/fused/fused_elementwise.h"
+#include "ops/paddle/elementwise.h"
+#include "ops/paddle/formula.h"
 
 namespace oarlock::elementwise {
 namespace {

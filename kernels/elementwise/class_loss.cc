@@ -1,10 +1,10 @@
 // Losses and metrics of scores for classes.
 #include <numeric>
 
-#include "ir/ops/reduce.h"
 #include "kernels/cpu/elementwise/loops.h"
 #include "kernels/cuda/stages.h"
 #include "kernels/elementwise/builder.h"
+#include "ops/paddle/reduce.h"
 
 namespace oarlock::elementwise {
 namespace {

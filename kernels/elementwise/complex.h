@@ -1,8 +1,8 @@
 // The four basic operations on complex numbers.
 #pragma once
 
-#include "ir/ops/formula.h"
 #include "kernels/kernel.h"
+#include "ops/paddle/formula.h"
 
 namespace oarlock::elementwise {
 

@@ -63,7 +63,7 @@ void Divergence(KernelSetup& setup, KernelBuilder& kernel) {
                         : reduction == "batchmean" && x.rank() > 0 ? x.dim(0)
                                                                    : 1;
   const auto divisor = static_cast<double>(count);
-  const Term target = kernel.In("Target");
+  const Term target = kernel.In("DeviceContext");
   kernel.Reduce(setup.Out("Loss"), Where(target <= 0, 0, target * (Log(target) - kernel.In("X"))),
                 Fold::kSum, divisor);
   kernel.Out("X@GRAD", Where(target <= 0, 0, -target * kernel.In("Loss@GRAD") / divisor));

@@ -1,5 +1,5 @@
 // Quantisation. The order of operations is Paddle's, since one ulp can change a rounded result.
-#include "ir/ops/quantize.h"
+#include "ops/paddle/quantize.h"
 
 #include "kernels/elementwise/builder.h"
 

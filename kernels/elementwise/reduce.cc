@@ -1,5 +1,5 @@
 // Reductions and norms.
-#include "ir/ops/reduce.h"
+#include "ops/paddle/reduce.h"
 
 #include <cmath>
 

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "ir/ops/matmul.h"
 #include "kernels/kernel.h"
+#include "ops/paddle/matmul.h"
 
 namespace oarlock {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/ops/interpolate.h"
+#include "ops/paddle/interpolate.h"
 
 namespace oarlock {
 namespace {

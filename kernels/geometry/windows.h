@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
-#include "ir/ops/window.h"
 #include "kernels/kernel.h"
+#include "ops/paddle/window.h"
 
 namespace oarlock {
 

@@ -13,7 +13,7 @@ namespace {
 // A branch without a scalar condition runs if all that it lists is non-empty.
 bool MayDropArguments(const Op& op) {
   return HasEditableArguments(op) &&
-         (HasTrait(op, kLoopTrait) || op.attrs().Bool("is_scalar_condition"));
+         (HasTrait(op, Trait::kLoop) || op.attrs().Bool("is_scalar_condition"));
 }
 
 class Liveness {

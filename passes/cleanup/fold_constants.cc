@@ -11,7 +11,7 @@ namespace {
 
 bool MayFold(const Op& op, Goal goal) {
   if (op.operands().empty() || !op.regions().empty() || !op.IsPure() || !op.HasUsedResults() ||
-      HasTrait(op, "sets-lod") || std::ranges::any_of(op.operands(), &Use::BindsName)) {
+      HasTrait(op, Trait::kSetsLod) || std::ranges::any_of(op.operands(), &Use::BindsName)) {
     return false;
   }
   // A back end looks for these to find the integer form of a weight.

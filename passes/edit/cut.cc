@@ -185,12 +185,12 @@ absl::Status Cut(PassContext& context, std::span<Value* const> inputs,
   return RunCleanup(context, "drop-unused");
 }
 
-bool HasRole(const Op& op, Role role) {
+bool HasRole(const Op& op, Phase role) {
   return (op.attrs().Int("op_role") & static_cast<int64_t>(role)) != 0;
 }
 
 bool IsTrainingOp(const Op& op) {
-  return HasRole(op, Role::kBackward) || HasRole(op, Role::kOptimize) ||
+  return HasRole(op, Phase::kBackward) || HasRole(op, Phase::kOptimize) ||
          op.type().str().ends_with("_grad") || op.Output("ParamOut");
 }
 

@@ -25,8 +25,8 @@ absl::Status Cut(PassContext& context, std::span<Value* const> inputs,
 void YieldState(Rewriter& rewriter, std::span<Value* const> outputs);
 
 // A bit of the attribute op_role.
-enum class Role : uint16_t { kBackward = 1, kOptimize = 2, kSchedule = 16 };
-bool HasRole(const Op& op, Role role);
+enum class Phase : uint16_t { kBackward = 1, kOptimize = 2, kSchedule = 16 };
+bool HasRole(const Op& op, Phase role);
 // Computes gradients or applies them. Programs that were put together by hand have no roles.
 bool IsTrainingOp(const Op& op);
 

@@ -30,7 +30,7 @@ absl::StatusOr<std::vector<Value*>> ForwardOutputs(const Graph& graph,
   if (!names.empty()) return outputs;
   outputs = ProgramOutputs(graph);
   std::erase_if(outputs, [&](const Value* output) {
-    return training[output->id()] || (output->op() && HasRole(*output->op(), Role::kSchedule));
+    return training[output->id()] || (output->op() && HasRole(*output->op(), Phase::kSchedule));
   });
   return outputs;
 }

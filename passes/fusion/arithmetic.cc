@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "ir/ops/scale.h"
+#include "ops/paddle/scale.h"
 
 namespace oarlock {
 namespace m {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ir/dims.h"
-#include "ir/ops/matmul.h"
+#include "ops/paddle/matmul.h"
 #include "passes/fusion/arithmetic.h"
 #include "passes/pass.h"
 

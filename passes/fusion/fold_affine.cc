@@ -9,10 +9,10 @@
 #include <cmath>
 
 #include "ir/dims.h"
-#include "ir/ops/matmul.h"
-#include "ir/ops/normalization.h"
-#include "ir/ops/packed.h"
-#include "ir/ops/scale.h"
+#include "ops/fused/packed.h"
+#include "ops/paddle/matmul.h"
+#include "ops/paddle/normalization.h"
+#include "ops/paddle/scale.h"
 #include "passes/fusion/arithmetic.h"
 #include "passes/pass.h"
 

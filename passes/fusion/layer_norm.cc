@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/dims.h"
-#include "ir/ops/scale.h"
+#include "ops/paddle/scale.h"
 #include "passes/fusion/arithmetic.h"
 #include "passes/pass.h"
 

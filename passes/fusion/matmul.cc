@@ -1,11 +1,11 @@
 // What a matrix product can take in without new weights: a factor, a bias and a relu.
-#include "ir/ops/matmul.h"
+#include "ops/paddle/matmul.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "ir/dims.h"
-#include "ir/ops/scale.h"
+#include "ops/paddle/scale.h"
 #include "passes/fusion/arithmetic.h"
 #include "passes/pass.h"
 

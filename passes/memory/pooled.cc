@@ -24,7 +24,7 @@ void PooledValues::Visit(const Block& block) {
       return use.get() && undefined_[use.get()->id()];
     };
     const bool undefined = op.Is(kUndef) || (std::ranges::any_of(op.operands(), is_undefined) &&
-                                             HasTrait(op, kForwardsTrait));
+                                             HasTrait(op, Trait::kForwards));
     for (const Value& result : op.results()) {
       if (op.Writes(result)) Set(result, undefined, !op.regions().empty());
     }

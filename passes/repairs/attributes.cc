@@ -12,9 +12,9 @@ namespace oarlock {
 namespace {
 
 // Writes the ops that take the place of one.
-class Expansion {
+class Spelling {
  public:
-  Expansion(Rewriter& rewriter, Op& op) : rewriter_(rewriter), op_(op) {}
+  Spelling(Rewriter& rewriter, Op& op) : rewriter_(rewriter), op_(op) {}
 
   Value* In(std::string_view slot) const { return op_.Input(slot); }
   Value* Add(OpSpec spec) { return MainResult(rewriter_.Create(op_, std::move(spec))); }
@@ -51,20 +51,20 @@ OpSpec Clip(Value* x, double high, Value* dy = nullptr) {
 using Numbers = std::span<const double>;
 
 // x * sigmoid(beta * x), whose slope is that of the plain swish at beta * x.
-void Swish(Expansion& op, Numbers beta) {
+void Swish(Spelling& op, Numbers beta) {
   Value* scaled = op.Scale(op.In("X"), beta[0]);
   if (Value* dy = op.In("Out@GRAD"))
     return op.End(OpSpec("swish_grad").In("Out@GRAD", dy).In("X", scaled), "X@GRAD");
   op.End(Binary("elementwise_mul", op.In("X"), op.Add(OpSpec("sigmoid").In("X", scaled))), "Out");
 }
 
-void Relu6(Expansion& op, Numbers threshold) {
+void Relu6(Spelling& op, Numbers threshold) {
   if (Value* dy = op.In("Out@GRAD")) return op.End(Clip(op.In("Out"), threshold[0], dy), "X@GRAD");
   op.End(Clip(op.In("X"), threshold[0]), "Out");
 }
 
 // x / scale * clip(x + offset, 0, threshold)
-void HardSwish(Expansion& op, Numbers numbers) {
+void HardSwish(Spelling& op, Numbers numbers) {
   const double threshold = numbers[0];
   const double scale = numbers[1];
   const double offset = numbers[2];
@@ -83,7 +83,7 @@ struct Activation {
   std::string_view type;
   int64_t ignored_since;  // The version of Paddle, as a file has it.
   std::vector<std::pair<const char*, double>> defaults;
-  void (*expand)(Expansion&, Numbers);
+  void (*expand)(Spelling&, Numbers);
 };
 
 // The activation or its gradient, if an attribute has not its default.
@@ -118,7 +118,7 @@ bool RescalesGradient(const Op& op) {
 void ScaleGradients(Rewriter& rewriter, Op& op) {
   std::vector<Value*> gradients;
   for (const Use& use : op.Inputs("Grad"))
-    gradients.push_back(Expansion(rewriter, op).Scale(use.get(), op.attrs().Float("rescale_grad")));
+    gradients.push_back(Spelling(rewriter, op).Scale(use.get(), op.attrs().Float("rescale_grad")));
   rewriter.Rebuild(op, OpSpec(op).In("Grad", gradients).Attr("rescale_grad", 1.0));
 }
 
@@ -140,7 +140,7 @@ absl::Status SpellOut(Rewriter& rewriter, Op& op, const Activation& activation) 
   };
   OARLOCK_REQUIRE(op.results().size() == 1 && std::ranges::all_of(op.schema()->inputs, is_given),
                   Describe(op), " lacks an operand, or has not one result");
-  Expansion expansion(rewriter, op);
+  Spelling expansion(rewriter, op);
   activation.expand(expansion, numbers);
   return absl::OkStatus();
 }

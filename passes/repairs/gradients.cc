@@ -11,7 +11,7 @@ namespace oarlock {
 namespace {
 
 bool IsGradientOp(const Op& op) {
-  return HasTrait(op, kGradientRegionTrait) && op.regions().size() == 1 && IsEditable(op.block());
+  return HasTrait(op, Trait::kGradientRegion) && op.regions().size() == 1 && IsEditable(op.block());
 }
 
 // A region leaves the gradient of its input x in a variable of its own, x@GRAD. If the name exists
@@ -76,7 +76,7 @@ std::optional<BoundLink> UnendedGradient(const Op& op) {
       continue;
     const Use* state = FindYielded(*forward, kCarriedSlot, link.output->get()->name());
     const Op* writer = state ? state->get()->op() : nullptr;
-    if (writer && !HasTrait(*writer, kBranchTrait)) return link;
+    if (writer && !HasTrait(*writer, Trait::kBranch)) return link;
   }
   return std::nullopt;
 }
@@ -111,7 +111,7 @@ Op& EndGradient(Rewriter& rewriter, Op& op, const BoundLink& link) {
 // The gradient of an array that a branch appends to must go on, for the earlier elements. Paddle
 // puts an empty one in its place. Returns that result, and the gradient that came in.
 std::pair<Value*, Value*> ErasedGradient(const Op& op) {
-  if (!HasTrait(op, kBranchTrait)) return {};
+  if (!HasTrait(op, Trait::kBranch)) return {};
   for (const GradientLink& link : GradientLinks(op)) {
     if (link.yielded || link.input->get()->type().kind() != TypeKind::kArray ||
         FindYielded(*op.regions()[0], kCarriedSlot, link.result->name()))

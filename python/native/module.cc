@@ -1,8 +1,8 @@
 // oarlock._core: files, the registries and the command line. python/oarlock/_core.pyi lists it all.
 #include "cli/options.h"
 #include "cli/plugins.h"
+#include "converters/paddle/program_desc.h"
 #include "converters/pir/pir.h"
-#include "converters/program_desc.h"
 #include "desc/outputs.h"
 #include "desc/program_file.h"
 #include "inspect/regress/regress.h"

@@ -2,13 +2,13 @@
 
 #include "converters/pir/check.h"
 #include "converters/pir/pir.h"
-#include "inspect/case.h"
-#include "inspect/check/check.h"
 #include "llvm/ADT/STLExtras.h"
 #include "passes/manager.h"
 #include "python/native/convert.h"
 #include "python/native/recipe.h"
 #include "runtime/evaluate.h"
+#include "verify/case.h"
+#include "verify/check/check.h"
 
 namespace oarlock::python {
 namespace {

@@ -7,9 +7,9 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/pipeline_options.h"
-#include "inspect/generator/generator.h"
 #include "ir/builder.h"
 #include "runtime/session.h"
+#include "verify/generator/generator.h"
 
 namespace oarlock {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "cli/command.h"
 #include "converters/model.h"
+#include "converters/paddle/program_desc.h"
 #include "converters/pir/pir.h"
-#include "converters/program_desc.h"
 #include "desc/program_file.h"
 #include "ir/builder.h"
 #include "ir/infer.h"
@@ -117,7 +117,7 @@ OARLOCK_KERNELS {
 
 void BoundLoops(Graph& graph) {
   for (Block* block : graph.blocks()) {
-    if (block->owner() && HasTrait(*block->owner(), kLoopTrait))
+    if (block->owner() && HasTrait(*block->owner(), Trait::kLoop))
       Builder(graph).Insert(*block, &block->yield(), OpSpec(kFuel));
   }
 }

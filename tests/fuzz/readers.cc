@@ -2,7 +2,7 @@
 #include "desc/npz.h"
 #include "desc/params_info.h"
 #include "desc/weights.h"
-#include "inspect/patch_lint.h"
+#include "inspect/lint/patch_lint.h"
 #include "inspect/regress/baseline.h"
 #include "passes/memory/placement/csv.h"
 #include "tests/fuzz/target.h"

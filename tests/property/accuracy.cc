@@ -5,11 +5,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
-#include "inspect/generator/evaluate_small.h"
-#include "ir/ops/formula.h"
 #include "ir/program.h"
 #include "llvm/ADT/STLExtras.h"
+#include "ops/paddle/formula.h"
 #include "tests/property/interpret.h"
+#include "verify/generator/evaluate_small.h"
 
 namespace oarlock {
 namespace {

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "inspect/execution.h"
-#include "inspect/generator/dice.h"
+#include "verify/execution.h"
+#include "verify/generator/dice.h"
 
 namespace oarlock {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "inspect/execution.h"
 #include "ir/program.h"
+#include "verify/execution.h"
 
 namespace oarlock {
 

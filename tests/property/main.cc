@@ -2,6 +2,7 @@
 //
 //   generated programs FIRST_SEED COUNT [FOLDER]
 //   generated networks FIRST_SEED COUNT [FOLDER]
+//   generated bodies FIRST_SEED COUNT [FOLDER]
 //   generated undrawn FIRST_SEED COUNT
 //
 // With a count of 1 it prints a program that fails. With a folder it writes each program as a
@@ -18,6 +19,7 @@
 #include "ir/text/printer.h"
 #include "kernels/cpu/threads.h"
 #include "runtime/compile.h"
+#include "tests/property/bodies.h"
 #include "tests/property/networks.h"
 #include "tests/property/programs.h"
 
@@ -37,7 +39,8 @@ absl::Status WriteNetwork(const GeneratedProgram& network, const std::string& fo
   return files.Commit();
 }
 
-int Check(bool networks, uint64_t first, uint64_t count, const std::string& folder) {
+int Check(std::string_view what, uint64_t first, uint64_t count, const std::string& folder) {
+  const bool networks = what != "programs";
   uint64_t failed = 0;
   uint64_t refused = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
@@ -45,9 +48,10 @@ int Check(bool networks, uint64_t first, uint64_t count, const std::string& fold
     const absl::StatusOr<GeneratedProgram> program =
         networks ? GenerateNetwork(seed)
                  : GenerateProgram(seed, folder.empty() ? Ops::kAll : Ops::kPortable);
-    const absl::Status status = !program.ok() ? program.status()
-                                : networks    ? CheckNetwork(*program, seed)
-                                              : CheckProgram(*program, seed, own);
+    const absl::Status status = !program.ok()      ? program.status()
+                                : what == "bodies" ? CheckBodies(*program)
+                                : networks         ? CheckNetwork(*program, seed)
+                                                   : CheckProgram(*program, seed, own);
     if (status.ok()) continue;
     ++(IsRefusal(status) ? refused : failed);
     if (IsRefusal(status) && count > 1) continue;
@@ -56,9 +60,7 @@ int Check(bool networks, uint64_t first, uint64_t count, const std::string& fold
     if (count == 1) std::puts(PrintGraph(*program->graph, {.brief = true}).c_str());
     if (networks && !own.empty()) OARLOCK_CHECK(WriteNetwork(*program, own).ok());
   }
-  std::puts(absl::StrCat(count, networks ? " networks: " : " programs: ", failed, " wrong, ",
-                         refused, " refused")
-                .c_str());
+  std::puts(absl::StrCat(count, " ", what, ": ", failed, " wrong, ", refused, " refused").c_str());
   // If refusals were free, refusing everything would pass.
   return failed > 0 || refused > 1 + count / 10 ? 1 : 0;
 }
@@ -84,12 +86,13 @@ int main(int argc, char** argv) {
   uint64_t first = 0;
   uint64_t count = 0;
   if (argc < 4 || !absl::SimpleAtoi(argv[2], &first) || !absl::SimpleAtoi(argv[3], &count) ||
-      (what != "programs" && what != "networks" && what != "undrawn")) {
-    std::fputs("usage: generated programs|networks|undrawn FIRST_SEED COUNT [FOLDER]\n", stderr);
+      (what != "programs" && what != "networks" && what != "bodies" && what != "undrawn")) {
+    std::fputs("usage: generated programs|networks|bodies|undrawn FIRST_SEED COUNT [FOLDER]\n",
+               stderr);
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A crash must not take earlier findings with it.
   const oarlock::ThreadScope threads(1);
   if (what == "undrawn") return oarlock::ListUndrawn(first, count);
-  return oarlock::Check(what == "networks", first, count, argc > 4 ? argv[4] : "");
+  return oarlock::Check(what, first, count, argc > 4 ? argv[4] : "");
 }

@@ -1,11 +1,11 @@
 #include "tests/property/networks.h"
 
-#include "inspect/execution.h"
 #include "ir/builder.h"
 #include "passes/manager.h"
 #include "runtime/evaluate.h"
 #include "tests/property/accuracy.h"
 #include "tests/property/types.h"
+#include "verify/execution.h"
 
 namespace oarlock {
 namespace {

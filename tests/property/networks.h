@@ -1,6 +1,6 @@
 #pragma once
 
-#include "inspect/generator/generator.h"
+#include "verify/generator/generator.h"
 
 namespace oarlock {
 

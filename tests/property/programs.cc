@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "converters/model.h"
-#include "converters/program_desc.h"
+#include "converters/paddle/program_desc.h"
 #include "desc/npz.h"
 #include "desc/program_file.h"
 #include "ir/builder.h"

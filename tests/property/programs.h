@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "inspect/generator/generator.h"
+#include "verify/generator/generator.h"
 
 namespace oarlock {
 

@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "inspect/generator/evaluate_small.h"
 #include "ir/infer.h"
 #include "ir/program.h"
 #include "runtime/cell.h"
 #include "runtime/evaluate.h"
 #include "tests/property/interpret.h"
+#include "verify/generator/evaluate_small.h"
 
 namespace oarlock {
 namespace {

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "inspect/generator/dice.h"
 #include "ir/graph.h"
 #include "support/status.h"
+#include "verify/generator/dice.h"
 
 namespace oarlock {
 

@@ -20,7 +20,7 @@ def device_flags() -> list[list[str]]:
     """The flags of `run` for each device that a test should check."""
     global left_out
     left_out = not HOST_BINARY.exists()
-    return [[]] if left_out else [[], ["--device", "cuda"]]
+    return [[], ["--device", "reference"], *([] if left_out else [["--device", "cuda"]])]
 
 
 def on_host(

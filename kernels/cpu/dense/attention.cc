@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/ops/matmul.h"
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/cpu/dense/simd/lines.h"
 #include "kernels/cpu/threads.h"
+#include "ops/paddle/matmul.h"
 
 namespace oarlock {
 namespace {

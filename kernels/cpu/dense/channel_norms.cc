@@ -1,9 +1,9 @@
 // batch_norm, group_norm, instance_norm, affine_channel and their gradients.
 #include <algorithm>
 
-#include "ir/ops/normalization.h"
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/normalizer.h"
+#include "ops/paddle/normalization.h"
 
 namespace oarlock {
 namespace {

@@ -1,5 +1,5 @@
 // An einsum, and each of its gradients, is one batched matrix product between rearrangements.
-#include "ir/ops/einsum.h"
+#include "ops/paddle/einsum.h"
 
 #include <algorithm>
 

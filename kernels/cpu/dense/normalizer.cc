@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/ops/normalization.h"
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/threads.h"
+#include "ops/paddle/normalization.h"
 
 namespace oarlock {
 namespace {

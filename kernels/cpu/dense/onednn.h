@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "ir/ops/matmul.h"
 #include "kernels/geometry/windows.h"
+#include "ops/paddle/matmul.h"
 
 namespace oarlock {
 

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "ir/ops/packed.h"
 #include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/cpu/threads.h"
+#include "ops/fused/packed.h"
 
 namespace oarlock {
 namespace {

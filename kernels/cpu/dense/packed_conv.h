@@ -1,8 +1,8 @@
 // The ways to run packed_conv2d.
 #pragma once
 
-#include "ir/ops/window.h"
 #include "kernels/cpu/dense/common.h"
+#include "ops/paddle/window.h"
 
 namespace oarlock {
 

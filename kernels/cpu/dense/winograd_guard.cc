@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "ir/ops/packed.h"
+#include "ops/fused/packed.h"
 
 namespace oarlock::winograd {
 namespace {

@@ -2,9 +2,9 @@
 #include <array>
 #include <cmath>
 
-#include "ir/ops/boxes.h"
 #include "kernels/cpu/detection/box.h"
 #include "kernels/cpu/tensor/common.h"
+#include "ops/paddle/boxes.h"
 
 namespace oarlock::tensor_ops {
 namespace {

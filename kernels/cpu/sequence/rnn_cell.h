@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "ir/ops/recurrent.h"
+#include "ops/paddle/recurrent.h"
 
 namespace oarlock::tensor_ops {
 

@@ -1,5 +1,5 @@
 // Kernels that join tensors or take one apart.
-#include "ir/ops/concat.h"
+#include "ops/paddle/concat.h"
 
 #include "kernels/cpu/tensor/strided_loop.h"
 #include "kernels/geometry/sequences.h"

@@ -1,5 +1,5 @@
 // Kernels that make a tensor from attributes, sizes or the type of another.
-#include "ir/ops/creation.h"
+#include "ops/paddle/creation.h"
 
 #include <algorithm>
 

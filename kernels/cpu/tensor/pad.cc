@@ -1,5 +1,5 @@
 // Kernels that pad, rotate or stretch a tensor.
-#include "ir/ops/pad.h"
+#include "ops/paddle/pad.h"
 
 #include "kernels/cpu/tensor/remap.h"
 

@@ -1,6 +1,6 @@
 // Kernels that cut an image into patches, or add patches up to an image. Each is the other's
 // gradient.
-#include "ir/ops/patches.h"
+#include "ops/paddle/patches.h"
 
 #include <algorithm>
 

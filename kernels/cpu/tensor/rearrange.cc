@@ -1,9 +1,9 @@
 // Kernels whose result is a selection of their operand, and their gradients.
-#include "ir/ops/rearrange.h"
+#include "ops/paddle/rearrange.h"
 
-#include "ir/ops/creation.h"
-#include "ir/ops/slice.h"
 #include "kernels/cpu/tensor/strided_loop.h"
+#include "ops/paddle/creation.h"
+#include "ops/paddle/slice.h"
 
 namespace oarlock::tensor_ops {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "ir/ops/selection.h"
 #include "kernels/cpu/tensor/common.h"
+#include "ops/prim/selection.h"
 
 namespace oarlock::tensor_ops {
 

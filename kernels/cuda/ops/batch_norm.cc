@@ -1,6 +1,6 @@
 // batch_norm and its gradient: on cuDNN, or as chains where that has no call.
-#include "ir/ops/normalization.h"
 #include "kernels/cuda/ops/recipe.h"
+#include "ops/paddle/normalization.h"
 
 namespace oarlock::cuda {
 namespace {

@@ -1,5 +1,5 @@
 // Ops that make a tensor from attributes or sizes.
-#include "ir/ops/creation.h"
+#include "ops/paddle/creation.h"
 
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/ops/recipe.h"

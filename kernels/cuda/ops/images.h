@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ir/ops/window.h"
 #include "kernels/cuda/ops/recipe.h"
+#include "ops/paddle/window.h"
 
 namespace oarlock::cuda {
 

@@ -1,10 +1,10 @@
 // Ops whose results are selections of their operands, and their gradients.
-#include "ir/ops/concat.h"
-#include "ir/ops/creation.h"
-#include "ir/ops/rearrange.h"
-#include "ir/ops/slice.h"
 #include "kernels/cuda/ops/recipe.h"
 #include "kernels/geometry/sequences.h"
+#include "ops/paddle/concat.h"
+#include "ops/paddle/creation.h"
+#include "ops/paddle/rearrange.h"
+#include "ops/paddle/slice.h"
 
 namespace oarlock::cuda {
 namespace {

@@ -3,11 +3,11 @@
 // read are ops made that gather its value, so an alias that nothing looks through costs nothing.
 #include <algorithm>
 
-#include "ir/ops/aliases.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/STLExtras.h"
+#include "ops/paddle/aliases.h"
 #include "passes/memory/aliases/contents.h"
 #include "passes/memory/aliases/tracker.h"
 
@@ -128,7 +128,7 @@ class BufferTracker final : public AliasTracker {
         Hold(name, *argument);
       }
       if (name.buffer >= 0 && argument->kind() == ValueKind::kCarried &&
-          HasTrait(*body.owner(), kLoopTrait))
+          HasTrait(*body.owner(), Trait::kLoop))
         now_.buffers[name.buffer].exact = false;
     }
   }

@@ -129,7 +129,7 @@ bool IsLocal(const Variable& variable, const Block& block) {
 }
 
 bool KeepsItsScope(const Block& block) {
-  return block.owner() && HasTrait(*block.owner(), kLoopTrait) &&
+  return block.owner() && HasTrait(*block.owner(), Trait::kLoop) &&
          block.owner()->attrs().Bool("is_test");
 }
 

@@ -128,7 +128,7 @@ class Elimination {
     if (inside.empty()) return &original;
     const Op& cause = *classes_.classes[inside.begin()->first].first_op;
     if (original.regions().size() != 1 ||
-        !(HasTrait(original, kLoopTrait) || HasTrait(original, kBranchTrait))) {
+        !(HasTrait(original, Trait::kLoop) || HasTrait(original, Trait::kBranch))) {
       return RefuseAlias(cause, absl::StrCat("its names reach into ", AsInFile(original),
                                              ", whose use of its block is unknown"));
     }

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "ir/ops/aliases.h"
 #include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
+#include "ops/paddle/aliases.h"
 #include "passes/memory/aliases.h"
 #include "passes/memory/aliases/classes.h"
 
@@ -85,7 +85,7 @@ class Finder {
   // The region may not run, so a name may afterwards be where it was. Only an outermost loop is
   // walked twice; that gives the inner ones their second round too.
   void VisitRegion(const Block& body) {
-    const bool repeats = HasTrait(*body.owner(), kLoopTrait) && !in_loop_;
+    const bool repeats = HasTrait(*body.owner(), Trait::kLoop) && !in_loop_;
     in_loop_ |= repeats;
     for (int round = 0; round < (repeats ? 2 : 1); ++round) {
       const Seats before = seats_;

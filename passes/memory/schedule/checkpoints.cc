@@ -25,7 +25,7 @@ int64_t DepthOf(const Op& op) {
   if (const Value* filter = op.Input("Filter"); filter && filter->type().size() > 0) {
     return filter->type().rank() > 0 ? filter->type().size() / filter->type().dim(0) : 0;
   }
-  if (!op.schema()->HasTrait("matrix-product")) return 0;
+  if (!op.schema()->HasTrait(Trait::kMatrixProduct)) return 0;
   const Value* left = op.Input(op.schema()->inputs.front().name.str());
   return left && left->type().rank() > 0 ? std::max<Dim>(left->type().dim(-1), 0) : 0;
 }

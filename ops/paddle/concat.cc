@@ -1,0 +1,241 @@
+// Ops that join tensors or take one apart.
+#include "ops/paddle/concat.h"
+
+#include <algorithm>
+
+#include "ir/axis_rule.h"
+#include "ops/paddle/tensor_rules.h"
+
+namespace oarlock::tensor_ops {
+namespace {
+
+// Programs from before 0-D tensors concatenate what are now scalars.
+Dims AtLeastVector(Type type) { return type.rank() == 0 ? Dims{1} : type.dims(); }
+
+absl::StatusOr<Type> Concatenated(const OpView& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const std::vector<Type> parts, UniformInputs(op, "X"));
+  Dims dims = AtLeastVector(parts[0]);
+  const std::optional<int64_t> given = op.IntFrom("axis", "AxisTensor");
+  if (!given) return parts[0].WithDims(Dims(dims.size(), kDynamic));
+  OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(*given, dims.size()));
+  for (Type part : std::span(parts).subspan(1)) {
+    const Dims other = AtLeastVector(part);
+    bool fits = other.size() == dims.size();
+    for (int i = 0; fits && i < std::ssize(dims); ++i) {
+      fits = i == axis || MayEqual(dims[i], other[i]);
+      dims[i] = i == axis ? AddDims(dims[i], other[i]) : MergeDims(dims[i], other[i]);
+    }
+    OARLOCK_REQUIRE(fits, parts[0], " and ", part, " do not join along axis ", axis);
+  }
+  return parts[0].WithDims(dims);
+}
+
+absl::StatusOr<Type> Stacked(const OpView& op, std::string_view slot) {
+  OARLOCK_ASSIGN_OR_RETURN(const std::vector<Type> parts, UniformInputs(op, slot));
+  Dims dims = parts[0].dims();
+  for (Type part : parts) {
+    OARLOCK_REQUIRE(MayEqual(dims, part.dims()), parts[0], " and ", part, " do not stack");
+    std::ranges::transform(dims, part.dims(), dims.begin(), MergeDims);
+  }
+  OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(op.Int("axis"), dims.size() + 1));
+  dims.insert(dims.begin() + axis, std::ssize(parts));
+  return parts[0].WithDims(dims);
+}
+
+void JoinContents(ShapeContext& op, Type out) {
+  if (!out.IsStatic() || out.size() > kMaxRank) return;
+  const absl::StatusOr<int> axis = NormalizeAxis(*op.IntFrom("axis", "AxisTensor"), out.rank());
+  if (Product(out.dims(), 0, *axis) != 1) return;
+  Dims contents;
+  for (int i = 0; i < op.InputCount("X"); ++i) {
+    const std::optional<Dims> part = ShapeContents(op, "X", i);
+    if (!part) return;
+    contents.insert(contents.end(), part->begin(), part->end());
+  }
+  op.SetContents(contents);
+}
+
+absl::Status InferConcat(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type out, Concatenated(op));
+  op.Set("Out", out);
+  JoinContents(op, out);
+  return absl::OkStatus();
+}
+
+absl::Status InferConcatGrad(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type out, Concatenated(op));
+  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Out@GRAD", out.dtype(), out.dims()));
+  OARLOCK_REQUIRE(op.OutputCount("X@GRAD") <= op.InputCount("X"), "X@GRAD is longer than X");
+  for (int i = 0; i < op.InputCount("X"); ++i) op.Set("X@GRAD", i, op.Input("X", i));
+  return absl::OkStatus();
+}
+
+absl::Status InferStack(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type out, Stacked(op, "X"));
+  op.Set("Y", out);
+  JoinContents(op, out);
+  return absl::OkStatus();
+}
+
+absl::Status InferUnstackGrad(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type out, Stacked(op, "Y@GRAD"));
+  op.Set("X@GRAD", out);
+  return absl::OkStatus();
+}
+
+ShapeRule Unstacked(std::string_view input, std::string_view output) {
+  return [=](ShapeContext& op) -> absl::Status {
+    const Type x = op.Input(input);
+    OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(op.Int("axis"), x.rank()));
+    const int count = op.OutputCount(output);
+    OARLOCK_REQUIRE(MayEqual(x.dim(axis), count), "axis ", axis, " of ", x, " does not give ",
+                    count, " results");
+    Dims dims = x.dims();
+    dims.erase(dims.begin() + axis);
+    for (int i = 0; i < count; ++i) op.Set(output, i, x.WithDims(dims));
+    return absl::OkStatus();
+  };
+}
+
+absl::StatusOr<Dims> SplitLengths(const OpView& op, Dim total) {
+  const int count = op.OutputCount("Out");
+  Dims lengths =
+      op.IntsFrom("sections", "", "SectionsTensorList").value_or(Dims(count, SymbolDim(0)));
+  if (lengths.empty()) {
+    OARLOCK_REQUIRE(count > 0 && op.Int("num") == count && (!IsKnown(total) || total % count == 0),
+                    "a length of ", total, " does not split into ", count, " results with num ",
+                    op.Int("num"));
+    return Dims(count, count == 1 ? total : IsKnown(total) ? total / count : kDynamic);
+  }
+  OARLOCK_REQUIRE(std::ssize(lengths) == count, "there are ", lengths.size(), " sections for ",
+                  count, " results");
+  const auto rest = std::ranges::find(lengths, -1) - lengths.begin();
+  if (rest < count) lengths[rest] = 0;
+  Dim sum = 0;
+  for (Dim& length : lengths) {
+    OARLOCK_REQUIRE(length >= 0 || IsSymbol(length), "a section has length ", length);
+    OARLOCK_REQUIRE(!IsKnown(total) || length <= total, "a section is longer than ", total);
+    length = AsDim(length);
+    sum = AddDims(sum, length);
+  }
+  const bool known = IsKnown(total) && IsKnown(sum);
+  OARLOCK_REQUIRE(!known || (rest < count ? sum <= total : sum == total), "the sections add up to ",
+                  sum, ", but the axis has length ", total);
+  if (rest < count) lengths[rest] = known ? total - sum : kDynamic;
+  return lengths;
+}
+
+absl::Status InferSplit(ShapeContext& op) {
+  const Type x = op.Input("X");
+  const std::optional<int64_t> given = op.IntFrom("axis", "AxisTensor");
+  OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(given.value_or(0), x.rank()));
+  Dims dims = given ? x.dims() : Dims(x.rank(), kDynamic);
+  OARLOCK_ASSIGN_OR_RETURN(const Dims lengths, SplitLengths(op, dims[axis]));
+  for (int i = 0; i < std::ssize(lengths); ++i) {
+    if (given) dims[axis] = lengths[i];
+    op.Set("Out", i, x.WithDims(dims));
+  }
+  return absl::OkStatus();
+}
+
+// The axis and the length of each part along it.
+std::pair<int, Dims> Cut(const OpView& op, Type whole) {
+  const int axis = *NormalizeAxis(*op.IntFrom("axis", "AxisTensor"), whole.rank());
+  if (op.type() == "split") return {axis, *SplitLengths(op, whole.dim(axis))};
+  if (!op.type().starts_with("concat")) return {axis, Dims(whole.dim(axis), 1)};
+  Dims lengths;
+  for (Type part : op.Inputs("X")) lengths.push_back(part.rank() == 0 ? 1 : part.dim(axis));
+  return {axis, lengths};
+}
+
+std::vector<int64_t> PartOffsets(const OpView& op, Type whole) {
+  if (!whole.IsStatic() || !op.IntFrom("axis", "AxisTensor")) return {};
+  return RunOffsets(PartSelections(op, whole), whole.dtype());
+}
+
+std::vector<int64_t> OffsetInResult(const OpView& op) {
+  return PartOffsets(op, op.Output(op.type() == "stack" ? "Y" : "Out"));
+}
+
+std::vector<int64_t> OffsetInOperand(const OpView& op) {
+  const std::string_view slot = op.Has("Out@GRAD") ? "Out@GRAD" : op.Has("Y@GRAD") ? "Y@GRAD" : "X";
+  return PartOffsets(op, op.Input(slot));
+}
+
+}  // namespace
+
+std::vector<Selection> PartSelections(const OpView& op, Type whole) {
+  const auto [axis, lengths] = Cut(op, whole);
+  std::vector<Selection> selections(lengths.size(), Selection::Whole(whole.dims()));
+  int64_t start = 0;
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    selections[i].Narrow(axis, start, lengths[i]);
+    start += lengths[i];
+  }
+  return selections;
+}
+
+OARLOCK_SCHEMAS {
+  static constexpr AxisRule kAxes = {
+      .carried = "X Out", .unmoved = "SectionsTensorList", .axes_attr = "axis"};
+  Define("concat")
+      .In("X* AxisTensor?")
+      .Out("Out")
+      .Attr("axis", 0)
+      .SetupData("AxisTensor")
+      .Infer(InferConcat)
+      .Axes(kAxes)
+      .Parts("X", "Out", OffsetInResult)
+      .Differentiable();
+  DefineWithAttrsOf("concat_grad", "concat")
+      .In("X* Out@GRAD AxisTensor?")
+      .Out("X@GRAD*")
+      .ShapeOnly("X")
+      .SetupData("AxisTensor")
+      .Infer(InferConcatGrad)
+      .Axes(kAxes)
+      .View("Out@GRAD", "X@GRAD", OffsetInOperand);
+  Define("stack")
+      .In("X*")
+      .Out("Y")
+      .Attr("axis", 0)
+      .Infer(InferStack)
+      .Parts("X", "Y", OffsetInResult)
+      .Differentiable();
+  DefineWithAttrsOf("stack_grad", "stack")
+      .In("X* Y@GRAD")
+      .Out("X@GRAD*")
+      .ShapeOnly("X")
+      .Infer(Unstacked("Y@GRAD", "X@GRAD"))
+      .View("Y@GRAD", "X@GRAD", OffsetInOperand);
+
+  Define("split")
+      .In("X AxisTensor? SectionsTensorList*")
+      .Out("Out*")
+      .Attr("sections", AttrKind::kInts)
+      .Attr("num", 0)
+      .Attr("axis", 0)
+      .SetupData("AxisTensor SectionsTensorList")
+      .Infer(InferSplit)
+      .Axes(kAxes)
+      .View("X", "Out", OffsetInOperand)
+      .Differentiable();
+  Define("unbind")
+      .In("X")
+      .Out("Out*")
+      .Attr("axis", 0)
+      .Infer(Unstacked("X", "Out"))
+      .View("X", "Out", OffsetInOperand)
+      .Differentiable();
+  Define("unstack")
+      .In("X")
+      .Out("Y*")
+      .Attr("axis", 0)
+      .Attr("num", 0)
+      .Infer(Unstacked("X", "Y"))
+      .View("X", "Y", OffsetInOperand)
+      .Differentiable();
+  DefineWithAttrsOf("unstack_grad", "unstack").In("Y@GRAD*").Out("X@GRAD").Infer(InferUnstackGrad);
+}
+
+}  // namespace oarlock::tensor_ops

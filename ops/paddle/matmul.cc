@@ -1,0 +1,215 @@
+// Matrix products and attention.
+#include "ops/paddle/matmul.h"
+
+#include <algorithm>
+
+#include "ir/schema.h"
+
+namespace oarlock {
+namespace {
+
+absl::Status CheckInner(Dim of_x, Dim of_y, Type x, Type y) {
+  OARLOCK_REQUIRE(MayEqual(of_x, of_y), "cannot multiply ", x, " by ", y, ": ", of_x,
+                  " columns against ", of_y, " rows");
+  return absl::OkStatus();
+}
+
+// The first axes of each operand are its rows, and the others its columns.
+absl::StatusOr<MatrixProduct> Flattened(Type x, int64_t x_split, Type y, int64_t y_split) {
+  OARLOCK_REQUIRE(x_split >= 1 && x_split < x.rank() && y_split >= 1 && y_split < y.rank(),
+                  "cannot flatten ", x, " at axis ", x_split, " and ", y, " at axis ", y_split);
+  MatrixProduct product = {.m = Product(x.dims(), 0, x_split),
+                           .n = Product(y.dims(), y_split, y.rank()),
+                           .k = Product(y.dims(), 0, y_split)};
+  OARLOCK_RETURN_IF_ERROR(CheckInner(Product(x.dims(), x_split, x.rank()), product.k, x, y));
+  product.result.assign(x.dims().begin(), x.dims().begin() + x_split);
+  product.result.insert(product.result.end(), y.dims().begin() + y_split, y.dims().end());
+  return product;
+}
+
+// NumPy's product: a vector is a row on the left and a column on the right.
+absl::StatusOr<MatrixProduct> Batched(Type x, bool transpose_x, Type y, bool transpose_y) {
+  OARLOCK_REQUIRE(x.rank() > 0 && y.rank() > 0, "cannot multiply ", x, " by ", y);
+  Dims a = x.dims();
+  Dims b = y.dims();
+  if (y.rank() == 1) b.push_back(1);
+  const size_t rank = std::max(a.size(), b.size());
+  a.insert(a.begin(), rank - a.size(), 1);
+  b.insert(b.begin(), rank - b.size(), 1);
+  if (transpose_x) std::swap(a[rank - 2], a[rank - 1]);
+  if (transpose_y) std::swap(b[rank - 2], b[rank - 1]);
+  OARLOCK_RETURN_IF_ERROR(CheckInner(a[rank - 1], b[rank - 2], x, y));
+  MatrixProduct product = {.x_batch = Dims(a.begin(), a.end() - 2),
+                           .y_batch = Dims(b.begin(), b.end() - 2),
+                           .m = a[rank - 2],
+                           .n = b[rank - 1],
+                           .k = a[rank - 1],
+                           .transpose_x = transpose_x,
+                           .transpose_y = transpose_y};
+  OARLOCK_ASSIGN_OR_RETURN(product.batch, Broadcast(product.x_batch, product.y_batch));
+  product.result = product.batch;
+  if (x.rank() > 1 || product.m != 1) product.result.push_back(product.m);
+  if (y.rank() > 1 || product.n != 1) product.result.push_back(product.n);
+  return product;
+}
+
+absl::Status InferProduct(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(op));
+  // A vector that `matmul` transposes keeps its axis in the result, unless its length is 1.
+  const Type x = op.Input("X");
+  const bool undecided =
+      (x.rank() == 1 && !IsKnown(product.m)) || (op.Input("Y").rank() == 1 && !IsKnown(product.n));
+  op.Set("Out",
+         undecided ? Type::Unranked(TypeKind::kDense, x.dtype()) : x.WithDims(product.result));
+  return absl::OkStatus();
+}
+
+absl::Status InferProductGrad(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(op));
+  const Type grad = op.Input("Out@GRAD");
+  OARLOCK_REQUIRE(MayEqual(grad.size(), Product(product.result)), "Out@GRAD is ", grad,
+                  ", but the product is ", ToString(product.result));
+  op.Set("X@GRAD", op.Input("X"));
+  op.Set("Y@GRAD", op.Input("Y"));
+  return absl::OkStatus();
+}
+
+absl::Status InferFc(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(op));
+  const Type bias = op.Input("Bias");
+  OARLOCK_REQUIRE(!bias || MayEqual(bias.size(), product.n), "Bias is ", bias, ", but W has ",
+                  product.n, " columns");
+  const Type residual = op.Input("Residual");
+  OARLOCK_REQUIRE(!residual || MayEqual(residual.dims(), product.result), "Residual is ", residual,
+                  ", but the product is ", ToString(product.result));
+  op.Set("Out", op.Input("Input").WithDims(product.result));
+  return absl::OkStatus();
+}
+
+absl::Status InferAttention(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Attention attention, AttentionOf(op));
+  Dims dims = op.Input("Q").dims();
+  dims.back() = attention.value_width;
+  op.Set("Out", op.Input("Q").WithDims(dims));
+  return absl::OkStatus();
+}
+
+Schema& DefineProduct(std::string_view type) {
+  return Define(type)
+      .In("X Y")
+      .Out("Out")
+      .Infer(InferProduct)
+      .Differentiable()
+      .Is(Trait::kMatrixProduct);
+}
+
+}  // namespace
+
+absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op) {
+  std::string_view type = op.type();
+  if (type.ends_with("_grad")) type.remove_suffix(5);
+  if (type.ends_with("fc")) {
+    Type weight = op.Input("W");
+    OARLOCK_REQUIRE(weight.rank() == 2, "W must be a matrix, not ", weight);
+    if (op.Bool("padding_weights")) {  // Paddle stores four unused rows and columns.
+      Dims dims = weight.dims();
+      for (Dim& dim : dims) {
+        OARLOCK_REQUIRE(!IsKnown(dim) || dim >= 4, "W is not padded: ", weight);
+        dim = IsKnown(dim) ? dim - 4 : kDynamic;
+      }
+      weight = weight.WithDims(dims);
+    }
+    return Flattened(op.Input("Input"), op.Int("in_num_col_dims"), weight, 1);
+  }
+  const Type x = op.Input("X");
+  const Type y = op.Input("Y");
+  if (type == "mul") return Flattened(x, op.Int("x_num_col_dims"), y, op.Int("y_num_col_dims"));
+  if (type == "matmul") {
+    OARLOCK_ASSIGN_OR_RETURN(MatrixProduct product,
+                             Batched(x, op.Bool("transpose_X"), y, op.Bool("transpose_Y")));
+    product.alpha = op.Float("alpha");
+    return product;
+  }
+  OARLOCK_REQUIRE(type != "bmm" || (x.rank() == 3 && y.rank() == 3 && MayEqual(x.dim(0), y.dim(0))),
+                  "needs two equal batches of matrices, not ", x, " and ", y);
+  return Batched(x, op.Bool("trans_x") && x.rank() > 1, y, op.Bool("trans_y") && y.rank() > 1);
+}
+
+absl::StatusOr<Attention> AttentionOf(const OpView& op) {
+  Dims q = op.Input("Q").dims();
+  Dims k = op.Input("K").dims();
+  Dims v = op.Input("V").dims();
+  const size_t rank = q.size();
+  const bool heads_inner = op.Bool("heads_inner");
+  OARLOCK_REQUIRE(rank >= 2 && k.size() == rank && v.size() == rank && (!heads_inner || rank == 4),
+                  "Q, K and V must have one rank: at least 2, and 4 with heads_inner");
+  if (op.Bool("key_transposed")) {
+    OARLOCK_REQUIRE(!heads_inner, "key_transposed and heads_inner exclude each other");
+    std::swap(k[rank - 2], k[rank - 1]);
+  }
+  if (heads_inner) {
+    for (Dims* dims : {&q, &k, &v}) std::swap((*dims)[1], (*dims)[2]);
+  }
+  const Attention attention = {Dims(q.begin(), q.end() - 2), q[rank - 2], k[rank - 2], q.back(),
+                               v.back()};
+  const auto in_batch = [&](Dim rows, Dim columns) {
+    Dims dims = attention.batch;
+    dims.insert(dims.end(), {rows, columns});
+    return dims;
+  };
+  OARLOCK_REQUIRE(MayEqual(k, in_batch(attention.keys, attention.key_width)) &&
+                      MayEqual(v, in_batch(attention.keys, attention.value_width)),
+                  "Q ", op.Input("Q"), ", K ", op.Input("K"), " and V ", op.Input("V"),
+                  " do not fit");
+  if (const Type mask = op.Input("Mask")) {
+    const Dims scores = in_batch(attention.queries, attention.keys);
+    const absl::StatusOr<Dims> both = Broadcast(scores, mask.dims());
+    OARLOCK_REQUIRE(both.ok() && MayEqual(*both, scores), "Mask ", mask,
+                    " does not broadcast to the scores ", ToString(scores));
+  }
+  return attention;
+}
+
+OARLOCK_SCHEMAS {
+  DefineProduct("matmul_v2").Attr("trans_x", false).Attr("trans_y", false);
+  DefineProduct("matmul").Attr("transpose_X", false).Attr("transpose_Y", false).Attr("alpha", 1.0);
+  DefineProduct("mul").Attr("x_num_col_dims", 1).Attr("y_num_col_dims", 1);
+  DefineProduct("bmm");
+  for (const char* type : {"matmul_v2", "matmul", "mul", "bmm"}) {
+    DefineWithAttrsOf(absl::StrCat(type, "_grad"), type)
+        .In("X Y Out@GRAD")
+        .Out("X@GRAD Y@GRAD")
+        .Infer(InferProductGrad);
+  }
+  Define("fc")
+      .In("Input W Bias?")
+      .Out("Out")
+      .Attr("in_num_col_dims", 1)
+      .Attr("activation_type", "")
+      .Attr("use_mkldnn", false)
+      .Attr("padding_weights", false)
+      .Infer(InferFc)
+      .Is(Trait::kMatrixProduct);
+  // activation(Input W + Bias + Residual), with the activations of packed_conv2d.
+  DefineLike("packed_fc", "fc")
+      .In("Residual?")
+      .Attr("slope", 0.2)
+      .Attr("offset", 0.5)
+      .InPlace("Residual", "Out")
+      .Is(Trait::kOarlockOnly);
+  // softmax(scale * Q K^T + Mask) V, for Q [batch..., queries, width] and K and V
+  // [batch..., keys, width], with equal batches. Mask broadcasts to [batch..., queries, keys].
+  // With key_transposed, K is [batch..., width, keys]. With heads_inner, Q, K, V and Out are
+  // [batch, length, heads, width], and Mask still broadcasts to [batch, heads, queries, keys].
+  Define("fused_attention_qkv")
+      .In("Q K V Mask?")
+      .Out("Out")
+      .Attr("scale", 1.0)
+      .Attr("key_transposed", false)
+      .Attr("heads_inner", false)
+      .Infer(InferAttention)
+      .Is(Trait::kMatrixProduct)
+      .Is(Trait::kOarlockOnly);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,191 @@
+// Ops whose result has its operand's bytes: assign, and the reshape, squeeze and flatten families.
+#include <algorithm>
+
+#include "ir/regions.h"
+#include "ops/paddle/tensor_rules.h"
+
+namespace oarlock::tensor_ops {
+namespace {
+
+// A product of dimensions, as a number times unknown factors.
+struct Factors {
+  explicit Factors(const Dims& dims) {
+    for (Dim dim : dims) {
+      if (IsKnown(dim)) {
+        number = MultiplyDims(number, dim);
+      } else {
+        unknown.push_back(dim);
+      }
+    }
+  }
+
+  void Cancel(Factors& other) {
+    std::erase_if(unknown, [&](Dim dim) {
+      const auto match = std::ranges::find(other.unknown, dim);
+      if (match == other.unknown.end() || !MustEqual(dim, dim)) return false;
+      other.unknown.erase(match);
+      return true;
+    });
+  }
+
+  Dim number = 1;
+  Dims unknown;
+};
+
+// The dimension that `rest` lacks to have as many elements as `whole`; nothing if none will do.
+std::optional<Dim> MissingDim(const Dims& whole, const Dims& rest) {
+  Factors have(whole);
+  Factors want(rest);
+  have.Cancel(want);
+  if (!want.unknown.empty() || !IsKnown(have.number) || !IsKnown(want.number)) {
+    return have.unknown.empty() && want.unknown.empty() ? std::nullopt : std::optional(kDynamic);
+  }
+  if (want.number == 0) return have.unknown.empty() ? std::nullopt : std::optional(kDynamic);
+  if (have.unknown.empty() || have.number == 0) {
+    if (have.number % want.number != 0) return std::nullopt;
+    return have.number / want.number;
+  }
+  return have.unknown.size() == 1 && have.number == want.number ? have.unknown[0] : kDynamic;
+}
+
+absl::StatusOr<Type> Reshaped(const OpView& op, Type x) {
+  const std::optional<Dims> shape =
+      op.IntsFrom("shape", op.InputCount("ShapeTensor") > 0 ? "" : "Shape", "ShapeTensor");
+  if (!shape) return UnknownRank(x.dtype());
+  const auto misfit = [&] { return Invalid(x, " cannot take the shape ", ToString(*shape)); };
+  Dims dims;
+  int missing = -1;
+  for (int64_t value : *shape) {
+    const int axis = static_cast<int>(dims.size());
+    if (value == -1 && missing < 0) {
+      missing = axis;
+      dims.push_back(1);
+    } else if (value == 0 && axis < x.rank()) {
+      dims.push_back(x.dim(axis));
+    } else if (IsSymbol(value) && axis < x.rank() && value != x.dim(axis)) {
+      dims.push_back(kDynamic);  // It may turn out to be 0, which copies the operand's dimension.
+    } else if (value >= 0 || IsSymbol(value)) {
+      dims.push_back(AsDim(value));
+    } else {
+      return misfit();
+    }
+  }
+  if (missing >= 0) {
+    const std::optional<Dim> dim = MissingDim(x.dims(), dims);
+    if (!dim) return misfit();
+    dims[missing] = *dim;
+  } else if (x.IsStatic() && std::ranges::all_of(dims, IsKnown) && Product(dims) != x.size()) {
+    return misfit();
+  }
+  return x.WithDims(dims);
+}
+
+absl::StatusOr<Type> Squeezed(const OpView& op, Type x) {
+  const std::optional<Dims> axes = op.IntsFrom("axes");
+  if (!axes || std::ranges::any_of(*axes, IsSymbol)) return UnknownRank(x.dtype());
+  if (x.rank() == 0) return x;
+  std::vector<bool> listed(x.rank(), axes->empty());
+  for (int64_t axis : *axes) {
+    OARLOCK_ASSIGN_OR_RETURN(const int index, NormalizeAxis(axis, x.rank()));
+    listed[index] = true;
+  }
+  // A listed axis goes only if its length is 1, so an open one leaves even the rank unknown.
+  Dims dims;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (listed[axis] && !IsKnown(x.dim(axis))) return UnknownRank(x.dtype());
+    if (!listed[axis] || x.dim(axis) != 1) dims.push_back(x.dim(axis));
+  }
+  return x.WithDims(dims);
+}
+
+absl::StatusOr<Type> Unsqueezed(const OpView& op, Type x) {
+  const std::optional<Dims> axes = op.IntsFrom("axes", "AxesTensor", "AxesTensorList");
+  if (!axes) return UnknownRank(x.dtype());
+  if (std::ranges::any_of(*axes, IsSymbol)) {
+    return x.WithDims(Dims(x.rank() + axes->size(), kDynamic));
+  }
+  Dims dims = x.dims();
+  for (int64_t axis : *axes) {
+    OARLOCK_ASSIGN_OR_RETURN(const int index, NormalizeAxis(axis, dims.size() + 1));
+    dims.insert(dims.begin() + index, 1);
+  }
+  return x.WithDims(dims);
+}
+
+absl::StatusOr<Type> FlattenedToMatrix(const OpView& op, Type x) {
+  const int64_t axis = op.Int("axis");
+  OARLOCK_REQUIRE(axis >= 0 && axis <= x.rank(), "axis ", axis, " is out of range for ", x);
+  return x.WithDims({Product(x.dims(), 0, axis), Product(x.dims(), axis, x.rank())});
+}
+
+absl::StatusOr<Type> FlattenedRange(const OpView& op, Type x) {
+  if (x.rank() == 0) return x.WithDims({1});
+  OARLOCK_ASSIGN_OR_RETURN(const int first, NormalizeAxis(op.Int("start_axis"), x.rank()));
+  OARLOCK_ASSIGN_OR_RETURN(const int last, NormalizeAxis(op.Int("stop_axis"), x.rank()));
+  OARLOCK_REQUIRE(first <= last, "start_axis ", first, " is after stop_axis ", last);
+  Dims dims = x.dims();
+  dims[first] = Product(dims, first, last + 1);
+  dims.erase(dims.begin() + first + 1, dims.begin() + last + 1);
+  return x.WithDims(dims);
+}
+
+absl::StatusOr<Type> Unchanged(const OpView&, Type x) { return x; }
+
+Schema& DefineView(std::string_view type, TypeRule rule) {
+  return Define(type)
+      .In("X")
+      .Out("Out")
+      .View("X", "Out")
+      .Differentiable()
+      .Infer([forward = Forward(rule)](ShapeContext& op) {
+        if (std::optional<Dims> contents = ShapeContents(op, "X")) op.SetContents(*contents);
+        return forward(op);
+      });
+}
+
+// The gradient of the first form of an op reads X, and that of the second the by-product XShape.
+void AddGradient(std::string_view type) {
+  DefineGradient(type, nullptr).View("Out@GRAD", "X@GRAD");
+}
+
+void AddXShapeAndGradient(Schema& schema) {
+  schema.Out("XShape").Auxiliary("XShape");
+  Define(absl::StrCat(schema.type, "_grad"))
+      .In("XShape Out@GRAD")
+      .Out("X@GRAD")
+      .ShapeOnly("XShape")
+      .Infer(Backward(nullptr))
+      .View("Out@GRAD", "X@GRAD");
+}
+
+}  // namespace
+
+OARLOCK_SCHEMAS {
+  using enum AttrKind;
+  DefineView("assign", Unchanged)
+      .AnyKind()
+      .MayBeUndefined("X")
+      .Is(Trait::kForwards)
+      .inputs[0]
+      .optional = true;
+
+  DefineView("reshape", Reshaped)
+      .In("Shape? ShapeTensor*")
+      .Attr("shape", kInts)
+      .SetupData("Shape ShapeTensor");
+  DefineView("squeeze", Squeezed).Attr("axes", kInts);
+  DefineView("unsqueeze", Unsqueezed)
+      .In("AxesTensor? AxesTensorList*")
+      .Attr("axes", kInts)
+      .SetupData("AxesTensor AxesTensorList");
+  DefineView("flatten", FlattenedToMatrix).Attr("axis", 1);
+  for (std::string_view type : {"reshape", "squeeze", "unsqueeze", "flatten"}) {
+    AddGradient(type);
+    AddXShapeAndGradient(DefineLike(absl::StrCat(type, "2"), type));
+  }
+  AddXShapeAndGradient(DefineView("flatten_contiguous_range", FlattenedRange)
+                           .Attr("start_axis", 1)
+                           .Attr("stop_axis", 1));
+}
+
+}  // namespace oarlock::tensor_ops

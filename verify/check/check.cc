@@ -1,0 +1,177 @@
+#include "verify/check/check.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "ir/builder.h"
+#include "llvm/ADT/STLExtras.h"
+#include "support/text.h"
+#include "verify/check/comparison.h"
+#include "verify/check/whole_program.h"
+#include "verify/execution.h"
+
+namespace oarlock {
+namespace {
+
+std::string Describe(const Rewrite& rewrite) {
+  return absl::StrCat(rewrite.pattern, " (pass ", rewrite.pass, ") at ", rewrite.site.ToString());
+}
+
+bool HasAttrsOf(const Op& op, const Op& other) {
+  return std::ranges::all_of(other.stored_attrs(), [&](const Attr& attr) {
+    const AttrValue* own = op.attrs().Find(attr.name.str());
+    return IsBookkeeping(attr.name.str()) || (own && *own == *other.attrs().Find(attr.name.str()));
+  });
+}
+
+// The same result of the same op on the same operands, which needs no kernel to be known equal.
+bool IsTwin(const Value& old_value, const Value& new_value, const Rewrite& rewrite) {
+  const Op* a = old_value.op();
+  const Op* b = new_value.op();
+  // An op with an effect equals only the one that takes its place.
+  return a && b && (a->IsPure() || b->origin() == rewrite.number) && a->regions().empty() &&
+         &a->signature() == &b->signature() && old_value.index() == new_value.index() &&
+         std::ranges::equal(a->operands(), b->operands(), {}, &Use::get, &Use::get) &&
+         HasAttrsOf(*a, *b) && HasAttrsOf(*b, *a);
+}
+
+check::Verdict Compare(Rewriter& rewriter, const Value& old_value, const Value& new_value,
+                       check::Context& context, uint64_t seed) {
+  const Op* op = old_value.op();
+  if (op && !op->schema()) return {Unsupported("there is no schema for ", op->type())};
+  if (op && !op->regions().empty()) return {Unsupported(op->type(), " has a region")};
+  if (op && !op->IsPure()) return {Unsupported(op->type(), " has an effect")};
+  const check::Cone cone(rewriter, old_value, new_value, false);
+  const check::Verdict verdict = Compare(cone, context, seed);
+  if (const Op* closed = absl::IsAborted(verdict.status) ? cone.ClosedOp() : nullptr)
+    return {Unsupported("it rests on what ", closed->type(), " computes")};
+  // The rule may rest on how an existing value was made, as relu(relu(x)) -> relu(x) does.
+  const bool existing = new_value.op() && new_value.op()->origin() != rewriter.current().number;
+  if (!absl::IsAborted(verdict.status) || !existing) return verdict;
+  const check::Verdict deeper = Compare({rewriter, old_value, new_value, true}, context, seed);
+  return deeper.status.ok() ? deeper : verdict;
+}
+
+}  // namespace
+
+Checker::Checker(const Graph& graph, CheckOptions options)
+    : graph_(graph), options_(std::move(options)) {}
+
+Checker::~Checker() = default;
+
+ManagerOptions Checker::Watch(ManagerOptions options) {
+  options.before_replace = std::bind_front(&Checker::CheckValue, this);
+  options.before_pass = [this, first = std::move(options.before_pass)](const PipelineStep& step) {
+    if (first) first(step);
+    BeforePass(step);
+  };
+  options.after_pass = [this, first = std::move(options.after_pass)](const PassRun& run) {
+    if (first) OARLOCK_RETURN_IF_ERROR(first(run));
+    changed_ |= !editing_ && run.rewrites > 0;
+    return options_.stop ? status_ : absl::OkStatus();
+  };
+  return options;
+}
+
+void Checker::BeforePass(const PipelineStep& step) {
+  editing_ = ChangesMeaning({step});
+  if (editing_) return EndStretch();
+  if (!context_) BeginStretch();
+  for (check::Sizing& sizing : context_->sizings) sizing.Forget();
+}
+
+void Checker::BeginStretch() {
+  context_ =
+      std::make_unique<check::Context>(check::Context{.sizings = check::ChooseSizings(graph_),
+                                                      .negligible = options_.negligible,
+                                                      .quick = options_.quick});
+  if (options_.whole_program) original_ = Clone(graph_);
+  changed_ = rounds_ = false;
+}
+
+void Checker::EndStretch() {
+  const std::unique_ptr<check::Context> context = std::move(context_);
+  const std::unique_ptr<Graph> original = std::move(original_);
+  if (!original || !changed_ || !status_.ok()) return;
+  const absl::StatusOr<int64_t> runs = check::CompareWholePrograms(
+      *original, graph_, {context->sizings, options_.inputs, options_.seed, rounds_});
+  if (runs.ok()) {
+    runs_compared_ += *runs;
+  } else if (absl::IsAborted(runs.status()) || absl::IsCancelled(runs.status())) {
+    status_ = InContext(runs.status(), "the passes change what the whole program computes");
+  } else {
+    Note(absl::StrCat("not checked: the whole program: ", runs.status().message()));
+  }
+}
+
+void Checker::Note(std::string note) {
+  if (!llvm::is_contained(notes_, note)) notes_.push_back(std::move(note));
+}
+
+void Checker::CheckValue(Rewriter& rewriter, const Value& old_value, const Value& new_value) {
+  const Rewrite& rewrite = rewriter.current();
+  const bool wanted = options_.pattern.empty() || rewrite.pattern == options_.pattern;
+  if (!status_.ok() || editing_ || !wanted) return;
+  std::string& obstacle = obstacles_[rewrite.number];
+  // What nothing reads cannot be wrong.
+  if (!old_value.HasUses() || IsTwin(old_value, new_value, rewrite)) return;
+  rounds_ = true;
+  const auto [status, error, hands_on_nan] =
+      Compare(rewriter, old_value, new_value, *context_, options_.seed + rewrite.number);
+  if (absl::IsAborted(status)) {
+    wrong_rewrite_ = rewrite.number;
+    deviation_ = {std::string(old_value.name()), error, true, std::string(status.message())};
+    status_ = absl::AbortedError(absl::StrCat("rewrite ", rewrite.number,
+                                              " is wrong: ", Describe(rewrite), ": ",
+                                              old_value.name(), " ", status.message()));
+  } else if (absl::IsCancelled(status)) {
+    status_ = status;
+  } else if (!status.ok() && rewrite.pass == "upgrade") {
+    // An op in an old form means what this pass makes of it, also in a run.
+    obstacles_.erase(rewrite.number);
+  } else if (!status.ok()) {
+    obstacle = status.message();
+  } else if (hands_on_nan) {
+    Note(absl::StrCat(rewrite.pattern, " (pass ", rewrite.pass,
+                      ") hands on a NaN or an infinity that was turned into a number before"));
+  }
+}
+
+absl::Status Checker::Finish(const absl::Status& ran, const Record& record) {
+  // A wrong rewrite explains whatever went wrong after it.
+  OARLOCK_RETURN_IF_ERROR(status_);
+  OARLOCK_RETURN_IF_ERROR(ran);
+  EndStretch();
+  if (!status_.ok() || options_.allow_unchecked) return status_;
+  std::vector<Unchecked> unchecked = UncheckedRewrites(record);
+  std::erase_if(unchecked, [](const Unchecked& entry) { return !entry.replaces; });
+  if (unchecked.empty()) return absl::OkStatus();
+  const auto& [rewrite, reason, replaces] = unchecked[0];
+  const int64_t others = std::ssize(unchecked) - 1;
+  return absl::AbortedError(
+      absl::StrCat("rewrite ", rewrite->number, " cannot be checked: ", Describe(*rewrite), ": ",
+                   reason, others > 0 ? absl::StrCat("; nor can ", Count(others, "other")) : "",
+                   "; to accept that, give --allow-unchecked, or in Python allow_unchecked=True"));
+}
+
+std::vector<Checker::Unchecked> Checker::UncheckedRewrites(const Record& record) const {
+  std::vector<Unchecked> unchecked;
+  for (const Rewrite& rewrite : record.rewrites()) {
+    const auto obstacle = obstacles_.find(rewrite.number);
+    if (obstacle == obstacles_.end()) {
+      unchecked.push_back({&rewrite, "it replaces no value"});
+    } else if (!obstacle->second.empty()) {
+      unchecked.push_back({&rewrite, obstacle->second, true});
+    }
+  }
+  return unchecked;
+}
+
+std::string ListRewrites(std::span<const int64_t> numbers) {
+  const size_t listed = std::min<size_t>(numbers.size(), 5);
+  return absl::StrCat(
+      numbers.size() > 1 ? "rewrites " : "rewrite ", absl::StrJoin(numbers.first(listed), ", "),
+      listed < numbers.size() ? absl::StrCat(" and ", numbers.size() - listed, " more") : "");
+}
+
+}  // namespace oarlock

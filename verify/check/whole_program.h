@@ -1,0 +1,25 @@
+// Runs a program as it was and as it has become, and compares the outputs and the state. This sees
+// what no single replaced value shows: an erased op, a changed weight, a new order.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "verify/check/sizing.h"
+
+namespace oarlock::check {
+
+struct WholeProgramOptions {
+  std::span<const Sizing> sizings;      // Of `before`.
+  std::span<const NamedTensor> inputs;  // Tried first, if there are any.
+  uint64_t seed = 0;
+  // Some rewrite computes a value in another way, so results may jump where operands are tied.
+  bool rounds = false;
+};
+
+// Returns on how many sets of inputs the two agree. kAborted if they differ, and another error if
+// they cannot be compared.
+absl::StatusOr<int64_t> CompareWholePrograms(const Graph& before, const Graph& after,
+                                             const WholeProgramOptions& options);
+
+}  // namespace oarlock::check
