@@ -2,15 +2,16 @@
 
 #include "ir/devices.h"
 #include "llvm/Support/JSON.h"
-#include "runtime/cuda_coverage.h"
+#include "runtime/coverage.h"
 #include "support/text.h"
 #include "support/utf8.h"
 
 namespace oarlock {
 
-DeviceReport::DeviceReport(const Compiled& compiled)
-    : arena_bytes_(compiled.plan.device_bytes),
-      host_work_(WorkLeftOnHost(*compiled.graph, compiled.known)) {
+DeviceReport::DeviceReport(const Compiled& compiled, const Backend& backend)
+    : name_(backend.name),
+      arena_bytes_(compiled.plan.device_bytes),
+      host_work_(WorkLeftOnHost(backend, *compiled.graph, compiled.known)) {
   for (const PlannedBuffer& buffer : compiled.plan.buffers) {
     if (buffer.on_device && buffer.space != PlannedBuffer::kArena) state_bytes_ += buffer.size;
   }

@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "ir/schema.h"
-#include "kernels/kernel.h"
+#include "kernels/backend.h"
 #include "llvm/Support/JSON.h"
 #include "runtime/compile.h"
 #include "support/text.h"
@@ -37,8 +37,13 @@ std::vector<std::string> SharingOf(const Schema& schema) {
 
 std::vector<std::string> DevicesOf(const Schema& schema) {
   std::vector<std::string> devices;
-  if (CanRun(schema.type.str())) devices.emplace_back("cpu");
-  if (FindKernel(Device::kCuda, schema.type.str())) devices.emplace_back("cuda");
+  const std::string_view type = schema.type.str();
+  for (const Backend* backend : AllBackends()) {
+    // The reference runs whatever the default back end does.
+    if (backend == &ReferenceBackend()) continue;
+    if (backend->has_own_memory() ? HasKernel(backend->device, type) : CanRun(type))
+      devices.emplace_back(backend->name);
+  }
   return devices;
 }
 

@@ -14,17 +14,17 @@ void PipelineOptions::Declare(CommandLine& line) {
               "Passes to apply first (default: the best for the program)");
   line.Option("--memory-budget", "BYTES", budget,
               "Recompute activations until the arena fits, as in 512MiB");
-  line.Choice("--device", {"cpu", "cuda", "reference"}, device, "(default: cpu)");
+  std::vector<std::string> names;
+  for (const Backend* each : AllBackends()) names.emplace_back(each->name);
+  line.Choice("--device", names, device, absl::StrCat("(default: ", device, ")"));
 }
 
 absl::StatusOr<std::function<absl::Status(Graph&)>> PipelineOptions::Optimizer(
     const Graph& graph) const {
-  OARLOCK_ASSIGN_OR_RETURN(
-      const Pipeline steps,
-      ParsePipeline(!pipeline.empty() ? pipeline
-                    : target() == Device::kReference
-                        ? "none"
-                        : DefaultRunPipeline(graph, target() == Device::kCuda)));
+  const std::string_view usual =
+      HasBackwardPart(graph) ? backend().training_pipeline : backend().pipeline;
+  OARLOCK_ASSIGN_OR_RETURN(const Pipeline steps,
+                           ParsePipeline(pipeline.empty() ? usual : pipeline));
   std::optional<int64_t> bytes;
   if (!budget.empty()) {
     OARLOCK_ASSIGN_OR_RETURN(bytes, ParseByteCount(budget, "--memory-budget"));

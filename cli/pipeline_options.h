@@ -5,7 +5,7 @@
 
 #include "cli/command.h"
 #include "ir/graph.h"
-#include "kernels/kernel.h"
+#include "kernels/backend.h"
 
 namespace oarlock {
 
@@ -16,13 +16,12 @@ struct PipelineOptions {
   // What to apply to the graph once its inputs' types are fixed; empty if there is nothing.
   absl::StatusOr<std::function<absl::Status(Graph&)>> Optimizer(const Graph& graph) const;
 
-  Device target() const {
-    return device == "cuda" ? Device::kCuda : device == "cpu" ? Device::kCpu : Device::kReference;
-  }
+  const Backend& backend() const { return *FindBackend(device); }
+  Device target() const { return backend().device; }
 
   std::string pipeline;
   std::string budget;
-  std::string device = "cpu";
+  std::string device{BackendOf({}).name};
 };
 
 }  // namespace oarlock

@@ -5,7 +5,7 @@
 #include "cli/pipeline_options.h"
 #include "cli/plan_report.h"
 #include "cli/plan_table.h"
-#include "kernels/cuda/stream.h"
+#include "kernels/backend.h"
 #include "runtime/compile.h"
 
 namespace oarlock {
@@ -39,10 +39,11 @@ class PlanCommand : public Command {
 
  private:
   absl::Status Report(std::unique_ptr<Graph> graph) {
-    absl::StatusOr<std::unique_ptr<cuda::Stream>> stream = nullptr;
-    if (pipeline_.target() == Device::kCuda) stream = cuda::Stream::Open(/*tf32=*/false);
+    absl::StatusOr<std::unique_ptr<Stream>> stream = nullptr;
+    const Backend& backend = pipeline_.backend();
+    if (backend.has_own_memory()) stream = backend.open(/*tf32=*/false);
     if (!stream.ok())
-      Note(absl::StrCat("the plan lacks the workspace of cuBLASLt and cuDNN: ",
+      Note(absl::StrCat("the plan lacks the workspace of ", backend.libraries, ": ",
                         stream.status().message()));
     CompileOptions options{.target = {pipeline_.target(), stream.ok() ? stream->get() : nullptr}};
     OARLOCK_ASSIGN_OR_RETURN(options.optimize, pipeline_.Optimizer(*graph));

@@ -27,7 +27,7 @@ PlanReport::PlanReport(Compiled& compiled, bool all, Device device)
       counts_(CountSharing(plan_)),
       rows_(all ? SIZE_MAX : kRows) {
   std::ranges::stable_sort(compiled.refusals, std::greater(), &Refusal::bytes);
-  if (device == Device::kCuda) devices_.emplace(compiled);
+  if (BackendOf(device).has_own_memory()) devices_.emplace(compiled, BackendOf(device));
 }
 
 void PlanReport::PrintSummary() const {
@@ -81,7 +81,7 @@ void PlanReport::Write(llvm::json::OStream& json, std::span<const Value* const> 
   json.attribute("views", counts_.views);
   json.attribute("parts", counts_.parts);
   json.attribute("pooled", counts_.pooled);
-  if (devices_) json.attributeObject("cuda", [&] { devices_->Write(json); });
+  if (devices_) json.attributeObject(devices_->name(), [&] { devices_->Write(json); });
   if (peak_.op) json.attributeObject("peak", [&] { WritePeak(json); });
   json.attributeArray("refusals", [&] {
     for (const Refusal& refusal : refusals_) json.object([&] { WriteRefusal(json, refusal); });

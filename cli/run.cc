@@ -72,7 +72,7 @@ class RunCommand : public Command {
   absl::Status CheckOptions() {
     options_.device = pipeline_.target();
     options_.note = [](std::string_view note) { Note(note); };
-    OARLOCK_REQUIRE(!options_.tf32 || options_.device == Device::kCuda,
+    OARLOCK_REQUIRE(!options_.tf32 || pipeline_.backend().has_own_memory(),
                     "--tf32 needs --device cuda");
     OARLOCK_REQUIRE(threads_ <= kMaxThreads, "--threads takes at most ", kMaxThreads);
     OARLOCK_REQUIRE(!FormatOfName(output_) && !output_.ends_with(".pdiparams"), output_,

@@ -1,22 +1,22 @@
 #include "ir/devices.h"
 
-#include <algorithm>
-
 #include "ir/schema.h"
 
 namespace oarlock {
 
-bool RunsOnDevice(const AttrReader& op) { return op.String(kRunsOn) == kCuda; }
+bool RunsOnDevice(const AttrReader& op) { return op.HasAttr(kRunsOn); }
 
-bool OnDevice(const Variable& variable) {
-  return AttrReader(variable.details().attrs, nullptr).String(kLivesOn) == kCuda;
-}
+bool OnDevice(const Variable& variable) { return FindAttr(variable.details().attrs, kLivesOn); }
 
-bool IsPlaced(const Graph& graph) {
-  return std::ranges::any_of(graph.blocks(), [](const Block* block) {
-    return std::ranges::any_of(block->variables(),
-                               [](const Variable* variable) { return OnDevice(*variable); });
-  });
+std::string_view PlacedOn(const Graph& graph) {
+  for (const Block* block : graph.blocks()) {
+    for (const Variable* variable : block->variables()) {
+      if (!OnDevice(*variable)) continue;
+      const std::string_view name = AttrReader(variable->details().attrs, nullptr).String(kLivesOn);
+      return name.empty() ? "?" : name;
+    }
+  }
+  return "";
 }
 
 bool IsSetupData(const Use& use) {

@@ -33,17 +33,16 @@
 
 namespace oarlock {
 
-namespace cuda {
 class Stream;
-}
 
+// Stands for a back end (kernels/backend.h). The default is that of the first.
 enum class Device : uint8_t { kCpu, kCuda, kReference };
 
-// What a kernel is prepared for. On CUDA its operands, but for setup data, its results and its
+// What a kernel is prepared for. On a GPU its operands, but for setup data, its results and its
 // workspace lie on the device, and it only puts work on the stream.
 struct DeviceContext {
   Device device = Device::kCpu;
-  cuda::Stream* stream = nullptr;  // Null if the kernel will not run.
+  Stream* stream = nullptr;  // Null if the kernel will not run.
 };
 
 struct Operand {
@@ -70,7 +69,7 @@ class KernelSetup : public OpView {
       : OpView(op, facts), constant_(std::move(constant)), target_(target) {}
 
   Device device() const { return target_.device; }
-  cuda::Stream* stream() const { return target_.stream; }
+  Stream* stream() const { return target_.stream; }
 
   // False if absent, and for a result also if the schema says that it is Unwritten.
   Operand In(std::string_view slot, int index = 0) const;
@@ -116,7 +115,7 @@ class KernelArgs {
   // A new seed on each call, decided by the run's seed and the calls before it.
   virtual uint64_t NextSeed() = 0;
 
-  cuda::Stream& stream() const { return *stream_; }  // Only on CUDA.
+  Stream& stream() const { return *stream_; }  // Only on a GPU.
 
  protected:
   ~KernelArgs() = default;
@@ -124,7 +123,7 @@ class KernelArgs {
   const void* const* inputs_ = nullptr;
   void* const* outputs_ = nullptr;
   std::byte* workspace_ = nullptr;
-  cuda::Stream* stream_ = nullptr;
+  Stream* stream_ = nullptr;
 };
 
 // May be `mutable`; it is never copied once it has run, nor called from two threads at once.

@@ -88,11 +88,13 @@ std::span<const NamedPipeline> NamedPipelines() {
   return pipelines;
 }
 
-std::string_view DefaultRunPipeline(const Graph& graph, bool cuda) {
-  const bool backward = std::ranges::any_of(
-      graph.top().ops(), [](const Op& op) { return op.type().str().ends_with("_grad"); });
-  if (cuda) return backward ? "run-training-cuda" : "run-cuda";
-  return backward ? "run-training" : "run";
+std::string_view DefaultRunPipeline(const Graph& graph) {
+  return HasBackwardPart(graph) ? "run-training" : "run";
+}
+
+bool HasBackwardPart(const Graph& graph) {
+  return std::ranges::any_of(graph.top().ops(),
+                             [](const Op& op) { return op.type().str().ends_with("_grad"); });
 }
 
 }  // namespace oarlock

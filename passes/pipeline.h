@@ -30,6 +30,7 @@ struct NamedPipeline {
 std::span<const NamedPipeline> NamedPipelines();
 
 // The name of the pipeline that `run` and `plan` apply to this program unless told otherwise.
-std::string_view DefaultRunPipeline(const Graph& graph, bool cuda = false);
+std::string_view DefaultRunPipeline(const Graph& graph);
+bool HasBackwardPart(const Graph& graph);
 
 }  // namespace oarlock

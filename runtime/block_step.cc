@@ -8,7 +8,7 @@
 #include "ir/devices.h"
 #include "ir/program.h"
 #include "ir/schema.h"
-#include "kernels/cuda/stream.h"
+#include "kernels/backend.h"
 #include "runtime/builtins.h"
 #include "runtime/kernel_step.h"
 #include "runtime/recorded_step.h"

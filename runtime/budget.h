@@ -9,6 +9,6 @@ namespace oarlock {
 
 // Recomputes values until the arena that Compile plans, workspace included, is within `bytes`; or
 // fails with the least that it reached. The graph's inputs must have their final types.
-absl::Status FitMemoryBudget(Graph& graph, int64_t bytes, Device device = Device::kCpu);
+absl::Status FitMemoryBudget(Graph& graph, int64_t bytes, Device device = {});
 
 }  // namespace oarlock

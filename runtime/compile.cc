@@ -8,6 +8,7 @@
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
+#include "kernels/backend.h"
 #include "llvm/ADT/DenseSet.h"
 #include "passes/manager.h"
 #include "passes/memory/aliases.h"
@@ -42,12 +43,13 @@ absl::Status FixInputTypes(Graph& graph, const CompileOptions& options) {
 
 absl::Status Place(Compiled& compiled, Device device, const InferOptions& infer) {
   Graph& graph = *compiled.graph;
-  if (IsPlaced(graph) || device != Device::kCuda) {
-    OARLOCK_REQUIRE(device == Device::kCuda || !IsPlaced(graph),
-                    "the program has been placed on the GPU, so it needs --device cuda");
-    return CheckDevices(graph);
-  }
-  OARLOCK_RETURN_IF_ERROR(PassManager(graph, {.evaluate = EvaluateOp}).Run("place-on-cuda"));
+  const Backend& backend = BackendOf(device);
+  const std::string_view placed = PlacedOn(graph);
+  OARLOCK_REQUIRE(placed.empty() || (placed == backend.name && backend.has_own_memory()),
+                  "the program has been placed on the GPU, so it needs --device ", placed);
+  if (!placed.empty() || !backend.has_own_memory()) return CheckDevices(graph);
+  OARLOCK_RETURN_IF_ERROR(
+      PassManager(graph, {.evaluate = EvaluateOp}).Run(absl::StrCat("place-on-", backend.name)));
   OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(graph, infer));
   const absl::Status status = CheckDevices(graph);
   return status.ok() ? status : Internal("the placement is wrong: ", status.message());
@@ -156,8 +158,8 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
 
 bool CanRun(std::string_view type) {
   const Schema* schema = FindSchema(type);
-  return schema && (HasKernel(Device::kCpu, type) || IsBuiltin(type) ||
-                    schema->effect == Effect::kHiddenAlias);
+  return schema &&
+         (HasKernel({}, type) || IsBuiltin(type) || schema->effect == Effect::kHiddenAlias);
 }
 
 }  // namespace oarlock

@@ -23,8 +23,8 @@ struct CompileOptions {
   // Keeps the prepared kernels, and fails if one cannot be prepared. Without it such an op is
   // planned with no workspace.
   bool to_run = false;
-  // For CUDA the graph is placed, unless it has been. Without a stream the plan lacks the workspace
-  // of NVIDIA's libraries.
+  // For a GPU the graph is placed, unless it has been. Without a stream the plan lacks the
+  // workspace of its libraries.
   DeviceContext target;
   std::function<void(Graph&)> edit_sharing;  // As in RunOptions.
 };

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "kernels/backend.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/evaluate.h"
 #include "runtime/machine.h"
@@ -23,11 +24,11 @@ absl::StatusOr<std::vector<Tensor>> EvaluateAlone(Device device, const Op& op,
 }  // namespace
 
 absl::StatusOr<std::vector<Tensor>> EvaluateOp(const Op& op, std::span<const Tensor> operands) {
-  return EvaluateAlone(Device::kCpu, op, operands);
+  return EvaluateAlone({}, op, operands);
 }
 
 absl::StatusOr<std::vector<Tensor>> EvaluateByBody(const Op& op, std::span<const Tensor> operands) {
-  return EvaluateAlone(Device::kReference, op, operands);
+  return EvaluateAlone(ReferenceBackend().device, op, operands);
 }
 
 }  // namespace oarlock

@@ -5,7 +5,7 @@
 #include "ir/devices.h"
 #include "ir/program.h"
 #include "ir/regions.h"
-#include "kernels/cuda/stream.h"
+#include "kernels/backend.h"
 #include "runtime/block_step.h"
 #include "runtime/builtins.h"
 #include "runtime/prepare.h"

@@ -6,7 +6,7 @@
 #include "ir/devices.h"
 #include "ir/infer.h"
 #include "ir/regions.h"
-#include "kernels/cuda/stream.h"
+#include "kernels/backend.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/xxhash.h"
 

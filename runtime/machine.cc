@@ -3,11 +3,16 @@
 #include <algorithm>
 
 #include "ir/devices.h"
-#include "kernels/cuda/functors/mask.h"
 
 namespace oarlock {
 
-uint64_t SeedSequence::Next() { return cuda::RandomBits(seed_, ++count_); }
+// SplitMix64.
+uint64_t SeedSequence::Next() {
+  uint64_t bits = seed_ + ++count_ * 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
 
 Machine::Machine(const Graph& graph, const Plan& plan, Memory memory, SeedSequence& seeds,
                  bool sanitize)

@@ -46,7 +46,7 @@ struct Machine : Memory {
   const Plan& plan;
   SeedSequence& seeds;
   const bool sanitize;
-  Device device = Device::kCpu;
+  Device device = {};
   bool has_lod = false;             // Until some tensor has one, no op spends time on it.
   int64_t state_moves = 0;          // How often a buffer of state has changed its address.
   Pool pools[2];                    // The host's, and the device's.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/stream.h"
+#include "kernels/backend.h"
 
 namespace oarlock {
 

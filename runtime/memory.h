@@ -13,7 +13,7 @@ namespace oarlock {
 class Memory {
  public:
   // Without a stream there is no device.
-  explicit Memory(cuda::Stream* stream) : stream(stream) {}
+  explicit Memory(Stream* stream) : stream(stream) {}
 
   std::shared_ptr<std::byte> Reserve(int64_t bytes, bool on_device) const;
   void Copy(void* target, bool target_on_device, const void* source, bool source_on_device,
@@ -25,7 +25,7 @@ class Memory {
   // The first failure of the device's work so far.
   absl::Status status() const;
 
-  cuda::Stream* const stream;
+  Stream* const stream;
 };
 
 }  // namespace oarlock

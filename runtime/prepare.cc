@@ -1,6 +1,7 @@
 #include "runtime/prepare.h"
 
 #include "ir/devices.h"
+#include "kernels/backend.h"
 
 namespace oarlock {
 namespace {
@@ -29,7 +30,7 @@ class CellFacts : public OpFacts {
 }  // namespace
 
 DeviceContext TargetOf(const Op& op, DeviceContext target) {
-  return target.device != Device::kCuda || OnDevice(op) ? target : DeviceContext();
+  return !BackendOf(target.device).has_own_memory() || OnDevice(op) ? target : DeviceContext();
 }
 
 absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* const> operands,

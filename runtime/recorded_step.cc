@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kernels/cuda/stream.h"
+#include "kernels/backend.h"
 
 namespace oarlock {
 namespace {
@@ -13,7 +13,7 @@ class RecordedStep final : public Step {
       : stretch_(std::move(stretch)), max_seeds_(max_seeds), machine_(machine) {}
 
   absl::Status Run() override {
-    cuda::Stream& stream = *machine_.stream;
+    Stream& stream = *machine_.stream;
     // A first run loads kernels and uploads tables, which a recording may not. LoD is passed on by
     // the steps themselves.
     if (!warm_ || machine_.has_lod) {
@@ -40,7 +40,7 @@ class RecordedStep final : public Step {
   const int64_t max_seeds_;
   Machine& machine_;
   bool warm_ = false;
-  std::optional<cuda::Recording> recording_;
+  std::optional<Recording> recording_;
   int64_t recorded_moves_ = 0;
 };
 

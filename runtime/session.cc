@@ -8,10 +8,10 @@
 #include "absl/strings/str_join.h"
 #include "ir/builder.h"
 #include "ir/program.h"
+#include "kernels/backend.h"
 #include "kernels/cpu/threads.h"
-#include "kernels/cuda/stream.h"
 #include "llvm/ADT/StringMap.h"
-#include "runtime/cuda_coverage.h"
+#include "runtime/coverage.h"
 #include "runtime/executable.h"
 #include "runtime/machine.h"
 
@@ -40,8 +40,7 @@ absl::Status RequireKernels(const Graph& graph) {
 
 class CachingSession final : public Session {
  public:
-  CachingSession(std::unique_ptr<Graph> graph, RunOptions options,
-                 std::unique_ptr<cuda::Stream> stream)
+  CachingSession(std::unique_ptr<Graph> graph, RunOptions options, std::unique_ptr<Stream> stream)
       : stream_(std::move(stream)),
         memory_(stream_.get()),
         graph_(std::move(graph)),
@@ -80,7 +79,7 @@ class CachingSession final : public Session {
       OARLOCK_ASSIGN_OR_RETURN(Executable * executable, ExecutableFor(by_name));
       OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, executable->Run(by_name));
       return InOrder(std::move(outputs));
-    } catch (const cuda::AllocationError& error) {
+    } catch (const AllocationError& error) {
       static_cast<void>(stream_->Finish());
       return absl::ResourceExhaustedError(error.what());
     } catch (const std::bad_alloc&) {
@@ -158,7 +157,7 @@ class CachingSession final : public Session {
   }
 
   void NoteHostWork(const Compiled& compiled) const {
-    const auto work = WorkLeftOnHost(*compiled.graph, compiled.known);
+    const auto work = WorkLeftOnHost(BackendOf(options_.device), *compiled.graph, compiled.known);
     const auto describe = [](std::string* text, const auto& entry) {
       absl::StrAppend(text, entry.second, " ", entry.first);
     };
@@ -194,7 +193,7 @@ class CachingSession final : public Session {
     return outputs;
   }
 
-  const std::unique_ptr<cuda::Stream> stream_;
+  const std::unique_ptr<Stream> stream_;
   const Memory memory_;
   const std::unique_ptr<Graph> graph_;
   const RunOptions options_;
@@ -219,9 +218,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(std::unique_ptr<Graph> 
   } else {
     OARLOCK_RETURN_IF_ERROR(RequireKernels(*graph));
   }
-  std::unique_ptr<cuda::Stream> stream;
-  if (options.device == Device::kCuda) {
-    OARLOCK_ASSIGN_OR_RETURN(stream, cuda::Stream::Open(options.tf32));
+  std::unique_ptr<Stream> stream;
+  if (const Backend& backend = BackendOf(options.device); backend.has_own_memory()) {
+    OARLOCK_ASSIGN_OR_RETURN(stream, backend.open(options.tf32));
   }
   DropCallStacks(*graph);
   return std::make_unique<CachingSession>(std::move(graph), std::move(options), std::move(stream));

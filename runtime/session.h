@@ -27,7 +27,7 @@ struct RunOptions {
   bool lend_outputs = false;
   int threads = 0;  // 0 means OMP_NUM_THREADS, or else one per core.
   uint64_t seed = 0;
-  Device device = Device::kCpu;
+  Device device = {};
   // Is told, after compiling for CUDA, what work stays on the host, if any does.
   std::function<void(std::string_view)> note;
   bool tf32 = false;  // Lets CUDA round the operands of products and convolutions to 10 bits.

@@ -7,14 +7,14 @@
 namespace oarlock::cuda {
 
 template <typename Functor>
-void Map(Stream& stream, const Functor& functor, int64_t count) {
-  stream.Map(MapFunctors::NumberOf<Functor>(), &functor, count);
+void Map(oarlock::Stream& stream, const Functor& functor, int64_t count) {
+  Stream::Of(stream).Map(MapFunctors::NumberOf<Functor>(), &functor, count);
 }
 
 // `width` is how many members of a team would have work.
 template <typename Functor>
-void Rows(Stream& stream, const Functor& functor, int64_t count, int64_t width) {
-  stream.Rows(RowFunctors::NumberOf<Functor>(), &functor, count, width);
+void Rows(oarlock::Stream& stream, const Functor& functor, int64_t count, int64_t width) {
+  Stream::Of(stream).Rows(RowFunctors::NumberOf<Functor>(), &functor, count, width);
 }
 
 }  // namespace oarlock::cuda

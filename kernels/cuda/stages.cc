@@ -16,7 +16,7 @@ class Table {
       : bytes_(std::as_bytes(elements).begin(), std::as_bytes(elements).end()) {}
 
   template <typename T = std::byte>
-  const T* On(Stream& stream) {
+  const T* On(oarlock::Stream& stream) {
     if (!uploaded_) {
       memory_ = stream.Allocate(std::ssize(bytes_));
       stream.Upload(memory_.get(), bytes_.data(), std::ssize(bytes_));
@@ -55,7 +55,7 @@ std::vector<CopyAxes::Axis> MergedAxes(const Selection& from, const Selection& t
   return axes;
 }
 
-void Move(Stream& stream, const std::byte* source, std::byte* target,
+void Move(oarlock::Stream& stream, const std::byte* source, std::byte* target,
           std::vector<CopyAxes::Axis> axes) {
   const int64_t run = axes[0].length;
   if (axes.size() == 1) return stream.Copy(target, source, run);
@@ -124,7 +124,8 @@ Kernel Filling(const Place& target, double value) {
 absl::StatusOr<Kernel> Calling(KernelSetup& setup, std::vector<Place> arrays,
                                llvm::function_ref<Error(Driver&, Routine*&)> plan) {
   if (!setup.stream()) return Kernel();
-  OARLOCK_ASSIGN_OR_RETURN(const std::shared_ptr<Routine> routine, setup.stream()->Plan(plan));
+  OARLOCK_ASSIGN_OR_RETURN(const std::shared_ptr<Routine> routine,
+                           Stream::Of(*setup.stream()).Plan(plan));
   // The plan aligns to less than the libraries want.
   const size_t bytes = routine->workspace_bytes;
   const int64_t offset = setup.ReserveWorkspace(
@@ -133,7 +134,7 @@ absl::StatusOr<Kernel> Calling(KernelSetup& setup, std::vector<Place> arrays,
     for (size_t i = 0; i < arrays.size(); ++i) addresses[i] = arrays[i].Address(args);
     std::byte* workspace = bytes == 0 ? nullptr : args.workspace(offset);
     workspace += -reinterpret_cast<uintptr_t>(workspace) % kWorkspaceAlignment;
-    args.stream().Run(*routine, addresses.data(), workspace);
+    Stream::Of(args.stream()).Run(*routine, addresses.data(), workspace);
     return absl::OkStatus();
   });
 }
@@ -167,7 +168,7 @@ absl::StatusOr<Kernel> Locating(const Indices& indices, const Place& rows, const
     locate.indices = place.Address(args);
     locate.picked = rows.Data<uint32_t>(args);
     locate.order = order.Data<uint32_t>(args);
-    locate.fault = args.stream().fault();
+    locate.fault = Stream::Of(args.stream()).fault();
     Map(args.stream(), locate, rows ? rows.size : place.size / depth);
     return absl::OkStatus();
   });
@@ -187,7 +188,7 @@ Kernel Blending(const Place& source, const Place& target, int axis, int64_t leng
   const int64_t items = Product(source.dims, 0, axis) * length * DivideUp(inner, kLanes);
   return [=, starts = Table(std::span<const int64_t>(starts)),
           taps = Table(std::span<const Blend::Tap>(taps))](KernelArgs& args) mutable {
-    Stream& stream = args.stream();
+    Stream& stream = Stream::Of(args.stream());
     Map(stream,
         Blend{source.Data<float>(args), target.Data<float>(args), starts.On<int64_t>(stream),
               taps.On<Blend::Tap>(stream), source.dims[axis], length, inner},

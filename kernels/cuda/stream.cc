@@ -133,14 +133,15 @@ absl::StatusOr<Recording> Stream::Record(int64_t max_seeds,
   OARLOCK_RETURN_IF_ERROR(done);
   if (!graph.ok()) return Internal("on the GPU, ", graph.status().message());
   OARLOCK_CHECK(std::ssize(recording.seeds) <= max_seeds);
-  recording.graph = *graph;
+  recording.work = *graph;
   return recording;
 }
 
 void Stream::Replay(const Recording& recording) {
   Upload(recording.stored_seeds.get(), recording.seeds.data(),
          static_cast<int64_t>(recording.seeds.size() * sizeof(uint64_t)));
-  if (status().ok()) Keep(recording.graph->Run(nullptr, nullptr), nullptr);
+  if (status().ok())
+    Keep(static_cast<Routine*>(recording.work.get())->Run(nullptr, nullptr), nullptr);
 }
 
 void Stream::Wait() {

@@ -163,7 +163,7 @@ Kernel DrawingMask(const KernelSetup& setup, const Place& mask, float probabilit
       std::uniform_real_distribution<float> uniform;
       std::generate_n(draw.mask, mask.size, [&] { return uniform(engine) >= probability; });
     } else if (device == Device::kCuda) {
-      draw.seed = args.stream().Carry(args.NextSeed());
+      draw.seed = cuda::Stream::Of(args.stream()).Carry(args.NextSeed());
       cuda::Map(args.stream(), draw, quads);
     } else {
       draw.seed = {args.NextSeed()};

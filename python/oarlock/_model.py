@@ -116,7 +116,7 @@ class Model:
         fetch: Names = (),
         steps: int = 1,
         shapes: Shapes | None = None,
-        device: Literal["cpu", "cuda"] = "cpu",
+        device: Literal["cpu", "cuda", "reference"] = "cpu",
         threads: int | None = None,
         seed: int = 0,
     ) -> dict[str, _arrays.Array]:

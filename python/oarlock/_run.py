@@ -43,7 +43,7 @@ class Session:
         pipeline: _passes.Pipeline | None = None,
         *,
         fetch: Names = (),
-        device: Literal["cpu", "cuda"] = "cpu",
+        device: Literal["cpu", "cuda", "reference"] = "cpu",
         threads: int | None = None,
         memory: Literal["plan", "fresh"] = "plan",
         memory_budget: int | str | None = None,
@@ -52,8 +52,8 @@ class Session:
         """The arguments are the options of `oarlock run`, with the same defaults."""
         if memory not in ("plan", "fresh"):
             raise ValueError(f"memory is plan or fresh, not {memory!r}")
-        if device not in ("cpu", "cuda"):
-            raise ValueError(f"device is cpu or cuda, not {device!r}")
+        if device not in ("cpu", "cuda", "reference"):
+            raise ValueError(f"device is cpu, cuda or reference, not {device!r}")
         self._runner = _core.Runner(
             model._intact(),
             settings(pipeline, fetch, memory_budget),

@@ -27,8 +27,7 @@ struct Tables {
     for (const Schema* schema : AllSchemas()) {
       std::string_view forward = schema->type.str();
       const bool follows = absl::ConsumeSuffix(&forward, "_grad") && FindSchema(forward);
-      if (HasKernel(Device::kCpu, schema->type.str()) &&
-          (!follows || by_type.contains(schema->type.str())))
+      if (HasKernel({}, schema->type.str()) && (!follows || by_type.contains(schema->type.str())))
         types.push_back(schema->type.str());
     }
   }

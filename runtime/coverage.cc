@@ -1,11 +1,12 @@
-#include "runtime/cuda_coverage.h"
+#include "runtime/coverage.h"
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "ir/devices.h"
 #include "ir/infer.h"
 #include "ir/schema.h"
-#include "kernels/cuda/functors/chain.h"
+#include "passes/devices/place.h"
 #include "runtime/builtins.h"
 #include "runtime/prepare.h"
 
@@ -42,10 +43,10 @@ class StandIns : public OpFacts {
   std::vector<Tensor> data_;
 };
 
-std::string WhyNotOnCuda(const Value& value, bool has_data) {
+std::string WhyNotOn(const Backend& backend, const Value& value, bool has_data) {
   const Type type = value.type();
   if (type.dense() && type.ranked() &&
-      (!has_data || type.size() == 0 || cuda::Elements::Holds(type.dtype())))
+      (!has_data || type.size() == 0 || backend.holds(type.dtype())))
     return "";
   if (!type) return "a value may never have been written";
   return absl::StrCat("the device holds no ", Type::Unranked(type.kind(), type.dtype()));
@@ -63,15 +64,16 @@ Dims StandInLengths(const Op& op) {
 
 }  // namespace
 
-std::string WhyNotOnCuda(const Op& op, const OpFacts& facts) {
-  if (!FindKernel(Device::kCuda, op.type().str())) return "there is no CUDA kernel";
+std::string WhyNotOn(const Backend& backend, const Op& op, const OpFacts& facts) {
+  if (!HasKernel(backend.device, op.type().str()))
+    return absl::StrCat("there is no ", absl::AsciiStrToUpper(backend.name), " kernel");
   for (const Use& use : op.operands()) {
     if (!use.get() || (!use.ReadsData() && !use.get()->type())) continue;
-    std::string reason = WhyNotOnCuda(*use.get(), use.ReadsData() && !IsSetupData(use));
+    std::string reason = WhyNotOn(backend, *use.get(), use.ReadsData() && !IsSetupData(use));
     if (!reason.empty()) return reason;
   }
   for (const Value& result : op.results()) {
-    std::string reason = op.Writes(result) ? WhyNotOnCuda(result, true) : "";
+    std::string reason = op.Writes(result) ? WhyNotOn(backend, result, true) : "";
     if (!reason.empty()) return reason;
   }
   absl::Status status;
@@ -82,7 +84,7 @@ std::string WhyNotOnCuda(const Op& op, const OpFacts& facts) {
     if (status = ApplyShapeRule(op, stand_ins, results, contents); !status.ok()) continue;
     stand_ins.results = std::move(results);
     return std::string(
-        Prepare(op, stand_ins, [](int) { return false; }, {Device::kCuda}).status().message());
+        Prepare(op, stand_ins, [](int) { return false; }, {backend.device}).status().message());
   }
   // Stand-ins seldom add up for an op that only moves elements, but its kernel takes any shape.
   const bool moves =
@@ -90,25 +92,24 @@ std::string WhyNotOnCuda(const Op& op, const OpFacts& facts) {
   return moves ? "" : std::string(status.message());
 }
 
-std::map<std::string, int64_t> WorkLeftOnHost(const Graph& graph, const OpFacts& facts) {
+std::map<std::string, int64_t> WorkLeftOnHost(const Backend& backend, const Graph& graph,
+                                              const OpFacts& facts) {
   std::map<std::string, int64_t> counts;
   Walk(graph.top(), [&](const Op& op) {
     if (!OnDevice(op) && !RunsAsBuiltin(op, true) && !IsSmall(op))
-      ++counts[absl::StrCat(op.type(), " (", WhyNotOnCuda(op, facts), ")")];
+      ++counts[absl::StrCat(op.type(), " (", WhyNotOn(backend, op, facts), ")")];
   });
   return counts;
 }
 
-bool IsSmall(const Op& op) {
-  const auto small = [](const Value& value) {
-    return value.type().IsStatic() && value.type().size() <= kMaxKnownElements;
-  };
-  return std::ranges::all_of(
-             op.operands(),
-             [&](const Use& use) { return !use.get() || !use.ReadsData() || small(*use.get()); }) &&
-         std::ranges::all_of(op.results(), [&](const Value& result) {
-           return !op.Writes(result) || small(result);
-         });
+OARLOCK_PASSES {
+  for (const Backend* backend : AllBackends()) {
+    if (!backend->has_own_memory()) continue;
+    DefinePlacingPass(
+        {backend->name,
+         [=](const Op& op, const OpFacts& facts) { return WhyNotOn(*backend, op, facts).empty(); },
+         [](const Op& op) { return RunsAsBuiltin(op, false); }});
+  }
 }
 
 }  // namespace oarlock

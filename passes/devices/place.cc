@@ -1,9 +1,11 @@
 // Decides what runs on the GPU, marks those ops and the variables that lie there, and adds a
 // to_device or to_host wherever a value is needed on the other side.
 //
-// An op stays on the host if it has no CUDA kernel for its types, or if it is small and either
+// An op stays on the host if it has no kernel there for its types, or if it is small and either
 // computes something that the host has to read (a shape, a condition, an index) or has all its
 // operands there. Inputs, outputs, arrays and what a region saves for its gradient lie on the host.
+#include "passes/devices/place.h"
+
 #include <algorithm>
 
 #include "ir/devices.h"
@@ -12,9 +14,6 @@
 #include "ir/schema.h"
 #include "llvm/ADT/DenseSet.h"
 #include "passes/memory/pooled.h"
-#include "passes/pass.h"
-#include "runtime/builtins.h"
-#include "runtime/cuda_coverage.h"
 
 namespace oarlock {
 namespace {
@@ -28,10 +27,14 @@ bool IsStructure(const Op& op) {
   return !op.schema() || !op.regions().empty() || op.Is(kYield) || op.Is("fetch") || op.Is(kUndef);
 }
 
-class Placer {
+class SideChooser {
  public:
-  Placer(Rewriter& rewriter, const KnownValues& known)
-      : rewriter_(rewriter), graph_(rewriter.graph()), known_(known), ops_(EditableOps(graph_)) {}
+  SideChooser(Rewriter& rewriter, const KnownValues& known, const DeviceFacts& device)
+      : rewriter_(rewriter),
+        graph_(rewriter.graph()),
+        known_(known),
+        device_(device),
+        ops_(EditableOps(graph_)) {}
 
   void Run() {
     FindHostVariables();
@@ -42,7 +45,7 @@ class Placer {
     for (const Block* block : graph_.blocks())
       values.insert(values.end(), block->arguments().begin(), block->arguments().end());
     for (Op* op : ops_) {
-      if (device_ops_.contains(op)) SetAttr(*op, {kRunsOn, kCuda});
+      if (device_ops_.contains(op)) SetAttr(*op, {kRunsOn, device_.name});
       for (Value& result : op->results()) {
         if (op->Writes(result)) values.push_back(&result);
       }
@@ -96,8 +99,7 @@ class Placer {
         if (op->Writes(result) && !IsStructure(*op) && IsSmall(*op))
           writers[result.home()].push_back(op);
       }
-      const bool steered =
-          !op->regions().empty() || (RunsAsBuiltin(*op, false) && !IsStructure(*op));
+      const bool steered = !op->regions().empty() || (device_.is_builtin(*op) && !IsStructure(*op));
       for (const Use& use : op->operands()) {
         if (!HasData(use) || op->SlotOf(use).kind == SlotKind::kRegion) continue;
         if (IsSetupData(use) || (steered && !IsFloat(use.get()->type().dtype())))
@@ -130,7 +132,7 @@ class Placer {
       if (IsStructure(*op) || control.contains(op)) continue;
       auto data = llvm::make_filter_range(op->operands(), HasData);
       if (IsSmall(*op) && !data.empty() && llvm::all_of(data, is_computed_on_host)) continue;
-      if (WhyNotOnCuda(*op, known_).empty()) device_ops_.insert(op);
+      if (device_.takes(*op, known_)) device_ops_.insert(op);
     }
   }
 
@@ -170,7 +172,7 @@ class Placer {
   }
 
   void MoveToDevice(Variable& variable) {
-    rewriter_.Edit().details(variable).attrs.push_back({kLivesOn, kCuda});
+    rewriter_.Edit().details(variable).attrs.push_back({kLivesOn, device_.name});
   }
 
   Variable& TwinOf(const Value& value, bool on_device) {
@@ -221,6 +223,7 @@ class Placer {
   Rewriter& rewriter_;
   Graph& graph_;
   const KnownValues& known_;
+  const DeviceFacts& device_;
   const std::vector<Op*> ops_;
   Variables host_;
   llvm::DenseSet<const Op*> device_ops_;
@@ -228,17 +231,30 @@ class Placer {
 
 }  // namespace
 
-OARLOCK_PASSES {
-  DefinePass("place-on-cuda", "Marks what runs and lies on the GPU, and adds the transfers")
+void DefinePlacingPass(DeviceFacts device) {
+  DefinePass(absl::StrCat("place-on-", device.name),
+             "Marks what runs and lies on the GPU, and adds the transfers")
       .DefaultGoal(Goal::kRun)
       .IsEdit()
-      .Run([](PassContext& context) -> absl::Status {
+      .Run([device](PassContext& context) -> absl::Status {
         if (IsPlaced(context.graph())) return absl::OkStatus();
         OARLOCK_ASSIGN_OR_RETURN(const KnownValues known,
                                  InferTypes(context.graph(), {context.rewriter().evaluator()}));
-        Placer(context.rewriter(), known).Run();
+        SideChooser(context.rewriter(), known, device).Run();
         return absl::OkStatus();
       });
+}
+
+bool IsSmall(const Op& op) {
+  const auto small = [](const Value& value) {
+    return value.type().IsStatic() && value.type().size() <= kMaxKnownElements;
+  };
+  return std::ranges::all_of(
+             op.operands(),
+             [&](const Use& use) { return !use.get() || !use.ReadsData() || small(*use.get()); }) &&
+         std::ranges::all_of(op.results(), [&](const Value& result) {
+           return !op.Writes(result) || small(result);
+         });
 }
 
 }  // namespace oarlock
