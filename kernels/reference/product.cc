@@ -35,14 +35,16 @@ template <typename T>
   }
 }
 
-template <typename T>
-void Multiply(const T* a, const T* b, T* out, int64_t m, int64_t k, int64_t n, int64_t stride) {
+[[gnu::target("avx2")]] void MultiplyWithAvx2(const double* a, const double* b, double* out,
+                                              int64_t m, int64_t k, int64_t n, int64_t stride) {
   MultiplyTiles(a, b, out, m, k, n, stride);
 }
 
-[[gnu::target_clones("avx2", "default")]] void Multiply(const double* a, const double* b,
-                                                        double* out, int64_t m, int64_t k,
-                                                        int64_t n, int64_t stride) {
+template <typename T>
+void Multiply(const T* a, const T* b, T* out, int64_t m, int64_t k, int64_t n, int64_t stride) {
+  if constexpr (std::is_same_v<T, double>) {
+    if (__builtin_cpu_supports("avx2")) return MultiplyWithAvx2(a, b, out, m, k, n, stride);
+  }
   MultiplyTiles(a, b, out, m, k, n, stride);
 }
 

@@ -20,9 +20,8 @@ class Backward {
 
   void Add(Term value, Term gradient) {
     if (!value || !gradient || !Depends(*value.get())) return;
-    // Paddle gives a scalar's gradient one axis or none.
-    if (gradient.rank() != value.rank() || !MayEqual(gradient.dims(), value.dims()))
-      gradient = Reshape(gradient, ShapeOf(value));
+    // Paddle gives a scalar's gradient one axis or none, and an open length may have another name.
+    gradient = Reshape(gradient, ShapeOf(value));
     Term& sum = waiting_[value.get()];
     sum = sum ? sum + gradient : gradient;
     const bool wanted = std::ranges::count(operands_, value.get(), &Term::get) > 0;

@@ -101,8 +101,27 @@ bool MustEqual(const Size& a, const Size& b) {
 }
 
 Size Length(Term x, int64_t axis) {
-  if (IsKnown(x.dim(axis))) return x.dim(axis);
-  return Size(x.emitter().Call("prim.dim", {x}, {{"axis", x.Axis(axis)}}));
+  const Dim dim = x.dim(axis);
+  if (IsKnown(dim)) return dim;
+  // Taken from where it first appears, so that nothing is computed only for its shape.
+  Emitter& emitter = x.emitter();
+  int64_t position = x.Axis(axis);
+  constexpr int kFarthest = 256;
+  for (int step = 0; step < kFarthest && x.get()->op() && MustEqual(dim, dim); ++step) {
+    const Value* last = x.get();
+    for (const Use& use : llvm::reverse(last->op()->operands())) {
+      if (!use.get()) continue;
+      const Dims* contents = emitter.known().Contents(*use.get());
+      if (contents && *contents == Dims{dim}) return Size(emitter(use.get()));
+      const Dims& dims = use.get()->type().dims();
+      const auto found = std::ranges::find(dims, dim);
+      if (found == dims.end() || !use.get()->type().dense()) continue;
+      x = emitter(use.get());
+      position = found - dims.begin();
+    }
+    if (x.get() == last) break;
+  }
+  return Size(emitter.Call("prim.dim", {x}, {{"axis", position}}));
 }
 
 Shape ShapeOf(Term x) { return ShapeOf(x, 0, x.rank()); }
