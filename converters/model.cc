@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "converters/other_programs.h"
+#include "converters/paddle/stock.h"
 #include "converters/pir/pir.h"
 #include "converters/program_files.h"
 #include "desc/folder_lock.h"
@@ -148,6 +149,11 @@ absl::Status SaveModel(const Graph& graph, const std::string& path, const Model*
     const absl::StatusOr<std::unique_ptr<Graph>> lowered = LowerPir(graph);
     OARLOCK_RETURN_IF_ERROR(InContext(lowered.status(), source ? source->program_path : path));
     return SaveModel(**lowered, path, source, notes);
+  }
+  if (format != ProgramFormat::kPirJson && format != ProgramFormat::kText) {
+    const absl::StatusOr<std::unique_ptr<Graph>> stock = ForStockPaddle(graph);
+    OARLOCK_RETURN_IF_ERROR(InContext(stock.status(), path));
+    if (*stock) return SaveModel(**stock, path, source, notes);
   }
   const auto save = [&](bool weights_in_text) {
     FileGroup files;

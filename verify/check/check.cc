@@ -93,9 +93,12 @@ void Checker::EndStretch() {
   const std::unique_ptr<check::Context> context = std::move(context_);
   const std::unique_ptr<Graph> original = std::move(original_);
   if (!original || !changed_ || !status_.ok()) return;
-  const absl::StatusOr<int64_t> runs = check::CompareWholePrograms(
-      *original, graph_, {context->sizings, options_.inputs, options_.seed, rounds_});
+  const check::WholeProgramOptions whole = {context->sizings, options_.inputs, options_.seed,
+                                            rounds_};
+  const absl::StatusOr<int64_t> runs = check::CompareWholePrograms(*original, graph_, whole);
   if (runs.ok()) {
+    if (IsTooLargeForReference(whole))
+      Note("the whole program is too large for the reference, so the CPU's kernels ran it");
     runs_compared_ += *runs;
   } else if (absl::IsAborted(runs.status()) || absl::IsCancelled(runs.status())) {
     status_ = InContext(runs.status(), "the passes change what the whole program computes");

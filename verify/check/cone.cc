@@ -4,6 +4,7 @@
 
 #include "ir/devices.h"
 #include "llvm/ADT/STLExtras.h"
+#include "runtime/evaluate.h"
 #include "verify/check/sizing.h"
 
 namespace oarlock::check {
@@ -154,7 +155,7 @@ absl::StatusOr<Tensor> Cone::Evaluate(const Value& given, Tensors& known, Shaker
     if (shaker && use.ReadsData() && !IsSetupData(use) && !IsPlainSum(*op) && !costly)
       operand = shaker->Shake(operand);
   }
-  OARLOCK_ASSIGN_OR_RETURN(const std::vector<Tensor> results, rewriter_.evaluator()(*op, operands));
+  OARLOCK_ASSIGN_OR_RETURN(const std::vector<Tensor> results, EvaluateByBody(*op, operands));
   for (const Value& result : op->results()) {
     const Tensor& tensor = results[result.index()];
     known[&result] = shaker && !operands.empty()

@@ -41,7 +41,7 @@ std::vector<Tensor> Compute(const Op& op, std::span<const Fact> operands) {
       return {};
     tensors.push_back(lacks ? Tensor(type.dtype(), type.dims()) : data);
   }
-  return EvaluateOp(op, tensors).value_or(std::vector<Tensor>());
+  return EvaluateByBody(op, tensors).value_or(std::vector<Tensor>());
 }
 
 // An open dimension of an input.

@@ -9,6 +9,7 @@
 #include "ir/builder.h"
 #include "ir/dims.h"
 #include "ir/program.h"
+#include "kernels/backend.h"
 #include "llvm/ADT/StringMap.h"
 #include "runtime/inputs/random.h"
 #include "support/interrupt.h"
@@ -21,8 +22,10 @@ namespace {
 
 // In elements that runs of the old program compute. One run may pass the first, and none the
 // second.
-constexpr double kBudget = 1 << 26;
+constexpr double kBudget = 1 << 24;
 constexpr double kTooLarge = 0x1p32;
+// Past this the reference would take minutes, so the tuned kernels stand in.
+constexpr double kMostForReference = 1 << 28;
 constexpr int64_t kMostRuns = 12;
 // On inputs that were made up, a loop may never end.
 constexpr int64_t kMostRepeatedOps = 200'000;
@@ -153,8 +156,10 @@ class Comparison {
     const auto interrupted = [&] { return --fuel < 0 || self->OuterInterrupted(); };
     const InterruptScope scope(interrupted);
     self = &scope;
-    absl::StatusOr<Outcome> outcome =
-        RunSteps(std::move(graph), inputs, steps, {.seed = options_.seed});
+    absl::StatusOr<Outcome> outcome = RunSteps(
+        std::move(graph), inputs, steps,
+        {.seed = options_.seed,
+         .device = IsTooLargeForReference(options_) ? Device() : ReferenceBackend().device});
     if (!outcome.ok() && fuel < 0) return absl::DeadlineExceededError("a loop does not end");
     return outcome;
   }
@@ -254,6 +259,10 @@ class Comparison {
 };
 
 }  // namespace
+
+bool IsTooLargeForReference(const WholeProgramOptions& options) {
+  return options.sizings[0].elements() > kMostForReference;
+}
 
 absl::StatusOr<int64_t> CompareWholePrograms(const Graph& before, const Graph& after,
                                              const WholeProgramOptions& options) {

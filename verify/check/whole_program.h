@@ -22,4 +22,7 @@ struct WholeProgramOptions {
 absl::StatusOr<int64_t> CompareWholePrograms(const Graph& before, const Graph& after,
                                              const WholeProgramOptions& options);
 
+// Such a program is run by the CPU's own kernels.
+bool IsTooLargeForReference(const WholeProgramOptions& options);
+
 }  // namespace oarlock::check

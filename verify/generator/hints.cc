@@ -4,6 +4,31 @@ namespace oarlock {
 namespace {
 
 constexpr Hint kOps[] = {
+    // Primitives.
+    {"prim.constant", "shape=N,2 elements={0.5|2.0} type={f32|i64|f64}"},
+    {"prim.iota", "shape=N,C axis={0|1} type={f32|i64}"},
+    {"prim.random", "shape=N,C type=f32"},
+    {"prim.convert", "X:[..] type={f32|f64|f16|i32|bool|c64}"},
+    {"prim.real prim.imag", "X:c64[..]"},
+    {"prim.fft", "X:c64[..] axis=A"},
+    {"prim.compare", "X:[..] Y:[..] relation={==|!=|<|<=}"},
+    {"prim.broadcast", "X:[{1|N},C] {shape=N,P,C axes=0,2|shape=P,N,C axes=1,2}"},
+    {"prim.reshape", "X:[N,C] shape={N*C|C,N|1,N,C}"},
+    {"prim.transpose", "X:[N,C,H] order={2,0,1|0,2,1|1,0,2}"},
+    {"prim.reverse", "X:[..] axes=A"},
+    {"prim.slice", "X:[N,2*C] starts=0,{0|1} shape=N,C {steps=1,2|}"},
+    {"prim.pad", "X:[N,C] Value:[] before=0,1 after=2,{0|1} {between=0,1|}"},
+    {"prim.gather",
+     "X:[N,C,H] {Indices:i64[I]<C axis=1|Indices:i32[N,I]<C Indices:i64[N,I]<H axis=1 batch=1}"},
+    {"prim.scatter", "X:[N,C] Updates:[N,I] Indices:i64[I]<C axis=1 combine={add|mul|max|min|set}"},
+    {"prim.nonzero", "X:bool[N]"},
+    {"prim.reduce", "X:[..] axes=A combine={add|mul|max|min}"},
+    {"prim.scan", "X:[..] axis=A combine={add|mul|max|min}"},
+    {"prim.window", "X:[N,H,W] sizes=2,{1|2} strides=1,{1|2} dilations=1,1 combine={add|max}"},
+    {"prim.dot", "X:[..,N,K] Y:[..,K,M]"},
+    {"prim.conv",
+     "G={1|2} X:[N,G*C,H,W] Filter:[G*M,C,1,2] strides=1,{1|2} dilations=1,1 groups=G"},
+
     // Windows.
     {"conv2d",
      "G={1|1|1|2} K={1|2|3|3} {|||M=17} Input:{[N,G*C,H,W]|[N,G*C,H,W]|[N,G*C,H,W]|[N,H,W,G*C] "
