@@ -52,7 +52,10 @@ absl::Status InferUpdate(ShapeContext& op) {
 
 // `inputs` is in Paddle's order; `state` names those that are updated.
 Schema& DefineUpdate(std::string_view type, std::string_view inputs, std::string_view state) {
-  Schema& schema = Define(type).In(inputs).AnyKind().Infer(InferUpdate);
+  Schema& schema = Define(type).In(inputs).AnyKind().Infer(InferUpdate).Is(Role::kOptimizer);
+  schema.Mark("Param", SlotRole::kParameter)
+      .Mark("Grad", SlotRole::kGradient)
+      .Mark("LearningRate", SlotRole::kRate);
   for (std::string_view slot : absl::StrSplit(state, ' ')) {
     const std::string output = absl::StrCat(slot, "Out");
     schema.Out(schema.FindInput(slot)->list ? output + "*" : output);
