@@ -63,10 +63,7 @@ ResizeTaps TapsOf(const OpView& op, const ResizedAxis& axis, int64_t length, int
 absl::StatusOr<std::vector<ResizeTaps>> ResizeTapsOf(const OpView& op) {
   const Type x = op.Input("X");
   OARLOCK_ASSIGN_OR_RETURN(const std::vector<ResizedAxis> axes, tensor_ops::ResizedAxes(op, x));
-  const std::string_view method = op.String("interp_method");
-  const int count = method == "nearest" ? 1 : method == "bicubic" ? 4 : 2;
-  if (count == 2 && !method.ends_with("linear"))
-    return Unsupported("interp_method '", method, "' is not supported");
+  OARLOCK_ASSIGN_OR_RETURN(const int count, tensor_ops::TapsPerAxis(op));
   std::vector<ResizeTaps> taps;
   const auto stays = [&](const ResizedAxis& axis) { return axis.length == x.dim(axis.axis); };
   if (std::ranges::all_of(axes, stays)) return taps;

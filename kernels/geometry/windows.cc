@@ -5,18 +5,6 @@
 namespace oarlock {
 namespace {
 
-// Paddle's own CPU kernels ignore these, and only its oneDNN kernels apply them.
-absl::Status RefuseOneDnnFusions(const OpView& op) {
-  for (const char* slot : {"Bias", "ResidualData"}) {
-    if (op.Has(slot)) return Unsupported("the input ", slot, " is not supported");
-  }
-  if (!op.String("fuse_activation").empty()) return Unsupported("fuse_activation is not supported");
-  for (const char* attr : {"fuse_relu", "fuse_brelu", "fuse_relu_before_depthwise_conv"}) {
-    if (op.Bool(attr)) return Unsupported(attr, " is not supported");
-  }
-  return absl::OkStatus();
-}
-
 std::vector<Span> SpansOf(const WindowAxis& axis, bool adaptive, bool exclusive) {
   std::vector<Span> spans;
   for (int64_t i = 0; i < axis.output; ++i) {
@@ -37,8 +25,9 @@ std::vector<Span> SpansOf(const WindowAxis& axis, bool adaptive, bool exclusive)
 }  // namespace
 
 absl::StatusOr<Convolution> ConvolutionOf(const KernelSetup& setup) {
-  OARLOCK_RETURN_IF_ERROR(RefuseOneDnnFusions(setup));
-  const bool transposed = setup.type().find("transpose") != std::string_view::npos;
+  OARLOCK_RETURN_IF_ERROR(RefuseFusedActivation(setup));
+  if (AddsBias(setup)) return Unsupported("the input Bias is not supported");
+  const bool transposed = IsTransposed(setup);
   const Operand input = setup.In("Input");
   const Operand filter = setup.In("Filter");
   const Operand grad = setup.In("Output@GRAD");
@@ -66,13 +55,6 @@ bool CoversImage(const Spans& spans, const Window& window) {
       spans, window.axes, [](const std::vector<Span>& own, const WindowAxis& axis) {
         return own.size() == 1 && own[0].count == axis.input && own[0].weight == axis.input;
       });
-}
-
-absl::StatusOr<bool> TakesMaximum(const OpView& op) {
-  const std::string_view type = op.String("pooling_type");
-  OARLOCK_REQUIRE(type == "max" || type == "avg", "pooling_type must be max or avg, not '", type,
-                  "'");
-  return type == "max";
 }
 
 }  // namespace oarlock

@@ -42,6 +42,5 @@ using Spans = std::array<std::vector<Span>, 3>;
 Spans PoolSpans(const OpView& op, const Window& window);
 // Whether there is one output, in which every pixel counts.
 bool CoversImage(const Spans& spans, const Window& window);
-absl::StatusOr<bool> TakesMaximum(const OpView& op);
 
 }  // namespace oarlock

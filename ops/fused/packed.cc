@@ -1,21 +1,20 @@
-// The image ops that the tuning passes make, which only Oarlock runs. All are channels-last.
+// Ops that the tuning passes make, which only Oarlock runs. Images are channels-last. The bodies
+// are in stock ops, so that opening them once gives a program that Paddle runs.
 #include "ops/fused/packed.h"
 
 #include <algorithm>
 
-#include "ir/schema.h"
+#include "ops/paddle/layers.h"
 
 namespace oarlock {
 namespace {
 
-using Ints = std::vector<int64_t>;
-
 absl::Status InferPackedConv(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const Window window, PackedWindow(op));
-  const bool transposed = op.type().ends_with("transpose");
+  const bool transposed = IsTransposed(op);
   OARLOCK_REQUIRE(!transposed || TilesTheImage(window),
                   "needs one group, no padding, and strides equal to the filter's size");
-  OARLOCK_REQUIRE(!op.Bool("winograd") || SuitsWinograd(window),
+  OARLOCK_REQUIRE(transposed || !op.Bool("winograd") || SuitsWinograd(window),
                   "winograd needs one group, a 3 x 3 filter and unit steps");
   const Type result =
       op.Input("Input").WithDims(transposed ? window.InputDims() : window.OutputDims());
@@ -50,21 +49,49 @@ absl::Status InferShuffle(ShapeContext& op) {
   return absl::OkStatus();
 }
 
+void PackedConv(BodyContext& op) {
+  const char* type = IsTransposed(op)                         ? "conv2d_transpose"
+                     : IsDepthwise(OrRaise(PackedWindow(op))) ? "depthwise_conv2d"
+                                                              : "conv2d";
+  Term x = op.In("Input");
+  if (!IsTransposed(op) && op.Bool("input_channels_first"))
+    x = op.Call("transpose2", {x}, {{"axis", Dims{0, 2, 3, 1}}});
+  Term y = layers::PlusBias(op.Call(type, {x, op.In("Filter")}, AttrsFor(type, op)), op.In("Bias"));
+  if (op.Has("Residual")) y = op.Call("elementwise_add", {y, op.In("Residual")});
+  op.Set("Output", layers::Activated(op, y));
+}
+
+void Shuffle(BodyContext& op) {
+  Term x = op.emitter().Emit("concat", {{"X", op.Ins("X")}}, {{"axis", -1}}).main();
+  const Dim channels = x.dim(-1);
+  const int64_t groups = op.Int("groups");
+  const auto with_channels = [&, others = x.rank() - 1](Dims shape) {
+    shape.insert(shape.begin(), others, 0);
+    return op.Call("reshape2", {x}, {{"shape", shape}});
+  };
+  x = with_channels({groups, channels > 0 ? channels / groups : -1});
+  Dims order = AllAxes(x);
+  std::swap(order[x.rank() - 2], order.back());
+  x = op.Call("transpose2", {x}, {{"axis", order}});
+  x = with_channels({channels > 0 ? channels : -1});
+  const int parts = op.OutputCount("Out");
+  OpSpec split("split");
+  split.In("X", x.get()).Out("Out", std::vector<OpSpec::Result>(parts));
+  split.Attr("axis", x.rank() - 1).Attr("num", parts);
+  op.SetAll("Out", parts == 1 ? Terms{x} : op.emitter().Emit(split).List("Out"));
+}
+
 // The activation is "", relu, relu6, hard_swish, or hard_sigmoid with `slope` and `offset`.
 Schema& DefinePackedConv(std::string_view type) {
-  return Define(type)
-      .In("Input Filter Bias?")
-      .Out("Output")
-      .Attr("strides", Ints(2, 1))
-      .Attr("paddings", Ints(2, 0))
+  return layers::DefineConvolution(type, 2)
+      .In("Bias?")
       .Attr("padding_algorithm", "EXPLICIT")
-      .Attr("dilations", Ints(2, 1))
-      .Attr("groups", 1)
       .Attr("data_format", "NHWC")
       .Attr("activation_type", "")
       .Attr("slope", 0.2)
       .Attr("offset", 0.5)
       .Infer(InferPackedConv)
+      .Body(PackedConv)
       .Is(Trait::kOarlockOnly);
 }
 
@@ -74,7 +101,7 @@ absl::StatusOr<Window> PackedWindow(const OpView& op) {
   Type input = op.Input("Input");
   OARLOCK_REQUIRE(input.rank() == 4 && op.String("data_format") == "NHWC",
                   "needs an input of rank 4 and the data_format NHWC");
-  if (op.type().ends_with("transpose")) return TransposedConvWindow(op, input);
+  if (IsTransposed(op)) return TransposedConvWindow(op, input);
   if (op.Bool("input_channels_first")) {
     input = input.WithDims({input.dim(0), input.dim(2), input.dim(3), input.dim(1)});
   }
@@ -109,13 +136,23 @@ OARLOCK_SCHEMAS {
       .Attr("winograd", false)
       .InPlace("Residual", "Output");
   // activation(conv2d_transpose(Input, Filter) + Bias), where the windows do not overlap.
-  DefinePackedConv("packed_conv2d_transpose");
+  DefinePackedConv("packed_conv2d_transpose")
+      .OptionalAttr("output_size", AttrKind::kInts)
+      .OptionalAttr("output_padding", AttrKind::kInts);
+  // activation(Input W + Bias + Residual)
+  layers::DefineFc("packed_fc")
+      .In("Residual?")
+      .Attr("slope", 0.2)
+      .Attr("offset", 0.5)
+      .InPlace("Residual", "Out")
+      .Is(Trait::kOarlockOnly);
   // Joins X along the last axis, views that as [groups, rest], transposes it and splits it evenly.
   Define("shuffle_channels")
       .In("X*")
       .Out("Out*")
       .Attr("groups", 2)
       .Infer(InferShuffle)
+      .Body(Shuffle)
       .Is(Trait::kOarlockOnly);
 }
 

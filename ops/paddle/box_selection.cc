@@ -4,6 +4,8 @@
 namespace oarlock::tensor_ops {
 namespace {
 
+constexpr std::string_view kChoosesBoxes = "it chooses among boxes by their values, image by image";
+
 absl::Status InferDetections(ShapeContext& op) {
   const Type scores = op.Input("Scores");
   const bool batched = scores.rank() == 3;
@@ -89,6 +91,7 @@ Schema& DefineSuppression(std::string_view type) {
       .Attr("background_label", 0)
       .Attr("normalized", true)
       .Infer(InferDetections)
+      .Opaque(kChoosesBoxes)
       .Is(Trait::kSetsLod);
 }
 
@@ -103,6 +106,7 @@ Schema& DefineProposals(std::string_view type, std::string_view image) {
       .RequiredAttr("min_size", kFloat)
       .RequiredAttr("eta", kFloat)
       .Infer(InferProposals)
+      .Opaque(kChoosesBoxes)
       .Is(Trait::kSetsLod);
 }
 
@@ -122,7 +126,8 @@ OARLOCK_SCHEMAS {
       .In("Boxes")
       .Out("KeepBoxesIdxs")
       .Attr("iou_threshold", 1.0)
-      .Infer(Forward(KeptIndices, "Boxes", "KeepBoxesIdxs"));
+      .Infer(Forward(KeptIndices, "Boxes", "KeepBoxesIdxs"))
+      .Opaque(kChoosesBoxes);
 
   DefineProposals("generate_proposals", "ImInfo");
   DefineProposals("generate_proposals_v2", "ImShape").Attr("pixel_offset", true);
@@ -131,6 +136,7 @@ OARLOCK_SCHEMAS {
       .Out("FpnRois RoisNum")
       .RequiredAttr("post_nms_topN", kInt)
       .Infer(InferCollect)
+      .Opaque(kChoosesBoxes)
       .Is(Trait::kSetsLod);
   Define("distribute_fpn_proposals")
       .In("FpnRois RoisNum?")
@@ -141,6 +147,7 @@ OARLOCK_SCHEMAS {
       .RequiredAttr("refer_scale", kInt)
       .Attr("pixel_offset", true)
       .Infer(InferDistribute)
+      .Opaque(kChoosesBoxes)
       .Is(Trait::kSetsLod);
 }
 

@@ -1,51 +1,16 @@
-// Ops of object detectors that make or transform a fixed number of boxes.
-#include "ops/paddle/boxes.h"
-
-#include <algorithm>
-#include <cmath>
-
+// Ops of object detectors that transform a fixed number of boxes, or pool what they cover. A box is
+// its left, top, right and bottom.
+#include "ops/paddle/layers.h"
 #include "ops/paddle/tensor_rules.h"
 
 namespace oarlock::tensor_ops {
 namespace {
 
-absl::Status SetGridOfBoxes(ShapeContext& op, std::string_view slot, Dim per_cell) {
-  OARLOCK_RETURN_IF_ERROR(RequireRank(op, "Input", 4));
-  if (op.Has("Image")) OARLOCK_RETURN_IF_ERROR(RequireRank(op, "Image", 4));
-  OARLOCK_REQUIRE(op.Floats("variances").size() == 4, "variances must have 4 elements");
-  const Type x = op.Input("Input");
-  Dims dims = {x.dim(2), x.dim(3), per_cell, 4};
-  if (op.Bool("flatten_to_2d")) dims = {Product(dims, 0, 3), 4};
-  op.Set(slot, x.WithDims(dims));
-  op.Set("Variances", x.WithDims(dims));
-  return absl::OkStatus();
-}
+using layers::Numbers;
+using layers::RequireShape;
 
-absl::Status InferPriorBox(ShapeContext& op) {
-  const int64_t small = std::ssize(op.Floats("min_sizes"));
-  const int64_t large = std::ssize(op.Floats("max_sizes"));
-  OARLOCK_REQUIRE(large == 0 || large == small, "min_sizes and max_sizes differ in length");
-  return SetGridOfBoxes(op, "Boxes", small * std::ssize(PriorRatios(op)) + large);
-}
-
-absl::Status InferDensityPriorBox(ShapeContext& op) {
-  const Dims densities = op.Ints("densities");
-  OARLOCK_REQUIRE(densities.size() == op.Floats("fixed_sizes").size(),
-                  "densities and fixed_sizes differ in length");
-  Dim count = 0;
-  for (int64_t density : densities) {
-    OARLOCK_REQUIRE(density > 0 && density < INT16_MAX, "a density is ", density);
-    count += density * density;
-  }
-  return SetGridOfBoxes(op, "Boxes", MultiplyDims(count, std::ssize(op.Floats("fixed_ratios"))));
-}
-
-absl::Status InferAnchors(ShapeContext& op) {
-  OARLOCK_REQUIRE(op.Floats("stride").size() == 2, "stride must have 2 elements");
-  return SetGridOfBoxes(
-      op, "Anchors",
-      std::ssize(op.Floats("anchor_sizes")) * std::ssize(op.Floats("aspect_ratios")));
-}
+// Two of the numbers on the last axis, for x and y.
+Term Pair(Term boxes, int index) { return SliceAxis(boxes, -1, 2 * index, 2); }
 
 absl::StatusOr<Type> Coded(const OpView& op, Type target) {
   const DType dtype = target.dtype();
@@ -89,67 +54,129 @@ absl::Status InferYoloBox(ShapeContext& op) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Type> RoiAligned(const OpView& op, Type x) {
+// A code is the shift of the centre and the logarithm of the size, both relative to a prior box.
+void BoxCoder(BodyContext& op) {
+  const bool encodes = op.String("code_type") == "encode_center_size";
+  const int extra = op.Bool("box_normalized") ? 0 : 1;
+  const auto aligned = [&](Term x) { return encodes || op.Int("axis") == 0 ? x : Unsqueeze(x, 1); };
+  const Term priors = aligned(op.In("PriorBox"));
+  const Term size = Pair(priors, 1) - Pair(priors, 0) + extra;
+  const Term centre = Pair(priors, 0) + size / 2;
+  std::vector<double> listed = op.Floats("variance");
+  listed.resize(4, 1);
+  const Term variances = op.Has("PriorBoxVar") ? aligned(op.In("PriorBoxVar"))
+                                               : Numbers(op, priors.dtype(), {4}, listed);
+  if (encodes) {
+    const Term boxes = Unsqueeze(op.In("TargetBox"), 1);
+    const Term shift = ((Pair(boxes, 0) + Pair(boxes, 1)) / 2 - centre) / size;
+    const Term growth = Log(Abs((Pair(boxes, 1) - Pair(boxes, 0) + extra) / size));
+    return op.Set("OutputBox", Concat({shift, growth}, -1) / variances);
+  }
+  const Term codes = op.In("TargetBox") * variances;
+  const Term middle = Pair(codes, 0) * size + centre;
+  const Term half = Exp(Pair(codes, 1)) * size / 2;
+  op.Set("OutputBox", Concat({middle - half, middle + half - extra}, -1));
+}
+
+// The channels of X are an overlap per anchor, if any, and then each anchor's shift, size,
+// confidence and classes.
+void YoloBox(BodyContext& op) {
+  const Term x = op.In("X");
+  const DType dtype = x.dtype();
+  const int64_t anchors = std::ssize(op.Ints("anchors")) / 2;
+  const int64_t classes = op.Int("class_num");
+  const int64_t overlaps = op.Bool("iou_aware") ? anchors : 0;
+  const auto logistic = [&](Term y) { return op.Call("sigmoid", {y}); };
+  const auto channels = [&](int64_t first, int64_t count) {  // [batch, anchors, H, W, count]
+    const Term part = SliceAxis(x, 1, first, anchors * count);
+    return MoveAxis(ReshapeAxes(part, 1, 2, {anchors, count}), 2, -1);
+  };
+  const Term numbers = channels(overlaps, 5 + classes);
+  Term confidence = logistic(SliceAxis(numbers, -1, 4, 1));
+  if (overlaps > 0) {
+    const double share = op.Float("iou_aware_factor");
+    confidence = Pow(confidence, 1 - share) * Pow(logistic(channels(0, 1)), share);
+  }
+  const Shape map = ShapeOf(x, 2, 4);
+  const Term image = ReshapeAxes(Reverse(Convert(op.In("ImgSize"), dtype), {1}), 1, 1, {1, 1, 1});
+  const Term step = image / Stack({Full(op, map[1], dtype), Full(op, map[0], dtype)}, 0);
+  const Term cell = Stack({Iota(op, map, 1, dtype), Iota(op, map, 0, dtype)}, -1);
+  const double stretch = op.Float("scale_x_y");
+  const Term centre = (cell + (logistic(Pair(numbers, 0)) * stretch - (stretch - 1) / 2)) * step;
+  const Term half = Exp(Pair(numbers, 1)) *
+                    Numbers(op, dtype, {anchors, 1, 1, 2}, op.Floats("anchors")) * step /
+                    (op.Float("downsample_ratio") * 2);
+  const Term boxes = op.Bool("clip_bbox")
+                         ? Concat({Max(centre - half, 0), Min(centre + half, image - 1)}, -1)
+                         : Concat({centre - half, centre + half}, -1);
+  const auto if_confident = [&](Term y) {
+    return ReshapeAxes(Select(confidence < op.Float("conf_thresh"), 0, y), 1, 4,
+                       {Count(map) * anchors});
+  };
+  op.Set("Boxes", if_confident(boxes));
+  op.Set("Scores", if_confident(confidence * logistic(SliceAxis(numbers, -1, 5, classes))));
+}
+
+// The intersection over the union, of each box of X with each of Y.
+void Overlaps(BodyContext& op) {
+  for (const char* slot : {"X", "Y"}) RequireShape(op, slot, {kDynamic, 4});
+  const Term x = Unsqueeze(op.In("X"), 1);
+  const Term y = op.In("Y");
+  const int extra = op.Bool("box_normalized") ? 0 : 1;
+  const auto area = [](Term sides) { return Pick(sides, -1, 0) * Pick(sides, -1, 1); };
+  const auto own = [&](Term boxes) { return area(Pair(boxes, 1) - Pair(boxes, 0) + extra); };
+  const Term shared =
+      area(Max(Min(Pair(x, 1), Pair(y, 1)) - Max(Pair(x, 0), Pair(y, 0)) + extra, 0));
+  op.Set("Out", shared / (own(x) + own(y) - shared + 1e-10));
+}
+
+// Channels alternate between x and y, and hold distances from cells that lie four pixels apart.
+void PolygonBoxes(BodyContext& op) {
+  const Term x = op.In("Input");
+  Require(x.rank() == 4 && (!IsKnown(x.dim(1)) || x.dim(1) % 2 == 0), "Input is ", x.type(),
+          ", but must have rank 4, and pairs of channels");
+  const Term cell = Select(IotaLike(x, 1) % 2 == 0, IotaLike(x, 3), IotaLike(x, 2));
+  op.Set("Output", Convert(cell * 4, x.dtype()) - x);
+}
+
+absl::StatusOr<Type> PooledBoxes(const OpView& op, Type x) {
   OARLOCK_RETURN_IF_ERROR(RequireRank(op, "X", 4));
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "ROIs", x.dtype(), {kDynamic, 4}));
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "RoisNum", DType::kI32, {x.dim(0)}));
-  const int64_t height = op.Int("pooled_height");
-  const int64_t width = op.Int("pooled_width");
-  OARLOCK_REQUIRE(height > 0 && width > 0, "the pooled size is ", height, " by ", width);
+  Dims dims = {op.Input("ROIs").dim(0), x.dim(1), op.Int("pooled_height"), op.Int("pooled_width")};
+  OARLOCK_REQUIRE(dims[2] > 0 && dims[3] > 0, "the pooled size is ", dims[2], " by ", dims[3]);
   OARLOCK_REQUIRE(x.dim(2) != 0 && x.dim(3) != 0, "X is ", x, ", which has no pixels");
-  return x.WithDims({op.Input("ROIs").dim(0), x.dim(1), height, width});
+  if (op.type().starts_with("psroi")) {
+    dims[1] = op.Int("output_channels");
+    OARLOCK_REQUIRE(dims[1] > 0 && MayEqual(x.dim(1), Product(dims, 1, 4)), "X is ", x,
+                    ", but needs a channel for each bin of each of ", dims[1], " output_channels");
+  }
+  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Argmax", DType::kI64, dims));
+  return x.WithDims(dims);
+}
+
+Schema& DefineBoxPooling(std::string_view type) {
+  return Define(type)
+      .In("X ROIs RoisNum?")
+      .Out("Out")
+      .Attr("pooled_height", 1)
+      .Attr("pooled_width", 1)
+      .Attr("spatial_scale", 1.0)
+      .Opaque("LoD may say which image a box belongs to")
+      .Infer([](ShapeContext& op) -> absl::Status {
+        OARLOCK_ASSIGN_OR_RETURN(const Type out, PooledBoxes(op, op.Input("X")));
+        op.Set("Out", out);
+        OARLOCK_REQUIRE(op.HasOutput("Out") || !op.HasOutput("Argmax"), "Argmax needs Out");
+        op.Set("Argmax", out.WithDType(DType::kI64));
+        return absl::OkStatus();
+      })
+      .Differentiable();
 }
 
 }  // namespace
 
-std::vector<float> PriorRatios(const OpView& op) {
-  std::vector<float> ratios = {1};
-  for (double given : op.Floats("aspect_ratios")) {
-    const auto ratio = static_cast<float>(given);
-    if (std::ranges::any_of(ratios, [&](float other) { return std::abs(ratio - other) < 1e-6; })) {
-      continue;
-    }
-    ratios.push_back(ratio);
-    if (op.Bool("flip")) ratios.push_back(1 / ratio);
-  }
-  return ratios;
-}
-
 OARLOCK_SCHEMAS {
   using enum AttrKind;
-  for (Schema* schema : {&Define("prior_box")
-                              .RequiredAttr("min_sizes", kFloats)
-                              .Attr("max_sizes", kFloats)
-                              .Attr("aspect_ratios", kFloats)
-                              .Attr("flip", true)
-                              .Attr("min_max_aspect_ratios_order", false)
-                              .Infer(InferPriorBox),
-                         &Define("density_prior_box")
-                              .Attr("flatten_to_2d", false)
-                              .Attr("fixed_sizes", kFloats)
-                              .Attr("fixed_ratios", kFloats)
-                              .Attr("densities", kInts)
-                              .Infer(InferDensityPriorBox)}) {
-    schema->In("Input Image")
-        .Out("Boxes Variances")
-        .Attr("variances", kFloats)
-        .Attr("clip", true)
-        .Attr("step_w", 0.0)
-        .Attr("step_h", 0.0)
-        .Attr("offset", 0.5)
-        .ShapeOnly("Input Image");
-  }
-  Define("anchor_generator")
-      .In("Input")
-      .Out("Anchors Variances")
-      .RequiredAttr("anchor_sizes", kFloats)
-      .RequiredAttr("aspect_ratios", kFloats)
-      .RequiredAttr("variances", kFloats)
-      .Attr("stride", std::vector{16.0, 16.0})
-      .Attr("offset", 0.5)
-      .ShapeOnly("Input")
-      .Infer(InferAnchors);
-
   Define("box_coder")
       .In("PriorBox PriorBoxVar? TargetBox")
       .Out("OutputBox")
@@ -157,11 +184,14 @@ OARLOCK_SCHEMAS {
       .Attr("box_normalized", true)
       .Attr("axis", 0)
       .Attr("variance", kFloats)
-      .Infer(Forward(Coded, "TargetBox", "OutputBox"));
+      .Infer(Forward(Coded, "TargetBox", "OutputBox"))
+      .Takes("TargetBox", kReals)
+      .Body(BoxCoder);
   Define("box_clip")
       .In("Input ImInfo")
       .Out("Output")
       .Infer(Forward(Clipped, "Input", "Output"))
+      .Opaque("LoD says which image a box belongs to")
       .InPlace("Input", "Output");
   Define("yolo_box")
       .In("X ImgSize")
@@ -174,19 +204,24 @@ OARLOCK_SCHEMAS {
       .Attr("scale_x_y", 1.0)
       .Attr("iou_aware", false)
       .Attr("iou_aware_factor", 0.5)
-      .Infer(InferYoloBox);
+      .Takes("X", kReals)
+      .Infer(InferYoloBox)
+      .Body(YoloBox);
 
-  Define("roi_align")
-      .In("X ROIs RoisNum?")
+  Define("iou_similarity")
+      .In("X Y")
       .Out("Out")
-      .Attr("pooled_height", 1)
-      .Attr("pooled_width", 1)
-      .Attr("spatial_scale", 1.0)
-      .Attr("sampling_ratio", -1)
-      .Attr("aligned", false)
-      .Infer(Forward(RoiAligned))
-      .Differentiable();
-  DefineGradient("roi_align", RoiAligned).In("ROIs RoisNum?");
+      .Takes("X Y", kReals)
+      .Attr("box_normalized", true)
+      .Body(Overlaps);
+  Define("polygon_box_transform").In("Input").Out("Output").Body(PolygonBoxes);
+
+  DefineBoxPooling("roi_align").Attr("sampling_ratio", -1).Attr("aligned", false);
+  DefineBoxPooling("psroi_pool").Attr("output_channels", 1);
+  DefineBoxPooling("roi_pool").Out("Argmax").Auxiliary("Argmax");
+  DefineGradient("roi_align", PooledBoxes).In("ROIs RoisNum?");
+  DefineGradient("psroi_pool", PooledBoxes).In("ROIs RoisNum?");
+  DefineGradient("roi_pool", PooledBoxes).In("ROIs RoisNum? Argmax");
 }
 
 }  // namespace oarlock::tensor_ops

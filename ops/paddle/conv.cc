@@ -1,24 +1,14 @@
-// Convolutions and pooling.
+// Convolutions: plain, transposed and deformable.
 #include "ir/axis_rule.h"
-#include "ir/schema.h"
-#include "ops/paddle/window.h"
+#include "ops/paddle/layers.h"
 
-namespace oarlock {
+namespace oarlock::layers {
 namespace {
 
-using Ints = std::vector<int64_t>;
-
-absl::Status CheckRank(const OpView& op, std::string_view slot) {
-  const int rank = op.type().find("3d") == std::string_view::npos ? 4 : 5;
-  OARLOCK_REQUIRE(op.Input(slot).rank() == rank, slot, " must have rank ", rank, ", not ",
-                  op.Input(slot));
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Type> ConvResult(const OpView& op) {
-  OARLOCK_RETURN_IF_ERROR(CheckRank(op, "Input"));
   const Type input = op.Input("Input");
-  if (op.type().find("transpose") == std::string_view::npos) {
+  OARLOCK_RETURN_IF_ERROR(CheckImageRank(op, "Input"));
+  if (!IsTransposed(op)) {
     OARLOCK_ASSIGN_OR_RETURN(const Window window, ConvWindow(op, input));
     return input.WithDims(window.OutputDims());
   }
@@ -26,125 +16,156 @@ absl::StatusOr<Type> ConvResult(const OpView& op) {
   return input.WithDims(window.InputDims());
 }
 
-absl::Status CheckLike(const OpView& op, std::string_view slot, Type want) {
-  const Type type = op.Input(slot);
-  OARLOCK_REQUIRE(!type || (type.dtype() == want.dtype() && MayEqual(type.dims(), want.dims())),
-                  slot, " is ", type, ", not ", want);
-  return absl::OkStatus();
-}
-
 absl::Status InferConv(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const Type result, ConvResult(op));
   op.Set("Output", result);
-  return absl::OkStatus();
-}
-
-absl::Status InferConvGrad(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const Type result, ConvResult(op));
   op.Set("Input@GRAD", op.Input("Input"));
   op.Set("Filter@GRAD", op.Input("Filter"));
   return CheckLike(op, "Output@GRAD", result);
 }
 
-absl::StatusOr<Type> PoolResult(const OpView& op) {
-  OARLOCK_RETURN_IF_ERROR(CheckRank(op, "X"));
-  OARLOCK_ASSIGN_OR_RETURN(const Window window, PoolWindow(op));
-  return op.Input("X").WithDims(window.OutputDims());
+void Convolve(BodyContext& op) {
+  OrRaise(RefuseFusedActivation(op));
+  const bool transposed = IsTransposed(op);
+  const Window window =
+      OrRaise((transposed ? TransposedConvWindow : ConvWindow)(op, op.Input("Input")));
+  const Term x = MoveAxis(op.In("Input"), window.channels_last ? -1 : 1, 1);
+  const Term filter = op.In("Filter");
+  Shape before = {0, 0};
+  Shape after = {0, 0};
+  Dims strides;
+  Dims dilations;
+  for (int i = 0; i < window.rank; ++i) {
+    const WindowAxis& axis = window.spatial(i);
+    const Size length = Length(x, i + 2);
+    const Size kernel = Length(filter, i + 2);
+    const Padding padding = transposed ? PaddingOf(op, axis, length, kernel)
+                                       : CoveringPadding(op, axis, length, kernel);
+    before.push_back(padding.before);
+    after.push_back(padding.after);
+    strides.push_back(axis.stride);
+    dilations.push_back(axis.dilation);
+  }
+  Term y;
+  if (transposed) {
+    const Shape sizes = SizesFrom(op, "output_size");
+    const Dims extra = op.Ints("output_padding");
+    Shape shape = {Length(x, 0), Length(filter, 1) * window.groups};
+    Shape padded = shape;
+    for (int i = 0; i < window.rank; ++i) {
+      const Size margins = before[i + 2] + after[i + 2];
+      const Size reached =
+          (Length(x, i + 2) - 1) * strides[i] + (Length(filter, i + 2) - 1) * dilations[i] + 1;
+      shape.push_back(sizes.empty() ? reached - margins + (extra.empty() ? 0 : extra[i])
+                                    : sizes[i]);
+      padded.push_back(shape.back() + margins);
+    }
+    y = Slice(ConvInputGradient(x, filter, padded, strides, dilations, window.groups), before,
+              shape);
+  } else {
+    y = Conv(Pad(x, 0, before, after), filter, strides, dilations, window.groups);
+  }
+  if (AddsBias(op)) y = y + Along(op.In("Bias"), y, 1);
+  op.Set("Output", MoveAxis(y, 1, window.channels_last ? -1 : 1));
 }
 
-absl::Status InferPool(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const Type result, PoolResult(op));
-  op.Set("Out", result);
-  op.Set("Mask", result.WithDType(DType::kI32));
-  return absl::OkStatus();
-}
-
-absl::Status InferPoolGrad(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const Type result, PoolResult(op));
-  op.Set("X@GRAD", op.Input("X"));
-  OARLOCK_RETURN_IF_ERROR(CheckLike(op, "Out", result));
-  OARLOCK_RETURN_IF_ERROR(CheckLike(op, "Mask", result.WithDType(DType::kI32)));
-  return CheckLike(op, "Out@GRAD", result);
+// Each tap reads the image at its usual place plus its own offset, and counts as much as its mask.
+void ConvolveDeformably(BodyContext& op) {
+  RequireShape(op, "Input", Dims(4, kDynamic));
+  const Window window = OrRaise(ConvWindow(op, op.Input("Input")));
+  const int64_t parts = op.Int("deformable_groups");
+  const Term x = Wide(op.In("Input"));
+  const Term filter = Wide(op.In("Filter"));
+  Require(!window.channels_last && op.String("padding_algorithm").empty(),
+          "it takes neither data_format nor padding_algorithm");
+  Require(parts > 0 && (!IsKnown(x.dim(1)) || x.dim(1) % parts == 0), "cannot divide ", x.dim(1),
+          " channels into ", parts, " deformable groups");
+  const Size taps = Length(filter, 2) * Length(filter, 3);
+  Dims dims = window.OutputDims();
+  for (const auto& [slot, per_tap] : {std::pair("Offset", 2), std::pair("Mask", 1)}) {
+    dims[1] = taps.known() ? (taps * parts * per_tap).number() : kDynamic;
+    RequireShape(op, slot, dims);
+  }
+  const Size batch = Length(x, 0);
+  const Shape pixels = ShapeOf(op.In("Offset"), 2, 4);
+  const Shape points = Joined({{batch * parts}, ShapeOf(filter, 2, 4), pixels});
+  const Term offsets = Reshape(Wide(op.In("Offset")), Joined({{batch * parts, taps, 2}, pixels}));
+  Terms positions;
+  for (int i = 0; i < 2; ++i) {
+    const WindowAxis& axis = window.spatial(i);
+    const Term usual = Iota(op, points, 1 + i) * axis.dilation +
+                       Iota(op, points, 3 + i) * axis.stride - axis.pad_before;
+    positions.push_back(Convert(usual, x.dtype()) + Reshape(Pick(offsets, 2, i), points));
+  }
+  Term samples = Sample(ReshapeAxes(x, 0, 2, {batch * parts, Length(x, 1) / parts}), positions);
+  if (op.Has("Mask")) samples = samples * Unsqueeze(Reshape(Wide(op.In("Mask")), points), 1);
+  const Size depth = Length(filter, 1) * taps;
+  const Term y = Dot(Reshape(filter, {window.groups, Length(filter, 0) / window.groups, depth}),
+                     Reshape(samples, {batch, window.groups, depth, Count(pixels)}));
+  op.Set("Output",
+         Convert(Reshape(y, Joined({{batch, Length(filter, 0)}, pixels})), op.In("Input").dtype()));
 }
 
 constexpr AxisRule kConvAxes = {.carried = "Input Output",
                                 .unmoved = "Filter",
                                 .format_attr = "data_format",
                                 .faster_channels_last = true};
-constexpr AxisRule kPoolAxes = {.carried = "X Out", .format_attr = "data_format"};
 
 void DefineConv(const std::string& type, int rank) {
+  using enum AttrKind;
   const bool transposed = type.ends_with("transpose");
-  // Programs that Paddle's oneDNN passes rewrote have a Bias and ResidualData.
-  Schema& conv = Define(type)
-                     .In(transposed ? "Input Filter Bias?" : "Input Filter Bias? ResidualData?")
-                     .Out("Output")
-                     .Attr("strides", Ints(rank, 1))
-                     .Attr("paddings", Ints(rank, 0))
+  // Programs that Paddle's oneDNN passes rewrote have a Bias and ResidualData; see AddsBias.
+  Schema& conv = DefineConvolution(type, rank)
+                     .In(transposed ? "Bias?" : "Bias? ResidualData?")
                      .Attr("padding_algorithm", "EXPLICIT")
-                     .Attr("dilations", Ints(rank, 1))
-                     .Attr("groups", 1)
                      .Attr("data_format", rank == 3 && !transposed ? "NCDHW" : "NCHW")
+                     .OptionalAttr("fuse_activation", kString)
                      .Infer(InferConv)
+                     .Body(Convolve)
                      .Axes(kConvAxes)
                      .Differentiable();
-  if (transposed) conv.Attr("output_padding", AttrKind::kInts).Attr("output_size", AttrKind::kInts);
+  for (const char* flag :
+       {"use_mkldnn", "fuse_relu", "fuse_brelu", "fuse_relu_before_depthwise_conv"})
+    conv.OptionalAttr(flag, kBool);
+  if (transposed) conv.Attr("output_padding", kInts).Attr("output_size", kInts);
   DefineWithAttrsOf(type + "_grad", type)
       .In("Input Filter Bias? ResidualData? Output@GRAD")
       .Out("Input@GRAD Filter@GRAD Bias@GRAD?")
-      .Infer(InferConvGrad)
+      .Mark("Filter", SlotRole::kFilter)
+      .Infer(InferConv)
+      .Body(DerivedGradient)
       .Axes(kConvAxes);
-}
-
-Schema& DefinePooling(std::string_view type, int rank) {
-  return Define(type)
-      .In("X")
-      .RequiredAttr("ksize", AttrKind::kInts)
-      .Attr("strides", Ints(rank, 1))
-      .Attr("paddings", Ints(rank, 0))
-      .Attr("global_pooling", false)
-      .Attr("adaptive", false)
-      .Infer(InferPool)
-      .Differentiable();
-}
-
-void DefinePools(int rank) {
-  const std::string pool = absl::StrCat("pool", rank, "d");
-  DefinePooling(pool, rank)
-      .Out("Out")
-      .Attr("ceil_mode", false)
-      .Attr("exclusive", true)
-      .Attr("data_format", rank == 3 ? "NCDHW" : "NCHW")
-      .Attr("pooling_type", "")
-      .Attr("padding_algorithm", "EXPLICIT")
-      .Attr("use_cudnn", false)
-      .Axes(kPoolAxes);
-  DefineWithAttrsOf(pool + "_grad", pool)
-      .In("X Out Out@GRAD")
-      .Out("X@GRAD")
-      .Infer(InferPoolGrad)
-      .Axes(kPoolAxes);
-
-  const std::string indexed = absl::StrCat("max_", pool, "_with_index");
-  DefinePooling(indexed, rank).Out("Out Mask");
-  DefineWithAttrsOf(indexed + "_grad", indexed)
-      .In("X Mask Out@GRAD")
-      .Out("X@GRAD")
-      .ShapeOnly("X")
-      .Infer(InferPoolGrad);
 }
 
 }  // namespace
 
-OARLOCK_SCHEMAS {
-  for (const char* type :
-       {"conv2d", "depthwise_conv2d", "conv2d_transpose", "depthwise_conv2d_transpose"}) {
-    DefineConv(type, 2);
-  }
-  DefineConv("conv3d", 3);
-  DefineConv("conv3d_transpose", 3);
-  DefinePools(2);
-  DefinePools(3);
+Schema& DefineConvolution(std::string_view type, int rank, std::string_view inputs) {
+  return Define(type)
+      .In(inputs)
+      .Out("Output")
+      .Mark("Filter", SlotRole::kFilter)
+      .Attr("strides", Dims(rank, 1))
+      .Attr("paddings", Dims(rank, 0))
+      .Attr("dilations", Dims(rank, 1))
+      .Attr("groups", 1);
 }
 
-}  // namespace oarlock
+OARLOCK_SCHEMAS {
+  for (const std::string suffix : {"", "_transpose"}) {
+    DefineConv("conv2d" + suffix, 2);
+    DefineConv("depthwise_conv2d" + suffix, 2);
+    DefineConv("conv3d" + suffix, 3);
+  }
+  for (const auto& [type, inputs] : {std::pair("deformable_conv", "Input Offset Filter Mask"),
+                                     std::pair("deformable_conv_v1", "Input Offset Filter")}) {
+    DefineDerivedGradient(DefineConvolution(type, 2, inputs)
+                              .Takes(inputs, kReals)
+                              .Attr("deformable_groups", 1)
+                              .Attr("im2col_step", 64)
+                              .OptionalAttr("padding_algorithm", AttrKind::kString)
+                              .Body(ConvolveDeformably),
+                          inputs, "Output");
+  }
+}
+
+}  // namespace oarlock::layers

@@ -1,7 +1,8 @@
-// Ops that resample images.
+// Ops that resize images.
 #include "ops/paddle/interpolate.h"
 
 #include "ir/axis_rule.h"
+#include "ops/paddle/layers.h"
 #include "ops/paddle/tensor_rules.h"
 
 namespace oarlock::tensor_ops {
@@ -29,25 +30,79 @@ absl::StatusOr<Type> Resized(const OpView& op, Type x) {
   return x.WithDims(dims);
 }
 
-absl::StatusOr<Type> Sampled(const OpView& op, Type x) {
-  OARLOCK_RETURN_IF_ERROR(RequireRank(op, "X", 4));
-  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Grid", x.dtype(), {x.dim(0), kDynamic, kDynamic, 2}));
-  const Type grid = op.Input("Grid");
-  return x.WithDims({x.dim(0), x.dim(1), grid.dim(1), grid.dim(2)});
+// Keys' cubic convolution, at a distance of up to 1, or from 1 to 2.
+Term CubicWeight(Term distance, bool near) {
+  constexpr double kA = -0.75;
+  return near ? (distance * (kA + 2) - (kA + 3)) * distance * distance + 1
+              : ((distance - 5) * distance + 8) * distance * kA - 4 * kA;
 }
 
-absl::Status InferSamplerGrad(ShapeContext& op) {
-  OARLOCK_RETURN_IF_ERROR(RequireType(op, "X", op.Input("Grid").dtype(), op.Input("X").dims()));
-  op.Set("Grid@GRAD", op.Input("Grid"));
-  return Backward(Sampled, "X", "Output")(op);
+// `ratio` is source pixels per pixel of the result. Positions are rounded as Paddle's are, since
+// they are floored.
+Term ResizedAlong(const OpView& op, Term x, int axis, const Size& length, Term ratio) {
+  using enum DType;
+  const int taps = OrRaise(TapsPerAxis(op));
+  const bool corners = op.Bool("align_corners");
+  const Term pixel = Iota(x.emitter(), {length}, 0, kF32);
+  const auto read = [&](Term source) {
+    return Gather(x, {Clamp(Convert(source, kI64), 0, Length(x, axis) - 1)}, axis);
+  };
+  Term position = ratio * pixel;
+  if (taps == 1) return read(corners ? Convert(position, kF64) + 0.5 : position);
+  if (!corners && (taps == 4 || op.Int("align_mode") == 0))
+    position = Convert(Convert(ratio, kF64) * (Convert(pixel, kF64) + 0.5) - 0.5, kF32);
+  if (taps == 2) position = Max(position, 0);
+  const Term beyond = Convert(position - Floor(position), x.dtype());
+  Term sum;
+  for (int tap = 1 - taps / 2; tap <= taps / 2; ++tap) {
+    const Term distance = Abs(beyond - tap);
+    const Term weight = taps == 2 ? 1 - distance : CubicWeight(distance, tap == 0 || tap == 1);
+    const Term pixels = read(Floor(position) + tap);
+    const Term part = pixels * layers::Along(weight, pixels, axis);
+    sum = sum ? sum + part : part;
+  }
+  return sum;
 }
 
-absl::StatusOr<Type> AffineGrid(const OpView& op, Type theta) {
-  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Theta", theta.dtype(), {kDynamic, 2, 3}));
-  const Dims shape = op.IntsFrom("output_shape", "OutputShape").value_or(Dims(4, SymbolDim(0)));
-  OARLOCK_REQUIRE(shape.size() == 4, "output_shape ", ToString(shape), " must have 4 elements");
-  OARLOCK_ASSIGN_OR_RETURN(const Dims size, AsDims({shape[2], shape[3]}));
-  return theta.WithDims({theta.dim(0), size[0], size[1], 2});
+Term Resize(const OpTerms& op, Term given) {
+  const bool listed = op.InputCount("SizeTensor") > 0;
+  if (!listed && op.Has("Scale") && !op.Data("Scale"))
+    Raise(Undecided("its Scale is computed as the program runs"));
+  const bool nearest = OrRaise(TapsPerAxis(op)) == 1;
+  Require(nearest || IsFloat(given.dtype()), "it cannot blend elements of type ", given.dtype());
+  const std::vector<ResizedAxis> axes = OrRaise(ResizedAxes(op, given.type()));
+  const auto real = [&](const Arg& number) { return Full(op, number, DType::kF32); };
+  Shape lengths;
+  if (listed || op.Has("OutSize"))
+    lengths = SizesFrom(op, "", listed ? "" : "OutSize", "SizeTensor");
+  Size changed = 0;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Size source = Length(given, axes[i].axis);
+    if (i == lengths.size())
+      lengths.push_back(IsKnown(axes[i].length) ? axes[i].length
+                                                : Size(real(source) * axes[i].scale));
+    changed = changed + IfEqual(lengths[i], source, 0, 1);
+  }
+  // An image that keeps its size is copied, whatever the scale.
+  if (MustEqual(changed, Size(0))) return Copy(given);
+  Term x = nearest ? given : layers::Wide(given);
+  for (size_t i = axes.size(); i-- > 0;) {
+    const Size source = Length(given, axes[i].axis);
+    const Size& length = lengths[i];
+    const bool scaled = axes[i].scale > 0 && op.type().find("_v2") != std::string_view::npos;
+    Term ratio = op.Bool("align_corners") ? real(source - 1) / Max(length - 1, 1)
+                 : scaled                 ? real(1.0 / axes[i].scale)
+                                          : real(source) / length;
+    if (!changed.known()) ratio = Select(changed.term() == 0, 1, ratio);
+    if (!length.known() || length.number() == 1) ratio = Select(real(length) == 1, 0, ratio);
+    x = ResizedAlong(op, x, axes[i].axis, length, ratio);
+  }
+  return Convert(x, given.dtype());
+}
+
+void ResizeGradient(BodyContext& op) {
+  const auto resize = [&](Term x) { return Resize(op, x); };
+  op.Set("X@GRAD", layers::LinearGradient(resize, op.In("X"), op.In("Out@GRAD")));
 }
 
 constexpr AxisRule kResizeAxes = {
@@ -68,10 +123,12 @@ void DefineInterpolation(std::string_view type, AttrValue scale) {
       .SetupData("OutSize SizeTensor Scale")
       .Axes(kResizeAxes)
       .Infer(Forward(Resized))
+      .Body([](BodyContext& op) { op.Set("Out", Resize(op, op.In("X"))); })
       .Differentiable();
   DefineGradient(type, Resized)
       .In("OutSize? SizeTensor* Scale?")
       .SetupData("OutSize SizeTensor Scale")
+      .Body(ResizeGradient)
       .Axes(kResizeAxes);
 }
 
@@ -108,31 +165,18 @@ absl::StatusOr<std::vector<ResizedAxis>> ResizedAxes(const OpView& op, Type x) {
   return axes;
 }
 
+absl::StatusOr<int> TapsPerAxis(const OpView& op) {
+  const std::string_view method = op.String("interp_method");
+  if (method.ends_with("linear")) return 2;
+  if (method == "nearest" || method == "bicubic") return method == "nearest" ? 1 : 4;
+  return Unsupported("interp_method '", method, "' is not supported");
+}
+
 OARLOCK_SCHEMAS {
   for (std::string_view method : {"nearest", "linear", "bilinear", "trilinear", "bicubic"}) {
     DefineInterpolation(absl::StrCat(method, "_interp"), 0.0);
     DefineInterpolation(absl::StrCat(method, "_interp_v2"), AttrKind::kFloats);
   }
-  Define("grid_sampler")
-      .In("X Grid")
-      .Out("Output")
-      .Attr("mode", "bilinear")
-      .Attr("padding_mode", "zeros")
-      .Attr("align_corners", true)
-      .Infer(Forward(Sampled, "X", "Output"))
-      .Differentiable();
-  DefineWithAttrsOf("grid_sampler_grad", "grid_sampler")
-      .In("X Grid Output@GRAD")
-      .Out("X@GRAD Grid@GRAD")
-      .Infer(InferSamplerGrad);
-  Define("affine_grid")
-      .In("Theta OutputShape?")
-      .Out("Output")
-      .Attr("output_shape", AttrKind::kInts)
-      .Attr("align_corners", true)
-      .SetupData("OutputShape")
-      .Infer(Forward(AffineGrid, "Theta", "Output"))
-      .Differentiable();
 }
 
 }  // namespace oarlock::tensor_ops

@@ -15,5 +15,7 @@ struct ResizedAxis {
 
 // The spatial axes of `x`, in order.
 absl::StatusOr<std::vector<ResizedAxis>> ResizedAxes(const OpView& op, Type x);
+// How many pixels along one axis go into a pixel of the result.
+absl::StatusOr<int> TapsPerAxis(const OpView& op);
 
 }  // namespace oarlock::tensor_ops

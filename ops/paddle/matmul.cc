@@ -1,9 +1,9 @@
-// Matrix products and attention.
+// Matrix products.
 #include "ops/paddle/matmul.h"
 
 #include <algorithm>
 
-#include "ir/schema.h"
+#include "ops/paddle/layers.h"
 
 namespace oarlock {
 namespace {
@@ -86,12 +86,48 @@ absl::Status InferFc(ShapeContext& op) {
   return absl::OkStatus();
 }
 
-absl::Status InferAttention(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const Attention attention, AttentionOf(op));
-  Dims dims = op.Input("Q").dims();
-  dims.back() = attention.value_width;
-  op.Set("Out", op.Input("Q").WithDims(dims));
-  return absl::OkStatus();
+// As a matrix whose rows are the axes before `split`.
+Term AsMatrix(Term x, int split) {
+  return Reshape(x, {Count(ShapeOf(x, 0, split)), Count(ShapeOf(x, split, x.rank()))});
+}
+
+void MultiplyFlattened(BodyContext& op) {
+  const Term x = op.In("X");
+  const Term y = op.In("Y");
+  const int rows = x.Axis(op.Int("x_num_col_dims"));
+  const int inner = y.Axis(op.Int("y_num_col_dims"));
+  op.Set("Out", Reshape(Dot(AsMatrix(x, rows), AsMatrix(y, inner)),
+                        Joined({ShapeOf(x, 0, rows), ShapeOf(y, inner, y.rank())})));
+}
+
+void Multiply(BodyContext& op) {
+  const MatrixProduct product = OrRaise(MatrixProductOf(op));
+  OrRaise(RefuseHeads(op));
+  const Term x = op.In("X");
+  const Term y = op.In("Y");
+  const auto matrices = [](Term factor, int added, bool transposed) {
+    if (factor.rank() == 1) factor = Unsqueeze(factor, added);
+    return transposed ? SwapAxes(factor, -1, -2) : factor;
+  };
+  Term out = Dot(matrices(x, 0, product.transpose_x), matrices(y, 1, product.transpose_y));
+  if (x.rank() == 1 && Length(out, -2).number() == 1) out = Squeeze(out, -2);
+  if (y.rank() == 1 && Length(out, -1).number() == 1) out = Squeeze(out, -1);
+  op.Set("Out", product.alpha == 1 ? out : out * product.alpha);
+}
+
+void FullyConnected(BodyContext& op) {
+  const Term x = op.In("Input");
+  const int64_t rows = op.Int("in_num_col_dims");
+  Term weights = op.In("W");
+  if (op.Bool("padding_weights")) {
+    weights = op.Call("slice", {weights},
+                      {{"axes", Dims{0, 1}}, {"starts", Dims{0, 0}}, {"ends", Dims{-4, -4}}});
+  }
+  Term y = rows + 1 == x.rank() ? op.Call("matmul_v2", {x, weights})
+                                : op.Call("mul", {x, weights}, {{"x_num_col_dims", rows}});
+  y = layers::PlusBias(y, op.In("Bias"));
+  if (op.Has("Residual")) y = op.Call("elementwise_add", {y, op.In("Residual")});
+  op.Set("Out", layers::Activated(op, y));
 }
 
 Schema& DefineProduct(std::string_view type) {
@@ -99,6 +135,7 @@ Schema& DefineProduct(std::string_view type) {
       .In("X Y")
       .Out("Out")
       .Infer(InferProduct)
+      .Body(type == "mul" ? MultiplyFlattened : Multiply)
       .Differentiable()
       .Is(Trait::kMatrixProduct);
 }
@@ -130,58 +167,21 @@ absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op) {
     product.alpha = op.Float("alpha");
     return product;
   }
-  OARLOCK_REQUIRE(type != "bmm" || (x.rank() == 3 && y.rank() == 3 && MayEqual(x.dim(0), y.dim(0))),
-                  "needs two equal batches of matrices, not ", x, " and ", y);
+  if (type == "bmm") {
+    OARLOCK_REQUIRE(x.rank() == 3 && y.rank() == 3 && MayEqual(x.dim(0), y.dim(0)),
+                    "needs two equal batches of matrices, not ", x, " and ", y);
+    return Batched(x, false, y, false);
+  }
   return Batched(x, op.Bool("trans_x") && x.rank() > 1, y, op.Bool("trans_y") && y.rank() > 1);
 }
 
-absl::StatusOr<Attention> AttentionOf(const OpView& op) {
-  Dims q = op.Input("Q").dims();
-  Dims k = op.Input("K").dims();
-  Dims v = op.Input("V").dims();
-  const size_t rank = q.size();
-  const bool heads_inner = op.Bool("heads_inner");
-  OARLOCK_REQUIRE(rank >= 2 && k.size() == rank && v.size() == rank && (!heads_inner || rank == 4),
-                  "Q, K and V must have one rank: at least 2, and 4 with heads_inner");
-  if (op.Bool("key_transposed")) {
-    OARLOCK_REQUIRE(!heads_inner, "key_transposed and heads_inner exclude each other");
-    std::swap(k[rank - 2], k[rank - 1]);
-  }
-  if (heads_inner) {
-    for (Dims* dims : {&q, &k, &v}) std::swap((*dims)[1], (*dims)[2]);
-  }
-  const Attention attention = {Dims(q.begin(), q.end() - 2), q[rank - 2], k[rank - 2], q.back(),
-                               v.back()};
-  const auto in_batch = [&](Dim rows, Dim columns) {
-    Dims dims = attention.batch;
-    dims.insert(dims.end(), {rows, columns});
-    return dims;
-  };
-  OARLOCK_REQUIRE(MayEqual(k, in_batch(attention.keys, attention.key_width)) &&
-                      MayEqual(v, in_batch(attention.keys, attention.value_width)),
-                  "Q ", op.Input("Q"), ", K ", op.Input("K"), " and V ", op.Input("V"),
-                  " do not fit");
-  if (const Type mask = op.Input("Mask")) {
-    const Dims scores = in_batch(attention.queries, attention.keys);
-    const absl::StatusOr<Dims> both = Broadcast(scores, mask.dims());
-    OARLOCK_REQUIRE(both.ok() && MayEqual(*both, scores), "Mask ", mask,
-                    " does not broadcast to the scores ", ToString(scores));
-  }
-  return attention;
+absl::Status RefuseHeads(const OpView& op) {
+  const bool has_heads = op.Find("head_number") && op.Int("head_number") > 1;
+  return has_heads ? Unsupported("head_number is not supported") : absl::OkStatus();
 }
 
-OARLOCK_SCHEMAS {
-  DefineProduct("matmul_v2").Attr("trans_x", false).Attr("trans_y", false);
-  DefineProduct("matmul").Attr("transpose_X", false).Attr("transpose_Y", false).Attr("alpha", 1.0);
-  DefineProduct("mul").Attr("x_num_col_dims", 1).Attr("y_num_col_dims", 1);
-  DefineProduct("bmm");
-  for (const char* type : {"matmul_v2", "matmul", "mul", "bmm"}) {
-    DefineWithAttrsOf(absl::StrCat(type, "_grad"), type)
-        .In("X Y Out@GRAD")
-        .Out("X@GRAD Y@GRAD")
-        .Infer(InferProductGrad);
-  }
-  Define("fc")
+Schema& layers::DefineFc(std::string_view type) {
+  return Define(type)
       .In("Input W Bias?")
       .Out("Out")
       .Attr("in_num_col_dims", 1)
@@ -189,27 +189,29 @@ OARLOCK_SCHEMAS {
       .Attr("use_mkldnn", false)
       .Attr("padding_weights", false)
       .Infer(InferFc)
+      .Body(FullyConnected)
       .Is(Trait::kMatrixProduct);
-  // activation(Input W + Bias + Residual), with the activations of packed_conv2d.
-  DefineLike("packed_fc", "fc")
-      .In("Residual?")
-      .Attr("slope", 0.2)
-      .Attr("offset", 0.5)
-      .InPlace("Residual", "Out")
-      .Is(Trait::kOarlockOnly);
-  // softmax(scale * Q K^T + Mask) V, for Q [batch..., queries, width] and K and V
-  // [batch..., keys, width], with equal batches. Mask broadcasts to [batch..., queries, keys].
-  // With key_transposed, K is [batch..., width, keys]. With heads_inner, Q, K, V and Out are
-  // [batch, length, heads, width], and Mask still broadcasts to [batch, heads, queries, keys].
-  Define("fused_attention_qkv")
-      .In("Q K V Mask?")
-      .Out("Out")
-      .Attr("scale", 1.0)
-      .Attr("key_transposed", false)
-      .Attr("heads_inner", false)
-      .Infer(InferAttention)
-      .Is(Trait::kMatrixProduct)
-      .Is(Trait::kOarlockOnly);
+}
+
+OARLOCK_SCHEMAS {
+  DefineProduct("matmul_v2").Attr("trans_x", false).Attr("trans_y", false);
+  DefineProduct("matmul")
+      .Attr("transpose_X", false)
+      .Attr("transpose_Y", false)
+      .Attr("alpha", 1.0)
+      .OptionalAttr("head_number", AttrKind::kInt);
+  DefineProduct("mul").Attr("x_num_col_dims", 1).Attr("y_num_col_dims", 1);
+  DefineProduct("bmm");
+  for (const char* type : {"matmul_v2", "matmul", "mul", "bmm"}) {
+    DefineWithAttrsOf(absl::StrCat(type, "_grad"), type)
+        .In("X Y Out@GRAD")
+        .Out("X@GRAD Y@GRAD")
+        .Infer(InferProductGrad)
+        .Body(DerivedGradient);
+  }
+  layers::DefineFc("fc")
+      .OptionalAttr("slope", AttrKind::kFloat)
+      .OptionalAttr("offset", AttrKind::kFloat);
 }
 
 }  // namespace oarlock

@@ -23,16 +23,7 @@ struct MatrixProduct {
 // Of matmul_v2, matmul, mul, bmm, their gradients, and fc.
 absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op);
 
-// Of fused_attention_qkv. Axes are [batch..., length, width], or with `heads_inner`
-// [batch, length, heads, width], where the heads then count as the last axis of the batch.
-struct Attention {
-  Dims batch;
-  Dim queries = 1;
-  Dim keys = 1;
-  Dim key_width = 1;
-  Dim value_width = 1;
-};
-
-absl::StatusOr<Attention> AttentionOf(const OpView& op);
+// `matmul` can split its operands into heads, but only in some builds of Paddle.
+absl::Status RefuseHeads(const OpView& op);
 
 }  // namespace oarlock

@@ -123,7 +123,46 @@ Dims Window::InputDims() const { return ImageDims(*this, input_channels, &Window
 Dims Window::OutputDims() const { return ImageDims(*this, output_channels, &WindowAxis::output); }
 
 bool IsChannelsLast(const AttrReader& op, std::string_view attr) {
+  if (!op.Find(attr)) return false;  // Most ops have only one of the two.
   return op.String(attr) == "NHWC" || op.String(attr) == "NDHWC";
+}
+
+absl::Status CheckImageRank(const OpView& op, std::string_view slot) {
+  const int rank = op.type().find("3d") == std::string_view::npos ? 4 : 5;
+  OARLOCK_REQUIRE(op.Input(slot).rank() == rank, slot, " must have rank ", rank, ", not ",
+                  op.Input(slot));
+  return absl::OkStatus();
+}
+
+absl::Status CheckLike(const OpView& op, std::string_view slot, Type want) {
+  const Type type = op.Input(slot);
+  OARLOCK_REQUIRE(!type || (type.dtype() == want.dtype() && MayEqual(type.dims(), want.dims())),
+                  slot, " is ", type, ", not ", want);
+  return absl::OkStatus();
+}
+
+bool IsTransposed(const OpView& conv) {
+  return conv.type().find("transpose") != std::string_view::npos;
+}
+
+bool AddsBias(const OpView& conv) {
+  return conv.Has("Bias") && conv.type() == "conv2d_transpose" && conv.Bool("use_mkldnn");
+}
+
+absl::Status RefuseFusedActivation(const OpView& conv) {
+  if (!conv.String("fuse_activation").empty())
+    return Unsupported("fuse_activation is not supported");
+  for (const char* attr : {"fuse_relu", "fuse_brelu", "fuse_relu_before_depthwise_conv"}) {
+    if (conv.Bool(attr)) return Unsupported(attr, " is not supported");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> TakesMaximum(const OpView& pool) {
+  const std::string_view type = pool.String("pooling_type");
+  OARLOCK_REQUIRE(type == "max" || type == "avg", "pooling_type must be max or avg, not '", type,
+                  "'");
+  return type == "max";
 }
 
 absl::StatusOr<Window> ConvWindow(const OpView& op, Type input) {
@@ -175,13 +214,17 @@ absl::StatusOr<Window> TransposedConvWindow(const OpView& op, Type input) {
 }
 
 absl::StatusOr<Window> PoolWindow(const OpView& op) {
-  OARLOCK_ASSIGN_OR_RETURN(Window window, OverImage(op, op.Input("X")));
+  return PoolWindow(op, op.Input("X"), op.IntsFrom("ksize"));
+}
+
+absl::StatusOr<Window> PoolWindow(const OpView& op, Type input, const std::optional<Dims>& sizes) {
+  OARLOCK_ASSIGN_OR_RETURN(Window window, OverImage(op, input));
   const bool global = op.Bool("global_pooling");
   if (global) {
     for (WindowAxis& axis : SpatialAxes(window)) axis.kernel = axis.input;
   } else {
-    const Dims sizes = op.IntsFrom("ksize").value_or(Dims(window.rank, SymbolDim(0)));
-    OARLOCK_RETURN_IF_ERROR(SetPerAxis(window, &WindowAxis::kernel, "ksize", sizes));
+    OARLOCK_RETURN_IF_ERROR(SetPerAxis(window, &WindowAxis::kernel, "ksize",
+                                       sizes.value_or(Dims(window.rank, SymbolDim(0)))));
   }
   if (op.Bool("adaptive")) {
     for (WindowAxis& axis : SpatialAxes(window)) axis.output = axis.kernel;

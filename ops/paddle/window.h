@@ -29,6 +29,7 @@ struct Window {
   Dim groups = 1;
   std::array<WindowAxis, 3> axes;  // Depth, height and width; a 2-D window has a depth of one.
 
+  const WindowAxis& spatial(int i) const { return axes[3 - rank + i]; }
   Dims InputDims() const;
   Dims OutputDims() const;
   // For static types only.
@@ -40,11 +41,25 @@ struct Window {
 // Whether the attribute, `data_format` or `data_layout`, puts the channels on the last axis.
 bool IsChannelsLast(const AttrReader& op, std::string_view attr);
 
+// An op with "3d" in its name takes rank 5, and any other rank 4.
+absl::Status CheckImageRank(const OpView& op, std::string_view slot);
+// An absent operand passes.
+absl::Status CheckLike(const OpView& op, std::string_view slot, Type want);
+
+bool IsTransposed(const OpView& conv);
+// Paddle 2.6 ignores a convolution's Bias and ResidualData, but for the Bias of a transposed one
+// that runs in oneDNN.
+bool AddsBias(const OpView& conv);
+// Some of Paddle's kernels apply such an activation, and others ignore it.
+absl::Status RefuseFusedActivation(const OpView& conv);
+absl::StatusOr<bool> TakesMaximum(const OpView& pool);
+
 // Of a convolution or its gradient. `input` is the type of the slot Input.
 absl::StatusOr<Window> ConvWindow(const OpView& op, Type input);
 // The convolution of which a transposed one is the gradient: its input is the op's result.
 absl::StatusOr<Window> TransposedConvWindow(const OpView& op, Type input);
 // Of a pooling op or its gradient. An adaptive one has only inputs and outputs on its axes.
 absl::StatusOr<Window> PoolWindow(const OpView& op);
+absl::StatusOr<Window> PoolWindow(const OpView& op, Type input, const std::optional<Dims>& sizes);
 
 }  // namespace oarlock

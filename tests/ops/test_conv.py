@@ -97,3 +97,32 @@ def test_nan_and_infinity():
         Op(op_type, {"Input": x, "Filter": w}, {"paddings": [1, 1]}, ["Output"])
         for op_type in ["conv2d", "conv2d_transpose"]
     )
+
+
+def test_bias_and_residual_count_only_where_paddle_applies_them():
+    """With one pixel, so that the order in which oneDNN leaves a result does not matter."""
+    random = np.random.default_rng(4)
+    x, w, bias = (random.standard_normal(s, np.float32) for s in [(1, 4, 1, 1), (4, 4, 1, 1), 4])
+    operands = {"Input": x, "Filter": w, "Bias": bias}
+    check_ops(
+        Op(op_type, operands | more, {"use_mkldnn": flag, "is_test": True}, ["Output"])
+        for op_type, more in [("conv2d", {"ResidualData": x}), ("conv2d_transpose", {})]
+        for flag in (False, True)
+    )
+
+
+def test_deformable():
+    random = np.random.default_rng(5)
+
+    def case(masked, groups, parts, dtype):
+        shapes = {"Input": (2, 4, 5, 6), "Offset": (2, parts * 12, 3, 4)}
+        shapes["Filter"] = (6, 4 // groups, 3, 2)
+        shapes |= {"Mask": (2, parts * 6, 3, 4)} if masked else {}
+        operands = {slot: random.standard_normal(s).astype(dtype) for slot, s in shapes.items()}
+        attrs = {"strides": [2, 1], "paddings": [1, 0], "dilations": [1, 2], "im2col_step": 1}
+        attrs |= {"groups": groups, "deformable_groups": parts}
+        kind = "deformable_conv" if masked else "deformable_conv_v1"
+        return Op(kind, operands, attrs, ["Output"], list(operands), atol=1e-4)
+
+    forms = [(1, 1, np.float32), (2, 1, np.float32), (1, 2, np.float32), (2, 2, np.float64)]
+    check_ops(case(masked, *form) for masked in (False, True) for form in forms)

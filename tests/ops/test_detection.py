@@ -209,3 +209,25 @@ def test_roi_align():
         for samples in (-1, 2)
         for aligned in FLAGS
     )
+
+
+def test_pooling_whole_pixels_of_boxes():
+    rois = boxes(5, side=30) - 4
+    attrs = {"pooled_height": 2, "pooled_width": 3, "spatial_scale": 0.5}
+    check_ops(
+        Op(kind, {"X": normal(2, 12, 8, 9)} | given, attrs | more, outputs, ["X"])
+        for given in ({"ROIs": Lod(rois, [[0, 2, 5]])}, {"ROIs": rois, "RoisNum": i32(4, 1)})
+        for kind, more, outputs in [
+            ("roi_pool", {}, ["Out", "Argmax"]),
+            ("psroi_pool", {"output_channels": 2}, ["Out"]),
+        ]
+    )
+
+
+def test_overlaps_and_polygons():
+    cases = [
+        Op("iou_similarity", {"X": x, "Y": boxes(4)}, {"box_normalized": flag})
+        for x, flag in [(boxes(5), True), (Lod(boxes(5), [[0, 2, 5]]), False)]
+    ]
+    cases.append(Op("polygon_box_transform", {"Input": normal(2, 4, 3, 5)}, {}, ["Output"]))
+    check_ops(cases)

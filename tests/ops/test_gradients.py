@@ -17,6 +17,10 @@ OFFSETS = [[0, 1, 4]]
 ELSEWHERE = {
     # tests/test_control_flow.py has their differences.
     *("while_grad", "conditional_block_grad", "tensor_array_to_tensor_grad"),
+    # Paddle 2.6 cannot run their ops on a CPU; test_layers.py has their differences.
+    *("batch_fc_grad", "flash_attn_grad", "fused_rms_norm_quant_grad", "lp_pool2d_grad"),
+    *("fused_rotary_position_embedding_grad", "fused_softmax_mask_grad", "rms_norm_grad"),
+    *("fused_softmax_mask_upper_triangle_grad", "swiglu_grad"),
     # Deliberately no derivative: that of rounding is 0. See test_quantize.py.
     "stright_throuth_estimator_grad",
 }
@@ -198,6 +202,16 @@ def products(make):
         if depth:
             attrs["paddings"][0] = 0
         yield op(name + suffix, operands, attrs, ["Output"])
+    operands = {"Input": normal(1, 2, 2, 2), "Offset": normal(1, 4, 1, 2)}
+    operands["Filter"] = normal(1, 2, 2, 1)
+    for kind, mask in ("deformable_conv_v1", {}), ("deformable_conv", {"Mask": normal(1, 2, 1, 2)}):
+        yield op(kind, operands | mask, {"im2col_step": 1}, ["Output"])
+    yield op("fsp", {"X": normal(1, 2, 2, 2), "Y": normal(1, 1, 2, 2)})
+    yield op("add_position_encoding", normal(1, 2, 4), {"alpha": 0.5})
+    operands = {"Input": normal(1, 6), "HiddenPrev": normal(1, 2), "Weight": normal(2, 6)}
+    yield op(
+        "gru_unit", operands | {"Bias": normal(1, 6)}, {}, ["Hidden", "Gate", "ResetHiddenPrev"]
+    )
 
 
 def local_response(x):
@@ -279,6 +293,12 @@ def images(make):
     operands = {"X": normal(1, 1, 4, 4), "ROIs": np.float32([[-0.7, 0.3, 2.6, 3.9]])}
     attrs = {"pooled_height": 2, "pooled_width": 2}
     yield op("roi_align", operands | {"RoisNum": np.int32([1])}, attrs, grad=["X"])
+    operands |= {"X": normal(1, 8, 2, 2), "RoisNum": np.int32([1])}
+    yield op("roi_pool", operands, attrs, ["Out", "Argmax"], ["X"])
+    yield op("psroi_pool", operands, attrs | {"output_channels": 2}, grad=["X"])
+    yield op("affine_grid", {"Theta": normal(1, 2, 3)}, {"output_shape": [1, 1, 2, 3]}, ["Output"])
+    for kind in "max", "avg":
+        yield op("spp", normal(1, 1, 3, 4), {"pyramid_height": 2, "pooling_type": kind})
     window = {"kernel_sizes": [2, 2], "strides": [1, 1], "paddings": [0] * 4, "dilations": [1, 1]}
     yield op("unfold", normal(1, 1, 3, 3), window, ["Y"])
     yield op("fold", normal(1, 4, 4), window | {"output_sizes": [3, 3]}, ["Y"])

@@ -76,7 +76,7 @@ def test_unpool_refuses_an_index_outside_the_image(tmp_path, index):
     builder.op("unpool", operands, {"Out": image}, ksize=[2, 2], output_size=[2, 2])
     builder.fetch(image)
     message = refusal("run", builder.save(tmp_path), "--input", tmp_path / "inputs.npz")
-    assert f"Indices holds {index}, outside an image of 4 pixels" in message
+    assert f"the index {index} is out of range for an axis of length 4" in message
 
 
 def test_nan_and_infinity():
@@ -90,3 +90,11 @@ def test_nan_and_infinity():
 
     check_ops([pool("avg", x), pool("max", x[:, 1:, :4])])
     # Paddle's own devices disagree on a maximum of NaN: test_accuracy.py has the right one.
+
+
+def test_pyramid():
+    x = np.random.default_rng(6).standard_normal((2, 3, 7, 8), np.float32)
+    check_ops(
+        Op("spp", {"X": x}, {"pyramid_height": 3, "pooling_type": kind}, grad=["X"])
+        for kind in ("max", "avg")
+    )

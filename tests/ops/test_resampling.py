@@ -77,3 +77,46 @@ def test_grids():
         for corners in (False, True)
     ]
     check_ops(cases)
+
+
+def test_grids_in_three_dimensions():
+    cases = [
+        Op(
+            "grid_sampler",
+            {"X": normal(2, 2, 3, 4, 5), "Grid": normal(2, 2, 3, 2, 3)},
+            {"mode": mode, "padding_mode": padding, "align_corners": corners},
+            ["Output"],
+            grad=["X", "Grid"] if mode == "bilinear" else [],
+        )
+        for mode in ("bilinear", "nearest")
+        for padding in ("zeros", "border", "reflection")
+        for corners in (False, True)
+        if (mode, padding) != ("nearest", "zeros")
+    ]
+    # Here Paddle asks whether a point is inside before it rounds, and so gives 0 for the first two.
+    operands = {"X": np.float32([[[[[3, 4, 5]]]]]), "Grid": np.zeros((1, 1, 1, 3, 3), np.float32)}
+    operands["Grid"][..., 0] = -1.25, 1.25, 1.75
+    truth = {"Output.out0": np.float32([[[[[3, 5, 0]]]]])}
+    cases.append(Op("grid_sampler", operands, {"mode": "nearest"}, ["Output"], truth=truth))
+    for corners in False, True:
+        attrs = {"output_shape": [2, 1, 2, 3, 4], "align_corners": corners}
+        cases.append(Op("affine_grid", {"Theta": normal(2, 3, 4)}, attrs, ["Output"], ["Theta"]))
+    check_ops(cases)
+
+
+def test_resizing_other_element_types():
+    attrs = {"out_h": 7, "out_w": 3, "align_corners": False}
+    x = normal(1, 2, 4, 5)
+    check_ops(
+        Op(
+            f"{method}_interp_v2",
+            {"X": x.astype(dtype)},
+            attrs | {"interp_method": method},
+            **loose,
+        )
+        for method, dtype, loose in [
+            ("bilinear", np.float16, {"rtol": 2e-3, "atol": 2e-3}),  # Two roundings of f16.
+            ("bilinear", np.float64, {}),
+            ("bicubic", np.float64, {}),
+        ]
+    )

@@ -42,6 +42,14 @@ constexpr Hint kOps[] = {
      "K={1|3} Input:[N,H,W,C] Filter:[M,C,K,K]! {Bias:[M]!|} paddings=1,1 data_format=NHWC "
      "winograd=0"},
     {"packed_conv2d_transpose", "Input:[N,H,W,C] Filter:[C,M,2,2]! strides=2,2 data_format=NHWC"},
+    {"deformable_conv",
+     "G={1|2} Input:[N,G*C,H,W] Filter:[G*M,C,3,1]{!|} Offset:[N,6*G,H,W] Mask:[N,3*G,H,W] "
+     "groups=G "
+     "deformable_groups=G paddings=1,0 strides=1,1 dilations=1,1"},
+    {"deformable_conv_v1", "Input:[N,C,H+1,W] Filter:[M,C,2,1]{!|} Offset:[N,4,H,W]"},
+    {"lp_pool2d",
+     "x:[N,C,H,W]+ kernel_size={1,1|2,2|2,1} norm_type={1|2|3} adaptive=0 global_pooling=0"},
+    {"spp", "X:[N,C,2*H,2*W] pyramid_height={1|2}"},
     {"pool2d max_pool2d_with_index", "X:[N,C,H,W] ksize={1,1|2,2|2,1|3,3}"},
     {"pool3d max_pool3d_with_index", "X:[N,C,D,H,W] ksize={1,2,1|2,2,2}"},
     {"unpool", "X:[N,C,H,W] Indices:i32[N,C,H,W]<H*W*4 ksize=2,2 output_size=2*H,2*W"},
@@ -58,7 +66,8 @@ constexpr Hint kOps[] = {
      "X:[N,C,H,W] interp_method={bilinear|nearest} "
      "{out_h=P out_w=Q|scale={2|1.5|0.5}|OutSize:i32[2]=P,Q}"},
     {"grid_sampler",
-     "X:[N,C,H,W] Grid:[N,P,Q,2] mode={bilinear|nearest} padding_mode={zeros|border|reflection}"},
+     "X:{[N,C,H,W] Grid:[N,P,Q,2]|[N,C,D,H,W] Grid:[N,P,1,Q,3]} mode={bilinear|nearest} "
+     "padding_mode={zeros|border|reflection}"},
     {"affine_grid", "Theta:[N,2,3] {output_shape=N,C,H,W|OutputShape:i32[4]=N,C,H,W}"},
 
     // Products and normalisations.
@@ -68,6 +77,20 @@ constexpr Hint kOps[] = {
     {"bmm", "X:[B,N,K] Y:[B,K,M]"},
     {"fc packed_fc", "Input:{[N,K]|[N,P,K] in_num_col_dims=2} W:[K,M]! {Bias:[M]!|}"},
     {"fused_attention_qkv", "Q:[B,H,P,D] K:[B,H,S,D] V:[B,H,S,E] {Mask:[B,1,1,S]|}"},
+    {"flash_attn", "q:[B,P,H*{1|2},D] k:[B,S,H,D] v:[B,S,H,E] {attn_mask:[B,1,P,S]|} dropout=0"},
+    {"fused_rotary_position_embedding",
+     "q:[B,S,H,2*D] {k:[B,S,1,2*D]|} {sin:[S,2*D] cos:[S,2*D] {position_ids:i64[B,S]<S|} "
+     "time_major=0|}"},
+    {"rms_norm fused_rms_norm_quant", "x:[..,C] {norm_weight:[C]! {residual:[..,C]|}|scale:[C]!|}"},
+    {"swiglu", "x:{[..,2*C]|[..] y:[..]}"},
+    {"add_position_encoding", "X:[B,S,2*D]"},
+    {"fused_softmax_mask", "X:[B,H,P,S] Mask:[B,1,P,S]"},
+    {"fused_softmax_mask_upper_triangle", "X:[B,H,S,S]"},
+    {"fsp", "X:[N,C,H,W] Y:[N,M,H,W]"},
+    {"batch_fc", "Input:[B,N,K] W:[B,K,M]! Bias:[B,M]!"},
+    {"fusion_squared_mat_sub", "X:[N,K] Y:[K,M]"},
+    {"fusion_repeated_fc_relu", "X:[N,K] W:[K,M]! W:[M,P]! Bias:[M]! Bias:[1,P]! ReluOut#1"},
+    {"gru_unit", "Input:[N,3*H] HiddenPrev:[N,H] Weight:[H,3*H]! {Bias:[1,3*H]!|}"},
     {"einsum",
      "Operands:{[I,J] Operands:[{J|1},K] equation=ij,jk->ik|[..,J] Operands:[..,J] "
      "equation=...j,...j->...|[I,J,K] equation=ijk->ki}"},
@@ -191,7 +214,10 @@ constexpr Hint kOps[] = {
     {"box_coder", "PriorBox:[P,4] TargetBox:{[N,4]|[N,P,4] code_type=decode_center_size}"},
     {"box_clip", "S=1 Input:[N,4]~ ImInfo:[1,3]=4,4,1"},
     {"yolo_box", "X:[N,6,H,W] ImgSize:i32[N,2]=64 anchors=4,6"},
-    {"roi_align", "X:[N,C,H,W] ROIs:[N,4]+ RoisNum:i32[N]=1"},
+    {"roi_align roi_pool", "X:[N,C,H,W] ROIs:[N,4]+ RoisNum:i32[N]=1"},
+    {"psroi_pool", "X:[N,2*C,H,W] ROIs:[N,4]+ RoisNum:i32[N]=1 output_channels=C pooled_height=2"},
+    {"iou_similarity", "X:[N,4]+ Y:[M,4]+"},
+    {"polygon_box_transform", "Input:[N,2*C,H,W]"},
     {"nms", "Boxes:[N,4]+"},
     {"multiclass_nms multiclass_nms2 multiclass_nms3 matrix_nms",
      "BBoxes:[N,M,4]+ Scores:[N,C,M] score_threshold=0.1"},

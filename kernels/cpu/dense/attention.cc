@@ -1,4 +1,6 @@
 // Attention, a head and a block of queries at a time, so that the scores stay in the cache.
+#include "ops/fused/attention.h"
+
 #include <algorithm>
 #include <array>
 
@@ -6,7 +8,6 @@
 #include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/cpu/dense/simd/lines.h"
 #include "kernels/cpu/threads.h"
-#include "ops/paddle/matmul.h"
 
 namespace oarlock {
 namespace {

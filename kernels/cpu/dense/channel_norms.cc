@@ -20,7 +20,7 @@ struct Norm {
         dx(setup.Out("X@GRAD")),
         dscale(setup.Out("Scale@GRAD")),
         dbias(setup.Out("Bias@GRAD")),
-        epsilon(static_cast<T>(setup.Float("epsilon"))),
+        epsilon(setup.Find("epsilon") ? static_cast<T>(setup.Float("epsilon")) : 0),
         layout(ChannelLayoutOf(setup)),
         scratch(Reserve<T>(setup, Normalizer<T>::ScratchSize(layout.channels))) {}
 

@@ -4,24 +4,18 @@
 
 namespace oarlock {
 
-absl::StatusOr<DType> CommonDType(const OpView& op, const std::vector<std::string_view>& slots) {
-  std::string_view first;
-  for (std::string_view slot : slots) {
-    if (!op.Has(slot)) continue;
-    if (first.empty()) first = slot;
-    OARLOCK_REQUIRE(op.Input(slot).dtype() == op.Input(first).dtype(), first, " is ",
-                    op.Input(first), ", but ", slot, " is ", op.Input(slot));
-  }
-  return op.Input(first).dtype();
-}
-
 KernelFactory ByFloatType(std::vector<std::string_view> slots, KernelFactory for_float,
                           KernelFactory for_double) {
   return [=](KernelSetup& setup) -> absl::StatusOr<Kernel> {
-    OARLOCK_ASSIGN_OR_RETURN(const DType dtype, CommonDType(setup, slots));
-    if (dtype == DType::kF32) return for_float(setup);
-    if (dtype == DType::kF64 && for_double) return for_double(setup);
-    return Unsupported("the element type ", dtype, " is not supported");
+    const auto first = std::ranges::find_if(slots, [&](auto slot) { return setup.Has(slot); });
+    const Type type = setup.Input(*first);
+    if (type.dtype() != DType::kF32 && (type.dtype() != DType::kF64 || !for_double))
+      return Unsupported("the element type ", type.dtype(), " is not supported");
+    for (std::string_view slot : slots) {
+      OARLOCK_REQUIRE(!setup.Has(slot) || setup.Input(slot).dtype() == type.dtype(), *first, " is ",
+                      type, ", but ", slot, " is ", setup.Input(slot));
+    }
+    return type.dtype() == DType::kF32 ? for_float(setup) : for_double(setup);
   };
 }
 

@@ -8,10 +8,7 @@
 
 namespace oarlock {
 
-// The one element type of the operands that are present in these slots.
-absl::StatusOr<DType> CommonDType(const OpView& op, const std::vector<std::string_view>& slots);
-
-// Calls the one of the two that suits the operands in `slots`.
+// Calls the one of the two that suits the operands in `slots`. Other types run through the body.
 KernelFactory ByFloatType(std::vector<std::string_view> slots, KernelFactory for_float,
                           KernelFactory for_double);
 

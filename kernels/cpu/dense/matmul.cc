@@ -1,5 +1,5 @@
-// Matrix products and their gradients. Constant f32 weights are packed, most other f32 operands go
-// to oneDNN, and the remaining types to loops.
+// Matrix products and their gradients. They take only f32. Constant weights are packed, and most
+// other operands go to oneDNN.
 #include <algorithm>
 
 #include "kernels/cpu/dense/common.h"
@@ -20,31 +20,6 @@ int64_t MatrixIndex(int64_t index, const Dims& batch, const Dims& own) {
     stride *= own[axis];
   }
   return matrix;
-}
-
-// Integers are multiplied as unsigned, which wraps without being undefined.
-template <typename T>
-Routine ProductLoops(const MatrixProduct& p) {
-  return {[p](const std::byte* x_bytes, const std::byte* y_bytes, std::byte* out_bytes,
-              std::byte*) {
-    T* out = reinterpret_cast<T*>(out_bytes);
-    for (int64_t b = 0; b < Product(p.batch); ++b) {
-      const T* x =
-          reinterpret_cast<const T*>(x_bytes) + MatrixIndex(b, p.batch, p.x_batch) * p.m * p.k;
-      const T* y =
-          reinterpret_cast<const T*>(y_bytes) + MatrixIndex(b, p.batch, p.y_batch) * p.k * p.n;
-      for (int64_t i = 0; i < p.m; ++i, out += p.n) {
-        std::fill_n(out, p.n, T{0});
-        for (int64_t k = 0; k < p.k; ++k) {
-          const T factor = x[p.transpose_x ? k * p.m + i : i * p.k + k] * static_cast<T>(p.alpha);
-          for (int64_t j = 0; j < p.n; ++j) {
-            out[j] += factor * y[p.transpose_y ? j * p.k + k : k * p.n + j];
-          }
-        }
-      }
-    }
-    return absl::OkStatus();
-  }};
 }
 
 // Packs a block of `y` at a time, and passes all rows of `x` over it while it is in the cache.
@@ -78,22 +53,17 @@ bool GainsFromBlocks(const MatrixProduct& p) {
          p.n >= 512 && p.k >= 512;
 }
 
-absl::StatusOr<Routine> RoutineFor(const MatrixProduct& product, DType dtype) {
-  if (dtype == DType::kF32) {
-    const bool empty = Product(product.batch) * product.m * product.n == 0 || product.k == 0;
-    if (GainsFromBlocks(product)) return BlockedProduct(product);
-    return empty ? ProductLoops<float>(product) : OneDnnProduct(product);
-  }
-  if (dtype == DType::kF64) return ProductLoops<double>(product);
-  if (dtype == DType::kI32 && product.alpha == 1) return ProductLoops<uint32_t>(product);
-  if (dtype == DType::kI64 && product.alpha == 1) return ProductLoops<uint64_t>(product);
-  return Unsupported("the element type ", dtype, " is not supported");
+absl::StatusOr<Routine> RoutineFor(const MatrixProduct& product) {
+  if (Product(product.batch) * product.m * product.n == 0 || product.k == 0)
+    return Unsupported("oneDNN takes no empty tensor");
+  if (GainsFromBlocks(product)) return BlockedProduct(product);
+  return OneDnnProduct(product);
 }
 
 // `stride` is the distance between the stored rows of `y`.
 absl::StatusOr<Kernel> PreparePacked(KernelSetup& setup, const MatrixProduct& p, const Operand& x,
-                                     const Operand& y, int64_t stride) {
-  OARLOCK_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(setup, "activation_type"));
+                                     const Operand& y, int64_t stride,
+                                     const Epilogue& epilogue = {}) {
   const Operand bias = setup.In("Bias");
   const Operand residual = setup.In("Residual");
   const Result out = setup.Out("Out");
@@ -113,18 +83,16 @@ absl::StatusOr<Kernel> PreparePacked(KernelSetup& setup, const MatrixProduct& p,
 }
 
 absl::StatusOr<Kernel> PrepareProduct(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const DType dtype, CommonDType(setup, {"X", "Y"}));
   OARLOCK_ASSIGN_OR_RETURN(MatrixProduct product, MatrixProductOf(setup));
-  if (setup.Int("head_number") > 1) return Unsupported("head_number is not supported");
+  OARLOCK_RETURN_IF_ERROR(RefuseHeads(setup));
   product = WithBatchAsRows(product);
   const Operand x = setup.In("X");
   const Operand y = setup.In("Y");
   const Result out = setup.Out("Out");
-  if (dtype == DType::kF32 && y.constant && product.batch.empty() && !product.transpose_x &&
-      product.alpha == 1) {
+  if (y.constant && product.batch.empty() && !product.transpose_x && product.alpha == 1) {
     return PreparePacked(setup, product, x, y, product.transpose_y ? product.k : product.n);
   }
-  OARLOCK_ASSIGN_OR_RETURN(const Routine routine, RoutineFor(product, dtype));
+  OARLOCK_ASSIGN_OR_RETURN(const Routine routine, RoutineFor(product));
   const int64_t scratch = setup.ReserveWorkspace(routine.scratch_bytes);
   return Kernel([=](KernelArgs& args) {
     if (!out) return absl::OkStatus();
@@ -135,59 +103,36 @@ absl::StatusOr<Kernel> PrepareProduct(KernelSetup& setup) {
 absl::StatusOr<Kernel> PrepareFc(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(setup));
   const Operand weights = setup.In("W");
-  return PreparePacked(setup, product, setup.In("Input"), weights, weights.type.dim(1));
+  OARLOCK_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(setup, "activation_type"));
+  return PreparePacked(setup, product, setup.In("Input"), weights, weights.type.dim(1), epilogue);
 }
 
-absl::StatusOr<Kernel> PrepareDoubleFc(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(setup));
-  const bool relu = setup.String("activation_type") == "relu";
-  if (setup.Bool("padding_weights") || (!relu && !setup.String("activation_type").empty())) {
-    return Unsupported("f64 supports neither padding_weights nor an activation other than relu");
-  }
-  const Operand x = setup.In("Input");
-  const Operand weights = setup.In("W");
-  const Operand bias = setup.In("Bias");
-  const Result out = setup.Out("Out");
-  return Kernel([=, routine = ProductLoops<double>(product)](KernelArgs& args) {
-    if (!out) return absl::OkStatus();
-    OARLOCK_RETURN_IF_ERROR(routine.run(args.In(x), args.In(weights), args.Out(out), nullptr));
-    for (int64_t i = 0; i < out.type.size(); ++i) {
-      double& value = args.Out<double>(out)[i];
-      if (bias) value += args.In<double>(bias)[i % product.n];
-      if (relu && value < 0) value = 0;
-    }
-    return absl::OkStatus();
-  });
-}
-
-template <typename T>
 absl::StatusOr<Kernel> PrepareGradient(KernelSetup& setup, const GradientProduct& gradient) {
   const auto& [product, left, right, out, batch] = gradient;
   if (!out || out.type.size() == 0) return ZeroResults({});
-  OARLOCK_ASSIGN_OR_RETURN(const Routine routine, RoutineFor(product, kDTypeOf<T>));
+  OARLOCK_ASSIGN_OR_RETURN(const Routine routine, RoutineFor(product));
   const int64_t scratch = setup.ReserveWorkspace(routine.scratch_bytes);
   const bool sums = batch != product.batch;
   const int64_t size = product.m * product.n;
-  const int64_t parts = sums ? Reserve<T>(setup, Product(product.batch) * size) : 0;
+  const int64_t parts = sums ? Reserve<float>(setup, Product(product.batch) * size) : 0;
   return Kernel([=](KernelArgs& args) {
     OARLOCK_RETURN_IF_ERROR(routine.run(args.In(left), args.In(right),
                                         sums ? args.workspace(parts) : args.Out(out),
                                         args.workspace(scratch)));
     if (!sums) return absl::OkStatus();
-    std::fill_n(args.Out<T>(out), out.type.size(), T{0});
+    std::fill_n(args.Out<float>(out), out.type.size(), 0);
     for (int64_t b = 0; b < Product(product.batch); ++b) {
-      T* sum = args.Out<T>(out) + MatrixIndex(b, product.batch, batch) * size;
-      std::transform(sum, sum + size, args.workspace<T>(parts) + b * size, sum, std::plus<>());
+      float* sum = args.Out<float>(out) + MatrixIndex(b, product.batch, batch) * size;
+      std::transform(sum, sum + size, args.workspace<float>(parts) + b * size, sum, std::plus<>());
     }
     return absl::OkStatus();
   });
 }
 
-template <typename T>
 absl::StatusOr<Kernel> PrepareProductGrad(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(const auto gradients, GradientProducts(setup));
-  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_x, PrepareGradient<T>(setup, gradients[0]));
-  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_y, PrepareGradient<T>(setup, gradients[1]));
+  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_x, PrepareGradient(setup, gradients[0]));
+  OARLOCK_ASSIGN_OR_RETURN(const Kernel of_y, PrepareGradient(setup, gradients[1]));
   return Kernel([=](KernelArgs& args) {
     OARLOCK_RETURN_IF_ERROR(of_x(args));
     return of_y(args);
@@ -198,15 +143,14 @@ absl::StatusOr<Kernel> PrepareProductGrad(KernelSetup& setup) {
 
 OARLOCK_KERNELS {
   for (const char* type : {"matmul_v2", "matmul", "mul", "bmm"}) {
-    RegisterKernel(Device::kCpu, type, PrepareProduct);
-    RegisterKernel(
-        Device::kCpu, absl::StrCat(type, "_grad"),
-        ByFloatType({"X", "Y", "Out@GRAD"}, PrepareProductGrad<float>, PrepareProductGrad<double>));
+    RegisterKernel(Device::kCpu, type, ByFloatType({"X", "Y"}, PrepareProduct, nullptr));
+    RegisterKernel(Device::kCpu, absl::StrCat(type, "_grad"),
+                   ByFloatType({"X", "Y", "Out@GRAD"}, PrepareProductGrad, nullptr));
   }
-  RegisterKernel(Device::kCpu, "fc",
-                 ByFloatType({"Input", "W", "Bias"}, PrepareFc, PrepareDoubleFc));
-  RegisterKernel(Device::kCpu, "packed_fc",
-                 ByFloatType({"Input", "W", "Bias", "Residual"}, PrepareFc, nullptr));
+  for (const char* type : {"fc", "packed_fc"}) {
+    RegisterKernel(Device::kCpu, type,
+                   ByFloatType({"Input", "W", "Bias", "Residual"}, PrepareFc, nullptr));
+  }
 }
 
 }  // namespace oarlock

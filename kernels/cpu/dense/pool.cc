@@ -120,7 +120,7 @@ absl::StatusOr<Kernel> PrepareIndexedPool(KernelSetup& setup) {
   const Result out = setup.Out("Out");
   const Result mask = setup.Out("Mask");
   if (window.channels_last) return Unsupported("data_format=NHWC is not supported");
-  if (input.type.size() == 0) return ZeroResults({out, mask});
+  if (input.type.size() == 0) return Unsupported("the image is empty");
   return Kernel([=, pooling = Pooling(setup, window)](KernelArgs& args) {
     const T* x = args.In<T>(input);
     pooling.ForEachBox(false, [&](const PixelBox& box, int64_t start, int64_t o, int64_t) {
@@ -130,7 +130,7 @@ absl::StatusOr<Kernel> PrepareIndexedPool(KernelSetup& setup) {
         for (int64_t y = 0; y < box.counts[1]; ++y) {
           const int64_t row = start + z * box.strides[0] + y * box.strides[1];
           for (int64_t i = row; i < row + box.counts[2]; ++i) {
-            if (place < 0 || x[i] > top || std::isnan(x[i])) top = x[place = i];
+            if (place < 0 || (!(x[i] <= top) && !std::isnan(top))) top = x[place = i];
           }
         }
       }
@@ -138,27 +138,6 @@ absl::StatusOr<Kernel> PrepareIndexedPool(KernelSetup& setup) {
       if (mask)
         args.Out<int32_t>(mask)[o] = place < 0 ? -1 : static_cast<int32_t>(place % pooling.pixels);
     });
-    return absl::OkStatus();
-  });
-}
-
-template <typename T>
-absl::StatusOr<Kernel> PrepareIndexedPoolGrad(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const Window window, PoolWindow(setup));
-  const Operand mask = setup.In("Mask");
-  const Operand grad = setup.In("Out@GRAD");
-  const Result out = setup.Out("X@GRAD");
-  if (!out) return ZeroResults({});
-  return Kernel([=](KernelArgs& args) {
-    T* dx = args.Out<T>(out);
-    std::fill_n(dx, out.type.size(), T{0});
-    for (int64_t i = 0; i < grad.type.size(); ++i) {
-      const int64_t place = args.In<int32_t>(mask)[i];
-      if (place == -1) continue;  // Its window held only padding.
-      OARLOCK_REQUIRE(place >= 0 && place < window.input_pixels(), "Mask holds ", place,
-                      ", outside an image of ", window.input_pixels(), " pixels");
-      dx[i / window.output_pixels() * window.input_pixels() + place] += args.In<T>(grad)[i];
-    }
     return absl::OkStatus();
   });
 }
@@ -177,7 +156,6 @@ OARLOCK_KERNELS {
     Register(pool, PreparePool<float>, PreparePool<double>);
     Register(pool + "_grad", PreparePoolGrad<float>, PreparePoolGrad<double>);
     Register(indexed, PrepareIndexedPool<float>, PrepareIndexedPool<double>);
-    Register(indexed + "_grad", PrepareIndexedPoolGrad<float>, PrepareIndexedPoolGrad<double>);
   }
 }
 

@@ -53,7 +53,7 @@ absl::Status Multiply(Recipe& recipe, const MatrixProduct& p, const Place& x, co
 
 absl::Status WriteProduct(Recipe& recipe) {
   const KernelSetup& setup = recipe.setup;
-  if (setup.Int("head_number") > 1) return Unsupported("head_number is not supported");
+  OARLOCK_RETURN_IF_ERROR(RefuseHeads(setup));
   OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(setup));
   return Multiply(recipe, WithBatchAsRows(product), setup.In("X"), setup.In("Y"), setup.Out("Out"));
 }
