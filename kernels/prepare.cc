@@ -6,6 +6,7 @@
 #include "ir/infer.h"
 #include "ir/schema.h"
 #include "kernels/body_kernel.h"
+#include "kernels/lod_rules.h"
 #include "support/raise.h"
 
 namespace oarlock {
@@ -66,7 +67,8 @@ absl::StatusOr<PreparedKernel> Prepare(const Op& op, const OpFacts& facts,
   for (const KernelFactory& factory : FactoriesFor(op, facts, target.device)) {
     KernelSetup setup(op, facts, constant, target);
     absl::StatusOr<Kernel> kernel = Catching([&] { return factory(setup); });
-    if (kernel.ok()) return PreparedKernel{*std::move(kernel), setup.workspace_bytes()};
+    if (kernel.ok())
+      return PreparedKernel{WithLodRule(setup, *std::move(kernel)), setup.workspace_bytes()};
     status = kernel.status();
     if (!absl::IsUnimplemented(status)) break;
   }

@@ -26,7 +26,7 @@ const Op* FindOp(const Graph& graph, llvm::function_ref<bool(const Op&)> wanted)
 bool NamesBlock(const Op& op) {
   return std::ranges::any_of(op.stored_attrs(), [](const Attr& attr) {
     return (attr.value.kind == AttrKind::kBlock || attr.value.kind == AttrKind::kBlocks) &&
-           !attr.value.ints.empty();
+           std::ranges::any_of(attr.value.ints, [](int64_t index) { return index >= 0; });
   });
 }
 

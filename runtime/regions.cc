@@ -90,7 +90,7 @@ class RegionStep : public Step {
     return absl::OkStatus();
   }
 
-  // Whether conditional_block, or its gradient, runs its region.
+  // Whether a branch, or its gradient, runs its region. One that takes no condition always does.
   absl::StatusOr<bool> IsTaken() {
     if (!scalar_condition_) {
       return std::ranges::all_of(nonempty_, [&](const Value* value) {
@@ -134,9 +134,10 @@ class RegionStep : public Step {
 
   const std::span<Use> yielded_;
   const std::span<Use> saved_;
-  const bool scalar_condition_ = op_.attrs().Bool("is_scalar_condition");
+  const bool scalar_condition_ =
+      op_.schema()->FindInput("Cond") && op_.attrs().Bool("is_scalar_condition");
   const Value* const condition_ = op_.Input("Cond");
-  const std::vector<const Value*> nonempty_ = scalar_condition_ || HasTrait(op_, Trait::kLoop)
+  const std::vector<const Value*> nonempty_ = scalar_condition_ || !op_.schema()->FindInput("Cond")
                                                   ? std::vector<const Value*>()
                                                   : ListedInputs();
   const Value* scopes_ = nullptr;

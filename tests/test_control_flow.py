@@ -15,7 +15,7 @@ from paddle.static import nn
 
 from support import corpus, run_paddle
 from support.cli import BINARY, oarlock, refusal
-from support.descs import write_weights
+from support.descs import pb, write_weights
 from support.finite_differences import central_differences
 from support.sanitizers import needs_memory_cap
 
@@ -225,6 +225,11 @@ def seeded_network(seed, careless):
     return network
 
 
+def own_gradient(x, n):
+    w = parameter("w")
+    return nn.static_pylayer(lambda h: h * 3, [x @ w], lambda dy: dy * 3) @ w
+
+
 class Training:
     """A network with its backward part, and its true gradients."""
 
@@ -268,7 +273,7 @@ class Training:
 
 NETWORKS = [cell, two_carried, nested, branch_in_loop, nested_branches, array_of_states, growing]
 NETWORKS += [joined_states, unread_state, inner_loop_reads_the_outer_state, switch_in_loop]
-NETWORKS += [branch_appends] + [
+NETWORKS += [branch_appends, own_gradient] + [
     partial(hidden_state, nest=nest, shown=True) for nest in ("branch", "loop")
 ]
 
@@ -288,6 +293,25 @@ def test_gradients_are_true(network, iterations, tmp_path):
         program, scope = run_paddle.DescProgram(export), run_paddle.core.Scope()
         run_paddle.load_weights(scope, program.state, export.with_suffix(".pdiparams"))
         training.check(program.step(scope, training.inputs, list(training.truth)))
+
+
+def test_pylayer_keeps_both_its_blocks(tmp_path):
+    training = Training(own_gradient, 1, tmp_path)
+    text, copy = tmp_path / "copy.oir", tmp_path / "copy.pdmodel"
+    for model in training.model, tmp_path / "forward.pdmodel":
+        oarlock("opt", model, "-p", "none", "-o", text)
+        oarlock("opt", text, "-p", "none", "-o", copy)
+        programs = [pb.ProgramDesc.FromString(path.read_bytes()) for path in (model, copy)]
+        ours, theirs = (
+            [attr.blocks_idx for op in each.blocks[0].ops for attr in op.attrs if attr.blocks_idx]
+            for each in programs
+        )
+        assert ours == theirs == [[1, 2]]
+    weights = ["--weights", tmp_path / "model.pdiparams"]
+    oarlock("run", model, *weights, *training.files, "--fetch", training.loss)
+    np.testing.assert_allclose(
+        np.load(training.output)[training.loss], training.truth[training.loss]
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,7 @@ pytestmark = [pytest.mark.slow, corpus.needs_shared]
 
 SUITE = corpus.SHARED / "suites" / "reports.tar.xz"
 # With what the refusal names.
-NO_KERNEL = {"*stft*": "no CPU kernel", "pd-pylayer": "pylayer", "*-put-mul": "'mul'"}
-NO_KERNEL |= {"pd-put-mean": "'mean'", "pir-put-amax": "'amax'", "pd-put-no-broadcast": "Value is"}
+NO_KERNEL = {"*stft*": "no CPU kernel"}
 # Paddle 2.6.2 lacks empty tensors in many ops, and truncates casts to half precision. Of the last
 # three it loses the shape as it fetches them, also from the original.
 NOT_IN_PADDLE_2 = ["pir-*empty*", "pir-half-*", "pd-empty-sort", "pd-reshape-empty*"]

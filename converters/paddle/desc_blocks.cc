@@ -4,6 +4,7 @@
 
 #include "converters/paddle/desc_fields.h"
 #include "ir/links.h"
+#include "ir/schema.h"
 
 namespace oarlock {
 namespace {
@@ -56,7 +57,7 @@ absl::StatusOr<std::vector<bool>> FindRegions(const proto::ProgramDesc& program)
   for (const proto::BlockDesc& block : program.blocks()) {
     for (const proto::OpDesc& op : block.ops()) {
       for (const proto::OpDesc::Attr& attr : op.attrs()) {
-        std::vector<int> group = BlocksOf(attr);
+        std::vector<int> group = BlocksOf(program, op, attr);
         for (int index : group) {
           OARLOCK_REQUIRE(index >= 0 && index < program.blocks_size(), "a ", op.type(),
                           " op names block ", index, ", which does not exist");
@@ -76,10 +77,20 @@ absl::StatusOr<std::vector<bool>> FindRegions(const proto::ProgramDesc& program)
 
 }  // namespace
 
-std::vector<int> BlocksOf(const proto::OpDesc::Attr& attr) {
+std::vector<int> BlocksOf(const proto::ProgramDesc& program, const proto::OpDesc& op,
+                          const proto::OpDesc::Attr& attr) {
   if (attr.type() == proto::BLOCK && attr.has_block_idx()) return {attr.block_idx()};
-  if (attr.type() == proto::BLOCKS) return {attr.blocks_idx().begin(), attr.blocks_idx().end()};
-  return {};
+  if (attr.type() != proto::BLOCKS) return {};
+  std::vector<int> blocks(attr.blocks_idx().begin(), attr.blocks_idx().end());
+  const Schema* schema = FindSchema(op.type());
+  if (blocks.size() != 2 || blocks[0] == blocks[1] || !schema || !schema->HasTrait(Trait::kBranch))
+    return blocks;
+  std::vector<int> gradients;
+  for (int i = 1; i < program.blocks_size(); ++i) {
+    if (program.blocks(i).forward_block_idx() == blocks[0]) gradients.push_back(i);
+  }
+  if (gradients == std::vector{blocks[1]}) blocks.pop_back();
+  return blocks;
 }
 
 absl::StatusOr<std::vector<bool>> DeclareBlocks(const proto::ProgramDesc& program,

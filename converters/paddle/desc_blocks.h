@@ -14,7 +14,12 @@ namespace oarlock {
 absl::StatusOr<std::vector<bool>> DeclareBlocks(const proto::ProgramDesc& program,
                                                 Builder& builder);
 
-// The blocks that a BLOCK or BLOCKS attribute names.
-std::vector<int> BlocksOf(const proto::OpDesc::Attr& attr);
+// The blocks that a BLOCK or BLOCKS attribute of an op names, but for a last one that is only the
+// gradient of the op's own: pylayer lists that too, though it is pylayer_grad that runs it.
+std::vector<int> BlocksOf(const proto::ProgramDesc& program, const proto::OpDesc& op,
+                          const proto::OpDesc::Attr& attr);
+
+// What the attribute then holds in the graph, where blocks may be renumbered or erased.
+inline constexpr int64_t kGradientBlock = -1;
 
 }  // namespace oarlock

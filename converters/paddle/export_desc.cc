@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "converters/paddle/desc_blocks.h"
 #include "converters/paddle/desc_fields.h"
 #include "converters/paddle/program_desc.h"
 #include "ir/builder.h"
@@ -44,6 +45,11 @@ class AttrReferences {
         value.ints.push_back(op_.regions()[region - 1]->index());
       }
       if (value.kind != AttrKind::kBlocks) break;
+    }
+    if (!op_.regions().empty() && !variables && std::erase(value.ints, kGradientBlock) > 0) {
+      for (const Block* block : op_.block().graph().blocks()) {
+        if (block->forward() == op_.regions()[0]) value.ints.push_back(block->index());
+      }
     }
     return value;
   }

@@ -183,13 +183,15 @@ class Importer {
         input.values.push_back(Read(frame, Resolve(*frame.block, name)));
     }
     for (int i = 0; i < desc.attrs_size(); ++i) {
-      for (int index : BlocksOf(desc.attrs(i))) {
+      const std::vector<int> blocks = BlocksOf(program_, desc, desc.attrs(i));
+      for (int index : blocks) {
         if (!is_region_[index]) continue;
         OARLOCK_REQUIRE(
             spec.attrs[i].value.kind != AttrKind::kOpaque && spec.regions.size() < kMaxRegions,
             "a ", desc.type(), " op has a malformed block attribute, or more than ", kMaxRegions,
             " blocks");
-        spec.attrs[i].value.ints.clear();
+        spec.attrs[i].value.ints.assign(desc.attrs(i).blocks_idx_size() > std::ssize(blocks),
+                                        kGradientBlock);
         OARLOCK_RETURN_IF_ERROR(
             ImportRegion(frame, desc, spec.attrs[i].name, *graph_.blocks()[index], depth, spec));
       }

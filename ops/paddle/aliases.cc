@@ -70,11 +70,13 @@ absl::StatusOr<CoalescedLayout> LayOutCoalesced(const OpView& op) {
 
 OARLOCK_SCHEMAS {
   Define("share_data")
+      .Opaque("it makes names share memory")
       .In("X")
       .Out("Out")
       .Infer(SameType("X", "Out"))
       .HasEffect(Effect::kHiddenAlias);
   Define("share_buffer")
+      .Opaque("it makes names share memory")
       .In("X*")
       .Out("Out* XOut*")
       .Attr("share_dims_and_dtype", AttrKind::kBools)
@@ -82,6 +84,7 @@ OARLOCK_SCHEMAS {
       .Infer(InferShareBuffer)
       .HasEffect(Effect::kHiddenAlias);
   Define("coalesce_tensor")
+      .Opaque("it makes names share memory")
       .In("Input*")
       .Out("Output* FusedOutput")
       .RequiredAttr("dtype", AttrKind::kInt)

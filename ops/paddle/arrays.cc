@@ -51,6 +51,7 @@ absl::Status InferToTensor(ShapeContext& op) {
 
 OARLOCK_SCHEMAS {
   Define("write_to_array")
+      .Opaque("it works on tensor arrays")
       .In("X I")
       .Out("Out")
       .Keeps("Out")
@@ -59,6 +60,7 @@ OARLOCK_SCHEMAS {
       .Infer(InferWrite)
       .Differentiable();
   Define("read_from_array")
+      .Opaque("it works on tensor arrays")
       .In("X I X_W?")
       .Out("Out")
       .MayBeUndefined("X X_W")
@@ -66,8 +68,15 @@ OARLOCK_SCHEMAS {
       .AnyKind()
       .Infer(InferRead)
       .Differentiable();
-  Define("lod_array_length").In("X").Out("Out").MayBeUndefined("X").AnyKind().Infer(InferLength);
+  Define("lod_array_length")
+      .Opaque("it works on tensor arrays")
+      .In("X")
+      .Out("Out")
+      .MayBeUndefined("X")
+      .AnyKind()
+      .Infer(InferLength);
   Define("tensor_array_to_tensor")
+      .Opaque("it works on tensor arrays")
       .In("X")
       .Out("Out OutIndex")
       .Attr("axis", 0)

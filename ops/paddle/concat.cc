@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "ir/axis_rule.h"
-#include "ops/paddle/tensor_rules.h"
+#include "ops/paddle/tensor_bodies.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -162,6 +162,74 @@ std::vector<int64_t> OffsetInOperand(const OpView& op) {
   return PartOffsets(op, op.Input(slot));
 }
 
+Term AtLeastVector(Term x) { return x.rank() == 0 ? Flatten(x) : x; }
+
+void ConcatParts(BodyContext& op) {
+  Terms parts = op.Ins("X");
+  for (Term& part : parts) part = AtLeastVector(part);
+  op.Set("Out", Concat(parts, KnownInt(op, "axis", "AxisTensor")));
+}
+
+void ConcatGradient(BodyContext& op) {
+  const int64_t axis = KnownInt(op, "axis", "AxisTensor");
+  Size start = 0;
+  for (int i = 0; i < op.InputCount("X"); ++i) {
+    const Term x = op.In("X", i);
+    const Size length = x.rank() == 0 ? 1 : Length(x, axis);
+    op.Set("X@GRAD", i, Reshape(SliceAxis(op.In("Out@GRAD"), axis, start, length), ShapeOf(x)));
+    start = start + length;
+  }
+}
+
+BodyRule Stacking(std::string_view input, std::string_view output) {
+  return [=](BodyContext& op) { op.Set(output, Stack(op.Ins(input), op.Int("axis"))); };
+}
+
+BodyRule Unstacking(std::string_view input, std::string_view output) {
+  return [=](BodyContext& op) {
+    for (int i = 0; i < op.OutputCount(output); ++i)
+      op.Set(output, i, Pick(op.In(input), op.Int("axis"), i));
+  };
+}
+
+// A section of -1 takes what is left.
+void Split(BodyContext& op) {
+  const Term x = op.In("X");
+  const int64_t axis = KnownInt(op, "axis", "AxisTensor");
+  Shape lengths = SizesFrom(op, "sections", "", "SectionsTensorList");
+  Size rest = Length(x, axis);
+  for (const Size& length : lengths) rest = rest - Max(length, 0);
+  for (Size& length : lengths) length = IfEqual(length, -1, rest, length);
+  if (lengths.empty()) lengths.assign(op.OutputCount("Out"), rest / op.OutputCount("Out"));
+  Size start = 0;
+  for (int i = 0; i < std::ssize(lengths); ++i) {
+    op.Set("Out", i, SliceAxis(x, axis, start, lengths[i]));
+    start = start + lengths[i];
+  }
+}
+
+// The same columns of each matrix in X.
+Terms Columns(const BodyContext& op) {
+  OrRaise(UniformInputs(op, "X"));
+  Terms parts = op.Ins("X");
+  for (Term& x : parts) {
+    Require(x.rank() == 2 && MayEqual(x.dims(), op.Input("X").dims()),
+            "X must be matrices of one shape");
+    const Size start = op.Int("start_index") + (op.Int("start_index") < 0 ? Length(x, 1) : 0);
+    x = SliceAxis(x, 1, start, op.Int("length") < 0 ? Length(x, 1) - start : op.Int("length"));
+  }
+  return parts;
+}
+
+void DefinePartial(std::string_view type, BodyRule body) {
+  DefineDerivedGradient(Define(type)
+                            .In("X*")
+                            .Out("Out")
+                            .Attr("start_index", 0)
+                            .Attr("length", -1)
+                            .Body(std::move(body)));
+}
+
 }  // namespace
 
 std::vector<Selection> PartSelections(const OpView& op, Type whole) {
@@ -184,6 +252,7 @@ OARLOCK_SCHEMAS {
       .Attr("axis", 0)
       .SetupData("AxisTensor")
       .Infer(InferConcat)
+      .Body(ConcatParts)
       .Axes(kAxes)
       .Parts("X", "Out", OffsetInResult)
       .Differentiable();
@@ -193,6 +262,7 @@ OARLOCK_SCHEMAS {
       .ShapeOnly("X")
       .SetupData("AxisTensor")
       .Infer(InferConcatGrad)
+      .Body(ConcatGradient)
       .Axes(kAxes)
       .View("Out@GRAD", "X@GRAD", OffsetInOperand);
   Define("stack")
@@ -200,6 +270,7 @@ OARLOCK_SCHEMAS {
       .Out("Y")
       .Attr("axis", 0)
       .Infer(InferStack)
+      .Body(Stacking("X", "Y"))
       .Parts("X", "Y", OffsetInResult)
       .Differentiable();
   DefineWithAttrsOf("stack_grad", "stack")
@@ -207,6 +278,7 @@ OARLOCK_SCHEMAS {
       .Out("X@GRAD*")
       .ShapeOnly("X")
       .Infer(Unstacked("Y@GRAD", "X@GRAD"))
+      .Body(Unstacking("Y@GRAD", "X@GRAD"))
       .View("Y@GRAD", "X@GRAD", OffsetInOperand);
 
   Define("split")
@@ -217,6 +289,7 @@ OARLOCK_SCHEMAS {
       .Attr("axis", 0)
       .SetupData("AxisTensor SectionsTensorList")
       .Infer(InferSplit)
+      .Body(Split)
       .Axes(kAxes)
       .View("X", "Out", OffsetInOperand)
       .Differentiable();
@@ -225,6 +298,7 @@ OARLOCK_SCHEMAS {
       .Out("Out*")
       .Attr("axis", 0)
       .Infer(Unstacked("X", "Out"))
+      .Body(Unstacking("X", "Out"))
       .View("X", "Out", OffsetInOperand)
       .Differentiable();
   Define("unstack")
@@ -233,9 +307,18 @@ OARLOCK_SCHEMAS {
       .Attr("axis", 0)
       .Attr("num", 0)
       .Infer(Unstacked("X", "Y"))
+      .Body(Unstacking("X", "Y"))
       .View("X", "Y", OffsetInOperand)
       .Differentiable();
-  DefineWithAttrsOf("unstack_grad", "unstack").In("Y@GRAD*").Out("X@GRAD").Infer(InferUnstackGrad);
+  DefineWithAttrsOf("unstack_grad", "unstack")
+      .In("Y@GRAD*")
+      .Out("X@GRAD")
+      .Infer(InferUnstackGrad)
+      .Body(Stacking("Y@GRAD", "X@GRAD"));
+
+  DefinePartial("partial_concat", [](BodyContext& op) { op.Set("Out", Concat(Columns(op), 1)); });
+  DefinePartial("partial_sum",
+                [](BodyContext& op) { op.Set("Out", Sum(Stack(Columns(op), 0), {0})); });
 }
 
 }  // namespace oarlock::tensor_ops

@@ -5,10 +5,16 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "ops/paddle/tensor_rules.h"
+#include "ops/paddle/tensor_bodies.h"
 
 namespace oarlock::tensor_ops {
 namespace {
+
+constexpr std::pair<std::string_view, AttrKind> kValueLists[] = {
+    {"values", AttrKind::kScalars},      {"fp32_values", AttrKind::kFloats},
+    {"fp64_values", AttrKind::kDoubles}, {"fp16_values", AttrKind::kFloats},
+    {"int32_values", AttrKind::kInts},   {"int64_values", AttrKind::kLongs},
+    {"int8_values", AttrKind::kInts},    {"bool_values", AttrKind::kInts}};
 
 absl::StatusOr<Tensor> FromScalars(const std::vector<Scalar>& scalars, DType dtype) {
   Tensor tensor(dtype, Dims{std::ssize(scalars)});
@@ -129,26 +135,6 @@ absl::Status InferRange(ShapeContext& op) {
   return absl::OkStatus();
 }
 
-absl::Status InferLinspace(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const DType dtype, DTypeAttr(op));
-  for (std::string_view slot : {"Start", "Stop", "Num"}) {
-    OARLOCK_RETURN_IF_ERROR(RequireSize(op, slot, op.Input(slot).dtype(), 1));
-  }
-  const std::optional<int64_t> count = op.IntFrom("", "Num");
-  OARLOCK_REQUIRE(!count || *count > 0, "Num is ", *count, ", but must be positive");
-  op.Set("Out", Type(dtype, {count.value_or(kDynamic)}));
-  return absl::OkStatus();
-}
-
-absl::Status InferEye(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const DType dtype, DTypeAttr(op));
-  const int64_t rows = op.IntFrom("num_rows").value_or(SymbolDim(0));
-  const int64_t columns = op.IntFrom("num_columns").value_or(SymbolDim(0));
-  OARLOCK_ASSIGN_OR_RETURN(const Dims dims, AsDims({rows, columns == -1 ? rows : columns}));
-  op.Set("Out", Type(dtype, dims));
-  return absl::OkStatus();
-}
-
 int64_t AsElement(Dim dim) { return IsKnown(dim) || IsSymbol(dim) ? dim : SymbolDim(0); }
 
 absl::Status InferShape(ShapeContext& op) {
@@ -158,14 +144,6 @@ absl::Status InferShape(ShapeContext& op) {
   op.SetContents(contents);
   return absl::OkStatus();
 }
-
-absl::Status InferSize(ShapeContext& op) {
-  op.Set("Out", Type(DType::kI64, {}));
-  op.SetContents({AsElement(Product(op.Input("Input").dims()))});
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Type> IsEmpty(const OpView&, Type) { return Type(DType::kBool, {}); }
 
 absl::StatusOr<Type> OneHot(const OpView& op, Type x) {
   OARLOCK_RETURN_IF_ERROR(RequireIndex(op, "X"));
@@ -182,22 +160,117 @@ absl::StatusOr<Type> OneHot(const OpView& op, Type x) {
   return Type(dtype, dims);
 }
 
-absl::StatusOr<Type> Triangle(const OpView&, Type x) {
-  OARLOCK_REQUIRE(x.rank() >= 2, "the operand is ", x, ", but must have rank 2 or more");
-  return x;
+// As Literal, but also of complex numbers.
+Term Holding(Emitter& emitter, const Tensor& tensor) {
+  if (ElementsOf(tensor.dtype()) != kComplexes) return Literal(emitter, tensor);
+  const Tensor parts(DType::kF64, Dims{tensor.size(), 2}, tensor.Cast(DType::kC128).shared_data());
+  const Term pairs = Literal(emitter, parts);
+  return Reshape(Convert(Scalar2("complex", Pick(pairs, 1, 0), Pick(pairs, 1, 1)), tensor.dtype()),
+                 AsShape(tensor.dims()));
 }
 
-absl::StatusOr<Type> Diagonal(const OpView& op, Type x) {
-  const int64_t offset = static_cast<int32_t>(op.Int("offset"));
-  if (x.rank() <= 1) {
-    const Dim side = AddDims(Product(x.dims()), std::abs(offset));
-    return x.WithDims({side, side});
-  }
-  OARLOCK_RETURN_IF_ERROR(RequireRank(op, "X", 2));
-  if (!IsKnown(x.dim(0)) || !IsKnown(x.dim(1))) return x.WithDims({kDynamic});
-  const Dim length =
-      std::min(x.dim(0) - std::max<int64_t>(-offset, 0), x.dim(1) - std::max<int64_t>(offset, 0));
-  return x.WithDims({std::max<Dim>(length, 0)});
+Term Filled(const OpTerms& op, DType dtype, const Shape& shape) {
+  if (op.Has("ValueTensor") || op.Has("value"))
+    return BroadcastTo(NumberFrom(op, dtype, "value", "ValueTensor"), shape);
+  const Tensor value = OrRaise(FillValue(op, dtype));
+  if (ElementsOf(dtype) == kComplexes) return BroadcastTo(Holding(op, value.Reshaped({})), shape);
+  return Full(op, IsFloat(dtype) ? Arg(value.ToDoubles()[0]) : Arg(value.ToInts()[0]), dtype,
+              shape);
+}
+
+Shape ListedShape(const OpTerms& op) {
+  return SizesFrom(op, "shape", "ShapeTensor", "ShapeTensorList");
+}
+
+void FillConstant(BodyContext& op) {
+  op.Set("Out", Filled(op, DTypeNamed(op, "dtype"), ListedShape(op)));
+}
+
+// It promises nothing, but zeros keep a run repeatable.
+void Empty(BodyContext& op) {
+  op.Set("Out", Full(op, 0, DTypeNamed(op, "dtype"), ListedShape(op)));
+}
+
+Term FillLikeBatch(const OpTerms& op, Term x) {
+  Shape shape = AsShape(op.Ints("shape"));
+  shape[*NormalizeAxis(op.Int("output_dim_idx"), shape.size())] =
+      Length(x, op.Int("input_dim_idx"));
+  return Filled(op, DTypeNamed(op, "dtype"), shape);
+}
+
+Term FillLike(const OpTerms& op, Term x) {
+  return Filled(op, OrRaise(FilledLike(op, x.type())).dtype(), ShapeOf(x));
+}
+
+// The one element of an operand, rounded to `dtype` and then made as wide as can be.
+Term Widened(const OpTerms& op, std::string_view slot, DType dtype, DType wide = DType::kF64) {
+  Require(MayEqual(op.Input(slot).size(), 1), slot, " is ", op.Input(slot), ", not one number");
+  return Convert(Convert(Reshape(op.In(slot), {}), dtype), wide);
+}
+
+void Range(BodyContext& op) {
+  const DType dtype = op.Input("Start").dtype();
+  const DType wide = IsInteger(dtype) ? DType::kI64 : DType::kF64;
+  const Term start = Widened(op, "Start", dtype, wide);
+  const Term end = Widened(op, "End", dtype, wide);
+  const Term step = Widened(op, "Step", dtype, wide);
+  const auto count = [&] {
+    if (const Dim known = OrRaise(RangeLength(op, dtype)); IsKnown(known)) return Size(known);
+    const DType type = dtype == DType::kF64 ? dtype : DType::kF32;
+    if (!IsInteger(dtype))
+      return Size(Scalar1("ceil", Convert(end - start, type) / Convert(step, type)));
+    const Size by(step);
+    return (Size(end) - Size(start) + (by - IfLess(by, 0, -1, 1))) / by;
+  };
+  op.Set("Out", Convert(start + Iota(op, {count()}, 0, wide) * step, dtype));
+}
+
+// In f64. Each half counts from its own end, so both ends are exact.
+Term EvenlySpaced(const BodyContext& op, DType dtype) {
+  const Term first = Widened(op, "Start", dtype);
+  const Term last = Widened(op, "Stop", dtype);
+  const Size count(Widened(op, "Num", DType::kI64, DType::kI64));
+  Require(!count.known() || count.number() > 0, "Num is ", count.dim(), ", but must be positive");
+  const Term i = Iota(op, {count}, 0, DType::kF64);
+  const Term step = (last - first) / Max(count - 1, 1);
+  return Select(i < Max(count / 2, 1), Select(i == 0, first, first + step * i),
+                last - step * (count - 1 - i));
+}
+
+void Linspace(BodyContext& op) {
+  const DType dtype = DTypeNamed(op, "dtype");
+  op.Set("Out", Convert(EvenlySpaced(op, dtype), dtype));
+}
+
+void Logspace(BodyContext& op) {
+  const DType dtype = DTypeNamed(op, "dtype");
+  op.Set("Out", Convert(Pow(Widened(op, "Base", dtype), EvenlySpaced(op, dtype)), dtype));
+}
+
+Term LengthsOf(const OpTerms& op, Term x) {
+  Terms lengths;
+  for (const Size& length : ShapeOf(x)) lengths.push_back(Full(op, length, DType::kI32));
+  return lengths.empty() ? Full(op, 0, DType::kI32, {0}) : Stack(lengths, 0);
+}
+
+Term EncodeOneHot(const OpTerms& op, Term x) {
+  const Term labels = op.type() == "one_hot" ? x : Unsqueeze(x, -1);
+  const Shape shape =
+      Joined({ShapeOf(labels, 0, labels.rank() - 1), {SizeFrom(op, "depth", "depth_tensor")}});
+  const DType dtype = DTypeNamed(op, "dtype");
+  // Only a scatter refuses a label that is out of range.
+  if (!op.Bool("allow_out_of_range"))
+    return PutAlong(Full(op, 0, dtype, shape), labels, 1, -1, Combine::kSet);
+  return Convert(Iota(op, shape, labels.rank() - 1, x.dtype()) == labels, dtype);
+}
+
+Term ShardIndex(const OpTerms& op, Term x) {
+  const int64_t shards = op.Int("nshards");
+  const int64_t shard = op.Int("shard_id");
+  Require(op.Int("index_num") > 0 && shard >= 0 && shard < shards,
+          "index_num must be positive, and shard_id below nshards");
+  const int64_t size = (op.Int("index_num") - 1) / shards + 1;
+  return Select((x >= 0) & (x / size == shard), x % size, op.Int("ignore_value"));
 }
 
 }  // namespace
@@ -223,14 +296,31 @@ absl::StatusOr<Tensor> ListedValues(const OpView& op, DType dtype) {
   // Several lists may be filled; that of the element type counts.
   const std::string own =
       absl::StrReplaceAll(NameOf(dtype), {{"f", "fp"}, {"i", "int"}}) + "_values";
-  for (const char* name : {"values", own.c_str(), "fp32_values", "fp64_values", "fp16_values",
-                           "int32_values", "int64_values", "int8_values", "bool_values"}) {
+  std::vector<Scalar> found;
+  for (const auto& [name, kind] : kValueLists) {
     const AttrValue* list = op.Find(name);
-    if (!list) continue;
-    const std::vector<Scalar> scalars = list->As(AttrKind::kScalars).scalars;
-    if (!scalars.empty()) return FromScalars(scalars, dtype);
+    if (!list || (!found.empty() && name != own)) continue;
+    std::vector<Scalar> scalars = list->As(AttrKind::kScalars).scalars;
+    if (!scalars.empty()) found = std::move(scalars);
+    if (!found.empty() && name == "values") break;
   }
-  return FromScalars({}, dtype);
+  return FromScalars(found, dtype);
+}
+
+Term ListedTerm(const OpTerms& op, DType dtype) {
+  const Tensor values = OrRaise(ListedValues(op, dtype));
+  const Dims dims = op.Ints("shape");
+  Require(values.size() == Product(dims), "there are ", values.size(), " values for shape ",
+          ToString(dims));
+  return values.size() == 0 ? Full(op, 0, dtype, AsShape(dims))
+                            : Holding(op, values.Reshaped(dims));
+}
+
+Schema& WithListedValues(Schema& schema) {
+  for (const auto& [name, kind] : kValueLists) {
+    if (!schema.FindDeclared(name)) schema.OptionalAttr(name, kind);
+  }
+  return schema;
 }
 
 OARLOCK_SCHEMAS {
@@ -245,14 +335,16 @@ OARLOCK_SCHEMAS {
       .Attr("force_cpu", false)
       .Attr("place_type", -1)
       .SetupData("ShapeTensor ShapeTensorList")
-      .Infer(InferFillConstant);
+      .Infer(InferFillConstant)
+      .Body(FillConstant);
   Define("empty")
       .In("ShapeTensor? ShapeTensorList*")
       .Out("Out")
       .Attr("shape", kLongs)
       .Attr("dtype", 5)
       .SetupData("ShapeTensor ShapeTensorList")
-      .Infer(InferEmpty);
+      .Infer(InferEmpty)
+      .Body(Empty);
   Define("fill_constant_batch_size_like")
       .In("Input")
       .Out("Out")
@@ -264,39 +356,68 @@ OARLOCK_SCHEMAS {
       .Attr("str_value", "")
       .Attr("force_cpu", false)
       .ShapeOnly("Input")
-      .Infer(Forward(BatchSizeLike, "Input"));
-  Define("fill_zeros_like").In("X").Out("Out").ShapeOnly("X").Infer(Forward(FilledLike));
-  DefineLike("fill_zeros_like2", "fill_zeros_like").Attr("dtype", 5);
-  DefineLike("fill_any_like", "fill_zeros_like").Attr("value", 0.0).Attr("dtype", -1);
-  DefineLike("fill_any", "fill_zeros_like").Attr("value", 0.0);
-  Define("assign_value")
+      .Infer(Forward(BatchSizeLike, "Input"))
+      .Body(Applying(FillLikeBatch, "Input"));
+  Define("fill_zeros_like")
+      .In("X")
       .Out("Out")
-      .RequiredAttr("shape", kInts)
-      .RequiredAttr("dtype", kInt)
-      .Attr("bool_values", kInts)
-      .Attr("fp32_values", kFloats)
-      .Attr("fp64_values", kDoubles)
-      .Attr("int32_values", kInts)
-      .Attr("int64_values", kLongs)
-      .Infer(InferAssignValue);
+      .ShapeOnly("X")
+      .Infer(Forward(FilledLike))
+      .Body(Applying([](const OpTerms&, Term x) { return FullLike(x, 0); }));
+  DefineLike("fill_zeros_like2", "fill_zeros_like").Attr("dtype", 5);
+  DefineLike("fill_any", "fill_zeros_like")
+      .Attr("value", 0.0)
+      .OptionalAttr("str_value", kString)
+      .Body(Applying(FillLike));
+  DefineLike("fill_any_like", "fill_any").Attr("dtype", -1);
+  WithListedValues(Define("assign_value")
+                       .Out("Out")
+                       .RequiredAttr("shape", kInts)
+                       .RequiredAttr("dtype", kInt)
+                       .Attr("bool_values", kInts)
+                       .Attr("fp32_values", kFloats)
+                       .Attr("fp64_values", kDoubles)
+                       .Attr("int32_values", kInts)
+                       .Attr("int64_values", kLongs))
+      .Infer(InferAssignValue)
+      .Body([](BodyContext& op) { op.Set("Out", ListedTerm(op, DTypeNamed(op, "dtype"))); });
+  Define("full_int_array")
+      .Out("out")
+      .RequiredAttr("value", kLongs)
+      .Attr("dtype", 5)
+      .Body([](BodyContext& op) {
+        const Dims values = op.Ints("value");
+        op.Set("out", Literal(op, Tensor::FromInts(DTypeNamed(op, "dtype"),
+                                                   Dims{std::ssize(values)}, values)));
+      });
 
-  Define("range").In("Start End Step").Out("Out").SetupData("Start End Step").Infer(InferRange);
+  Define("range")
+      .In("Start End Step")
+      .Out("Out")
+      .SetupData("Start End Step")
+      .Infer(InferRange)
+      .Body(Range)
+      .Is(Trait::kRoundsAsStored);
   Define("linspace")
       .In("Start Stop Num")
       .Out("Out")
       .RequiredAttr("dtype", kInt)
       .SetupData("Num")
-      .Infer(InferLinspace);
-  Define("eye")
-      .Out("Out")
-      .RequiredAttr("num_rows", kLong)
-      .Attr("num_columns", int64_t{-1})
-      .Attr("dtype", 5)
-      .Infer(InferEye);
+      .Body(Linspace);
+  DefineLike("logspace", "linspace").In("Base").Body(Logspace);
 
-  Define("shape").In("Input").Out("Out").ShapeOnly("Input").Infer(InferShape);
-  Define("size").In("Input").Out("Out").ShapeOnly("Input").Infer(InferSize);
-  Define("is_empty").In("X").Out("Out").ShapeOnly("X").Infer(Forward(IsEmpty));
+  Define("shape")
+      .In("Input")
+      .Out("Out")
+      .ShapeOnly("Input")
+      .Infer(InferShape)
+      .Body(Applying(LengthsOf, "Input"));
+  Define("size").In("Input").Out("Out").ShapeOnly("Input").Body([](BodyContext& op) {
+    op.Set("Out", Full(op, Count(ShapeOf(op.In("Input"))), DType::kI64));
+  });
+  Define("is_empty").In("X").Out("Out").ShapeOnly("X").Body([](BodyContext& op) {
+    op.Set("Out", Full(op, Count(ShapeOf(op.In("X"))), DType::kI64) == 0);
+  });
 
   Define("one_hot_v2")
       .In("X depth_tensor?")
@@ -305,28 +426,18 @@ OARLOCK_SCHEMAS {
       .Attr("dtype", 5)
       .Attr("allow_out_of_range", false)
       .SetupData("depth_tensor")
-      .Infer(Forward(OneHot));
+      .Infer(Forward(OneHot))
+      .Body(Applying(EncodeOneHot));
   DefineLike("one_hot", "one_hot_v2");
-  Define("tril_triu")
+  Define("shard_index")
       .In("X")
       .Out("Out")
-      .Attr("diagonal", 0)
-      .Attr("lower", false)
-      .Infer(Forward(Triangle))
-      .InPlace("X", "Out")
-      .Differentiable();
-  DefineWithAttrsOf("tril_triu_grad", "tril_triu")
-      .In("Out@GRAD")
-      .Out("X@GRAD")
-      .Infer(Forward(Triangle, "Out@GRAD", "X@GRAD"))
-      .InPlace("Out@GRAD", "X@GRAD");
-  Define("diag_v2")
-      .In("X")
-      .Out("Out")
-      .Attr("offset", 0)
-      .Attr("padding_value", 0.0)
-      .Infer(Forward(Diagonal))
-      .Differentiable();
+      .Takes("X", kIntegers)
+      .RequiredAttr("index_num", kInt)
+      .RequiredAttr("nshards", kInt)
+      .RequiredAttr("shard_id", kInt)
+      .Attr("ignore_value", -1)
+      .Body(Applying(ShardIndex));
 }
 
 }  // namespace oarlock::tensor_ops

@@ -5,6 +5,7 @@ namespace oarlock {
 
 OARLOCK_SCHEMAS {
   Define("print")
+      .Opaque("it writes to standard error")
       .In("In")
       .Out("Out")
       .RequiredAttr("first_n", AttrKind::kInt)
@@ -22,6 +23,7 @@ OARLOCK_SCHEMAS {
       .HasEffect(Effect::kIo)
       .Differentiable();
   Define("assert")
+      .Opaque("it can stop the run")
       .In("Cond Data*")
       .Attr("summarize", int64_t{-1})
       .HasEffect(Effect::kIo)
@@ -32,6 +34,7 @@ OARLOCK_SCHEMAS {
         return absl::OkStatus();
       });
   Define("depend")
+      .Opaque("it only orders other ops")
       .In("X Dep*")
       .Out("Out")
       .ShapeOnly("Dep")

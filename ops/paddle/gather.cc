@@ -1,5 +1,5 @@
 // Ops that read or write the elements that an integer tensor names.
-#include "ops/paddle/tensor_rules.h"
+#include "ops/paddle/tensor_bodies.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -76,12 +76,6 @@ absl::StatusOr<Type> TakenAlongAxis(const OpView& op, Type x) {
   return x.WithDims(index.dims());
 }
 
-absl::StatusOr<Type> PutAlongAxis(const OpView& op, Type x) {
-  OARLOCK_ASSIGN_OR_RETURN(const Type values, TakenAlongAxis(op, x));
-  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Value", x.dtype(), values.dims()));
-  return x;
-}
-
 absl::StatusOr<Type> Scattered(const OpView& op, Type x) {
   OARLOCK_ASSIGN_OR_RETURN(const Dims count, IndexListDims(op, "Ids"));
   OARLOCK_REQUIRE(x.rank() > 0, "the operand is ", x, ", but must have rows");
@@ -98,41 +92,6 @@ absl::StatusOr<Type> ScatteredNd(const OpView& op, Type x) {
   OARLOCK_ASSIGN_OR_RETURN(const Type updates, GatheredNd(op, x));
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Updates", x.dtype(), CountOf(updates)));
   return x;
-}
-
-absl::StatusOr<Type> AddedAtIndices(const OpView& op, Type x) {
-  OARLOCK_ASSIGN_OR_RETURN(const Type terms, Gathered(op, x));
-  OARLOCK_RETURN_IF_ERROR(RequireSize(op, "AddValue", x.dtype(), CountOf(terms)));
-  return x;
-}
-
-absl::StatusOr<Type> PutAtIndices(const OpView& op, Type x) {
-  int axis = 0;
-  for (const Type index : op.Inputs("indices")) {
-    const bool mask = index.dtype() == DType::kBool;
-    const int end = axis + (mask ? index.rank() : 1);
-    OARLOCK_REQUIRE(end <= x.rank() && (mask ? MayEqual(index.dims(), Dims(x.dims().begin() + axis,
-                                                                           x.dims().begin() + end))
-                                             : IsIndex(index.dtype())),
-                    "an index is ", index, ", which does not fit axis ", axis, " of ", x);
-    axis = end;
-  }
-  OARLOCK_RETURN_IF_ERROR(RequireType(op, "value", x.dtype(), op.Input("value").dims()));
-  return x;
-}
-
-ShapeRule ScatterGradient(TypeRule rule, std::string_view updates = "Updates",
-                          std::string_view out_grad = "Out@GRAD",
-                          std::string_view x_grad = "X@GRAD") {
-  return [updates, forward = Forward(rule, out_grad, x_grad)](ShapeContext& op) {
-    op.Set(absl::StrCat(updates, "@GRAD"), op.Input(updates));
-    return forward(op);
-  };
-}
-
-absl::StatusOr<Type> Masked(const OpView& op, Type x) {
-  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Mask", DType::kBool, x.dims()));
-  return x.WithDims({kDynamic});
 }
 
 absl::StatusOr<Type> Coordinates(const OpView&, Type x) {
@@ -167,135 +126,226 @@ absl::StatusOr<Type> HeldRows(const OpView& op, Type x) {
                                             : x.WithKind(TypeKind::kDense);
 }
 
+// A column of indices counts as a vector.
+Term IndexList(const OpTerms& op, std::string_view slot) {
+  OrRaise(IndexListDims(op, slot));
+  return op.In(slot).rank() == 2 ? Squeeze(op.In(slot), 1) : op.In(slot);
+}
+
+Term GatherRows(const OpTerms& op, Term x) {
+  return Gather(x, {IndexList(op, "Index")}, KnownInt(op, "axis", "Axis"));
+}
+
+Term SelectRows(const OpTerms& op, Term x) {
+  return Gather(x, {FromEnd(Flatten(op.In("Index")), Length(x, op.Int("dim")))}, op.Int("dim"));
+}
+
+// The coordinates in Index, one by one. If there are none, `x` gets an axis to pick along.
+Terms SplitCoordinates(const OpTerms& op, Term& x) {
+  const Term index = op.In("Index");
+  Terms indices;
+  for (int axis = 0; axis < Length(index, -1).number(); ++axis)
+    indices.push_back(FromEnd(Pick(index, -1, axis), Length(x, axis)));
+  if (!indices.empty()) return indices;
+  x = Unsqueeze(x, 0);
+  return {Full(op, 0, DType::kI64, ShapeOf(index, 0, index.rank() - 1))};
+}
+
+Term GatherAtCoordinates(const OpTerms& op, Term x) {
+  const Terms indices = SplitCoordinates(op, x);
+  return Gather(x, indices);
+}
+
+Term TakeAlongAxis(const OpTerms& op, Term x) {
+  return TakeAlong(x, op.In("Index"), AlongAxis(op));
+}
+
+// Value may be larger than Index, and its first elements along each axis count.
+Term PutAlongAxis(const OpTerms& op, Term x) {
+  OrRaise(TakenAlongAxis(op, x.type()));
+  const Term index = op.In("Index");
+  Terms indices;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    indices.push_back(axis == x.Axis(op.Int("Axis")) ? index : IotaLike(index, axis));
+  return Reduced(x, indices, Slice(op.In("Value"), Shape(x.rank(), 0), ShapeOf(index)),
+                 op.String("Reduce"), op.Bool("Include_self"));
+}
+
+// Takes `updates` in any shape that has as many elements as the indices pick.
+Term Update(Term x, const Terms& indices, Term updates, Combine combine, int64_t axis = 0) {
+  return Scatter(x, indices, Reshape(updates, ShapeOf(Gather(x, indices, axis))), combine, axis);
+}
+
+Term ScatterRows(const OpTerms& op, Term x, Term updates) {
+  const Term ids = IndexList(op, "Ids");
+  if (ids.rank() == 1 && updates.rank() == x.rank())
+    updates = SliceAxis(updates, 0, 0, Min(Length(ids, 0), Length(updates, 0)));
+  if (op.Bool("overwrite")) return Update(x, {ids}, updates, Combine::kSet);
+  return Update(Scatter(x, {ids}, 0, Combine::kSet), {ids}, updates, Combine::kAdd);
+}
+
+Term AddAtCoordinates(const OpTerms& op, Term x, Term updates) {
+  Term table = x;
+  const Terms indices = SplitCoordinates(op, table);
+  return Reshape(Update(table, indices, updates, Combine::kAdd), ShapeOf(x));
+}
+
+Term AddRows(const OpTerms& op, Term x, Term updates) {
+  return Update(x, {IndexList(op, "Index")}, updates, Combine::kAdd, op.Int("axis"));
+}
+
+// x[i, j] = value, where each index is a tensor of integers, or a mask that covers some axes.
+Term PutAtIndices(const OpTerms& op, Term x, Term value) {
+  Term table = x;
+  Terms indices = op.Ins("indices");
+  if (indices.empty()) indices.push_back(Full(op, 1, DType::kBool));
+  int rank = 0;
+  for (int axis = 0; axis < std::ssize(indices); ++axis) {
+    Term& index = indices[axis];
+    if (index.dtype() == DType::kBool) {
+      const Shape covered = ShapeOf(table, axis, axis + index.rank());
+      Require(MayEqual(index.dims(), DimsOf(covered)), "the mask ", index.type(), " does not fit ",
+              x.type());
+      table = ReshapeAxes(table, axis, axis + index.rank(), {Count(covered)});
+      index = Nonzero(Reshape(index, {Count(covered)}));
+    } else {
+      index = FromEnd(index, Length(table, axis));
+    }
+    rank = std::max(rank, index.rank());
+  }
+  value = AtMostRank(value, rank + table.rank() - static_cast<int>(indices.size()));
+  const Combine combine = op.Bool("accumulate") ? Combine::kAdd : Combine::kSet;
+  return Reshape(Scatter(table, indices, value, combine), ShapeOf(x));
+}
+
+// Defines an op that updates elements of its first input by its last, and its gradient op.
+Schema& DefineUpdate(Schema& schema, Term (*rule)(const OpTerms&, Term x, Term updates),
+                     std::string_view gradient_inputs) {
+  const std::string x(schema.inputs.front().name.str());
+  const std::string updates(schema.inputs.back().name.str());
+  const std::string out(schema.outputs.front().name.str());
+  Schema& gradient = DefineWithAttrsOf(absl::StrCat(schema.type, "_grad"), schema.type.str())
+                         .In(absl::StrCat(gradient_inputs, " ", out, "@GRAD"))
+                         .Out(absl::StrCat(x, "@GRAD ", updates, "@GRAD"))
+                         .ShapeOnly(updates)
+                         .InPlace(out + "@GRAD", x + "@GRAD")
+                         .Body([=](BodyContext& op) {
+                           const Term dy = op.In(out + "@GRAD");
+                           const Terms gradients = LinearGradients(
+                               dy, {ShapeOf(dy), ShapeOf(op.In(updates))},
+                               [&](const Terms& in) { return rule(op, in[0], in[1]); });
+                           op.Set(x + "@GRAD", gradients[0]);
+                           op.Set(updates + "@GRAD", gradients[1]);
+                         });
+  if (gradient.FindInput(x)) gradient.ShapeOnly(x);
+  return schema.InPlace(x, out).Differentiable().Body(
+      [=](BodyContext& op) { op.Set(out, rule(op, op.In(x), op.In(updates))); });
+}
+
+Term SelectMasked(const OpTerms& op, Term x) {
+  OrRaise(RequireType(op, "Mask", DType::kBool, x.dims()));
+  return Gather(Flatten(x), {Nonzero(Reshape(op.In("Mask"), {Count(ShapeOf(x))}))});
+}
+
+Term FindNonzero(const OpTerms& op, Term x) {
+  Term rest = Nonzero(Flatten(Convert(x, DType::kBool)));
+  if (x.rank() == 0) return Full(op, 0, DType::kI64, {Length(rest, 0), 0});
+  Terms coordinates(x.rank());
+  for (int axis = x.rank() - 1; axis > 0; --axis) {
+    coordinates[axis] = rest % Length(x, axis);
+    rest = rest / Length(x, axis);
+  }
+  coordinates[0] = rest;
+  return Stack(coordinates, 1);
+}
+
+// Row i comes from the operand that Ids[i] names.
+void Multiplex(BodyContext& op) {
+  const Term all = Stack(op.Ins("X"), 0);
+  const Term ids = Reshape(op.In("Ids"), {Length(all, 1)});
+  op.Set("Out", Gather(all, {ids, IotaLike(ids, 0)}));
+}
+
+Term LookUp(const OpTerms& op, Term table) {
+  if (op.HasOutput("W@GRAD") && op.Bool("is_sparse"))
+    Raise(Unsupported("its result is SelectedRows"));
+  const Term ids =
+      op.type().starts_with("lookup_table_v2") ? op.In("Ids") : Squeeze(op.In("Ids"), -1);
+  if (op.Int("padding_idx") == -1) return Gather(table, {ids});
+  const Term padding = Convert(ids, DType::kI64) == op.Int("padding_idx");
+  return Select(Unsqueeze(padding, -1), 0, Gather(table, {Select(padding, 0, ids)}));
+}
+
+// Defines an op that copies some elements of its input `input`, and returns its gradient op.
+Schema& DefineLookup(Schema& schema, TypeRule rule, TermRule body, std::string_view input = "X",
+                     std::string_view output = "Out") {
+  // Widening would copy the whole table.
+  schema.Out(output).Is(Trait::kLooksUp).Is(Trait::kRoundsAsStored).Differentiable();
+  if (!schema.infer) schema.Infer(Forward(rule, input, output));
+  schema.Body(Applying(body, input, output));
+  return DefineGradient(schema.type.str(), rule, input, output)
+      .Body(LinearGradient(body, input, output));
+}
+
 }  // namespace
 
 OARLOCK_SCHEMAS {
   using enum AttrKind;
-  Define("gather")
-      .Is(Trait::kLooksUp)
-      .In("X Index Axis?")
-      .Out("Out")
-      .Attr("axis", 0)
-      .SetupData("Axis")
-      .Infer(InferGather)
-      .Differentiable();
-  DefineGradient("gather", Gathered).In("Index Axis?").SetupData("Axis");
-  Define("index_select")
-      .Is(Trait::kLooksUp)
-      .In("X Index")
-      .Out("Out")
-      .Attr("dim", 0)
-      .Infer(Forward(Selected))
-      .Differentiable();
-  DefineGradient("index_select", Selected).In("Index");
-  Define("gather_nd")
-      .Is(Trait::kLooksUp)
-      .In("X Index")
-      .Out("Out")
-      .Infer(Forward(GatheredNd))
-      .Differentiable();
-  DefineGradient("gather_nd", GatheredNd).In("Index");
-  Define("index_sample")
-      .Is(Trait::kLooksUp)
-      .In("X Index")
-      .Out("Out")
-      .Infer(Forward(TakenAlongAxis))
-      .Differentiable();
-  DefineGradient("index_sample", TakenAlongAxis).In("Index");
-  Define("take_along_axis")
-      .Is(Trait::kLooksUp)
-      .In("Input Index")
-      .Out("Result")
-      .RequiredAttr("Axis", kInt)
-      .Infer(Forward(TakenAlongAxis, "Input", "Result"))
-      .Differentiable();
-  DefineGradient("take_along_axis", TakenAlongAxis, "Input", "Result").In("Index");
-
-  Define("put_along_axis")
-      .In("Input Index Value")
-      .Out("Result")
-      .RequiredAttr("Axis", kInt)
-      .Attr("Reduce", "assign")
-      .Attr("Include_self", true)
-      .Infer(Forward(PutAlongAxis, "Input", "Result"))
-      .InPlace("Input", "Result")
-      .Differentiable();
-  DefineWithAttrsOf("put_along_axis_grad", "put_along_axis")
-      .In("Input Index Value Result? Result@GRAD")
-      .Out("Input@GRAD Value@GRAD")
-      .ShapeOnly("Input Value Result")
-      .Infer(ScatterGradient(PutAlongAxis, "Value", "Result@GRAD", "Input@GRAD"))
-      .InPlace("Result@GRAD", "Input@GRAD");
-  Define("scatter")
-      .In("X Ids Updates")
-      .Out("Out")
-      .Attr("overwrite", true)
-      .Infer(Forward(Scattered))
-      .InPlace("X", "Out")
-      .Differentiable();
-  DefineWithAttrsOf("scatter_grad", "scatter")
-      .In("Ids Updates Out@GRAD")
-      .Out("X@GRAD Updates@GRAD")
-      .ShapeOnly("Updates")
-      .Infer(ScatterGradient(Scattered))
-      .InPlace("Out@GRAD", "X@GRAD");
-  Define("scatter_nd_add")
-      .In("X Index Updates")
-      .Out("Out")
-      .Infer(Forward(ScatteredNd))
-      .InPlace("X", "Out")
-      .Differentiable();
-  Define("scatter_nd_add_grad")
-      .In("Index Updates Out@GRAD")
-      .Out("X@GRAD Updates@GRAD")
-      .ShapeOnly("Updates")
-      .Infer(ScatterGradient(ScatteredNd))
-      .InPlace("Out@GRAD", "X@GRAD");
-
-  Define("index_add")
-      .In("X Index AddValue")
-      .Out("Out")
-      .Attr("axis", 0)
-      .Infer(Forward(AddedAtIndices))
-      .InPlace("X", "Out")
-      .Differentiable();
-  DefineWithAttrsOf("index_add_grad", "index_add")
-      .In("Index AddValue Out@GRAD")
-      .Out("X@GRAD AddValue@GRAD")
-      .ShapeOnly("AddValue")
-      .Infer(ScatterGradient(AddedAtIndices, "AddValue"))
-      .InPlace("Out@GRAD", "X@GRAD");
-  Define("index_put")
-      .In("x indices* value")
-      .Out("out")
-      .Attr("accumulate", false)
-      .Infer(Forward(PutAtIndices, "x", "out"))
-      .InPlace("x", "out")
-      .Differentiable();
-  DefineWithAttrsOf("index_put_grad", "index_put")
-      .In("x indices* value out@GRAD")
-      .Out("x@GRAD value@GRAD")
-      .ShapeOnly("x value")
-      .Infer(ScatterGradient(PutAtIndices, "value", "out@GRAD", "x@GRAD"))
-      .InPlace("out@GRAD", "x@GRAD");
-
-  Define("masked_select").In("X Mask").Out("Y").Infer(Forward(Masked, "X", "Y")).Differentiable();
-  DefineGradient("masked_select", Masked, "X", "Y").In("Mask");
-  Define("where_index").In("Condition").Out("Out").Infer(Forward(Coordinates, "Condition"));
-
-  Define("lookup_table_v2")
-      .Is(Trait::kLooksUp)
-      .In("Ids W")
-      .Out("Out")
-      .Attr("padding_idx", int64_t{-1})
-      .Attr("is_sparse", false)
-      .Infer(Forward(LookedUp, "W"))
-      .Differentiable();
-  DefineLike("lookup_table", "lookup_table_v2");
+  DefineLookup(
+      Define("gather").In("X Index Axis?").Attr("axis", 0).SetupData("Axis").Infer(InferGather),
+      Gathered, GatherRows)
+      .In("Index Axis?")
+      .SetupData("Axis");
+  DefineLookup(Define("index_select").In("X Index").Attr("dim", 0), Selected, SelectRows)
+      .In("Index");
+  DefineLookup(Define("gather_nd").In("X Index"), GatheredNd, GatherAtCoordinates).In("Index");
+  DefineLookup(Define("index_sample").In("X Index"), TakenAlongAxis, TakeAlongAxis).In("Index");
+  DefineLookup(Define("take_along_axis").In("Input Index").RequiredAttr("Axis", kInt),
+               TakenAlongAxis, TakeAlongAxis, "Input", "Result")
+      .In("Index");
   for (std::string_view type : {"lookup_table", "lookup_table_v2"}) {
-    DefineGradient(type, LookedUp, "W").In("Ids").Infer(InferLookupGrad);
+    DefineLookup(Define(type).In("Ids W").Attr("padding_idx", int64_t{-1}).Attr("is_sparse", false),
+                 LookedUp, LookUp, "W")
+        .In("Ids")
+        .Infer(InferLookupGrad);
   }
-  Define("merge_selected_rows").In("X").Out("Out").AnyKind().Infer(Forward(HeldRows));
+  DefineDerivedGradient(Define("multiplex").In("X* Ids").Out("Out").Body(Multiplex));
+
+  DefineDerivedGradient(Define("put_along_axis")
+                            .In("Input Index Value")
+                            .Out("Result")
+                            .RequiredAttr("Axis", kInt)
+                            .Attr("Reduce", "assign")
+                            .Attr("Include_self", true)
+                            .InPlace("Input", "Result")
+                            .Body(Applying(PutAlongAxis, "Input", "Result")),
+                        "Input Value", "Result")
+      .InPlace("Result@GRAD", "Input@GRAD");
+  DefineUpdate(Define("scatter").In("X Ids Updates").Out("Out").Attr("overwrite", true),
+               ScatterRows, "Ids Updates")
+      .Infer(Forward(Scattered));
+  DefineUpdate(Define("scatter_nd_add").In("X Index Updates").Out("Out"), AddAtCoordinates,
+               "Index Updates")
+      .Infer(Forward(ScatteredNd));
+  DefineUpdate(Define("index_add").In("X Index AddValue").Out("Out").Attr("axis", 0), AddRows,
+               "Index AddValue");
+  DefineUpdate(Define("index_put").In("x indices* value").Out("out").Attr("accumulate", false),
+               PutAtIndices, "x indices* value");
+
+  DefineLinear(Define("masked_select").In("X Mask").Out("Y"), SelectMasked, "X", "X", "Y")
+      .In("Mask");
+  Define("where_index")
+      .In("Condition")
+      .Out("Out")
+      .Infer(Forward(Coordinates, "Condition"))
+      .Body(Applying(FindNonzero, "Condition"));
+
+  Define("merge_selected_rows")
+      .In("X")
+      .Out("Out")
+      .AnyKind()
+      .Infer(Forward(HeldRows))
+      .Opaque("it works on SelectedRows");
   DefineLike("get_tensor_from_selected_rows", "merge_selected_rows");
 }
 

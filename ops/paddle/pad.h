@@ -6,7 +6,8 @@
 namespace oarlock::tensor_ops {
 
 // For pad, pad2d and pad3d: the elements added before and after each axis, in pairs. Unknown ones
-// are symbols.
-absl::StatusOr<Dims> Paddings(const OpView& op, int rank);
+// are symbols. Raises if they do not fit the rank.
+Dims Paddings(const OpView& op, int rank);
+std::string_view PadMode(const OpView& op);
 
 }  // namespace oarlock::tensor_ops

@@ -2,8 +2,9 @@
 #include "ops/paddle/rearrange.h"
 
 #include <algorithm>
+#include <set>
 
-#include "ops/paddle/tensor_rules.h"
+#include "ops/paddle/tensor_bodies.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -27,8 +28,10 @@ absl::StatusOr<Type> Transposed(const OpView& op, Type x) {
 }
 
 absl::StatusOr<Type> Expanded(const OpView& op, Type x) {
-  std::optional<Dims> shape = op.IntsFrom("shape", "Shape", "expand_shapes_tensor");
-  if (op.type().starts_with("expand_as")) {
+  std::optional<Dims> shape;
+  if (!op.type().starts_with("expand_as")) {
+    shape = op.IntsFrom("shape", "Shape", "expand_shapes_tensor");
+  } else {
     shape = op.Ints("target_shape");
     if (op.Has("Y")) shape = op.Input("Y").dims();
     if (op.Has("Out@GRAD")) shape = op.Input("Out@GRAD").dims();
@@ -83,98 +86,106 @@ absl::StatusOr<Type> Flipped(const OpView& op, Type x) {
   return x;
 }
 
-bool IsGradient(const OpView& op) { return op.type().ends_with("_grad"); }
-bool IsChannelsLast(const OpView& op) { return op.String("data_format") == "NHWC"; }
+Term TransposeAsListed(const OpTerms& op, Term x) { return Transpose(x, op.Ints("axis")); }
 
-int64_t PixelFactor(const OpView& op) {
-  return op.Int(op.type().starts_with("pixel_shuffle") ? "upscale_factor" : "downscale_factor");
-}
-
-bool MovesChannelsToPixels(const OpView& op) {
-  return op.type().starts_with("pixel_shuffle") != IsGradient(op);
-}
-
-absl::StatusOr<Type> PixelShuffled(const OpView& op, Type x) {
-  const int64_t factor = PixelFactor(op);
-  OARLOCK_REQUIRE(x.rank() == 4, "the operand is ", x, ", but must have rank 4");
-  OARLOCK_REQUIRE(factor > 0 && factor < INT32_MAX, "the factor is ", factor);
-  const int channel_axis = IsChannelsLast(op) ? 3 : 1;
-  Dims dims = x.dims();
-  for (int axis = 1; axis < 4; ++axis) {
-    const int64_t by = axis == channel_axis ? factor * factor : factor;
-    Dim& dim = dims[axis];
-    if ((axis == channel_axis) != MovesChannelsToPixels(op)) {
-      dim = MultiplyDims(dim, by);
-    } else {
-      OARLOCK_REQUIRE(!IsKnown(dim) || dim % by == 0, "axis ", axis, " of ", x,
-                      " is no multiple of ", by);
-      dim = IsKnown(dim) ? dim / by : kDynamic;
-    }
+// A size of -1 keeps the operand's own.
+Term ExpandTo(Term x, Shape shape) {
+  for (int i = 1; i <= x.rank(); ++i) {
+    Size& size = shape[shape.size() - i];
+    const Size own = Length(x, -i);
+    size = own.known() && own.number() != 1 ? own : IfEqual(size, -1, own, size);
   }
-  return x.WithDims(dims);
+  return BroadcastTo(x, shape);
 }
 
-int64_t Groups(const OpView& op) {
-  return op.Int(op.type().starts_with("shuffle_channel") ? "group" : "groups");
+Term ExpandAsListed(const OpTerms& op, Term x) {
+  return ExpandTo(x, SizesFrom(op, "shape", "Shape", "expand_shapes_tensor"));
 }
 
-absl::StatusOr<Type> ChannelShuffled(const OpView& op, Type x) {
-  OARLOCK_REQUIRE(x.rank() == 4, "the operand is ", x, ", but must have rank 4");
-  const Dim channels = x.dim(IsChannelsLast(op) ? 3 : 1);
-  OARLOCK_REQUIRE(Groups(op) > 0 && (!IsKnown(channels) || channels % Groups(op) == 0),
-                  "the channels of ", x, " do not form ", Groups(op), " groups");
+Term ExpandAs(const OpTerms& op, Term x) {
+  for (std::string_view slot : {"Out@GRAD", "Y"}) {
+    if (op.Has(slot)) return BroadcastTo(x, ShapeOf(op.In(slot)));
+  }
+  return ExpandTo(x, AsShape(op.Ints("target_shape")));
+}
+
+Term Tile(const OpTerms& op, Term x) {
+  const Shape repeats = op.type().starts_with("tile")
+                            ? SizesFrom(op, "repeat_times", "RepeatTimes", "repeat_times_tensor")
+                            : SizesFrom(op, "expand_times", "ExpandTimes", "expand_times_tensor");
+  const int count = static_cast<int>(repeats.size());
+  x = ReshapeAxes(x, 0, 0, Shape(std::max(count - x.rank(), 0), 1));
+  for (int i = 0, axis = x.rank() - count; i < count; ++i, ++axis) {
+    if (repeats[i].dim() == 1) continue;
+    Shape shape = ShapeOf(x);
+    const Size length = shape[axis] * repeats[i];
+    shape.insert(shape.begin() + axis, repeats[i]);
+    x = ReshapeAxes(BroadcastTo(Unsqueeze(x, axis), shape), axis, axis + 2, {length});
+  }
   return x;
 }
 
-absl::StatusOr<Type> GridOf(const OpView& op, int count) {
-  OARLOCK_ASSIGN_OR_RETURN(const std::vector<Type> inputs, UniformInputs(op, "X"));
-  OARLOCK_REQUIRE(count == std::ssize(inputs), "X and Out differ in length");
-  Dims dims;
-  for (Type input : inputs) {
-    OARLOCK_REQUIRE(input.rank() <= 1, "X has ", input, ", but must have vectors");
-    dims.push_back(Product(input.dims()));
-  }
-  return inputs[0].WithDims(dims);
+// An axis that is listed twice is flipped once.
+Term Flip(const OpTerms& op, Term x) {
+  std::set<int64_t> axes;
+  for (int64_t axis : KnownInts(op, "axis")) axes.insert(x.Axis(axis));
+  return Reverse(x, {axes.begin(), axes.end()});
 }
 
-absl::Status InferMeshgrid(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const Type grid, GridOf(op, op.OutputCount("Out")));
-  for (int i = 0; i < grid.rank(); ++i) op.Set("Out", i, grid);
-  return absl::OkStatus();
+Shape GridOf(const BodyContext& op) {
+  OrRaise(UniformInputs(op, "X"));
+  Shape grid;
+  for (Term x : op.Ins("X")) {
+    Require(x.rank() <= 1, "X has ", x.type(), ", but must have vectors");
+    grid.push_back(Count(ShapeOf(x)));
+  }
+  return grid;
 }
 
-absl::Status InferMeshgridGrad(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const Type grid, GridOf(op, op.InputCount("outputs@GRAD")));
-  for (int i = 0; i < grid.rank(); ++i) {
-    const Type given = op.Input("outputs@GRAD", i);
-    OARLOCK_REQUIRE(given.dtype() == grid.dtype() && MayEqual(given.dims(), grid.dims()),
-                    "a gradient is ", given, ", but must be ", grid);
-    op.Set("X@GRAD", i, op.Input("X", i));
+void Meshgrid(BodyContext& op) {
+  const Shape grid = GridOf(op);
+  Terms lines;
+  for (Term x : op.Ins("X")) lines.push_back(BroadcastTo(Flatten(x), grid, {std::ssize(lines)}));
+  op.SetAll("Out", lines);
+}
+
+void MeshgridGradient(BodyContext& op) {
+  const Shape grid = GridOf(op);
+  for (int i = 0; i < std::ssize(grid); ++i) {
+    const Term dy = Reshape(op.In("outputs@GRAD", i), grid);
+    Dims others = AllAxes(dy);
+    std::erase(others, i);
+    op.Set("X@GRAD", i, Reshape(Sum(dy, others), ShapeOf(op.In("X", i))));
   }
-  return absl::OkStatus();
+}
+
+void BroadcastTogether(BodyContext& op) {
+  Terms parts = op.Ins("X");
+  Shape shape;
+  for (Term x : parts) shape = BroadcastShapes(shape, ShapeOf(x));
+  for (Term& x : parts) x = BroadcastTo(x, shape);
+  op.SetAll("Out", parts);
 }
 
 template <SelectionRule kRule>
 std::vector<int64_t> ViewOffset(const OpView& op) {
-  const Type x = IsGradient(op) ? op.Output("X@GRAD") : op.Input("X");
+  const Type x = op.Has("Out@GRAD") ? op.Output("X@GRAD") : op.Input("X");
   if (!x.IsStatic()) return {};
   const Selection selection = kRule(op, x);
   return selection.size() == x.size() ? RunOffsets({selection}, x.dtype()) : Dims();
 }
 
-void AddShuffle(Schema& schema, TypeRule rule) {
-  schema.In("X").Out("Out").Infer(Forward(rule)).Differentiable();
-  DefineWithAttrsOf(absl::StrCat(schema.type, "_grad"), schema.type.str())
-      .In("Out@GRAD")
-      .Out("X@GRAD")
-      .Infer(Forward(rule, "Out@GRAD", "X@GRAD"));
-}
-
-// `sizes` are a tensor and a list that override the op's attribute.
-void AddRepetition(Schema& schema, TypeRule rule, OffsetRule offset, std::string_view tensor,
-                   std::string_view list) {
-  schema.In("X").Out("Out").Infer(Forward(rule)).View("X", "Out", offset).Differentiable();
-  for (Schema* each : {&schema, &DefineGradient(schema.type.str(), rule)}) {
+// `tensor` and `list` override the op's attribute.
+void AddRepetition(Schema& schema, TypeRule rule, TermRule body, OffsetRule offset,
+                   std::string_view tensor, std::string_view list) {
+  schema.In("X")
+      .Out("Out")
+      .Infer(Forward(rule))
+      .Body(Applying(body))
+      .View("X", "Out", offset)
+      .Differentiable();
+  for (Schema* each :
+       {&schema, &DefineGradient(schema.type.str(), rule).Body(LinearGradient(body))}) {
     each->In(absl::StrCat(tensor, "? ", list, "*")).SetupData(absl::StrCat(tensor, " ", list));
   }
 }
@@ -200,38 +211,6 @@ Selection TileSelection(const OpView& op, Type x) {
   return selection;
 }
 
-Selection FlipSelection(const OpView& op, Type x) {
-  Selection selection = Selection::Whole(x.dims());
-  for (int64_t listed : op.IntsFrom("axis").value_or(Dims())) {
-    const int axis = *NormalizeAxis(listed, x.rank());
-    if (selection.strides[axis] > 0) selection.Narrow(axis, x.dim(axis) - 1, x.dim(axis), -1);
-  }
-  return selection;
-}
-
-Selection PixelShuffleSelection(const OpView& op, Type x) {
-  const int64_t r = PixelFactor(op);
-  const Dims& d = x.dims();
-  if (MovesChannelsToPixels(op)) {
-    return IsChannelsLast(op) ? Selection::Whole({d[0], d[1], d[2], d[3] / r / r, r, r})
-                                    .Permuted({0, 1, 4, 2, 5, 3})
-                              : Selection::Whole({d[0], d[1] / r / r, r, r, d[2], d[3]})
-                                    .Permuted({0, 1, 4, 2, 5, 3});
-  }
-  return IsChannelsLast(op)
-             ? Selection::Whole({d[0], d[1] / r, r, d[2] / r, r, d[3]}).Permuted({0, 1, 3, 5, 2, 4})
-             : Selection::Whole({d[0], d[1], d[2] / r, r, d[3] / r, r})
-                   .Permuted({0, 1, 3, 5, 2, 4});
-}
-
-Selection ChannelShuffleSelection(const OpView& op, Type x) {
-  const int axis = IsChannelsLast(op) ? 3 : 1;
-  Dims dims = {Product(x.dims(), 0, axis), Groups(op), x.dim(axis) / Groups(op),
-               Product(x.dims(), axis + 1, 4)};
-  if (IsGradient(op)) std::swap(dims[1], dims[2]);
-  return Selection::Whole(dims).Permuted({0, 2, 1, 3});
-}
-
 OARLOCK_SCHEMAS {
   using enum AttrKind;
   Define("transpose")
@@ -239,23 +218,26 @@ OARLOCK_SCHEMAS {
       .Out("Out")
       .RequiredAttr("axis", kInts)
       .Infer(Forward(Transposed))
+      .Body(Applying(TransposeAsListed))
       .View("X", "Out", ViewOffset<TransposeSelection>)
       .Differentiable();
   DefineLike("transpose2", "transpose").Out("XShape").Auxiliary("XShape");
   DefineGradient("transpose", Transposed)
+      .Body(LinearGradient(TransposeAsListed))
       .View("Out@GRAD", "X@GRAD", ViewOffset<TransposeSelection>);
   DefineWithAttrsOf("transpose2_grad", "transpose")
       .In("XShape Out@GRAD")
       .Out("X@GRAD")
       .ShapeOnly("XShape")
       .Infer(Backward(Transposed))
+      .Body(LinearGradient(TransposeAsListed))
       .View("Out@GRAD", "X@GRAD", ViewOffset<TransposeSelection>);
 
-  AddRepetition(Define("expand_v2").Attr("shape", kInts), Expanded, ViewOffset<ExpandSelection>,
-                "Shape", "expand_shapes_tensor");
-  AddRepetition(Define("expand").Attr("expand_times", kInts), Tiled, ViewOffset<TileSelection>,
-                "ExpandTimes", "expand_times_tensor");
-  AddRepetition(Define("tile").Attr("repeat_times", kInts), Tiled, ViewOffset<TileSelection>,
+  AddRepetition(Define("expand_v2").Attr("shape", kInts), Expanded, ExpandAsListed,
+                ViewOffset<ExpandSelection>, "Shape", "expand_shapes_tensor");
+  AddRepetition(Define("expand").Attr("expand_times", kInts), Tiled, Tile,
+                ViewOffset<TileSelection>, "ExpandTimes", "expand_times_tensor");
+  AddRepetition(Define("tile").Attr("repeat_times", kInts), Tiled, Tile, ViewOffset<TileSelection>,
                 "RepeatTimes", "repeat_times_tensor");
   Define("expand_as_v2")
       .In("X Y?")
@@ -263,31 +245,27 @@ OARLOCK_SCHEMAS {
       .Attr("target_shape", kInts)
       .ShapeOnly("Y")
       .Infer(Forward(Expanded))
+      .Body(Applying(ExpandAs))
       .View("X", "Out", ViewOffset<ExpandSelection>)
       .Differentiable();
-  DefineGradient("expand_as_v2", Expanded);
-  Define("meshgrid").In("X*").Out("Out*").Infer(InferMeshgrid).Differentiable();
+  DefineGradient("expand_as_v2", Expanded).Body(LinearGradient(ExpandAs));
+  Define("meshgrid").In("X*").Out("Out*").Body(Meshgrid).Differentiable();
   Define("meshgrid_grad")
       .In("X* outputs@GRAD*")
       .Out("X@GRAD*")
       .ShapeOnly("X")
-      .Infer(InferMeshgridGrad);
+      .Body(MeshgridGradient);
+  DefineDerivedGradient(Define("broadcast_tensors").In("X*").Out("Out*").Body(BroadcastTogether))
+      .ShapeOnly("X");
 
   Define("flip")
       .In("X")
       .Out("Out")
       .RequiredAttr("axis", kInts)
       .Infer(Forward(Flipped))
+      .Body(Applying(Flip))
       .Differentiable();
   DefineLike("reverse", "flip");
-
-  AddShuffle(Define("pixel_shuffle").Attr("upscale_factor", 1).Attr("data_format", "NCHW"),
-             PixelShuffled);
-  AddShuffle(Define("pixel_unshuffle").Attr("downscale_factor", 1).Attr("data_format", "NCHW"),
-             PixelShuffled);
-  AddShuffle(Define("channel_shuffle").RequiredAttr("groups", kInt).Attr("data_format", "NCHW"),
-             ChannelShuffled);
-  AddShuffle(Define("shuffle_channel").Attr("group", 1), ChannelShuffled);
 }
 
 }  // namespace oarlock::tensor_ops

@@ -8,9 +8,5 @@ namespace oarlock::tensor_ops {
 Selection TransposeSelection(const OpView& op, Type x);
 Selection ExpandSelection(const OpView& op, Type x);
 Selection TileSelection(const OpView& op, Type x);
-Selection FlipSelection(const OpView& op, Type x);
-// These two also serve the gradients, which are the inverse shuffles of Out@GRAD.
-Selection PixelShuffleSelection(const OpView& op, Type x);
-Selection ChannelShuffleSelection(const OpView& op, Type x);
 
 }  // namespace oarlock::tensor_ops

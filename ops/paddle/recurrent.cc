@@ -9,7 +9,7 @@ namespace {
 // Input holds the gates' share of the input already. Gives the type of the hidden states.
 absl::StatusOr<Type> CheckSequenceCell(const OpView& op) {
   const int64_t gates = op.type().starts_with("lstm") ? 4 : 3;
-  const int64_t biases = op.Bool("use_peepholes") ? 7 : gates;
+  const int64_t biases = gates == 4 && op.Bool("use_peepholes") ? 7 : gates;
   OARLOCK_RETURN_IF_ERROR(RequireRank(op, "Weight", 2));
   const DType dtype = op.Input("Input").dtype();
   const Dim hidden = op.Input("Weight").dim(0);
@@ -158,6 +158,7 @@ absl::StatusOr<RnnLayout> RnnLayoutOf(const OpView& op) {
 
 OARLOCK_SCHEMAS {
   Define("lstm")
+      .Opaque("it loops over the steps of sequences")
       .In("Input H0? C0? Weight Bias")
       .Out("Hidden Cell BatchGate BatchCellPreAct")
       .Auxiliary("BatchGate BatchCellPreAct")
@@ -170,6 +171,7 @@ OARLOCK_SCHEMAS {
       .Infer(InferSequenceCell)
       .Differentiable();
   Define("gru")
+      .Opaque("it loops over the steps of sequences")
       .In("Input H0? Weight Bias?")
       .Out("BatchGate BatchResetHiddenPrev BatchHidden Hidden")
       .Auxiliary("BatchGate BatchResetHiddenPrev BatchHidden")
@@ -190,6 +192,7 @@ OARLOCK_SCHEMAS {
       .ShapeOnly("BatchGate BatchResetHiddenPrev BatchHidden")
       .Infer(InferSequenceCellGrad);
   Define("rnn")
+      .Opaque("it loops over the steps of sequences")
       .In("Input PreState* WeightList* SequenceLength?")
       .Out("Out DropoutState State* Reserve")
       .Auxiliary("DropoutState Reserve")
@@ -214,15 +217,21 @@ OARLOCK_SCHEMAS {
       .Infer(InferRnnGrad);
 
   Define("crf_decoding")
+      .Opaque("it loops over the steps of sequences")
       .In("Emission Transition Label? Length?")
       .Out("ViterbiPath")
       .Infer(InferCrfDecoding);
   Define("viterbi_decode")
+      .Opaque("it loops over the steps of sequences")
       .In("Input Transition Length")
       .Out("Scores Path")
       .Attr("include_bos_eos_tag", true)
       .Infer(InferViterbiDecode);
-  Define("gather_tree").In("Ids Parents").Out("Out").Infer(Forward(Backtraced, "Ids"));
+  Define("gather_tree")
+      .Opaque("it loops over the steps of sequences")
+      .In("Ids Parents")
+      .Out("Out")
+      .Infer(Forward(Backtraced, "Ids"));
 }
 
 }  // namespace oarlock::tensor_ops

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ir/regions.h"
-#include "ops/paddle/tensor_rules.h"
+#include "ops/paddle/tensor_bodies.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -131,8 +131,79 @@ absl::StatusOr<Type> FlattenedRange(const OpView& op, Type x) {
 
 absl::StatusOr<Type> Unchanged(const OpView&, Type x) { return x; }
 
-Schema& DefineView(std::string_view type, TypeRule rule) {
+// The size that `rest` lacks to have as many elements as `whole`.
+Size MissingSize(Shape whole, const Shape& rest) {
+  Size divisor = 1;
+  for (const Size& size : rest) {
+    const auto same =
+        std::ranges::find_if(whole, [&](const Size& own) { return MustEqual(own, size); });
+    if (same == whole.end()) {
+      divisor = divisor * size;
+    } else {
+      whole.erase(same);
+    }
+  }
+  // With the numbers divided first, an open length that is only moved stays the same size.
+  const auto open = std::ranges::partition(whole, &Size::known);
+  const Size number = Count({whole.begin(), open.begin()});
+  divisor = Max(divisor, 1);
+  const bool divides = divisor.known() && number.number() % divisor.number() == 0;
+  return divides ? number / divisor * Count({open.begin(), open.end()}) : Count(whole) / divisor;
+}
+
+// A size of 0 keeps the operand's own, and one of -1 takes what is left.
+Term ReshapeAsListed(const OpTerms& op, Term x) {
+  Shape shape =
+      SizesFrom(op, "shape", op.InputCount("ShapeTensor") > 0 ? "" : "Shape", "ShapeTensor");
+  const bool listed = std::ranges::count(DimsOf(shape), -1) > 0;
+  Shape rest;
+  std::vector<bool> may_be_missing;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    Size& size = shape[axis];
+    const bool is_length = std::ranges::count(x.dims(), size.dim()) > 0;
+    may_be_missing.push_back(size.known() ? size.number() == -1 : !listed && !is_length);
+    if (axis < x.rank()) size = IfEqual(size, 0, Length(x, axis), size);
+    rest.push_back(may_be_missing.back() ? IfEqual(size, -1, 1, size) : size);
+  }
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (may_be_missing[axis])
+      shape[axis] = IfEqual(shape[axis], -1, MissingSize(ShapeOf(x), rest), shape[axis]);
+  }
+  return Reshape(x, shape);
+}
+
+// For an op that only adds or drops axes of length 1.
+template <TypeRule kRule>
+Term ReshapeByRule(const OpTerms& op, Term x) {
+  const Type type = OrRaise(kRule(op, x.type()));
+  if (!type.ranked() || std::ranges::count(type.dims(), kDynamic) > 0)
+    Raise(Undecided("its axes depend on what is known only as the program runs"));
+  Shape shape;
+  for (Dim dim : type.dims()) {
+    shape.push_back(IsKnown(dim) ? Size(dim)
+                                 : Length(x, std::ranges::find(x.dims(), dim) - x.dims().begin()));
+  }
+  return Reshape(x, shape);
+}
+
+Term FlattenToMatrix(const OpTerms& op, Term x) {
+  const int axis = static_cast<int>(op.Int("axis"));
+  return Reshape(x, {Count(ShapeOf(x, 0, axis)), Count(ShapeOf(x, axis, x.rank()))});
+}
+
+Term FlattenRange(const OpTerms& op, Term x) {
+  if (x.rank() == 0) return Flatten(x);
+  const int begin = x.Axis(op.Int("start_axis"));
+  const int end = x.Axis(op.Int("stop_axis")) + 1;
+  return ReshapeAxes(x, begin, end, {Count(ShapeOf(x, begin, end))});
+}
+
+// The gradient is reshaped to fit the operand anyway.
+Term Itself(const OpTerms&, Term x) { return x; }
+
+Schema& DefineView(std::string_view type, TypeRule rule, TermRule body) {
   return Define(type)
+      .Body(Applying(body))
       .In("X")
       .Out("Out")
       .View("X", "Out")
@@ -145,7 +216,7 @@ Schema& DefineView(std::string_view type, TypeRule rule) {
 
 // The gradient of the first form of an op reads X, and that of the second the by-product XShape.
 void AddGradient(std::string_view type) {
-  DefineGradient(type, nullptr).View("Out@GRAD", "X@GRAD");
+  DefineGradient(type, nullptr).Body(LinearGradient(Itself)).View("Out@GRAD", "X@GRAD");
 }
 
 void AddXShapeAndGradient(Schema& schema) {
@@ -155,6 +226,7 @@ void AddXShapeAndGradient(Schema& schema) {
       .Out("X@GRAD")
       .ShapeOnly("XShape")
       .Infer(Backward(nullptr))
+      .Body(LinearGradient(Itself))
       .View("Out@GRAD", "X@GRAD");
 }
 
@@ -162,28 +234,29 @@ void AddXShapeAndGradient(Schema& schema) {
 
 OARLOCK_SCHEMAS {
   using enum AttrKind;
-  DefineView("assign", Unchanged)
+  DefineView("assign", Unchanged, Itself)
+      .Body([](BodyContext& op) { op.Set("Out", op.Has("X") ? Copy(op.In("X")) : Term()); })
       .AnyKind()
       .MayBeUndefined("X")
       .Is(Trait::kForwards)
       .inputs[0]
       .optional = true;
 
-  DefineView("reshape", Reshaped)
+  DefineView("reshape", Reshaped, ReshapeAsListed)
       .In("Shape? ShapeTensor*")
       .Attr("shape", kInts)
       .SetupData("Shape ShapeTensor");
-  DefineView("squeeze", Squeezed).Attr("axes", kInts);
-  DefineView("unsqueeze", Unsqueezed)
+  DefineView("squeeze", Squeezed, ReshapeByRule<Squeezed>).Attr("axes", kInts);
+  DefineView("unsqueeze", Unsqueezed, ReshapeByRule<Unsqueezed>)
       .In("AxesTensor? AxesTensorList*")
       .Attr("axes", kInts)
       .SetupData("AxesTensor AxesTensorList");
-  DefineView("flatten", FlattenedToMatrix).Attr("axis", 1);
+  DefineView("flatten", FlattenedToMatrix, FlattenToMatrix).Attr("axis", 1);
   for (std::string_view type : {"reshape", "squeeze", "unsqueeze", "flatten"}) {
     AddGradient(type);
     AddXShapeAndGradient(DefineLike(absl::StrCat(type, "2"), type));
   }
-  AddXShapeAndGradient(DefineView("flatten_contiguous_range", FlattenedRange)
+  AddXShapeAndGradient(DefineView("flatten_contiguous_range", FlattenedRange, FlattenRange)
                            .Attr("start_axis", 1)
                            .Attr("stop_axis", 1));
 }

@@ -1,9 +1,11 @@
 // Ops on sequences, whose rows are told apart by LoD. Rules do not see the offsets, so a number of
 // sequences is unknown to them.
-#include "ops/paddle/tensor_rules.h"
+#include "ops/paddle/tensor_bodies.h"
 
 namespace oarlock::tensor_ops {
 namespace {
+
+constexpr std::string_view kReadsLod = "it works on LoD sequences";
 
 absl::StatusOr<Type> WithRows(Type x, Dim rows) {
   OARLOCK_REQUIRE(x.rank() > 0, "the operand is ", x, ", but must have rows");
@@ -31,7 +33,7 @@ absl::StatusOr<Type> ExpandedAs(const OpView& op, Type x) {
 }
 
 absl::StatusOr<Type> Normalized(const OpView& op, Type x) {
-  OARLOCK_REQUIRE(x.rank() > 0 && MayEqual(Product(x.dims(), 1, x.rank()), 1), "X is ", x,
+  OARLOCK_REQUIRE(x.rank() > 0 && MayEqual(Product(x.dims(), 1, x.rank()), 1), "the operand is ", x,
                   ", but must have one element in each row");
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Out", x.dtype(), x.size()));
   return x;
@@ -52,12 +54,45 @@ absl::Status InferConvGrad(ShapeContext& op) {
   return Backward(Convolved)(op);
 }
 
-absl::StatusOr<Type> Mask(const OpView& op, Type lengths) {
-  OARLOCK_RETURN_IF_ERROR(RequireIndex(op, "X"));
-  OARLOCK_ASSIGN_OR_RETURN(const DType dtype, DTypeAttr(op, "out_dtype"));
-  Dims dims = lengths.dims();
-  dims.push_back(std::max(op.IntFrom("maxlen", "MaxLenTensor").value_or(kDynamic), kDynamic));
-  return Type(dtype, dims);
+// A negative maxlen stands for the greatest of the lengths.
+Term Mask(const OpTerms& op, Term x) {
+  const Term lengths = Convert(x, IsFloat(x.dtype()) ? DType::kF64 : DType::kI64);
+  const Size given = SizeFrom(op, "maxlen", "MaxLenTensor");
+  const Size longest(Max(Reduce(lengths, Combine::kMax, AllAxes(x)), 0));
+  const Term steps = Iota(op, {IfLess(given, 0, longest, given)}, 0, lengths.dtype());
+  return Convert(steps < Unsqueeze(lengths, -1), DTypeNamed(op, "out_dtype"));
+}
+
+absl::Status InferSplitByMask(ShapeContext& op) {
+  OARLOCK_ASSIGN_OR_RETURN(const Type part, WithRows(op.Input("X"), kDynamic));
+  op.Set("OutTrue", part);
+  op.Set("OutFalse", part);
+  return absl::OkStatus();
+}
+
+// Sequences are the rows of a matrix if their lengths are given, and otherwise a column with LoD.
+absl::Status CheckTokens(const OpView& op, std::string_view tokens, std::string_view lengths) {
+  OARLOCK_RETURN_IF_ERROR(RequireIndex(op, tokens));
+  const Type x = op.Input(tokens);
+  if (!op.Has(lengths)) return Normalized(op, x).status();
+  OARLOCK_RETURN_IF_ERROR(RequireRank(op, tokens, 2));
+  OARLOCK_RETURN_IF_ERROR(RequireIndex(op, lengths));
+  return RequireSize(op, lengths, op.Input(lengths).dtype(), x.dim(0));
+}
+
+absl::Status InferAlign(ShapeContext& op) {
+  OARLOCK_RETURN_IF_ERROR(CheckTokens(op, "Input", "InputLength"));
+  const Type x = op.Input("Input");
+  op.Set("Output", op.Has("InputLength") ? x : x.WithDims({kDynamic, 1}));
+  op.Set("OutputLength", x.WithDims({op.Has("InputLength") ? x.dim(0) : kDynamic, 1}));
+  return absl::OkStatus();
+}
+
+absl::Status InferEditDistance(ShapeContext& op) {
+  OARLOCK_RETURN_IF_ERROR(CheckTokens(op, "Hyps", "HypsLength"));
+  op.Set("SequenceNum", Type(DType::kI64, {1}));
+  op.Set("Out", Type(DType::kF32, {op.Has("HypsLength") ? op.Input("Hyps").dim(0) : kDynamic, 1}));
+  return CheckTokens(op, "Refs", "RefsLength");
 }
 
 absl::StatusOr<Type> Padded(const OpView& op, Type x) {
@@ -111,7 +146,13 @@ absl::StatusOr<Type> Rewrapped(const OpView& op, Type x) {
 }
 
 Schema& DefineOnSequences(std::string_view type, TypeRule rule) {
-  return Define(type).In("X").Out("Out").Infer(Forward(rule)).Differentiable().Is(Trait::kSetsLod);
+  return Define(type)
+      .In("X")
+      .Out("Out")
+      .Infer(Forward(rule))
+      .Differentiable()
+      .Is(Trait::kSetsLod)
+      .Opaque(kReadsLod);
 }
 
 // These read the offsets of X, so it is more than a shape to them.
@@ -170,12 +211,14 @@ OARLOCK_SCHEMAS {
   DefineOnSequences("sequence_unpad", Unpadded).In("Length");
   DefineGradient("sequence_unpad", Unpadded);
   Define("sequence_reverse")
+      .Opaque(kReadsLod)
       .In("X")
       .Out("Y")
       .Infer(Forward(WithSameRows, "X", "Y"))
       .Differentiable()
       .Is(Trait::kSetsLod);
   Define("sequence_concat")
+      .Opaque(kReadsLod)
       .In("X*")
       .Out("Out")
       .Infer(Forward(Concatenated))
@@ -192,7 +235,32 @@ OARLOCK_SCHEMAS {
       .Attr("maxlen", -1)
       .RequiredAttr("out_dtype", kInt)
       .SetupData("MaxLenTensor")
-      .Infer(Forward(Mask, "X", "Y"));
+      .Takes("X", kIntegers | kReals)
+      .Body(Applying(Mask, "X", "Y"));
+  Define("split_lod_tensor")
+      .Opaque(kReadsLod)
+      .In("X Mask")
+      .Out("OutTrue OutFalse")
+      .Takes("Mask", kBooleans)
+      .Attr("level", 0)
+      .Infer(InferSplitByMask)
+      .Is(Trait::kSetsLod);
+  Define("ctc_align")
+      .Opaque(kReadsLod)
+      .In("Input InputLength?")
+      .Out("Output OutputLength?")
+      .Attr("blank", 0)
+      .Attr("merge_repeated", true)
+      .Attr("padding_value", 0)
+      .Infer(InferAlign)
+      .Is(Trait::kSetsLod);
+  Define("edit_distance")
+      .Opaque("it loops over the steps of sequences")
+      .In("Hyps Refs HypsLength? RefsLength?")
+      .Out("SequenceNum Out")
+      .Auxiliary("SequenceNum")
+      .Attr("normalized", false)
+      .Infer(InferEditDistance);
 }
 
 }  // namespace oarlock::tensor_ops

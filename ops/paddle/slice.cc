@@ -4,7 +4,8 @@
 #include <algorithm>
 
 #include "ir/axis_rule.h"
-#include "ops/paddle/tensor_rules.h"
+#include "ops/paddle/creation.h"
+#include "ops/paddle/tensor_bodies.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -39,6 +40,10 @@ Range RangeOf(Dim length, int64_t start, int64_t end, int64_t step, bool dropped
 }
 
 bool IsAssignment(const OpView& op) { return op.type().starts_with("set_value"); }
+bool IsStrided(const OpView& op) { return op.type().starts_with("strided_slice"); }
+Dims DroppedAxes(const OpView& op) {
+  return op.Ints(IsAssignment(op) ? "decrease_axes" : "decrease_axis");
+}
 
 // A range for each axis of `x`.
 absl::StatusOr<std::vector<Range>> Ranges(const OpView& op, Type x) {
@@ -46,9 +51,10 @@ absl::StatusOr<std::vector<Range>> Ranges(const OpView& op, Type x) {
   const Dims unknown(axes.size(), SymbolDim(0));
   const Dims starts = op.IntsFrom("starts", "StartsTensor", "StartsTensorList").value_or(unknown);
   const Dims ends = op.IntsFrom("ends", "EndsTensor", "EndsTensorList").value_or(unknown);
-  Dims steps = (IsAssignment(op) ? op.IntsFrom("steps", "", "StepsTensorList")
-                                 : op.IntsFrom("strides", "StridesTensor", "StridesTensorList"))
-                   .value_or(unknown);
+  Dims steps;
+  if (IsAssignment(op)) steps = op.IntsFrom("steps", "", "StepsTensorList").value_or(unknown);
+  if (IsStrided(op))
+    steps = op.IntsFrom("strides", "StridesTensor", "StridesTensorList").value_or(unknown);
   if (steps.empty()) steps.assign(axes.size(), 1);
   OARLOCK_REQUIRE(
       starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
@@ -56,7 +62,7 @@ absl::StatusOr<std::vector<Range>> Ranges(const OpView& op, Type x) {
 
   std::vector<Range> ranges;
   for (Dim dim : x.dims()) ranges.push_back({.count = dim});
-  for (int64_t listed : op.Ints(IsAssignment(op) ? "decrease_axes" : "decrease_axis")) {
+  for (int64_t listed : DroppedAxes(op)) {
     OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(listed, x.rank()));
     ranges[axis].dropped = true;
   }
@@ -147,6 +153,106 @@ absl::Status InferSetValueGrad(ShapeContext& op) {
   return CheckAssignment(op, op.Input("Out@GRAD"));
 }
 
+// A Range whose numbers the program may compute.
+struct OpenRange {
+  Term Positions(Emitter& emitter) const { return Iota(emitter, {count}) * step + start; }
+
+  Size start = 0;
+  Size count = 0;
+  Size step = 1;
+  bool dropped = false;
+};
+
+OpenRange OpenRangeOf(const Size& length, Size start, Size end, Size step, bool dropped) {
+  // Programs write the largest integers for "to the end".
+  for (Size* size : {&start, &end, &step}) {
+    if (size->known()) *size = Min(Max(*size, -kMaxTensorBytes), kMaxTensorBytes);
+  }
+  const bool to_end = MustEqual(end, length) || (!length.known() && end.dim() >= INT32_MAX);
+  if (!dropped && to_end && start.dim() == 0 && step.dim() == 1) return {0, length};
+  const Size lowest = IfLess(step, 0, -1, 0);
+  if (start.dim() != 0 || lowest.dim() != 0)
+    start = IfLess(start, 0, Max(start + length, 0), start);
+  if (dropped) return {IfLess(step, 0, Min(start, length - 1), start), 1, 1, true};
+  if (start.dim() != 0 || lowest.dim() != 0) start = Min(start, length + lowest);
+  end = Min(IfLess(end, lowest, Max(end + length, lowest), end), length);
+  const Size stride = Max(step, 0 - step);
+  const Size span = Max(IfLess(step, 0, start - end, end - start), 0);
+  return {start, (span + (stride - 1)) / stride, step};
+}
+
+std::vector<OpenRange> OpenRanges(const OpTerms& op, Term x) {
+  const Dims axes = op.Ints("axes");
+  const Shape starts = SizesFrom(op, "starts", "StartsTensor", "StartsTensorList");
+  const Shape ends = SizesFrom(op, "ends", "EndsTensor", "EndsTensorList");
+  Shape steps;
+  if (IsAssignment(op)) steps = SizesFrom(op, "steps", "", "StepsTensorList");
+  if (IsStrided(op)) steps = SizesFrom(op, "strides", "StridesTensor", "StridesTensorList");
+  steps.resize(axes.size(), 1);
+  std::vector<OpenRange> ranges;
+  for (const Size& length : ShapeOf(x)) ranges.push_back({.count = length});
+  for (int64_t axis : DroppedAxes(op)) ranges[x.Axis(axis)].dropped = true;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    OpenRange& range = ranges[x.Axis(axes[i])];
+    range = OpenRangeOf(Length(x, axes[i]), starts[i], ends[i], steps[i], range.dropped);
+  }
+  return ranges;
+}
+
+Term SliceAsListed(const OpTerms& op, Term x) {
+  Shape starts;
+  Shape counts;
+  Shape kept;
+  Dims steps;
+  Dims reversed;
+  for (OpenRange range : OpenRanges(op, x)) {
+    const int axis = static_cast<int>(starts.size());
+    if (!range.step.known()) {
+      x = Gather(x, {range.Positions(op)}, axis);
+      range = {0, range.count};
+    }
+    const int64_t step = range.step.number();
+    if (step < 0) reversed.push_back(axis);
+    starts.push_back(step < 0 ? range.start + (range.count - 1) * step : range.start);
+    counts.push_back(range.count);
+    steps.push_back(std::abs(step));
+    if (!range.dropped) kept.push_back(range.count);
+  }
+  return Reshape(Reverse(Slice(x, starts, counts, steps), reversed), kept);
+}
+
+Term Assign(const OpTerms& op, Term x, Term value) {
+  const std::vector<OpenRange> ranges = OpenRanges(op, x);
+  const Dims new_axes = op.Ints("none_axes");
+  auto next = new_axes.begin();
+  Shape counts;
+  Shape filled;  // As AssignedDims.
+  for (const OpenRange& range : ranges) {
+    for (; next != new_axes.end() && *next <= std::ssize(counts); ++next) filled.emplace_back(1);
+    if (!range.dropped) filled.push_back(range.count);
+    counts.push_back(range.count);
+  }
+  filled.insert(filled.end(), new_axes.end() - next, 1);
+  value = Reshape(BroadcastTo(AtMostRank(value, static_cast<int>(filled.size())), filled), counts);
+  Terms indices;
+  for (const OpenRange& range : ranges)
+    indices.push_back(BroadcastTo(range.Positions(op), counts, {std::ssize(indices)}));
+  return indices.empty() ? value : Scatter(x, indices, value, Combine::kSet);
+}
+
+Term SetValue(const OpTerms& op, Term x) {
+  return Assign(op, x, op.Has("ValueTensor") ? op.In("ValueTensor") : ListedTerm(op, x.dtype()));
+}
+
+void SetValueGradient(BodyContext& op) {
+  const Term dy = op.In("Out@GRAD");
+  const Shape value = op.Has("ValueTensor") ? ShapeOf(op.In("ValueTensor")) : Shape();
+  const Terms gradients = LinearGradients(dy, {ShapeOf(dy), value},
+                                          [&](const Terms& x) { return Assign(op, x[0], x[1]); });
+  op.Set("Input@GRAD", gradients[0]);
+  if (op.Has("ValueTensor")) op.Set("ValueTensor@GRAD", gradients[1]);
+}
+
 // Adds the operands that override the attributes of these names.
 Schema& WithBounds(Schema& schema, std::initializer_list<std::string_view> names) {
   for (std::string_view name : names) {
@@ -161,6 +267,7 @@ Schema& DefineSlice(std::string_view type) {
   using enum AttrKind;
   return Define(type)
       .Is(Trait::kLooksUp)
+      .Is(Trait::kRoundsAsStored)
       .In("Input")
       .Out("Out")
       .RequiredAttr("axes", kInts)
@@ -169,6 +276,7 @@ Schema& DefineSlice(std::string_view type) {
       .Attr("infer_flags", kInts)
       .Attr("decrease_axis", kInts)
       .Infer(InferSlice)
+      .Body(Applying(SliceAsListed, "Input"))
       .View("Input", "Out", SliceOffset)
       .Differentiable();
 }
@@ -195,10 +303,13 @@ OARLOCK_SCHEMAS {
       .unmoved = "StartsTensor EndsTensor StartsTensorList EndsTensorList",
       .axes_attr = "axes",
       .when = [](const OpView& op) { return op.Ints("decrease_axis").empty(); }};
+  const BodyRule gradient = LinearGradient(SliceAsListed, "Input");
   WithBounds(DefineSlice("slice").Axes(kAxes), {"Starts", "Ends"});
-  WithBounds(DefineGradient("slice", Sliced, "Input").Axes(kAxes), {"Starts", "Ends"});
+  WithBounds(DefineGradient("slice", Sliced, "Input").Body(gradient).Axes(kAxes),
+             {"Starts", "Ends"});
   WithBounds(DefineSlice("strided_slice").Attr("strides", kInts), {"Starts", "Ends", "Strides"});
-  WithBounds(DefineGradient("strided_slice", Sliced, "Input"), {"Starts", "Ends", "Strides"});
+  WithBounds(DefineGradient("strided_slice", Sliced, "Input").Body(gradient),
+             {"Starts", "Ends", "Strides"});
 
   Schema& set_value = Define("set_value")
                           .In("Input ValueTensor?")
@@ -207,17 +318,20 @@ OARLOCK_SCHEMAS {
                           .RequiredAttr("axes", kLongs)
                           .Attr("values", kScalars)
                           .Infer(InferSetValue)
+                          .Body(Applying(SetValue, "Input"))
+                          .Is(Trait::kRoundsAsStored)
                           .InPlace("Input", "Out")
                           .Differentiable();
   for (std::string_view name : {"starts", "ends", "steps", "decrease_axes", "none_axes", "shape"}) {
     set_value.Attr(name, kLongs);
   }
-  WithBounds(set_value, {"Starts", "Ends", "Steps"});
+  WithBounds(WithListedValues(set_value), {"Starts", "Ends", "Steps"});
   WithBounds(DefineWithAttrsOf("set_value_grad", "set_value")
                  .In("Out@GRAD ValueTensor?")
                  .Out("Input@GRAD ValueTensor@GRAD")
                  .ShapeOnly("ValueTensor")
                  .Infer(InferSetValueGrad)
+                 .Body(SetValueGradient)
                  .InPlace("Out@GRAD", "Input@GRAD"),
              {"Starts", "Ends", "Steps"});
 }

@@ -22,11 +22,24 @@ OARLOCK_SCHEMAS {
       .BindsNames("Outputs State Carried Saved Gradients")
       .HasEffect(Effect::kIo);
 
-  Define("feed").In("X").Out("Out").Attr("col", 0).NamesOnly("X").HasEffect(Effect::kIo);
-  Define("fetch").In("X").Out("Out").Attr("col", 0).NamesOnly("Out").BindsNames("X").HasEffect(
-      Effect::kIo);
+  Define("feed")
+      .Opaque("it is an input or output of the program")
+      .In("X")
+      .Out("Out")
+      .Attr("col", 0)
+      .NamesOnly("X")
+      .HasEffect(Effect::kIo);
+  Define("fetch")
+      .Opaque("it is an input or output of the program")
+      .In("X")
+      .Out("Out")
+      .Attr("col", 0)
+      .NamesOnly("Out")
+      .BindsNames("X")
+      .HasEffect(Effect::kIo);
 
   Define("while")
+      .Opaque("it is control flow")
       .In("X* Condition")
       .Out("Out* StepScopes")
       .RequiredAttr("sub_block", AttrKind::kBlock)
@@ -46,6 +59,7 @@ OARLOCK_SCHEMAS {
       .Is(Trait::kGradientRegion);
 
   Define("conditional_block")
+      .Opaque("it is control flow")
       .In("Cond* Input*")
       .Out("Out* Scope")
       .RequiredAttr("sub_block", AttrKind::kBlock)
@@ -63,8 +77,28 @@ OARLOCK_SCHEMAS {
       .MayBeUndefined("Input Out Out@GRAD")
       .Is(Trait::kBranch)
       .Is(Trait::kGradientRegion);
+  // A function with a gradient of its own. Its block always runs.
+  Define("pylayer")
+      .Opaque("it is control flow")
+      .In("Input*")
+      .Out("Out* Scope")
+      .RequiredAttr("blocks", AttrKind::kBlocks)
+      .NamesOnly("Input Out")
+      .Auxiliary("Scope")
+      .Is(Trait::kBranch)
+      .Differentiable();
+  Define("pylayer_grad")
+      .In("Input* Out@GRAD* Scope")
+      .Out("Input@GRAD*")
+      .RequiredAttr("backward_block", AttrKind::kBlock)
+      .BindsNames("Input Out@GRAD Scope")
+      .ShapeOnly("Input Out@GRAD")
+      .MayBeUndefined("Input Out@GRAD")
+      .Is(Trait::kBranch)
+      .Is(Trait::kGradientRegion);
 
   Define("select_input")
+      .Opaque("it is control flow")
       .In("X* Mask")
       .Out("Out")
       .MayBeUndefined("X")
@@ -73,6 +107,7 @@ OARLOCK_SCHEMAS {
       .Is(Trait::kForwards)
       .Differentiable();
   Define("select_output")
+      .Opaque("it is control flow")
       .In("X Mask")
       .Out("Out*")
       .Keeps("Out")

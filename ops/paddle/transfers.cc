@@ -1,7 +1,7 @@
-// The copies between host and device that `place-on-cuda` adds.
+// The copies that are added between kernels: to another device, or to another element type.
 #include "ir/devices.h"
 #include "ir/regions.h"
-#include "ir/schema.h"
+#include "ops/prim/prim.h"
 
 namespace oarlock {
 
@@ -13,8 +13,15 @@ OARLOCK_SCHEMAS {
         .MayBeUndefined("X")
         .Infer(SameType("X", "Out"))
         .Is(Trait::kForwards)
-        .Is(Trait::kOarlockOnly);
+        .Is(Trait::kOarlockOnly)
+        .Opaque("it moves a tensor between devices");
   }
+  Define("transfer_dtype")
+      .In("X")
+      .Out("Out")
+      .RequiredAttr("out_dtype", AttrKind::kInt)
+      .Body(
+          [](BodyContext& op) { op.Set("Out", Convert(op.In("X"), DTypeNamed(op, "out_dtype"))); });
 }
 
 }  // namespace oarlock

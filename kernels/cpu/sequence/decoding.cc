@@ -1,5 +1,7 @@
-// Kernels that find the best path through a sequence of scores or of beams.
+// Kernels that find the best path through a sequence of scores or of beams, and clean up or grade
+// it.
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/cpu/tensor/common.h"
 #include "kernels/cpu/tensor/offsets.h"
@@ -147,12 +149,99 @@ absl::StatusOr<Kernel> PrepareGatherTree(KernelSetup& setup, const Result& out) 
   });
 }
 
+// The sequences in a padded matrix if `lengths` is present, and otherwise those of its LoD.
+absl::StatusOr<std::vector<Dims>> ReadTokens(const KernelArgs& args, const Operand& x,
+                                             const Operand& lengths) {
+  Offsets offsets;
+  if (!lengths) {
+    OARLOCK_ASSIGN_OR_RETURN(offsets, RowOffsets(args, x));
+  }
+  std::vector<Dims> sequences(lengths ? x.type.dim(0) : SequenceCount(offsets));
+  for (int64_t i = 0; i < std::ssize(sequences); ++i) {
+    const int64_t start = lengths ? i * x.type.dim(1) : offsets[i];
+    const int64_t length = lengths ? Integers(args, lengths)[i] : offsets[i + 1] - start;
+    OARLOCK_REQUIRE(!lengths || (length >= 0 && length <= x.type.dim(1)), "length ", length,
+                    " does not fit ", x.type);
+    for (int64_t j = 0; j < length; ++j) sequences[i].push_back(Integers(args, x)[start + j]);
+  }
+  return sequences;
+}
+
+absl::Status WriteIntegers(KernelArgs& args, const Result& result, const Dims& dims,
+                           const Dims& values) {
+  if (!result) return absl::OkStatus();
+  OARLOCK_RETURN_IF_ERROR(args.Allocate(result, dims));
+  ConvertElements(DType::kI64, values.data(), result.type.dtype(), args.Out(result),
+                  std::ssize(values));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Kernel> PrepareAlign(KernelSetup& setup) {
+  const Operand x = setup.In("Input");
+  const Operand lengths = setup.In("InputLength");
+  return Kernel([=, out = setup.Out("Output"), out_lengths = setup.Out("OutputLength"),
+                 blank = setup.Int("blank"), merges = setup.Bool("merge_repeated"),
+                 padding = setup.Int("padding_value")](KernelArgs& args) -> absl::Status {
+    OARLOCK_ASSIGN_OR_RETURN(std::vector<Dims> sequences, ReadTokens(args, x, lengths));
+    Dims tokens;
+    Dims counts;
+    Lod lod = {{0}};
+    for (Dims& sequence : sequences) {
+      if (merges) sequence.erase(std::unique(sequence.begin(), sequence.end()), sequence.end());
+      std::erase(sequence, blank);
+      counts.push_back(std::ssize(sequence));
+      if (lengths) sequence.resize(x.type.dim(1), padding);
+      tokens.insert(tokens.end(), sequence.begin(), sequence.end());
+      lod[0].push_back(std::ssize(tokens));
+    }
+    if (!lengths) args.SetLod(out, std::move(lod));
+    if (!lengths && tokens.empty()) tokens = {-1};  // Paddle's mark for "no token at all".
+    OARLOCK_RETURN_IF_ERROR(WriteIntegers(args, out_lengths, {std::ssize(counts), 1}, counts));
+    return WriteIntegers(args, out, lengths ? x.type.dims() : Dims{std::ssize(tokens), 1}, tokens);
+  });
+}
+
+int64_t EditDistance(const Dims& a, const Dims& b) {
+  Dims costs(b.size() + 1);  // From the part of `a` so far to each beginning of `b`.
+  std::iota(costs.begin(), costs.end(), 0);
+  for (int64_t token : a) {
+    int64_t diagonal = costs[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const int64_t cost = std::min({costs[j] + 1, costs[j + 1] + 1, diagonal + (token != b[j])});
+      diagonal = std::exchange(costs[j + 1], cost);
+    }
+  }
+  return costs.back();
+}
+
+absl::StatusOr<Kernel> PrepareEditDistance(KernelSetup& setup) {
+  return Kernel([x = setup.In("Hyps"), x_lengths = setup.In("HypsLength"), y = setup.In("Refs"),
+                 y_lengths = setup.In("RefsLength"), out = setup.Out("Out"),
+                 count = setup.Out("SequenceNum"),
+                 normalized = setup.Bool("normalized")](KernelArgs& args) -> absl::Status {
+    OARLOCK_ASSIGN_OR_RETURN(const std::vector<Dims> guesses, ReadTokens(args, x, x_lengths));
+    OARLOCK_ASSIGN_OR_RETURN(const std::vector<Dims> truths, ReadTokens(args, y, y_lengths));
+    OARLOCK_REQUIRE(guesses.size() == truths.size(), "Hyps has ", guesses.size(),
+                    " sequences, but Refs has ", truths.size());
+    OARLOCK_RETURN_IF_ERROR(args.Allocate(out, {std::ssize(truths), 1}));
+    args.SetLod(out, {});
+    for (size_t i = 0; out && i < truths.size(); ++i) {
+      OARLOCK_REQUIRE(!normalized || !truths[i].empty(), "sequence ", i, " of Refs is empty");
+      args.Out<float>(out)[i] = static_cast<float>(EditDistance(guesses[i], truths[i])) /
+                                static_cast<float>(normalized ? truths[i].size() : 1);
+    }
+    return WriteIntegers(args, count, {1}, {std::ssize(truths)});
+  });
+}
+
 }  // namespace
 
 OARLOCK_KERNELS {
   RegisterSingle("crf_decoding", "ViterbiPath", PrepareCrf);
   RegisterAll("viterbi_decode", PrepareViterbi);
   RegisterSingle("gather_tree", "Out", PrepareGatherTree);
+  RegisterAll("ctc_align", PrepareAlign);
+  RegisterAll("edit_distance", PrepareEditDistance);
 }
 
 }  // namespace oarlock::tensor_ops

@@ -288,26 +288,42 @@ absl::StatusOr<Kernel> PrepareRestoreLod(KernelSetup& setup) {
                      [x = setup.In("X")](const KernelArgs& args) { return args.lod(x); });
 }
 
-absl::StatusOr<Kernel> PrepareMask(KernelSetup& setup) {
-  const Operand x = setup.In("X");
-  const Result out = setup.Out("Y");
-  const Tensor one = Tensor::FromInts(static_cast<DType>(setup.Int("out_dtype")), {}, Dims{1});
-  return Kernel([=](KernelArgs& args) -> absl::Status {
-    if (!out) return absl::OkStatus();
-    const Integers lengths(args, x);
-    int64_t width = std::max<Dim>(out.type.dim(-1), 0);
-    if (!out.type.IsStatic()) {
-      for (int64_t i = 0; i < x.type.size(); ++i) width = std::max(width, lengths[i]);
-      Dims dims = x.type.dims();
-      dims.push_back(width);
-      OARLOCK_RETURN_IF_ERROR(args.Allocate(out, dims));
-    }
-    const int64_t size = ElementBytes(out.type);
-    FillZeros(args.Out(out), x.type.size() * width * size);
-    for (int64_t i = 0; i < x.type.size(); ++i) {
-      FillElements(args.Out(out) + i * width * size, std::min(lengths[i], width), one.data(), size);
+// Mask has an element for each sequence at `level`, or for each row if X has no offsets.
+RowPlanner PlanSplit(KernelSetup& setup, bool wanted) {
+  return [=, x = setup.In("X"), mask = setup.In("Mask"), level = setup.Int("level")](
+             const KernelArgs& args, RowPlan& plan) -> absl::Status {
+    const Lod& lod = args.lod(x);
+    OARLOCK_REQUIRE(level >= 0 && (level == 0 || level < std::ssize(lod)),
+                    "X has no sequence offsets at level ", level);
+    int64_t count = x.type.dim(0);
+    for (int64_t i = std::ssize(lod); i-- > level; count = SequenceCount(lod[i]))
+      OARLOCK_RETURN_IF_ERROR(CheckOffsets(lod[i], count));
+    OARLOCK_REQUIRE(mask.type.size() == count, "Mask is ", mask.type, ", but X has ", count,
+                    " sequences");
+    plan.lod.assign(lod.size() - level, {0});
+    for (int64_t i = 0; i < count; ++i) {
+      if ((args.In<uint8_t>(mask)[i] != 0) != wanted) continue;
+      int64_t begin = i;
+      int64_t end = i + 1;
+      for (size_t depth = 0; depth < plan.lod.size(); ++depth) {
+        const Offsets offsets = lod[level + depth];
+        for (int64_t j = begin; j < end; ++j)
+          plan.lod[depth].push_back(plan.lod[depth].back() + offsets[j + 1] - offsets[j]);
+        begin = offsets[begin];
+        end = offsets[end];
+      }
+      plan.Append(begin, end);
     }
     return absl::OkStatus();
+  };
+}
+
+absl::StatusOr<Kernel> PrepareSplit(KernelSetup& setup) {
+  const auto chosen = MovingRows([](KernelSetup& op) { return PlanSplit(op, true); }, "OutTrue");
+  const auto others = MovingRows([](KernelSetup& op) { return PlanSplit(op, false); }, "OutFalse");
+  return Kernel([first = *chosen(setup), second = *others(setup)](KernelArgs& args) {
+    OARLOCK_RETURN_IF_ERROR(first(args));
+    return second(args);
   });
 }
 
@@ -328,7 +344,7 @@ OARLOCK_KERNELS {
   RegisterAll("lod_reset", PrepareLodReset);
   RegisterAll("sequence_reshape", PrepareReshape);
   RegisterAll("lod_reset_grad sequence_reshape_grad", PrepareRestoreLod);
-  RegisterAll("sequence_mask", PrepareMask);
+  RegisterAll("split_lod_tensor", PrepareSplit);
 }
 
 }  // namespace oarlock::tensor_ops

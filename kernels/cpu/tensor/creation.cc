@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "kernels/cpu/tensor/common.h"
-#include "kernels/geometry/sequences.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -44,17 +43,11 @@ absl::StatusOr<Kernel> PrepareFill(KernelSetup& setup, const Result& out) {
   return Filling(out, value);
 }
 
-// `empty` promises nothing, but zeros keep a run repeatable.
 absl::StatusOr<Kernel> PrepareZeros(KernelSetup&, const Result& out) {
   return Kernel([=](KernelArgs& args) {
     FillZeros(args.Out(out), out.type.byte_size());
     return absl::OkStatus();
   });
-}
-
-absl::StatusOr<Kernel> PrepareFillLikeBatch(KernelSetup& setup, const Result& out) {
-  OARLOCK_ASSIGN_OR_RETURN(const Kernel fill, PrepareFill(setup, out));
-  return RefusingSequenceBatch(setup, fill);
 }
 
 absl::StatusOr<Kernel> PrepareAssignValue(KernelSetup& setup, const Result& out) {
@@ -68,14 +61,6 @@ absl::StatusOr<Kernel> PrepareShape(KernelSetup& setup, const Result& out) {
   return Filling(out, Tensor::FromInts(DType::kI32, out.type.dims(), setup.Input("Input").dims()));
 }
 
-absl::StatusOr<Kernel> PrepareSize(KernelSetup& setup, const Result& out) {
-  return Filling(out, Tensor::FromInts(DType::kI64, {}, Dims{setup.Input("Input").size()}));
-}
-
-absl::StatusOr<Kernel> PrepareIsEmpty(KernelSetup& setup, const Result& out) {
-  return Filling(out, Tensor::FromInts(DType::kBool, {}, Dims{setup.Input("X").size() == 0}));
-}
-
 absl::StatusOr<Kernel> PrepareRange(KernelSetup& setup, const Result& out) {
   const Operand start = setup.In("Start");
   const Operand step = setup.In("Step");
@@ -87,39 +72,6 @@ absl::StatusOr<Kernel> PrepareRange(KernelSetup& setup, const Result& out) {
         args.Out<T>(out)[i] = RangeElement(first, increment, i);
       return absl::OkStatus();
     });
-  });
-}
-
-absl::StatusOr<Kernel> PrepareLinspace(KernelSetup& setup, const Result& out) {
-  const Operand start = setup.In("Start");
-  const Operand stop = setup.In("Stop");
-  return ForNumbers(out.type.dtype(), [&]<typename T>(T) {
-    return Kernel([=](KernelArgs& args) {
-      const int64_t count = out.type.size();
-      const auto first = static_cast<double>(ReadScalar<T>(args, start));
-      const auto last = static_cast<double>(ReadScalar<T>(args, stop));
-      const double step = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
-      // Each half counts from its own end, so both ends are exact.
-      for (int64_t i = 0; i < count; ++i) {
-        const double value = i == 0 || i < count / 2
-                                 ? first + step * static_cast<double>(i)
-                                 : last - step * static_cast<double>(count - 1 - i);
-        ConvertElements(DType::kF64, &value, kDTypeOf<T>, args.Out<T>(out) + i, 1);
-      }
-      return absl::OkStatus();
-    });
-  });
-}
-
-absl::StatusOr<Kernel> PrepareEye(KernelSetup&, const Result& out) {
-  const Tensor one = Tensor::FromInts(out.type.dtype(), {}, Dims{1});
-  return Kernel([=](KernelArgs& args) {
-    const int64_t size = ElementBytes(out.type);
-    FillZeros(args.Out(out), out.type.byte_size());
-    for (int64_t i = 0; i < std::min(out.type.dim(0), out.type.dim(1)); ++i) {
-      CopyBytes(args.Out(out) + i * (out.type.dim(1) + 1) * size, one.data(), size);
-    }
-    return absl::OkStatus();
   });
 }
 
@@ -159,42 +111,18 @@ absl::StatusOr<Kernel> PrepareTriangle(KernelSetup& setup, const Result& out) {
   });
 }
 
-absl::StatusOr<Kernel> PrepareDiagonal(KernelSetup& setup, const Result& out) {
-  const Operand x = setup.In("X");
-  const int64_t offset = static_cast<int32_t>(setup.Int("offset"));
-  const double padding_value = setup.Float("padding_value");
-  const Tensor padding = Tensor::FromDoubles(x.type.dtype(), {}, {&padding_value, 1});
-  return Kernel([=](KernelArgs& args) {
-    const int64_t size = ElementBytes(x.type);
-    const bool builds = out.type.rank() == 2;
-    const int64_t width = builds ? out.type.dim(1) : x.type.dim(1);
-    if (builds) FillElements(args.Out(out), out.type.size(), padding.data(), size);
-    for (int64_t i = 0; i < (builds ? x.type : out.type).size(); ++i) {
-      const int64_t cell = (offset >= 0 ? offset : -offset * width) + i * (width + 1);
-      CopyBytes(args.Out(out) + (builds ? cell : i) * size, args.In(x) + (builds ? i : cell) * size,
-                size);
-    }
-    return absl::OkStatus();
-  });
-}
-
 }  // namespace
 
 OARLOCK_KERNELS {
-  RegisterSingle("fill_constant fill_any_like fill_any", "Out", PrepareFill);
-  RegisterSingle("fill_constant_batch_size_like", "Out", PrepareFillLikeBatch);
+  RegisterSingle("fill_constant fill_any_like fill_any fill_constant_batch_size_like", "Out",
+                 PrepareFill);
   RegisterSingle("fill_zeros_like fill_zeros_like2 empty", "Out", PrepareZeros);
   RegisterSingle("assign_value", "Out", PrepareAssignValue);
   RegisterSingle("shape", "Out", PrepareShape);
-  RegisterSingle("size", "Out", PrepareSize);
-  RegisterSingle("is_empty", "Out", PrepareIsEmpty);
   RegisterSingle("range", "Out", PrepareRange);
-  RegisterSingle("linspace", "Out", PrepareLinspace);
-  RegisterSingle("eye", "Out", PrepareEye);
   RegisterSingle("one_hot one_hot_v2", "Out", PrepareOneHot);
   RegisterSingle("tril_triu", "Out", PrepareTriangle);
   RegisterSingle("tril_triu_grad", "X@GRAD", PrepareTriangle);
-  RegisterSingle("diag_v2", "Out", PrepareDiagonal);
 }
 
 }  // namespace oarlock::tensor_ops

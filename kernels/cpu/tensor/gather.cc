@@ -11,12 +11,9 @@ SingleFactory Gathering(PicksRule rule, std::string_view input) {
   return [rule, input](KernelSetup& setup, const Result& out) {
     const Operand table = setup.In(input);
     const Picks picks = rule(setup, table.type);
-    // The default could take the offsets of a table that happens to have as many rows.
-    const Operand ids = setup.In("Ids");
     return Kernel([=](KernelArgs& args) -> absl::Status {
       OARLOCK_ASSIGN_OR_RETURN(const int64_t* picked, picks.Locate(args));
       picks.Gather(picked, args.In(table), args.Out(out));
-      if (ids && !args.lod(ids).empty()) args.SetLod(out, args.lod(ids));
       return absl::OkStatus();
     });
   };
@@ -58,77 +55,14 @@ absl::StatusOr<Kernel> Scattering(const Picks& picks, const Operand& x, const Op
   });
 }
 
-Update ScatterUpdate(const OpView& op) {
-  return op.Bool("overwrite") ? Update::kAssign : Update::kReplaceBySum;
-}
-
 absl::StatusOr<Kernel> PrepareScatter(KernelSetup& setup, const Result& out) {
   return Scattering(ScatterPicks(setup, out.type), setup.In("X"), setup.In("Updates"), out,
-                    ScatterUpdate(setup));
+                    setup.Bool("overwrite") ? Update::kAssign : Update::kReplaceBySum);
 }
 
 absl::StatusOr<Kernel> PrepareScatterNdAdd(KernelSetup& setup, const Result& out) {
   return Scattering(CoordinatePicks(setup, out.type), setup.In("X"), setup.In("Updates"), out,
                     Update::kAdd);
-}
-
-absl::StatusOr<Kernel> PrepareIndexAdd(KernelSetup& setup, const Result& out) {
-  return Scattering(GatherPicks(setup, out.type), setup.In("X"), setup.In("AddValue"), out,
-                    Update::kAdd);
-}
-
-absl::StatusOr<Update> UpdateAlongAxis(const OpView& op) {
-  const std::string_view reduce = op.String("Reduce");
-  if (reduce != "assign" && reduce != "add") {
-    return Unsupported("Reduce '", reduce, "' is not supported");
-  }
-  if (reduce == "assign") return Update::kAssign;
-  return op.Bool("Include_self") ? Update::kAdd : Update::kReplaceBySum;
-}
-
-absl::StatusOr<Kernel> PreparePutAlongAxis(KernelSetup& setup, const Result& out) {
-  OARLOCK_ASSIGN_OR_RETURN(const Update update, UpdateAlongAxis(setup));
-  return Scattering(AlongAxisPicks(setup, out.type), setup.In("Input"), setup.In("Value"), out,
-                    update);
-}
-
-Kernel ScatteringGradient(KernelSetup& setup, PicksRule rule, const Operand& out_grad,
-                          const Result& x_grad, const Result& updates_grad, Update update) {
-  const Picks picks = rule(setup, out_grad.type);
-  const bool withdraws = updates_grad && update == Update::kAssign;
-  const int64_t spare =
-      withdraws && !x_grad ? setup.ReserveWorkspace(out_grad.type.byte_size()) : 0;
-  return [=](KernelArgs& args) -> absl::Status {
-    OARLOCK_ASSIGN_OR_RETURN(const int64_t* picked, picks.Locate(args));
-    std::byte* table = x_grad ? args.Out(x_grad) : args.workspace(spare);
-    if (x_grad || withdraws) CopyBytes(table, args.In(out_grad), out_grad.type.byte_size());
-    if (updates_grad) FillZeros(args.Out(updates_grad), updates_grad.type.byte_size());
-    if (withdraws) {
-      picks.Withdraw(picked, table, args.Out(updates_grad));
-      return absl::OkStatus();
-    }
-    if (updates_grad) picks.Gather(picked, args.In(out_grad), args.Out(updates_grad));
-    if (x_grad && update != Update::kAdd) picks.Clear(picked, table);
-    return absl::OkStatus();
-  };
-}
-
-absl::StatusOr<Kernel> PreparePutAlongAxisGrad(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const Update update, UpdateAlongAxis(setup));
-  return ScatteringGradient(setup, AlongAxisPicks, setup.In("Result@GRAD"), setup.Out("Input@GRAD"),
-                            setup.Out("Value@GRAD"), update);
-}
-
-absl::StatusOr<Kernel> PrepareScatterGrad(KernelSetup& setup) {
-  return ScatteringGradient(setup, ScatterPicks, setup.In("Out@GRAD"), setup.Out("X@GRAD"),
-                            setup.Out("Updates@GRAD"), ScatterUpdate(setup));
-}
-
-KernelFactory AddingGradient(PicksRule rule, std::string_view updates) {
-  return [=](KernelSetup& setup) {
-    return ScatteringGradient(setup, rule, setup.In("Out@GRAD"), setup.Out("X@GRAD"),
-                              setup.Out(updates), Update::kAdd);
-  };
 }
 
 // The sparse gradient is Out@GRAD itself, with the ids as its rows, and zeros for the padding.
@@ -184,38 +118,6 @@ absl::StatusOr<Kernel> PrepareMergeRows(KernelSetup& setup) {
   });
 }
 
-absl::StatusOr<Kernel> PrepareMaskedSelect(KernelSetup& setup) {
-  const Operand x = setup.In("X");
-  const Operand mask = setup.In("Mask");
-  const Result out = setup.Out("Y");
-  return Kernel([=](KernelArgs& args) -> absl::Status {
-    if (!out) return absl::OkStatus();
-    const uint8_t* flags = args.In<uint8_t>(mask);
-    const int64_t count = x.type.size();
-    const int64_t size = ElementBytes(x.type);
-    OARLOCK_RETURN_IF_ERROR(args.Allocate(out, {count - std::count(flags, flags + count, 0)}));
-    for (int64_t i = 0, next = 0; i < count; ++i) {
-      if (flags[i]) CopyBytes(args.Out(out) + next++ * size, args.In(x) + i * size, size);
-    }
-    return absl::OkStatus();
-  });
-}
-
-absl::StatusOr<Kernel> PrepareMaskedSelectGrad(KernelSetup& setup, const Result& x_grad) {
-  const Operand mask = setup.In("Mask");
-  const Operand out_grad = setup.In("Y@GRAD");
-  return Kernel([=](KernelArgs& args) -> absl::Status {
-    const int64_t size = ElementBytes(x_grad.type);
-    FillZeros(args.Out(x_grad), x_grad.type.byte_size());
-    for (int64_t i = 0, next = 0; i < mask.type.size(); ++i) {
-      if (!args.In<uint8_t>(mask)[i]) continue;
-      OARLOCK_REQUIRE(next < out_grad.type.size(), "Mask selects more than Y@GRAD holds");
-      CopyBytes(args.Out(x_grad) + i * size, args.In(out_grad) + next++ * size, size);
-    }
-    return absl::OkStatus();
-  });
-}
-
 absl::StatusOr<Kernel> PrepareWhereIndex(KernelSetup& setup) {
   const Operand x = setup.In("Condition");
   const Result out = setup.Out("Out");
@@ -259,20 +161,12 @@ OARLOCK_KERNELS {
   RegisterSingle("top_k_grad top_k_v2_grad argsort_grad", "X@GRAD", GatherGradient(RankedPicks));
 
   RegisterSingle("scatter", "Out", PrepareScatter);
-  RegisterAll("scatter_grad", PrepareScatterGrad);
   RegisterSingle("scatter_nd_add", "Out", PrepareScatterNdAdd);
-  RegisterAll("scatter_nd_add_grad", AddingGradient(CoordinatePicks, "Updates@GRAD"));
-  RegisterSingle("index_add", "Out", PrepareIndexAdd);
-  RegisterAll("index_add_grad", AddingGradient(GatherPicks, "AddValue@GRAD"));
-  RegisterSingle("put_along_axis", "Result", PreparePutAlongAxis);
-  RegisterAll("put_along_axis_grad", PreparePutAlongAxisGrad);
 
   RegisterSingle("lookup_table lookup_table_v2", "Out", Gathering(EmbeddingPicks, "W"));
   RegisterAll("lookup_table_grad lookup_table_v2_grad", PrepareEmbeddingGrad);
   RegisterAll("merge_selected_rows", PrepareMergeRows);
 
-  RegisterAll("masked_select", PrepareMaskedSelect);
-  RegisterSingle("masked_select_grad", "X@GRAD", PrepareMaskedSelectGrad);
   RegisterAll("where_index", PrepareWhereIndex);
 }
 

@@ -17,8 +17,8 @@ int64_t PaddedSource(std::string_view mode, int64_t position, int64_t length) {
 }
 
 absl::StatusOr<std::vector<AxisTable>> PadTables(const OpView& op, Type x) {
-  OARLOCK_ASSIGN_OR_RETURN(const Dims paddings, Paddings(op, x.rank()));
-  const std::string_view mode = op.String("mode");
+  const Dims paddings = Paddings(op, x.rank());
+  const std::string_view mode = PadMode(op);
   std::vector<AxisTable> tables(x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t before = paddings[2 * axis];

@@ -120,15 +120,6 @@ void Picks::Scatter(const int64_t* picked, const std::byte* list, std::byte* tab
   });
 }
 
-void Picks::Withdraw(const int64_t* picked, std::byte* table, std::byte* list) const {
-  const int64_t bytes = block * element_bytes;
-  for (int64_t item = outer * count; bytes > 0 && item-- > 0;) {
-    std::byte* row = table + (item / count * rows + picked[item % count]) * bytes;
-    std::memcpy(list + item * bytes, row, bytes);
-    std::memset(row, 0, bytes);
-  }
-}
-
 void Picks::ScatterAdd(Adder add, const int64_t* picked, const std::byte* list,
                        std::byte* table) const {
   ForPicks(*this, picked,

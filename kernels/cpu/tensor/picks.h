@@ -20,9 +20,6 @@ struct Picks {
   void Gather(const int64_t* picked, const std::byte* table, std::byte* list) const;
   // Of picks with the same row, the last counts.
   void Scatter(const int64_t* picked, const std::byte* list, std::byte* table) const;
-  // Its gradient: moves each picked row of the table to the pick that counted. All else that is
-  // picked becomes zeros, in both.
-  void Withdraw(const int64_t* picked, std::byte* table, std::byte* list) const;
   void ScatterAdd(Adder add, const int64_t* picked, const std::byte* list, std::byte* table) const;
   void Clear(const int64_t* picked, std::byte* table) const;
 

@@ -88,30 +88,6 @@ absl::StatusOr<Kernel> PrepareSetValue(KernelSetup& setup, const Result& out) {
   });
 }
 
-absl::StatusOr<Kernel> PrepareSetValueGrad(KernelSetup& setup) {
-  const Operand out_grad = setup.In("Out@GRAD");
-  const Result x_grad = setup.Out("Input@GRAD");
-  const Result value_grad = setup.Out("ValueTensor@GRAD");
-  const Type type = out_grad.type;
-  OARLOCK_ASSIGN_OR_RETURN(const Adder add, AdderFor(type.dtype()));
-  const Selection slice = SliceSelection(setup, type);
-  const StridedLoop sum(slice, AssignedSelection(setup, type, value_grad.type.dims()),
-                        type.dtype());
-  const StridedLoop clear(Selection::Broadcast({}, slice.dims), slice, type.dtype());
-  return Kernel([=](KernelArgs& args) {
-    if (value_grad) {
-      FillZeros(args.Out(value_grad), value_grad.type.byte_size());
-      sum.Add(add, args.In(out_grad), args.Out(value_grad));
-    }
-    if (x_grad) {
-      alignas(int64_t) const std::byte zero[sizeof(int64_t)] = {};
-      CopyBytes(args.Out(x_grad), args.In(out_grad), type.byte_size());
-      clear.Copy(zero, args.Out(x_grad));
-    }
-    return absl::OkStatus();
-  });
-}
-
 }  // namespace
 
 OARLOCK_KERNELS {
@@ -128,18 +104,10 @@ OARLOCK_KERNELS {
   RegisterSingle("expand_v2_grad expand_as_v2_grad", "X@GRAD", Returning(ExpandSelection));
   RegisterSingle("tile expand", "Out", Selecting(TileSelection, "X"));
   RegisterSingle("tile_grad expand_grad", "X@GRAD", Returning(TileSelection));
-  RegisterSingle("flip reverse", "Out", Selecting(FlipSelection, "X"));
-  RegisterSingle("pixel_shuffle pixel_unshuffle", "Out", Selecting(PixelShuffleSelection, "X"));
-  RegisterSingle("pixel_shuffle_grad pixel_unshuffle_grad", "X@GRAD",
-                 Selecting(PixelShuffleSelection, "Out@GRAD"));
-  RegisterSingle("channel_shuffle shuffle_channel", "Out", Selecting(ChannelShuffleSelection, "X"));
-  RegisterSingle("channel_shuffle_grad shuffle_channel_grad", "X@GRAD",
-                 Selecting(ChannelShuffleSelection, "Out@GRAD"));
 
   RegisterSingle("slice strided_slice", "Out", Selecting(SliceSelection, "Input"));
   RegisterSingle("slice_grad strided_slice_grad", "Input@GRAD", Returning(SliceSelection));
   RegisterSingle("set_value", "Out", PrepareSetValue);
-  RegisterAll("set_value_grad", PrepareSetValueGrad);
 }
 
 }  // namespace oarlock::tensor_ops

@@ -3,7 +3,6 @@
 
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/ops/recipe.h"
-#include "kernels/geometry/sequences.h"
 
 namespace oarlock::cuda {
 namespace {
@@ -19,8 +18,6 @@ absl::Status FillConstant(Recipe& recipe, const Place& out) {
     OARLOCK_ASSIGN_OR_RETURN(const Tensor value, tensor_ops::FillValue(setup, out.dtype));
     recipe.Then(Filling(out, value));
   }
-  if (setup.type().ends_with("batch_size_like"))
-    recipe.Then(RefusingSequenceBatch(setup, Copying({}, {})));
   return absl::OkStatus();
 }
 

@@ -1,6 +1,5 @@
 // Ops whose results are selections of their operands, and their gradients.
 #include "kernels/cuda/ops/recipe.h"
-#include "kernels/geometry/sequences.h"
 #include "ops/paddle/concat.h"
 #include "ops/paddle/creation.h"
 #include "ops/paddle/rearrange.h"
@@ -63,7 +62,6 @@ void RegisterJoin(std::string_view type, std::string_view input, std::string_vie
         tensor_ops::PartSelections(setup, Type(out.dtype, out.dims));
     for (int i = 0; i < std::ssize(parts); ++i)
       recipe.Then(Writing(setup.In(input, i), out, parts[i]));
-    if (setup.type() == "concat") recipe.Then(JoiningLod(setup, Copying({}, {})));
     return absl::OkStatus();
   });
 }
@@ -114,9 +112,6 @@ OARLOCK_KERNELS {
     RegisterSelection(type, rule);
     RegisterGradient(absl::StrCat(type, "_grad"), rule);
   }
-  RegisterSelection("flip reverse", tensor_ops::FlipSelection);
-  RegisterSelection("pixel_shuffle pixel_unshuffle", tensor_ops::PixelShuffleSelection);
-  RegisterSelection("channel_shuffle shuffle_channel", tensor_ops::ChannelShuffleSelection);
   RegisterSelection("slice strided_slice", tensor_ops::SliceSelection, "Input");
   RegisterGradient("slice_grad strided_slice_grad", tensor_ops::SliceSelection, "Input@GRAD");
   RegisterSingle("set_value", "Out", SetValue);

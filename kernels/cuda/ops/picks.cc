@@ -44,13 +44,12 @@ absl::Status Pick(Recipe& recipe, const Place& out) {
   const Place rows = recipe.Temporary({picks.count}, DType::kI32);
   const int64_t bytes = picks.block * static_cast<int64_t>(SizeOf(out.dtype));
   recipe.Then(Locating(picks.indices, rows));
-  recipe.Then([=, result = recipe.setup.Out("Out")](KernelArgs& args) {
+  recipe.Then([=](KernelArgs& args) {
     const int unit = UnitOf(bytes);
     Map(args.stream(),
         Gather{args.In(table), rows.Data<uint32_t>(args), out.Address(args), picks.rows,
                picks.count, bytes / unit, unit},
         picks.outer * picks.count * (bytes / unit));
-    if (ids && !args.lod(ids).empty()) args.SetLod(result, args.lod(ids));
     return absl::OkStatus();
   });
   return absl::OkStatus();
