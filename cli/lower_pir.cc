@@ -1,5 +1,4 @@
-// Lowering makes a new graph, which no pass can. So commands lower a PIR program as they load it
-// for any pipeline (ModelOptions::Load), and this pass is the pipeline that asks for nothing more.
+// Here, since the folder of the passes may not use that of the converters.
 #include "converters/pir/pir.h"
 #include "passes/pass.h"
 
@@ -7,10 +6,9 @@ namespace oarlock {
 
 OARLOCK_PASSES {
   DefinePass("lower-pir", "Translates a Paddle 3 program to ProgramDesc ops; other passes imply it")
-      .Run([](PassContext& context) {
-        OARLOCK_REQUIRE(!IsPir(context.graph()), "call LowerPir before running passes");
-        return absl::OkStatus();
-      });
+      .DefaultGoal(Goal::kRun)
+      .ChangesFlags()
+      .Run([](PassContext& context) { return LowerPir(context.rewriter()); });
 }
 
 }  // namespace oarlock

@@ -13,6 +13,7 @@ namespace oarlock {
 namespace {
 
 constexpr std::string_view kAliasPass = "explicit-aliases";
+constexpr std::string_view kLoweringPass = "lower-pir";
 
 const Op* FindOp(const Graph& graph, llvm::function_ref<bool(const Op&)> wanted) {
   for (const Block* block : graph.blocks()) {
@@ -101,6 +102,12 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
                       std::ranges::any_of(pipeline, is_last),
                   "the pipeline has no pass ", options_.stop_after, " to stop after");
   if (pipeline.empty()) return absl::OkStatus();
+  // What is checked and repaired below shows only in ProgramDesc's ops.
+  const bool lowers = graph_.info().dialect == ProgramInfo::kPir;
+  if (lowers) {
+    OARLOCK_ASSIGN_OR_RETURN(const Pipeline first, ParsePipeline(kLoweringPass));
+    OARLOCK_RETURN_IF_ERROR(RunStep(first[0]));
+  }
   if (const Op* op = FindOp(graph_, NamesBlock)) {
     obstacle_ = absl::StrCat(Describe(*op), " refers to a block that is not its own");
     for (const PipelineStep& step : pipeline) {
@@ -117,7 +124,7 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
   OARLOCK_RETURN_IF_ERROR(Repair());
   for (const PipelineStep& step : pipeline) {
     if (record_.AtLimit()) break;
-    OARLOCK_RETURN_IF_ERROR(RunStep(step));
+    if (!lowers || step.pass->name != kLoweringPass) OARLOCK_RETURN_IF_ERROR(RunStep(step));
     if (runs_.back().rewrites > 0) OARLOCK_RETURN_IF_ERROR(Repair());
     if (is_last(step)) break;
   }

@@ -13,6 +13,8 @@ inline constexpr std::string_view kOperands = "I";
 inline constexpr std::string_view kResults = "O";
 inline constexpr std::string_view kParameter = "builtin.parameter";
 inline constexpr std::string_view kData = "pd_op.data";
+inline constexpr std::string_view kCombine = "builtin.combine";  // Makes a list of tensors.
+inline constexpr std::string_view kRegionYield = "cf.yield";
 
 // Entries of an op's OA that the flags of its results do not say are attributes with this prefix.
 inline constexpr std::string_view kResultAttrPrefix = "OA.";
@@ -23,6 +25,17 @@ inline constexpr std::string_view kOtherKeys = "json.rest";
 
 // A list of tensors. Paddle's number for a tuple serves.
 inline constexpr auto kVector = static_cast<TypeKind>(18);
+
+// "relu" for pd_op.relu and for pd_op.relu_; empty for an op of another dialect.
+std::string_view BaseName(const Op& op);
+// The name that a fetch, set_parameter or shadow_output op gives its operand, or else nothing.
+std::string_view BoundName(const Op& op);
+// It defines a parameter or an input.
+bool IsSource(const Op& op);
+// The operand that an op in place, such as pd_op.relu_, overwrites; or else null.
+const Value* OverwrittenOperand(const Op& op);
+// The value itself, or the one outside that its region has captured. May be null.
+const Value* Uncaptured(const Value* value);
 
 // The attribute, decoded even if the graph holds it as JSON. Element types are their names.
 std::optional<AttrValue> ReadAttr(const Op& op, std::string_view name);

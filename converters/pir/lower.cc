@@ -1,312 +1,226 @@
-// The structure of a lowered program: inputs, outputs, lists and control flow. Other ops go by
-// rule.
+// The pass lower-pir, as a target of Legalize, and the ops that give a program its inputs, outputs
+// and lists.
 #include <algorithm>
-#include <limits>
 #include <map>
-#include <set>
 
-#include "absl/strings/str_join.h"
-#include "converters/pir/graph_form.h"
 #include "converters/pir/lowering.h"
 #include "converters/pir/pir.h"
-#include "converters/pir/stacks.h"
-#include "ir/builder.h"
-#include "ir/infer.h"
 #include "ir/program.h"
-#include "support/text.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace oarlock {
 namespace pir {
 namespace {
 
 constexpr int kBackwardRole = 1;
-
-// Paddle 2.6 crashes if it joins an array on a negative axis. Where the rank cannot be inferred,
-// the declared one serves, unless no element has it: Paddle 3 may declare a stand-in.
-void CountArrayAxesFromStart(Graph& graph) {
-  std::set<int> element_ranks;
-  Walk(graph.top(), [&](const Op& op) {
-    const Value* element = op.Is("write_to_array") ? op.Input("X") : nullptr;
-    if (element && element->home()->type().ranked())
-      element_ranks.insert(element->home()->type().rank());
-  });
-  Walk(graph.top(), [&](Op& op) {
-    if (!op.type().str().starts_with("tensor_array_to_tensor")) return;
-    const int64_t axis = op.attrs().Int("axis");
-    const Value* joined = op.Output("Out") ? op.Output("Out") : op.Input("Out@GRAD");
-    if (axis >= 0 || !joined || !joined->home()) return;
-    const bool inferred = joined->type().ranked();
-    const int rank = (inferred ? joined->type() : joined->home()->type()).rank();
-    if (inferred || element_ranks.contains(rank - op.attrs().Bool("use_stack")))
-      Builder(graph).SetAttrs(op, OpSpec(op).Attr("axis", axis + rank).attrs);
-  });
-}
+constexpr std::string_view kHeading = "cannot convert to ProgramDesc ops:";
 
 class ProgramLowering {
  public:
-  explicit ProgramLowering(const Graph& graph) : graph_(graph), lowering_(graph) {}
+  explicit ProgramLowering(Rewriter& rewriter)
+      : rewriter_(rewriter), top_(rewriter.graph().top()), lowering_(rewriter) {}
 
-  absl::StatusOr<std::unique_ptr<Graph>> Run(bool strict) {
-    LowerKeywordArguments();
-    LowerBlock(graph_.top());
-    if (strict && !problems_.empty()) {
-      auto describe = [](std::string* out, const auto& problem) {
-        absl::StrAppend(out, "\n  ", problem.first, " (", Count(problem.second, "op"), ")");
-      };
-      return Unsupported("cannot convert to ProgramDesc ops:",
-                         absl::StrJoin(problems_, "", describe));
-    }
-    AddFeedsAndFetches();
-    OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Graph> lowered, lowering_.draft.Finish());
-    Builder builder(*lowered);
-    builder.info().jit_info = graph_.info().jit_info;
-    for (Variable* variable : StateVariables(*lowered)) {
-      const Variable* source = graph_.top().FindLocal(variable->name());
-      if (source && source->weight()) builder.details(*variable).weight = source->weight();
-    }
-    OARLOCK_RETURN_IF_ERROR(InferTypes(*lowered).status());
-    CountArrayAxesFromStart(*lowered);
-    return lowered;
+  absl::Status Run(bool strict) {
+    ReserveBoundNames();
+    const bool unnamed = TakeKeywordArguments();
+    const uint32_t first_new = rewriter_.graph().op_id_bound();
+    const Target target = {
+        .name = "lower-pir",
+        .takes = [&](const Op& op) { return op.id() >= first_new || WaitsForItsReader(op); },
+        .rule = [&](Conversion& conversion) { return Lower(PirOp(lowering_, conversion)); },
+        .enters = IsControlFlow,
+        .insert = [&](OpSpec spec) -> Op& { return lowering_.writer.Insert(std::move(spec)); },
+        .leave = [&](Conversion& conversion) -> Op& {
+          return Leave(PirOp(lowering_, conversion));
+        }};
+    OARLOCK_ASSIGN_OR_RETURN(const std::vector<Leftover> left, Legalize(rewriter_, target, {}));
+    OARLOCK_REQUIRE(!rewriter_.record().AtLimit(), "it cannot stop before its last rewrite");
+    const std::string heading = absl::StrCat(
+        kHeading,
+        unnamed ? "\n  a keyword argument: the file does not say which tensor it is" : "");
+    if (strict) OARLOCK_RETURN_IF_ERROR(RefuseLeftovers(left, heading));
+    if (strict && unnamed) return Unsupported(heading);
+    lowering_.writer.CloseTop(llvm::to_vector(llvm::make_second_range(inputs_)),
+                              llvm::to_vector(llvm::make_second_range(outputs_)));
+    OARLOCK_RETURN_IF_ERROR(SetOutputs(rewriter_.graph()));
+    return PutInPaddleForm(rewriter_);
   }
 
  private:
-  // Returns what the block yields.
-  Names LowerBlock(const Block& block) {
-    Names yielded;
-    for (const Op& op : block.ops()) {
-      if (op.Is("cf.yield")) {
-        yielded = lowering_.OperandNames(op);
-      } else if (const absl::Status status = LowerOp(op); !status.ok()) {
-        ++problems_[absl::StrCat(op.type(), ": ", status.message())];
-        Carry(op);
-      }
-    }
-    return yielded;
+  // A list of tensors is lowered with the ops that read it, and a yield with the op of its region.
+  static bool WaitsForItsReader(const Op& op) {
+    const auto is_list = [](const Use& use) {
+      const Value* value = Uncaptured(use.get());
+      return value && value->op() && value->op()->Is(kCombine);
+    };
+    if (!op.regions().empty()) return false;
+    return op.Is(kRegionYield) ? op.results().empty()
+                               : op.Is(kCombine) && op.results().size() == 1 &&
+                                     std::ranges::none_of(op.operands(), is_list);
   }
 
-  absl::Status LowerOp(const Op& op) {
-    if (op.Is(kYield)) return absl::OkStatus();
-    if (op.type().str().ends_with("_grad")) lowering_.role = kBackwardRole;
-    if (op.Is(kParameter) || op.Is(kData) || op.Is("pd_op.feed")) return LowerSource(op);
-    if (!BoundName(op).empty()) return LowerBinding(op);
-    if (op.Is("pd_op.if")) return LowerIf(op);
-    if (op.Is("pd_op.while")) return LowerWhile(op);
-    if (op.Is("pd_op.pylayer")) return LowerInline(op);
-    if (op.type().str().starts_with("cf.")) return stacks_.Lower(op);
-    const std::span<Value> results = op.Outputs(kResults);
-    if (op.Is("builtin.combine") && results.size() == 1) {
-      lowering_.Bind(results[0], lowering_.OperandNames(op));
-    } else if (op.Is("builtin.split") || op.Is("builtin.slice")) {
-      const Names members = lowering_.OperandNames(op);
-      size_t index = op.attrs().Int("index");
-      for (const Value& result : results) {
-        OARLOCK_REQUIRE(index < members.size(), "its list is too short");
-        lowering_.Bind(result, {members[index++]});
+  // Declares a variable for each. A value that gets a name is computed there, which saves a copy.
+  void ReserveBoundNames() {
+    Builder& builder = rewriter_.Edit();
+    llvm::StringSet<> names = {"feed", "fetch"};
+    for (const Op* op : lowering_.survey.bindings) names.insert(BoundName(*op));
+    // The names that the graph has made up for values give way.
+    Walk(top_, [&](const Op& op) {
+      for (const Value& result : op.results()) {
+        if (result.home() && !IsSource(op) && names.contains(result.name()))
+          builder.Rename(
+              *result.home(),
+              builder.AddFreshVariable(top_, absl::StrCat(result.name(), ".value"), {}).name());
+      }
+    });
+    for (const Op* op : lowering_.survey.bindings) {
+      if (top_.FindLocal(BoundName(*op))) continue;
+      const Value* operand = op->Input(kOperands);
+      Variable* home = operand && operand->op() ? operand->home() : nullptr;
+      if (home && &home->block() == &top_ && !IsSource(*operand->op()) &&
+          home->type().kind() != kVector && !lowering_.survey.overwritten.contains(home) &&
+          !lowering_.named_by.contains(home)) {
+        builder.Rename(*home, BoundName(*op));
+      } else {
+        home = &builder.AddVariable(top_, BoundName(*op), {});
+      }
+      lowering_.named_by[home] = op;
+    }
+  }
+
+  // Returns whether one is read that has no name and no type, which is how Paddle 3.3.1 saves them.
+  bool TakeKeywordArguments() {
+    bool unnamed = false;
+    for (const Value* argument : top_.arguments()) {
+      if (argument->home()->type()) {
+        AddInput(*argument->home(), INT64_MAX);
+      } else {
+        unnamed |= argument->HasUses();
+      }
+    }
+    return unnamed;
+  }
+
+  void AddInput(Variable& variable, int64_t column) {
+    if (variable.persistable() || variable.flags().need_check_feed == Flag::kTrue) return;
+    rewriter_.Edit().declaration(variable).flags.need_check_feed = Flag::kTrue;
+    inputs_.emplace(column, &variable);
+  }
+
+  bool Lower(PirOp op) {
+    const Op& from = op.from;
+    if (from.type().str().ends_with("_grad")) op.writer.role = kBackwardRole;
+    if (IsSource(from)) {
+      LowerSource(op);
+    } else if (!BoundName(from).empty()) {
+      LowerBinding(op);
+    } else if (!from.regions().empty() || from.type().str().starts_with("cf.")) {
+      LowerControlFlow(op);
+    } else if (from.Is("builtin.split") || from.Is("builtin.slice")) {
+      const Variables members = op.AllOperands();
+      for (size_t i = 0, index = from.attrs().Int("index"); i < from.results().size(); ++i) {
+        Require(index < members.size(), "its list is too short");
+        op.Alias(i, {members[index++]});
       }
     } else {
-      return LowerByTable(lowering_, op);
+      LowerByTable(op);
     }
-    return absl::OkStatus();
+    op.Finish();
+    return true;
   }
 
-  // Keeps the program whole around an op that has no counterpart.
-  void Carry(const Op& op) {
-    lowering_.Emit({std::string(op.type().str()),
-                    {{"I", lowering_.OperandNames(op)}},
-                    {{"O", lowering_.DefineResults(op)}}});
+  // Keeps the program whole around an op that cannot be lowered.
+  static Op& Leave(PirOp op) {
+    // So that it is not taken for a list or a yield that lowering has finished with.
+    const bool pruned = op.from.Is(kCombine) || op.from.Is(kRegionYield);
+    OpSpec spec(absl::StrCat(op.from.type(), pruned ? "_" : ""));
+    Op& left = op.writer.Insert(spec.In(kOperands, ValuesOf(op.Read(op.AllOperands())))
+                                    .Out(kResults, AsResults(op.DefineAll())));
+    op.Finish();
+    return left;
   }
 
-  absl::Status LowerSource(const Op& op) {
-    const Names names = lowering_.DefineResults(op);
-    OARLOCK_REQUIRE(names.size() == 1, "it must have one result");
-    DraftVariable& variable = *lowering_.draft.Find(names[0]);
-    Flags& flags = variable.flags;
-    if (op.Is(kParameter) && flags.persistable != Flag::kTrue) {
-      // It is in no weights file. Such is the state of an rnn's dropout, which no rule reads.
-      variable.removable = true;
-      flags.persistable = Flag::kTrue;
+  void LowerSource(PirOp& op) {
+    const Variables results = op.DefineAll();
+    Require(results.size() == 1 && &results[0]->block() == &top_, "it must have one named result");
+    if (op.from.Is(kParameter) && !results[0]->persistable()) {
+      // It is in no weights file. Such is the state of an rnn's dropout, which no new op reads.
+      op.writer.MakeRemovable(*results[0]);
+      rewriter_.Edit().declaration(*results[0]).flags.persistable = Flag::kTrue;
     }
-    if (flags.persistable != Flag::kTrue && flags.need_check_feed != Flag::kTrue) {
-      flags.need_check_feed = Flag::kTrue;
-      feeds_.emplace(op.attrs().Int("col"), names[0]);
-    }
-    return absl::OkStatus();
+    AddInput(*results[0], op.from.attrs().Int("col"));
   }
 
-  absl::Status LowerBinding(const Op& op) {
-    const std::string name(BoundName(op));
-    const Names operands = lowering_.OperandNames(op);
-    OARLOCK_REQUIRE(operands.size() == 1, "it must name one tensor");
-    const DraftVariable& source = *lowering_.draft.Find(operands[0]);
-    const bool fetch = op.Is("pd_op.fetch");
-    const DraftVariable* other = lowering_.draft.Find(name);
-    OARLOCK_REQUIRE(
-        !other || other == &source || (!fetch && other->flags.persistable == Flag::kTrue),
-        "the name ", name, " is also that of another value");
-    DraftVariable& named = lowering_.draft.Declare(
-        {name, 0, source.type, {.stop_gradient = source.flags.stop_gradient}});
-    lowering_.Assign(source.name, name);
-    for (const Value& result : op.Outputs(kResults)) lowering_.Bind(result, {name});
+  void LowerBinding(PirOp& op) {
+    const Variables operands = op.AllOperands();
+    Require(operands.size() == 1, "it must name one tensor");
+    Variable& source = *operands[0];
+    Variable& named = *top_.FindLocal(BoundName(op.from));
+    const bool fetch = op.from.Is("pd_op.fetch");
+    Require(&named == &source || lowering_.named_by.lookup(&named) == &op.from ||
+                (!fetch && named.persistable()),
+            "the name ", named.name(), " is also that of another value");
+    Declaration& declared = rewriter_.Edit().declaration(named);
+    if (!named.type()) declared = {source.type(), {.stop_gradient = source.flags().stop_gradient}};
+    op.writer.Assign(source, named);
+    op.Alias(0, {&named});
     if (fetch) {
-      fetches_.emplace(op.attrs().Int("col"), name);
-    } else if (op.Is("builtin.set_parameter")) {
-      named.flags.persistable = named.flags.is_parameter = Flag::kTrue;
-    } else if (IsMarkedPersistable(*op.Input(kOperands))) {
-      named.flags.persistable = Flag::kTrue;
-    }
-    return absl::OkStatus();
-  }
-
-  static bool IsMarkedPersistable(const Value& value) {
-    if (!value.op()) return false;
-    const Dims marks = value.op()->attrs().Ints(absl::StrCat(kResultAttrPrefix, "persistable"));
-    return value.index() < std::ssize(marks) && marks[value.index()] != 0;
-  }
-
-  // As paddle.static.nn.cond does it: a conditional_block for each side, then select_input.
-  absl::Status LowerIf(const Op& op) {
-    const Names operands = lowering_.OperandNames(op);
-    OARLOCK_REQUIRE(operands.size() == 1 && op.regions().size() == 2,
-                    "it must have one condition and two regions");
-    const std::string& condition = operands[0];
-    const Names results = lowering_.DefineResults(op);
-    OARLOCK_ASSIGN_OR_RETURN(const Names if_true,
-                             LowerBranch(*op.regions()[0], condition, results));
-    const std::string negated =
-        lowering_.Temporary(condition + ".not", lowering_.TypeOf(condition));
-    lowering_.Emit({"logical_not", {{"X", {condition}}}, {{"Out", {negated}}}});
-    OARLOCK_ASSIGN_OR_RETURN(const Names if_false, LowerBranch(*op.regions()[1], negated, results));
-    if (results.empty()) return absl::OkStatus();
-    const std::string mask = lowering_.Cast(condition, DType::kI32);
-    for (size_t i = 0; i < results.size(); ++i) {
-      lowering_.Emit({"select_input",
-                      {{"X", {if_false[i], if_true[i]}}, {"Mask", {mask}}},
-                      {{"Out", {results[i]}}}});
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Names> LowerBranch(const Block& region, const std::string& condition,
-                                    const Names& results) {
-    Names sides;
-    for (const std::string& result : results) {
-      sides.push_back(lowering_.Temporary(result + ".side", lowering_.TypeOf(result)));
-    }
-    OARLOCK_ASSIGN_OR_RETURN(const int body, LowerBody(region, sides));
-    lowering_.EmitBranch(condition, body);
-    return sides;
-  }
-
-  // The condition and the carried values are copied into variables, which the body writes last.
-  absl::Status LowerWhile(const Op& op) {
-    const Names initial = lowering_.OperandNames(op);
-    Names state = lowering_.DefineResults(op);
-    OARLOCK_REQUIRE(op.regions().size() == 1 && initial.size() == state.size() + 1 &&
-                        state.size() == op.Outputs(kResults).size(),
-                    "it must have one region, and carry only tensors and arrays");
-    state.insert(state.begin(),
-                 lowering_.Temporary(initial[0] + ".loop", lowering_.TypeOf(initial[0])));
-    for (size_t i = 0; i < state.size(); ++i) {
-      if (i > 0 && lowering_.TypeOf(state[i]).kind() == TypeKind::kArray) {
-        state[i] = initial[i];  // An array grows in place.
-        lowering_.Bind(op.Outputs(kResults)[i - 1], {state[i]});
-      }
-      lowering_.Assign(initial[i], state[i]);
-    }
-    size_t next = 1;
-    for (const Value* argument : op.regions()[0]->arguments()) {
-      if (argument->kind() != ValueKind::kBound) continue;
-      OARLOCK_REQUIRE(next < state.size(), "its body has too many arguments");
-      lowering_.Bind(*argument, {state[next++]});
-    }
-    OARLOCK_ASSIGN_OR_RETURN(const int body, LowerBody(*op.regions()[0], state));
-    lowering_.EmitLoop(state[0], body);
-    return absl::OkStatus();
-  }
-
-  // Lowers a region to a new block that ends by assigning its yields to `targets`, all at once.
-  absl::StatusOr<int> LowerBody(const Block& region, const Names& targets) {
-    Names yielded;
-    const int body = lowering_.InNewBlock([&] {
-      yielded = LowerBlock(region);
-      if (yielded.size() == targets.size()) AssignAll(yielded, targets);
-    });
-    OARLOCK_REQUIRE(yielded.size() == targets.size(), "a region yields ", yielded.size(),
-                    " values, not ", targets.size());
-    return body;
-  }
-
-  void AssignAll(Names sources, const Names& targets) {
-    for (size_t i = 0; i < targets.size(); ++i) {
-      const auto earlier = std::span(targets).first(i);
-      if (std::ranges::find(earlier, sources[i]) == earlier.end()) continue;
-      const std::string saved =
-          lowering_.Temporary(sources[i] + ".old", lowering_.TypeOf(sources[i]));
-      lowering_.Assign(std::exchange(sources[i], saved), saved);
-    }
-    for (size_t i = 0; i < targets.size(); ++i) lowering_.Assign(sources[i], targets[i]);
-  }
-
-  // A custom layer's forward function. Its gradient is a second such op.
-  absl::Status LowerInline(const Op& op) {
-    OARLOCK_REQUIRE(op.regions().size() == 1, "it must have one region");
-    const Names yielded = LowerBlock(*op.regions()[0]);
-    const Names results = lowering_.DefineResults(op);
-    OARLOCK_REQUIRE(yielded.size() == results.size(), "its region yields ", yielded.size(),
-                    " values, not ", results.size());
-    AssignAll(yielded, results);
-    return absl::OkStatus();
-  }
-
-  // Paddle 3.3.1 saves neither their names nor their types.
-  void LowerKeywordArguments() {
-    for (const Value* argument : graph_.top().arguments()) {
-      const Names names = lowering_.Define(*argument);
-      if (names.size() == 1) {
-        lowering_.draft.Find(names[0])->flags.need_check_feed = Flag::kTrue;
-        feeds_.emplace(std::numeric_limits<int64_t>::max(), names[0]);
-      } else if (IsRead(*argument)) {
-        ++problems_["a keyword argument: the file does not say which tensor it is"];
-      }
+      outputs_.emplace(op.from.attrs().Int("col"), &named);
+    } else if (op.from.Is("builtin.set_parameter")) {
+      declared.flags.persistable = declared.flags.is_parameter = Flag::kTrue;
+    } else if (lowering_.survey.persistent.contains(&op.from)) {
+      declared.flags.persistable = Flag::kTrue;
     }
   }
 
-  void AddFeedsAndFetches() {
-    auto declare_holder = [&](const char* name, TypeKind kind) {
-      lowering_.draft.Declare({name, 0, Type::Unranked(kind), {.persistable = Flag::kTrue}});
-    };
-    if (!feeds_.empty()) declare_holder("feed", TypeKind::kFeedList);
-    if (!fetches_.empty()) declare_holder("fetch", TypeKind::kFetchList);
-    std::vector<DraftOp> feeds;
-    for (const auto& [unused, name] : feeds_) {
-      const int column = static_cast<int>(feeds.size());
-      feeds.push_back({"feed", {{"X", {"feed"}}}, {{"Out", {name}}}, {{"col", column}}});
-    }
-    std::vector<DraftOp>& ops = lowering_.draft.blocks[0].ops;
-    ops.insert(ops.begin(), feeds.begin(), feeds.end());
-    int column = 0;
-    for (const auto& [unused, name] : fetches_) {
-      ops.push_back({"fetch", {{"X", {name}}}, {{"Out", {"fetch"}}}, {{"col", column++}}});
-    }
-  }
-
-  const Graph& graph_;
+  Rewriter& rewriter_;
+  Block& top_;
   Lowering lowering_;
-  Stacks stacks_{lowering_};
-  std::multimap<int64_t, std::string> feeds_;  // By `col`, then in the order of the ops.
-  std::multimap<int64_t, std::string> fetches_;
-  std::map<std::string, int64_t> problems_;
+  std::multimap<int64_t, Variable*> inputs_;  // By `col`, then in the order of the ops.
+  std::multimap<int64_t, Variable*> outputs_;
 };
+
+absl::Status Lower(Rewriter& rewriter, bool strict) {
+  Graph& graph = rewriter.graph();
+  if (!IsPir(graph)) return absl::OkStatus();
+  for (const Block* block : graph.blocks().subspan(1))
+    OARLOCK_REQUIRE(block->owner(), "block ", block->index(), " belongs to no op");
+  Builder& builder = rewriter.Edit();
+  SetPaddleVersions(builder.info());
+  // Outputs and state are found anew at the end.
+  builder.Erase(graph.top().yield());
+  builder.Insert(graph.top(), nullptr, OpSpec(kYield));
+  const Target layers = {.name = "inline-pylayer",
+                         .takes = [](const Op& op) { return !op.Is("pd_op.pylayer"); },
+                         .rule = InlineLayer,
+                         .enters = [](const Op&) { return true; }};
+  OARLOCK_RETURN_IF_ERROR(Legalize(rewriter, layers, {}).status());
+  builder.DropErasedBlocks();
+  return ProgramLowering(rewriter).Run(strict);
+}
+
+absl::StatusOr<std::unique_ptr<Graph>> LowerCopy(const Graph& graph, bool strict) {
+  std::unique_ptr<Graph> copy = Clone(graph);
+  Record record(*copy);
+  Rewriter rewriter(*copy, record, {"lower-pir", Goal::kRun});
+  OARLOCK_RETURN_IF_ERROR(Lower(rewriter, strict));
+  // The record ends here, and another will use its numbers.
+  Walk(copy->top(), [&](Op& op) { Builder(*copy).SetOrigin(op, 0); });
+  return copy;
+}
 
 }  // namespace
 }  // namespace pir
 
+absl::Status LowerPir(Rewriter& rewriter) { return pir::Lower(rewriter, /*strict=*/true); }
+
 absl::StatusOr<std::unique_ptr<Graph>> LowerPir(const Graph& graph) {
-  return pir::ProgramLowering(graph).Run(/*strict=*/true);
+  return pir::LowerCopy(graph, /*strict=*/true);
 }
 
 absl::StatusOr<std::unique_ptr<Graph>> LowerPirPartly(const Graph& graph) {
-  return pir::ProgramLowering(graph).Run(/*strict=*/false);
+  return pir::LowerCopy(graph, /*strict=*/false);
 }
 
 }  // namespace oarlock

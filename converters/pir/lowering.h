@@ -1,95 +1,125 @@
-// The state of lowering: which names hold each PIR value, and the block that is being written.
+// Lowering replaces one PIR op after the other. The new ops write the variables of its results, and
+// its readers then read what those hold. A list of tensors is the result of a builtin.combine,
+// which goes with its last reader.
 #pragma once
 
 #include <optional>
-#include <string>
 
-#include "converters/pir/draft.h"
-#include "ir/graph.h"
-#include "llvm/ADT/DenseMap.h"
-#include "llvm/ADT/DenseSet.h"
-#include "llvm/ADT/StringSet.h"
+#include "converters/pir/graph_form.h"
+#include "converters/pir/survey.h"
+#include "converters/pir/terms.h"
+#include "converters/pir/variable_writer.h"
+#include "ir/rewrite/legalize.h"
 
 namespace oarlock::pir {
 
 inline constexpr std::string_view kNoCounterpart = "no counterpart is known";
 
-// "relu" for pd_op.relu and for pd_op.relu_; empty for an op of another dialect.
-std::string_view BaseName(const Op& op);
-// The operand that an op in place, such as pd_op.relu_, overwrites; or else null.
-const Value* OverwrittenOperand(const Op& op);
-// By a PIR op, and not only as an output of the graph.
-bool IsRead(const Value& value);
-// The name that a fetch, set_parameter or shadow_output op gives its operand, or else nothing.
-std::string_view BoundName(const Op& op);
+using Variables = std::vector<Variable*>;
 
-DraftOp CastOp(const std::string& from, DType from_type, const std::string& to, DType to_type);
+std::vector<OpSpec::Result> AsResults(const Variables& homes);
 
-class Lowering {
- public:
-  explicit Lowering(const Graph& graph);
-
-  // One for a tensor, one for each member of a list, and none for an absent operand.
-  Names NamesOf(const Value* value) const;
-  // Declares variables for a result, unless it is absent, and returns their names.
-  Names Define(const Value& value);
-  void Bind(const Value& value, Names names);
-  // The same for all of an op's, one after the other.
-  Names OperandNames(const Op& op) const;
-  Names DefineResults(const Op& op);
-  // A new variable of the current block.
-  std::string Temporary(const std::string& stem, Type type);
-  Type TypeOf(const std::string& name) const;
-  bool IsVisible(const std::string& name) const;  // From the current block.
-  bool IsNonNegative(const Value& value) const { return non_negative_.contains(value.home()); }
-
-  void Emit(DraftOp op);
-  void Assign(const std::string& from, const std::string& to);
-  std::string Cast(const std::string& name, DType dtype);  // The same name if it has that type.
-  // After an op in place: later readers of the operand must see what the result holds.
-  void Overwrite(const Value& operand, const Value& result);
-
-  int InNewBlock(llvm::function_ref<void()> emit);  // Returns its index.
-  void EmitLoop(const std::string& condition, int body);
-  void EmitBranch(const std::string& condition, int body);
-
-  // The elements of small constants, which operands that stand for attributes are folded to.
-  void SetConstant(const Value& result, AttrValue elements);
-  // Its op goes if nothing reads it, unless the program names it.
-  void MakeRemovable(const Value& result);
-  void CopyConstant(const std::string& from, const std::string& to);
-  std::optional<AttrValue> Fold(const Names& names);
-
-  // A variable with the shape [0, shape of `name`], as the gradients of reshaping ops read.
-  std::string& ShapeRecordOf(const std::string& name) { return shape_records_[name]; }
-  // The operand that an einsum had before it was expanded, by its XShape.
-  std::string& UnexpandedOf(const std::string& record) { return unexpanded_[record]; }
-  // What a set_value has become, for its gradient.
-  DraftOp& SetValueOf(const Op& op) { return set_values_[&op]; }
-
-  Draft draft;
-  int block = 0;
-  int role = 0;  // The op_role of new ops.
-
- private:
-  void Survey(const Op& op);
-  // Casts the operands for which Paddle 2.6 has no kernel, and returns the cast of the result.
-  std::optional<DraftOp> Widen(DraftOp& op);
-
-  llvm::StringSet<> taken_;
-  llvm::StringMap<int64_t> repeats_;  // Of the stems of temporaries.
-  llvm::DenseMap<const Variable*, Names> names_;
-  llvm::DenseMap<const Variable*, std::string> preferred_names_;
-  llvm::DenseSet<const Variable*> overwritten_;
-  llvm::DenseSet<const Variable*> non_negative_;
-  llvm::StringMap<std::string> successors_;
-  llvm::StringMap<AttrValue> constants_;
-  llvm::StringMap<std::string> shape_records_;
-  llvm::StringMap<std::string> unexpanded_;
-  llvm::DenseMap<const Op*, DraftOp> set_values_;
+// A small tensor whose elements are known, so that it can become an attribute.
+struct KnownConstant {
+  AttrValue elements;
+  const Op* op = nullptr;
 };
 
-// Emits what the tables have for an op without regions. The error says why there is nothing.
-absl::Status LowerByTable(Lowering& lowering, const Op& op);
+// Through it, a forward `if` or `while` hands values to its gradient.
+struct Stack {
+  struct Pushed {
+    Variable* variable;
+    Variable* array = nullptr;  // What it held at each depth; null for a constant or an array.
+  };
+  const Op* creation;
+  std::vector<std::vector<Pushed>> tuple;  // For each value, the members of its list.
+};
+
+// What the lowering of one op leaves for that of later ones.
+struct Lowering {
+  explicit Lowering(Rewriter& rewriter) : survey(rewriter.graph()), writer(rewriter) {}
+
+  // One for a tensor, one for each member of a list, and none for an absent operand.
+  Variables VariablesOf(const Value* operand);
+  // The elements of all of them, if they are constants. Their ops go unless something reads them.
+  std::optional<AttrValue> Fold(const Terms& terms);
+
+  template <typename T>
+  using ByVariable = llvm::DenseMap<const Variable*, T>;
+
+  Survey survey;
+  VariableWriter writer;
+  ByVariable<const Op*> named_by;    // The op whose BoundName a variable has.
+  ByVariable<Variable*> successors;  // The result of the op that overwrote it.
+  ByVariable<KnownConstant> constants;
+  ByVariable<Variable*> shape_records;  // The XShape that a reshaping op made of it.
+  ByVariable<Variable*> unexpanded;     // By an einsum's XShape, the operand as it was given.
+  ByVariable<Stack> stacks;             // By the variable that counts its depth.
+  std::unordered_map<const Op*, OpSpec> set_values;  // What each has become.
+};
+
+// The op that is being replaced. Its operands are terms of the conversion's emitter.
+class PirOp {
+ public:
+  PirOp(Lowering& lowering, Conversion& conversion);
+
+  Term Read(Variable& variable) const { return emitter(&writer.Latest(variable)); }
+  Terms Read(const Variables& variables) const;
+  Terms List(size_t operand) const;
+  Term operator[](size_t operand) const;  // False if it is absent.
+  Variables AllOperands() const;          // With the members of lists in line.
+  double Number(std::string_view attr, double fallback = 0) const;
+  Dims Ints(std::string_view attr) const;
+  // For each operand a letter: `T` a tensor or an array, `L` a list that is not empty, `?`
+  // anything. A last `*` allows more. Raises if the operands are otherwise.
+  void RequireOperands(std::string_view letters) const;
+
+  // The variables of a result, for the caller to write. There are none for an absent one.
+  Variables Define(size_t result);
+  Variables DefineAll();
+  // These do nothing for an absent result.
+  void Give(size_t result, Term term) { GiveList(result, {term}); }
+  void GiveList(size_t result, const Terms& terms);
+  void Alias(size_t result, Variables variables);  // It is whatever these hold.
+  // For an op in place: later readers of that operand must see its first result.
+  void OverwriteOperand();
+  // Hands the results to their readers, and erases the op.
+  void Finish();
+
+  Lowering& lowering;
+  VariableWriter& writer;
+  Emitter& emitter;
+  Rewriter& rewriter;
+  Op& from;
+
+ private:
+  std::vector<Variables> results_;
+};
+
+// For a PIR op that no one op of ProgramDesc's can replace. Where it has a Counterpart too, that is
+// tried first.
+struct Substitute {
+  std::string_view ops;       // Separated by spaces.
+  std::string_view operands;  // As for PirOp::RequireOperands.
+  void (*build)(PirOp&);
+};
+
+std::span<const Substitute> TensorSubstitutes();
+std::span<const Substitute> ArraySubstitutes();
+std::span<const Substitute> PoolingSubstitutes();
+std::span<const Substitute> TransformerSubstitutes();
+
+// These raise the reason if they cannot lower the op.
+void LowerByTable(PirOp& op);
+void LowerControlFlow(PirOp& op);  // `if`, `while`, and the ops of their stacks.
+
+// An `if` or a `while` whose regions fit its operands and results.
+bool IsControlFlow(const Op& op);
+// Puts the ops of a `pylayer`'s region in its place. Its gradient is a second such op.
+bool InlineLayer(Conversion& conversion);
+
+// Gives a lowered program what Paddle 2.6 needs and saves beyond its meaning, and infers its types.
+void SetPaddleVersions(ProgramInfo& info);
+absl::Status PutInPaddleForm(Rewriter& rewriter);
 
 }  // namespace oarlock::pir

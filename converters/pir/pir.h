@@ -11,6 +11,8 @@
 
 namespace oarlock {
 
+class Rewriter;
+
 inline bool IsPir(const Graph& graph) { return graph.info().dialect == ProgramInfo::kPir; }
 
 // One to one: exporting what was imported gives the bytes that Paddle wrote.
@@ -24,11 +26,12 @@ std::vector<Value*> PirOutputs(const Graph& graph);
 // The name under which an output is returned; for any other value, that of its variable.
 std::string_view PirName(const Value& value);
 
-// The same program in ProgramDesc ops, as Paddle 2.6 would save it, with the same weights. The
-// error lists all that cannot be converted.
+// The pass lower-pir: rewrites a program into ProgramDesc ops, as Paddle 2.6 would save it. The
+// error lists all the ops that cannot be converted, and the graph is then of no use.
+absl::Status LowerPir(Rewriter& rewriter);
+// The same, on a copy that shares the weights.
 absl::StatusOr<std::unique_ptr<Graph>> LowerPir(const Graph& graph);
-
-// For describing a program: LowerPir, but with each op that it cannot convert left as it is.
+// For describing a program: such a copy, in which the ops that cannot be converted stay.
 absl::StatusOr<std::unique_ptr<Graph>> LowerPirPartly(const Graph& graph);
 
 }  // namespace oarlock

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "converters/pir/graph_form.h"
-#include "converters/pir/lowering.h"
 #include "converters/pir/pir.h"
 #include "ir/program.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace oarlock {
 namespace {

@@ -2,43 +2,38 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "converters/pir/composer.h"
-#include "converters/pir/rules.h"
-#include "ir/dims.h"
+#include "converters/pir/counterparts.h"
 #include "llvm/ADT/STLExtras.h"
 
 namespace oarlock::pir {
 namespace {
 
-using Name = Composer::Name;
-
 bool IsComputed(const Translation& op, const std::string& bound) {
-  return op.Input(bound + "Tensor") || op.Input(bound + "TensorList");
+  return op.In(bound + "Tensor") || op.In(bound + "TensorList");
 }
 
 // The starts, ends or strides, as a vector of i64.
-Name Bounds(Translation& op, Composer& composer, const std::string& bound) {
-  const Name vector = op.Input(bound + "Tensor") ? op.to.inputs[bound + "Tensor"][0]
+Term Bounds(const Translation& op, const std::string& bound) {
+  const Term vector = op.In(bound + "Tensor") ? op.In(bound + "Tensor")
                       : IsComputed(op, bound)
-                          ? composer.Join(op.to.inputs[bound + "TensorList"])
-                          : composer.Vector(op.to.attrs[absl::AsciiStrToLower(bound)].ints);
-  return op.lowering.Cast(vector, DType::kI64);
+                          ? Join(op.Ins(bound + "TensorList"))
+                          : Vector(op.pir.emitter, op.Ints(absl::AsciiStrToLower(bound)));
+  return Cast(vector, DType::kI64);
 }
 
-void SetBounds(Translation& op, const std::string& bound, const Name& vector) {
-  op.to.inputs.erase(bound + "TensorList");
-  op.to.inputs[bound + "Tensor"] = {vector};
+void SetBounds(Translation& op, const std::string& bound, Term vector) {
+  op.DropSlot(bound + "TensorList");
+  op.SetIn(bound + "Tensor", {vector});
 }
 
 // No end reaches the first element in both releases: Paddle 2.6 needs -1, and Paddle 3 one before
 // the axis. So such a slice goes forwards over the flipped axis, on which index i is -1 - i.
 void GoForwards(Translation& op) {
   const bool computed = IsComputed(op, "Starts") || IsComputed(op, "Ends");
+  Dims starts = op.Ints("starts"), ends = op.Ints("ends"), strides = op.Ints("strides");
   Dims flipped;
   Dims marks;  // 1 for each of those axes.
-  for (auto [axis, start, end, stride] :
-       llvm::zip(op.to.attrs["axes"].ints, op.to.attrs["starts"].ints, op.to.attrs["ends"].ints,
-                 op.to.attrs["strides"].ints)) {
+  for (auto [axis, start, end, stride] : llvm::zip(op.Ints("axes"), starts, ends, strides)) {
     if (!marks.emplace_back(stride < 0 && (computed || start < -1 || end < 0))) continue;
     flipped.push_back(axis);
     stride = -stride;
@@ -47,64 +42,54 @@ void GoForwards(Translation& op) {
     end = end == -1 ? INT32_MAX : -1 - end;
   }
   if (flipped.empty()) return;
-  Name& x = op.to.inputs["Input"][0];
-  Composer c(op.lowering, x);
+  op.Set("starts", starts);
+  op.Set("ends", ends);
+  op.Set("strides", strides);
   for (const char* bound : {"Starts", "Ends"}) {
     if (!IsComputed(op, bound)) continue;
-    const Name given = Bounds(op, c, bound);
-    const Name shift =
-        c.Multiply(c.Scale(given, 2, 1), op.lowering.Cast(c.Vector(marks), DType::kI64));
-    SetBounds(op, bound, c.Subtract(given, shift));
+    const Term given = Bounds(op, bound);
+    SetBounds(op, bound,
+              given - Scale(given, 2, 1) * Cast(Vector(op.pir.emitter, marks), DType::kI64));
   }
-  if (!op.Input("Out@GRAD")) {
-    x = c.Unary("flip", x, {{"axis", flipped}});
-    return;
-  }
-  const Names mirrored = {c.Fresh(op.Input("Input"))};
-  const Names gradient = std::exchange(op.to.outputs["Input@GRAD"], mirrored);
-  op.after.push_back({"flip", {{"X", mirrored}}, {{"Out", gradient}}, {{"axis", flipped}}});
+  const auto flip = [flipped](Term x) { return Call("flip", {x}, {{"axis", flipped}}); };
+  if (!op.In("Out@GRAD")) op.SetIn("Input", {flip(op.In("Input"))});
+  for (OpSpec::Result& gradient : op.Outs("Input@GRAD")) op.ChangeResult(gradient, flip);
 }
 
 // Where only the running program knows the direction, the end becomes Paddle 2.6's.
 void MoveEndsAtRunTime(Translation& op) {
-  const Name x = op.to.inputs["Input"][0];
-  Composer c(op.lowering, x);
-  Names lengths;
-  for (const int64_t axis : op.to.attrs["axes"].ints)
-    lengths.push_back(c.Lengths(x, axis, axis + 1));
-  const Name first = c.Scale(op.lowering.Cast(c.Join(lengths), DType::kI64), -1);
-  const Name backwards = c.Less(Bounds(op, c, "Strides"), c.Constant(0, DType::kI64));
-  const Name ends = Bounds(op, c, "Ends");
-  const Name before = c.Binary("logical_and", backwards, c.Less(ends, first));
-  SetBounds(op, "Ends", c.Where(before, c.FilledLike(ends, -1, DType::kI64), ends));
+  Terms lengths;
+  for (const int64_t axis : op.Ints("axes"))
+    lengths.push_back(Lengths(op.In("Input"), axis, axis + 1));
+  const Term first = Scale(Cast(Join(lengths), DType::kI64), -1);
+  const Term backwards = Bounds(op, "Strides") < NumberLike(first, 0);
+  const Term ends = Bounds(op, "Ends");
+  const Term before = Call("logical_and", {backwards, ends < first});
+  SetBounds(op, "Ends", Where(before, FilledLike(ends, -1), ends));
 }
 
 }  // namespace
 
 // Paddle 2.6 reads one entry of each list per axis, unless infer_flags tells it not to.
-absl::Status FinishSlice(Translation& op) {
-  const size_t axes = op.to.attrs["axes"].ints.size();
-  const bool computed = std::ranges::any_of(op.to.inputs, [](const auto& slot) {
-    return slot.first.find("Tensor") != std::string::npos;
-  });
-  if (computed || !op.to.attrs.contains("infer_flags")) {
-    op.to.attrs["infer_flags"] = Dims(axes, computed ? -1 : 1);
-  }
+void AdjustSlice(Translation& op) {
+  const Dims axes = op.Ints("axes");
+  const bool computed =
+      IsComputed(op, "Starts") || IsComputed(op, "Ends") || IsComputed(op, "Strides");
+  if (computed || !op.Has("infer_flags"))
+    op.Set("infer_flags", Dims(axes.size(), computed ? -1 : 1));
   for (const char* name : {"starts", "ends", "strides"}) {
-    if (FindAttr(op.declared, name)) op.to.attrs.emplace(name, Dims(axes, -1));
+    if (FindAttr(op.declared, name) && !op.Has(name)) op.Set(name, Dims(axes.size(), -1));
   }
-  const Type input = op.Input("Input");
+  const Type input = op.In("Input").type();
   const auto exists = [&](int64_t axis) { return axis >= 0 && axis < input.rank(); };
-  if (!op.to.attrs.contains("strides") || axes == 0 ||
-      !std::ranges::all_of(op.to.attrs["axes"].ints, exists))
-    return absl::OkStatus();
+  if (!op.Has("strides") || axes.empty() || !std::ranges::all_of(axes, exists)) return;
   IsComputed(op, "Strides") ? MoveEndsAtRunTime(op) : GoForwards(op);
   // From a start past the end of its axis, Paddle 2.6 would read on.
-  for (auto [axis, start] : llvm::zip(op.to.attrs["axes"].ints, op.to.attrs["starts"].ints)) {
-    const Dim length = input.dim(axis);
-    if (IsKnown(length)) start = std::min(start, length);
+  Dims starts = op.Ints("starts");
+  for (auto [axis, start] : llvm::zip(axes, starts)) {
+    if (IsKnown(input.dim(axis))) start = std::min(start, input.dim(axis));
   }
-  return absl::OkStatus();
+  op.Set("starts", starts);
 }
 
 }  // namespace oarlock::pir

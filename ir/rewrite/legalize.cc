@@ -12,27 +12,40 @@ namespace {
 // No sane body is made of ops that are made of ops so many times over.
 constexpr int kDeepestBody = 32;
 
-absl::Status Convert(Rewriter& rewriter, const Target& target, Op& op, KnownValues& known) {
+// If it fails, `op` becomes the one that is left.
+absl::Status Convert(Rewriter& rewriter, const Target& target, Op*& op, KnownValues& known) {
   absl::Status status;
-  rewriter.Apply(target.name, op, [&] {
+  rewriter.Apply(target.name, *op, [&] {
+    Conversion conversion(rewriter, *op, known, target.insert);
     status = Catching([&] {
-      Conversion conversion(rewriter, op, known);
       if (!target.rule || !target.rule(conversion)) conversion.ReplaceByBody();
     });
+    if (!status.ok() && target.leave) op = &target.leave(conversion);
     return status.ok() || rewriter.Decline(status.message());
   });
   return status;
 }
 
+void CollectInnerFirst(const Block& block, const Target& target, std::vector<Op*>& ops) {
+  for (Op& op : block.ops()) {
+    if (!op.regions().empty() && target.enters(op)) {
+      for (const Block* region : op.regions()) CollectInnerFirst(*region, target, ops);
+    }
+    ops.push_back(&op);
+  }
+}
+
 }  // namespace
 
-Conversion::Conversion(Rewriter& rewriter, Op& op, KnownValues& known)
+Conversion::Conversion(Rewriter& rewriter, Op& op, KnownValues& known, Emitter::Insert insert)
     : rewriter_(&rewriter),
       op_(&op),
       known_(&known),
       emitter_(
           rewriter.graph(),
-          [&rewriter, &op](OpSpec spec) -> Op& { return rewriter.Create(op, std::move(spec)); },
+          insert ? std::move(insert) : [&rewriter, &op](OpSpec spec) -> Op& {
+            return rewriter.Create(op, std::move(spec));
+          },
           known) {}
 
 void Conversion::Replace(const Terms& results) {
@@ -68,15 +81,16 @@ absl::StatusOr<std::vector<Leftover>> Legalize(Rewriter& rewriter, const Target&
                                                KnownValues known) {
   std::vector<Leftover> leftovers;
   std::vector<std::pair<Op*, int>> pending;  // With how many conversions have led to it.
-  const std::vector<Op*> ops = EditableOps(rewriter.graph());
+  std::vector<Op*> ops = target.enters ? std::vector<Op*>() : EditableOps(rewriter.graph());
+  if (target.enters) CollectInnerFirst(rewriter.graph().top(), target, ops);
   for (Op* op : llvm::reverse(ops)) pending.emplace_back(op, 0);
   while (!pending.empty() && !rewriter.record().AtLimit()) {
     OARLOCK_RETURN_IF_ERROR(CheckInterrupt());
-    const auto [op, depth] = pending.back();
+    auto [op, depth] = pending.back();
     pending.pop_back();
     if (op->erased() || op->Is(kYield) || op->Is(kUndef) || target.takes(*op)) continue;
     const size_t done = rewriter.record().rewrites().size();
-    const absl::Status status = depth < kDeepestBody ? Convert(rewriter, target, *op, known)
+    const absl::Status status = depth < kDeepestBody ? Convert(rewriter, target, op, known)
                                                      : Invalid("its conversion never ends");
     if (absl::IsInternal(status)) return InContext(status, Describe(*op));
     if (!status.ok()) leftovers.push_back({op, std::string(status.message())});

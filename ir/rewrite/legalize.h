@@ -14,7 +14,7 @@ namespace oarlock {
 // What a target's rule works with. Each call of the rule is one rewrite.
 class Conversion {
  public:
-  Conversion(Rewriter& rewriter, Op& op, KnownValues& known);
+  Conversion(Rewriter& rewriter, Op& op, KnownValues& known, Emitter::Insert insert = {});
 
   Op& op() const { return *op_; }
   Rewriter& rewriter() const { return *rewriter_; }
@@ -36,6 +36,14 @@ struct Target {
   std::function<bool(const Op&)> takes;
   // Returns false, having built nothing, if it has no rule for the op. May be empty, and may raise.
   std::function<bool(Conversion&)> rule;
+
+  // The rest may be empty. It serves a target that leaves no op as it is.
+  // Whether the ops of its regions are converted, which then happens before its own turn.
+  std::function<bool(const Op&)> enters;
+  // How the emitter puts an op into the graph, in place of Rewriter::Create.
+  Emitter::Insert insert;
+  // Fits an op that cannot be converted to those around it, and returns what then stands for it.
+  std::function<Op&(Conversion&)> leave;
 };
 
 struct Leftover {

@@ -1,23 +1,23 @@
-#include "converters/pir/rules.h"
+#include "converters/pir/counterparts.h"
 
 namespace oarlock::pir {
 namespace {
 
 // clang-format off
-constexpr Rule kRules[] = {
+constexpr Counterpart kCounterparts[] = {
     // Element by element.
     {"abs acos acosh asin asinh assign atan atanh bernoulli bitwise_not celu cos cosh elu erf "
      "exp expm1 gelu hardshrink=hard_shrink hardsigmoid=hard_sigmoid hardswish=hard_swish "
      "hardtanh=brelu isfinite=isfinite_v2 isinf=isinf_v2 isnan=isnan_v2 log log10 log1p log2 "
      "logical_not logit logsigmoid reciprocal relu relu6 rsqrt selu sigmoid sign silu sin sinh "
      "soft_relu softplus softsign sqrt square stanh swish tan tanh tanh_shrink trunc", "X", "Out"},
-    {"ceil floor", "X", "Out", "", FinishRounding},
+    {"ceil floor", "X", "Out", "", AdjustRounding},
     {"leaky_relu", "X", "Out", "negative_slope>alpha"},
     {"mish", "X", "Out", "lambda>threshold"},
     {"pow", "X", "Out", "y>factor"},
     {"softshrink", "X", "Out", "threshold>lambda"},
     {"thresholded_relu", "X", "Out", "value==0"},
-    {"cast", "X", "Out", "dtype>out_dtype", FinishCast},
+    {"cast", "X", "Out", "dtype>out_dtype"},
     {"clip", "X min/Min:out max/Max:out", "Out", "min:float max:float"},
     {"scale", "X scale/ScaleTensor", "Out"},
     {"increment", "X", "Out", "value>step"},
@@ -36,11 +36,11 @@ constexpr Rule kRules[] = {
     {"dropout", "X Seed p>dropout_prob/@", "Out Mask", "mode>dropout_implementation"},
 
     // Reductions.
-    {"sum=reduce_sum", "X axis>dim/@", "Out", "keepdim>keep_dim -dtype", FinishReduction},
+    {"sum=reduce_sum", "X axis>dim/@", "Out", "keepdim>keep_dim -dtype", AdjustReduction},
     {"max=reduce_max min=reduce_min mean=reduce_mean prod=reduce_prod all=reduce_all any=reduce_any "
      "amax=reduce_amax amin=reduce_amin frobenius_norm",
-     "X axis>dim/@", "Out", "keepdim>keep_dim", FinishReduction},
-    {"logsumexp", "X", "Out", "", FinishReduction},
+     "X axis>dim/@", "Out", "keepdim>keep_dim", AdjustReduction},
+    {"logsumexp", "X", "Out", "", AdjustReduction},
     {"add_n=sum clip_by_norm l1_norm log_softmax mean_all=mean p_norm softmax squared_l2_norm",
      "X", "Out"},
     {"norm", "X", "Out Norm"},
@@ -55,7 +55,7 @@ constexpr Rule kRules[] = {
     {"matmul=matmul_v2", "X Y", "Out", "transpose_x>trans_x transpose_y>trans_y"},
     {"legacy_matmul=matmul", "X Y", "Out", "transpose_x>transpose_X transpose_y>transpose_Y"},
     {"bmm matmul_with_flatten=mul mv=matmul_v2", "X Y", "Out"},
-    {"einsum", "Operands", "Out InnerCache XShape", "", FinishEinsum},
+    {"einsum", "Operands", "Out InnerCache XShape", "", AdjustEinsum},
     {"fc", "Input W Bias", "Out"},
     {"conv2d conv3d conv3d_transpose depthwise_conv2d", "Input Filter", "Output"},
     {"conv2d_transpose depthwise_conv2d_transpose", "Input Filter output_size/@", "Output"},
@@ -66,7 +66,7 @@ constexpr Rule kRules[] = {
     {"unpool3d", "X Indices:i32", "Out"},
     {"batch_norm sync_batch_norm",  "X Mean Variance Scale Bias",
      "Y MeanOut=Mean VarianceOut=Variance SavedMean SavedVariance ReserveSpace",
-     "data_format>data_layout", FinishBatchNorm},
+     "data_format>data_layout", AdjustBatchNorm},
     {"layer_norm", "X Scale Bias", "Y Mean Variance"},
     {"group_norm", "X Scale Bias", "Y Mean Variance", "data_format>data_layout"},
     {"instance_norm", "X Scale Bias", "Y SavedMean SavedVariance"},
@@ -95,14 +95,14 @@ constexpr Rule kRules[] = {
     {"accuracy", "Out Indices Label", "Accuracy Correct Total"},
 
     // Making tensors.
-    {"full=fill_constant", "", "Out", "-value", FinishFill},
+    {"full=fill_constant", "", "Out", "-value", AdjustFill},
     {"full_with_tensor=fill_constant", "ValueTensor shape/ShapeTensor/ShapeTensorList", "Out", "",
-     FinishFill},
-    {"full_batch_size_like=fill_constant_batch_size_like", "Input", "Out", "-value", FinishFill},
+     AdjustFill},
+    {"full_batch_size_like=fill_constant_batch_size_like", "Input", "Out", "-value", AdjustFill},
     {"full_like=fill_any_like fill=fill_any", "X value/@", "Out"},
     {"empty_like=fill_any_like", "X", "Out"},
-    {"full_int_array=assign_value", "", "Out", "-value", FinishIntArray},
-    {"assign_value", "?", "Out", "-values", FinishAssignValue},
+    {"full_int_array=assign_value", "", "Out", "-value", AdjustIntArray},
+    {"assign_value", "?", "Out", "-values", AdjustAssignValue},
     {"assign_out=assign", "X ~Out", "Out=~Out"},
     {"arange=range", "Start:out End:out Step:out", "Out", "-dtype"},
     {"linspace", "Start Stop Num:i32", "Out"},
@@ -116,7 +116,7 @@ constexpr Rule kRules[] = {
     {"one_hot=one_hot_v2", "X num_classes>depth/depth_tensor:i32", "Out"},
     {"sequence_mask", "X max_len>maxlen/MaxLenTensor:i32", "Y"},
     {"shape", "Input", "Out"},
-    {"shape64=shape", "Input", "Out", "", FinishShape64},
+    {"shape64=shape", "Input", "Out", "", AdjustShape64},
     {"numel=size", "Input", "Out"},
 
     // Moving elements.
@@ -126,8 +126,8 @@ constexpr Rule kRules[] = {
     {"flatten=flatten_contiguous_range", "X", "Out XShape"},
     {"transpose=transpose2", "X", "Out XShape", "perm>axis"},
     {"concat", "X axis/AxisTensor", "Out"},
-    {"split", "X sections//SectionsTensorList axis/AxisTensor", "Out", "", FinishSplit},
-    {"split_with_num=split", "X axis/AxisTensor", "Out", "", FinishSplit},
+    {"split", "X sections//SectionsTensorList axis/AxisTensor", "Out", "", AdjustSplit},
+    {"split_with_num=split", "X axis/AxisTensor", "Out", "", AdjustSplit},
     {"fold stack unfold unstack", "X", "Y"},
     {"channel_shuffle diag=diag_v2 flip is_empty meshgrid pixel_shuffle pixel_unshuffle share_data "
      "shuffle_channel unbind", "X", "Out"},
@@ -141,26 +141,26 @@ constexpr Rule kRules[] = {
     {"pad", "X pad_value/@", "Out"},
     {"pad3d", "X paddings/Paddings:i32", "Out", "pad_value>value"},
     {"slice", "Input starts/StartsTensor/StartsTensorList ends/EndsTensor/EndsTensorList", "Out",
-     "", FinishSlice},
+     "", AdjustSlice},
     {"strided_slice", "Input starts/StartsTensor/StartsTensorList ends/EndsTensor/EndsTensorList "
-     "strides/StridesTensor/StridesTensorList", "Out", "", FinishSlice},
+     "strides/StridesTensor/StridesTensorList", "Out", "", AdjustSlice},
     {"set_value", "Input starts//StartsTensorList ends//EndsTensorList steps//StepsTensorList",
-     "Out", "-values", FinishSetValue},
+     "Out", "-values", AdjustSetValue},
     {"set_value_with_tensor=set_value", "Input ValueTensor starts//StartsTensorList "
-     "ends//EndsTensorList steps//StepsTensorList", "Out", "", FinishSetValue},
-    {"repeat_interleave", "X", "Out", "repeats>Repeats axis>dim -output_size", FinishRepeat},
+     "ends//EndsTensorList steps//StepsTensorList", "Out", "", AdjustSetValue},
+    {"repeat_interleave", "X", "Out", "repeats>Repeats axis>dim -output_size", AdjustRepeat},
     {"repeat_interleave_with_tensor_index=repeat_interleave", "X RepeatsTensor", "Out",
      "axis>dim -output_size"},
-    {"gather", "X Index axis/Axis", "Out", "", FinishIndexed},
-    {"gather_nd", "X Index", "Out", "", FinishIndexed},
+    {"gather", "X Index axis/Axis", "Out", "", AdjustIndexed},
+    {"gather_nd", "X Index", "Out", "", AdjustIndexed},
     {"index_sample", "X Index", "Out"},
-    {"index_select", "X Index", "Out", "axis>dim", FinishIndexed},
-    {"take_along_axis", "Input Index", "Result", "axis>Axis", FinishIndexed},
+    {"index_select", "X Index", "Out", "axis>dim", AdjustIndexed},
+    {"take_along_axis", "Input Index", "Result", "axis>Axis", AdjustIndexed},
     {"put_along_axis", "Input Index Value", "Result",
-     "axis>Axis reduce>Reduce include_self>Include_self", FinishPut},
-    {"scatter", "X Ids Updates", "Out", "", FinishIndexed},
-    {"scatter_nd_add", "X Index Updates", "Out", "", FinishIndexed},
-    {"index_add", "X Index AddValue", "Out", "", FinishIndexed},
+     "axis>Axis reduce>Reduce include_self>Include_self", AdjustPut},
+    {"scatter", "X Ids Updates", "Out", "", AdjustIndexed},
+    {"scatter_nd_add", "X Index Updates", "Out", "", AdjustIndexed},
+    {"index_add", "X Index AddValue", "Out", "", AdjustIndexed},
     {"index_put", "x indices value", "out"},
     {"masked_select", "X Mask", "Y"},
     {"nonzero=where_index", "Condition", "Out"},
@@ -169,10 +169,10 @@ constexpr Rule kRules[] = {
     {"bicubic_interp=bicubic_interp_v2 bilinear_interp=bilinear_interp_v2 "
      "linear_interp=linear_interp_v2 nearest_interp=nearest_interp_v2 "
      "trilinear_interp=trilinear_interp_v2", "X OutSize:i32 SizeTensor:i32 Scale:f32", "Out",
-     "data_format>data_layout", FinishResize},
+     "data_format>data_layout", AdjustResize},
     {"im2sequence", "X Y", "Out"},
     {"affine_grid", "Theta output_shape/OutputShape", "Output"},
-    {"grid_sample=grid_sampler", "X Grid", "Output", "", FinishGridSample},
+    {"grid_sample=grid_sampler", "X Grid", "Output", "", AdjustGridSample},
     {"anchor_generator", "Input", "Anchors Variances"},
     {"prior_box", "Input Image", "Boxes Variances"},
     {"box_clip", "Input ImInfo", "Output"},
@@ -190,7 +190,7 @@ constexpr Rule kRules[] = {
 
     // Quantisation.
     {"quantize_linear dequantize_linear", "X Scale ZeroPoint InAccum InState",
-     "Y OutState OutAccum OutScale", "-qmin -qmax", FinishQuantizeLinear},
+     "Y OutState OutAccum OutScale", "-qmin -qmax", AdjustQuantizeLinear},
     {"fake_channel_wise_quantize_abs_max fake_channel_wise_quantize_dequantize_abs_max "
      "fake_quantize_abs_max fake_quantize_dequantize_abs_max", "X", "Out OutScale"},
     {"fake_quantize_dequantize_moving_average_abs_max fake_quantize_moving_average_abs_max",
@@ -224,6 +224,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> ForwardRules() { return kRules; }
+std::span<const Counterpart> ForwardCounterparts() { return kCounterparts; }
 
 }  // namespace oarlock::pir

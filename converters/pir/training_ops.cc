@@ -1,10 +1,10 @@
-#include "converters/pir/rules.h"
+#include "converters/pir/counterparts.h"
 
 namespace oarlock::pir {
 namespace {
 
 // clang-format off
-constexpr Rule kRules[] = {
+constexpr Counterpart kCounterparts[] = {
     // Element by element.
     {"abs_grad acos_grad acosh_grad asin_grad asinh_grad atan_grad atanh_grad celu_grad cos_grad "
      "cosh_grad erf_grad gelu_grad hardshrink_grad=hard_shrink_grad hardswish_grad=hard_swish_grad "
@@ -30,7 +30,7 @@ constexpr Rule kRules[] = {
      "X Y Out@GRAD", "X@GRAD Y@GRAD"},
     {"divide_grad=elementwise_div_grad", "X Y Out Out@GRAD", "X@GRAD Y@GRAD"},
     {"fused_elemwise_add_activation_grad", "X Y Out IntermediateOut Out@GRAD", "X@GRAD Y@GRAD",
-     "", FinishFusedGrad},
+     "", AdjustFusedGrad},
     {"atan2_grad", "X1 X2 Out@GRAD", "X1@GRAD X2@GRAD"},
     {"lerp_grad", "X Y Weight Out Out@GRAD", "X@GRAD Y@GRAD"},
     {"where_grad", "Condition X Y Out@GRAD", "X@GRAD Y@GRAD"},
@@ -39,11 +39,11 @@ constexpr Rule kRules[] = {
 
     // Reductions.
     {"sum_grad=reduce_sum_grad mean_grad=reduce_mean_grad", "X Out@GRAD axis>dim/@", "X@GRAD",
-     "keepdim>keep_dim", FinishReduction},
+     "keepdim>keep_dim", AdjustReduction},
     {"max_grad=reduce_max_grad min_grad=reduce_min_grad prod_grad=reduce_prod_grad "
      "amax_grad=reduce_amax_grad amin_grad=reduce_amin_grad frobenius_norm_grad",
-     "X Out Out@GRAD axis>dim/@", "X@GRAD", "keepdim>keep_dim", FinishReduction},
-    {"logsumexp_grad", "X Out Out@GRAD", "X@GRAD", "", FinishReduction},
+     "X Out Out@GRAD axis>dim/@", "X@GRAD", "keepdim>keep_dim", AdjustReduction},
+    {"logsumexp_grad", "X Out Out@GRAD", "X@GRAD", "", AdjustReduction},
     {"mean_all_grad=mean_grad l1_norm_grad squared_l2_norm_grad", "X Out@GRAD", "X@GRAD"},
     {"softmax_grad log_softmax_grad", "Out Out@GRAD", "X@GRAD"},
     {"p_norm_grad", "X Out Out@GRAD", "X@GRAD"},
@@ -59,7 +59,7 @@ constexpr Rule kRules[] = {
      "transpose_x>transpose_X transpose_y>transpose_Y"},
     {"bmm_grad matmul_with_flatten_grad=mul_grad mv_grad=matmul_v2_grad", "X Y Out@GRAD",
      "X@GRAD Y@GRAD"},
-    {"einsum_grad", "x_shape InnerCache Out@GRAD", "Operands@GRAD", "", FinishEinsumGrad},
+    {"einsum_grad", "x_shape InnerCache Out@GRAD", "Operands@GRAD", "", AdjustEinsumGrad},
     {"inverse_grad", "Output Output@GRAD", "Input@GRAD"},
     {"conv2d_grad conv3d_grad conv3d_transpose_grad depthwise_conv2d_grad",
      "Input Filter Output@GRAD", "Input@GRAD Filter@GRAD"},
@@ -109,10 +109,10 @@ constexpr Rule kRules[] = {
 
     // Moving elements.
     {"reshape_grad=reshape2_grad legacy_reshape_grad=reshape2_grad "
-     "flatten_grad=flatten_contiguous_range_grad", "XShape Out@GRAD", "X@GRAD", "", FinishReshapeGrad},
+     "flatten_grad=flatten_contiguous_range_grad", "XShape Out@GRAD", "X@GRAD", "", AdjustReshapeGrad},
     {"squeeze_grad=squeeze2_grad unsqueeze_grad=unsqueeze2_grad", "XShape Out@GRAD axis>axes/@",
-     "X@GRAD", "", FinishReshapeGrad},
-    {"transpose_grad=transpose2", "X", "Out XShape", "perm>axis", FinishTransposeGrad},
+     "X@GRAD", "", AdjustReshapeGrad},
+    {"transpose_grad=transpose2", "X", "Out XShape", "perm>axis", AdjustTransposeGrad},
     {"concat_grad", "X Out@GRAD axis/AxisTensor", "X@GRAD"},
     {"split_grad=concat split_with_num_grad=concat", "X axis/AxisTensor", "Out"},
     {"stack_grad", "_ Y@GRAD", "X@GRAD"},
@@ -127,38 +127,38 @@ constexpr Rule kRules[] = {
     {"pad_grad", "_ Out@GRAD pad_value/@", "X@GRAD"},
     {"pad3d_grad", "X Out@GRAD paddings/Paddings:i32", "X@GRAD", "pad_value>value"},
     {"slice_grad", "Input Out@GRAD starts/StartsTensor/StartsTensorList "
-     "ends/EndsTensor/EndsTensorList", "Input@GRAD", "", FinishSlice},
+     "ends/EndsTensor/EndsTensorList", "Input@GRAD", "", AdjustSlice},
     {"strided_slice_grad", "Input Out@GRAD starts/StartsTensor/StartsTensorList "
      "ends/EndsTensor/EndsTensorList strides/StridesTensor/StridesTensorList", "Input@GRAD", "",
-     FinishSlice},
+     AdjustSlice},
     {"set_value_with_tensor_grad=set_value_grad", "ValueTensor Out@GRAD starts//StartsTensorList "
      "ends//EndsTensorList steps//StepsTensorList", "Input@GRAD ValueTensor@GRAD"},
-    {"set_value_grad=set_value", "Input", "Out", "", FinishSetValueGrad},
-    {"gather_grad", "X Index Out@GRAD axis/Axis", "X@GRAD", "", FinishGatherGrad},
-    {"gather_nd_grad", "X Index Out@GRAD", "X@GRAD", "", FinishIndexed},
+    {"set_value_grad=set_value", "Input", "Out", "", AdjustSetValueGrad},
+    {"gather_grad", "X Index Out@GRAD axis/Axis", "X@GRAD", "", AdjustGatherGrad},
+    {"gather_nd_grad", "X Index Out@GRAD", "X@GRAD", "", AdjustIndexed},
     {"index_sample_grad", "X Index Out@GRAD", "X@GRAD"},
-    {"index_select_grad", "X Index Out@GRAD", "X@GRAD", "axis>dim", FinishIndexed},
-    {"take_along_axis_grad", "Input Index Result@GRAD", "Input@GRAD", "axis>Axis", FinishIndexed},
+    {"index_select_grad", "X Index Out@GRAD", "X@GRAD", "axis>dim", AdjustIndexed},
+    {"take_along_axis_grad", "Input Index Result@GRAD", "Input@GRAD", "axis>Axis", AdjustIndexed},
     {"put_along_axis_grad", "Input Index Value Result Result@GRAD", "Input@GRAD Value@GRAD",
-     "axis>Axis reduce>Reduce include_self>Include_self", FinishIndexed},
-    {"index_add_grad", "Index AddValue Out@GRAD", "X@GRAD AddValue@GRAD", "", FinishIndexed},
+     "axis>Axis reduce>Reduce include_self>Include_self", AdjustIndexed},
+    {"index_add_grad", "Index AddValue Out@GRAD", "X@GRAD AddValue@GRAD", "", AdjustIndexed},
     {"index_put_grad", "x indices value out@GRAD", "x@GRAD value@GRAD"},
     {"repeat_interleave_grad", "X Out@GRAD", "X@GRAD", "repeats>Repeats axis>dim -output_size",
-     FinishRepeat},
+     AdjustRepeat},
     {"repeat_interleave_with_tensor_index_grad=repeat_interleave_grad", "X RepeatsTensor Out@GRAD",
      "X@GRAD", "axis>dim -output_size"},
     {"meshgrid_grad", "X outputs@GRAD", "X@GRAD"},
     {"masked_select_grad", "X Mask Y@GRAD", "X@GRAD"},
     {"fold_grad unfold_grad", "X Y@GRAD", "X@GRAD"},
-    {"scatter_grad", "Ids Updates Out@GRAD", "X@GRAD Updates@GRAD", "", FinishIndexed},
-    {"scatter_nd_add_grad", "Index Updates Out@GRAD", "X@GRAD Updates@GRAD", "", FinishIndexed},
+    {"scatter_grad", "Ids Updates Out@GRAD", "X@GRAD Updates@GRAD", "", AdjustIndexed},
+    {"scatter_nd_add_grad", "Index Updates Out@GRAD", "X@GRAD Updates@GRAD", "", AdjustIndexed},
     {"bicubic_interp_grad=bicubic_interp_v2_grad bilinear_interp_grad=bilinear_interp_v2_grad "
      "linear_interp_grad=linear_interp_v2_grad nearest_interp_grad=nearest_interp_v2_grad "
      "trilinear_interp_grad=trilinear_interp_v2_grad",
      "X OutSize:i32 SizeTensor:i32 Scale:f32 Out@GRAD", "X@GRAD", "data_format>data_layout",
-     FinishResize},
+     AdjustResize},
     {"grid_sample_grad=grid_sampler_grad", "X Grid Output@GRAD", "X@GRAD Grid@GRAD", "",
-     FinishGridSample},
+     AdjustGridSample},
     {"im2sequence_grad", "X ! Out@GRAD", "X@GRAD"},
     {"roi_align_grad", "X ROIs RoisNum Out@GRAD", "X@GRAD"},
     {"tensor_to_array=tensor_array_to_tensor_grad", "X Out@GRAD", "X@GRAD"},
@@ -210,6 +210,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> TrainingRules() { return kRules; }
+std::span<const Counterpart> TrainingCounterparts() { return kCounterparts; }
 
 }  // namespace oarlock::pir

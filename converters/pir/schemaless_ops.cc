@@ -1,6 +1,6 @@
 // Ops that Oarlock has no schema for, so each rule gives the kinds of its attributes. They convert
 // for other readers, and do not run here.
-#include "converters/pir/rules.h"
+#include "converters/pir/counterparts.h"
 
 namespace oarlock::pir {
 namespace {
@@ -15,16 +15,16 @@ constexpr std::string_view kShift = "seg_num:int shift_ratio:float data_format:s
 constexpr std::string_view kSpectral = "dim:int power_iters:int eps:float";
 
 // Without a mask, Paddle 2.6 has another op.
-absl::Status FinishDeformable(Translation& op) {
-  if (!op.to.inputs["Mask"].empty()) return absl::OkStatus();
-  op.to.type.insert(std::string_view("deformable_conv").size(), "_v1");
-  op.to.inputs.erase("Mask");
-  op.to.outputs.erase("Mask@GRAD");
-  return absl::OkStatus();
+void AdjustDeformable(Translation& op) {
+  if (op.In("Mask")) return;
+  const bool gradient = op.to.type != "deformable_conv";
+  op.to.type = gradient ? "deformable_conv_v1_grad" : "deformable_conv_v1";
+  op.DropSlot("Mask");
+  op.DropSlot("Mask@GRAD");
 }
 
 // clang-format off
-constexpr Rule kRules[] = {
+constexpr Counterpart kCounterparts[] = {
     // Element by element.
     {"digamma erfinv lgamma poisson angle as_complex as_real conj imag real", "X", "Out"},
     {"digamma_grad lgamma_grad", "X Out@GRAD", "X@GRAD"},
@@ -74,9 +74,9 @@ constexpr Rule kRules[] = {
     {"affine_grid_grad", "Theta Output@GRAD output_shape/OutputShape", "Theta@GRAD"},
     {"crop=crop_tensor", "X shape/Shape:i32/ShapeTensor:i32 offsets/Offsets:i32/OffsetsTensor:i32",
      "Out", "shape:ints offsets:ints"},
-    {"deformable_conv", "Input Offset Filter Mask", "Output", kDeformable, FinishDeformable},
+    {"deformable_conv", "Input Offset Filter Mask", "Output", kDeformable, AdjustDeformable},
     {"deformable_conv_grad", "Input Offset Filter Mask Output@GRAD",
-     "Input@GRAD Offset@GRAD Filter@GRAD Mask@GRAD", kDeformable, FinishDeformable},
+     "Input@GRAD Offset@GRAD Filter@GRAD Mask@GRAD", kDeformable, AdjustDeformable},
     {"maxout", "X", "Out", "groups:int axis:int"},
     {"maxout_grad", "X Out Out@GRAD", "X@GRAD", "groups:int axis:int"},
     {"roi_pool", "X ROIs RoisNum", "Out Argmax", kRoiPool},
@@ -94,6 +94,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> SchemalessRules() { return kRules; }
+std::span<const Counterpart> SchemalessCounterparts() { return kCounterparts; }
 
 }  // namespace oarlock::pir
