@@ -10,6 +10,9 @@
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "desc/input_files.h"
 #include "desc/links.h"
 #include "llvm/ADT/ArrayRef.h"
@@ -121,21 +124,17 @@ absl::StatusOr<std::string_view> MappedFile::Text() {
   std::string_view text = bytes();
   OARLOCK_REQUIRE(text.size() <= kMaxBytes, "a text file cannot exceed 2 GiB");
   const llvm::ArrayRef<char> characters(text.data(), text.size());
+  auto converted = std::make_shared<std::string>();
   if (llvm::hasUTF16ByteOrderMark(characters)) {
-    auto converted = std::make_shared<std::string>();
     OARLOCK_REQUIRE(llvm::convertUTF16ToUTF8String(characters, *converted),
                     "the file starts as UTF-16 text, but is damaged");
-    converted_ = converted;
     text = *converted;
   }
-  if (text.find('\n') == text.npos && text.find('\r') != text.npos) {
-    auto converted = std::make_shared<std::string>(text);
-    std::ranges::replace(*converted, '\r', '\n');
-    converted_ = converted;
-    text = *converted;
-  }
-  constexpr std::string_view kMark = "\xef\xbb\xbf";
-  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+  // Beside LF, a CR ends no line: a patch may hold one within a line of its source.
+  if (!absl::StrContains(text, '\n') && absl::StrContains(text, '\r'))
+    text = *converted = absl::StrReplaceAll(text, {{"\r", "\n"}});
+  converted_ = std::move(converted);
+  return absl::StripPrefix(text, "\xef\xbb\xbf");
 }
 
 bool HaveSameBytes(std::span<const std::string> a, std::span<const std::string> b) {

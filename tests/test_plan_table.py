@@ -85,6 +85,12 @@ def test_columns_are_found_by_name(tmp_path):
     assert report("plan", tmp_path / "p.csv")["arena_bytes"] == 7
 
 
+def test_the_header_says_what_the_separator_is(tmp_path):
+    (tmp_path / "p.csv").write_text("Size, in bytes\nname, if any;size;lower;upper\na|b, c;4;0;2\n")
+    placed = oarlock("plan", tmp_path / "p.csv", "-o", "-").stdout
+    assert placed == '"name, if any",size,lower,upper,offset\n"a|b, c",4,0,2,0\n'
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

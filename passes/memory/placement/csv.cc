@@ -8,13 +8,13 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "support/csv/row_reader.h"
+#include "support/csv/table.h"
 #include "support/status.h"
 
 namespace oarlock {
 namespace {
 
-using Row = RowReader::Row;
+using Row = std::vector<std::string>;
 
 constexpr std::array<std::string_view, 3> kColumns = {"lower", "upper", "size"};
 constexpr int64_t kMaxTotalSize = int64_t{1} << 60;
@@ -66,15 +66,15 @@ void AppendCell(std::string_view cell, std::string& out) {
 }  // namespace
 
 absl::StatusOr<BufferTable> ParseBufferTable(std::string_view text) {
-  auto found = FindHeader(text, kColumns);
+  OARLOCK_ASSIGN_OR_RETURN(std::optional<CsvTable> found, ReadCsv(text, kColumns));
   OARLOCK_REQUIRE(found, "no line names the columns lower, upper and size");
-  auto& [header, reader] = *found;
-  OARLOCK_REQUIRE(header.size() <= kMaxColumns, "line ", reader.line(), ": there are more than ",
-                  kMaxColumns, " columns");
+  const Row& header = found->header.cells;
+  OARLOCK_REQUIRE(header.size() <= kMaxColumns, "line ", found->header.line,
+                  ": there are more than ", kMaxColumns, " columns");
   std::array<size_t, 3> columns{};
   for (size_t i = 0; i < columns.size(); ++i) {
-    const std::vector<size_t> named = ColumnsNamed(header, kColumns[i]);
-    OARLOCK_REQUIRE(named.size() == 1, "line ", reader.line(), ": two columns are named ",
+    const std::vector<size_t> named = found->ColumnsNamed(kColumns[i]);
+    OARLOCK_REQUIRE(named.size() == 1, "line ", found->header.line, ": two columns are named ",
                     kColumns[i]);
     columns[i] = named.front();
   }
@@ -98,15 +98,12 @@ absl::StatusOr<BufferTable> ParseBufferTable(std::string_view text) {
     table.rows.push_back(std::move(row));
     return absl::OkStatus();
   };
-  while (!reader.done()) {
-    OARLOCK_ASSIGN_OR_RETURN(Row row, reader.Next());
-    if (row.empty() || row == header) continue;
-    if (const absl::Status added = add(std::move(row)); !added.ok()) {
-      return InContext(added, absl::StrCat("line ", reader.line()));
-    }
+  for (CsvRow& row : found->rows) {
+    const absl::Status added = row.cells == header ? absl::OkStatus() : add(std::move(row.cells));
+    if (!added.ok()) return InContext(added, absl::StrCat("line ", row.line));
   }
 
-  std::vector<size_t> stale = ColumnsNamed(header, "offset");
+  std::vector<size_t> stale = found->ColumnsNamed("offset");
   for (; !stale.empty(); stale.pop_back()) {
     for (Row& row : table.rows) row.erase(row.begin() + static_cast<ptrdiff_t>(stale.back()));
   }
