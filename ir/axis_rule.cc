@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 
 namespace oarlock {
 
 AxisRole AxisRule::RoleOf(std::string_view slot) const {
-  const auto lists = [forward = absl::StripSuffix(slot, "@GRAD")](std::string_view slots) {
+  const auto lists = [slot](std::string_view slots) {
     const auto names = absl::StrSplit(slots, ' ');
-    return std::find(names.begin(), names.end(), forward) != names.end();
+    return std::find(names.begin(), names.end(), slot) != names.end();
   };
   if (lists(carried)) return AxisRole::kCarried;
   if (lists(broadcast)) return AxisRole::kBroadcast;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
@@ -73,9 +74,8 @@ class BlockNames {
   Value& Assign(Value& source, Variable& home, Op& before) {
     OpSpec spec("assign");
     spec.In("X", &source).Out("Out", &home, source.type());
-    if (const AttrValue* role = FindAttr(before.stored_attrs(), "op_role")) {
-      spec.Attr("op_role", static_cast<int>(role->ToInts().empty() ? 0 : role->ToInts()[0] & 0xff));
-    }
+    if (before.attrs().HasAttr("op_role"))
+      spec.Attr("op_role", static_cast<int>(RoleBits(before) & (kLossRole - 1)));
     return builder_.Insert(block_, &before, spec).results()[0];
   }
 

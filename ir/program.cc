@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "ir/builder.h"
 #include "ir/schema.h"
 #include "llvm/ADT/MapVector.h"
@@ -46,6 +48,35 @@ llvm::MapVector<const Variable*, Value*> LastWrites(const Block& block) {
 }
 
 }  // namespace
+
+Role RoleOf(const Op& op) {
+  if (op.schema()) return op.schema()->role;
+  if (!ForwardType(op).empty()) return Role::kGradient;
+  return op.Output("ParamOut") ? Role::kOptimizer : Role::kForward;
+}
+
+std::span<Use> InputsFor(const Op& op, SlotRole role) {
+  constexpr std::string_view kUsualSlots[] = {"", "Param", "Grad", "LearningRate", "Filter"};
+  if (!op.schema()) return op.Inputs(kUsualSlots[static_cast<int>(role)]);
+  const auto slot = std::ranges::find(op.schema()->inputs, role, &SlotSchema::role);
+  return slot == op.schema()->inputs.end() ? std::span<Use>() : op.Inputs(slot->name.str());
+}
+
+std::string_view ForwardType(const Op& op) {
+  std::string_view type = op.type().str();
+  return op.schema()                           ? op.schema()->gradient_of.str()
+         : absl::ConsumeSuffix(&type, "_grad") ? type
+                                               : "";
+}
+
+std::string_view ForwardSlot(const Slot& slot) {
+  std::string_view name = slot.name.str();
+  return slot.schema                                 ? slot.schema->gradient_of.str()
+         : absl::ConsumeSuffix(&name, kGradientMark) ? name
+                                                     : "";
+}
+
+bool IsQuantizer(const Op& op) { return absl::StrContains(op.type().str(), "quantize"); }
 
 std::vector<Value*> ProgramInputs(const Graph& graph) {
   std::vector<Value*> inputs;
@@ -122,7 +153,7 @@ absl::Status SetOutputs(Graph& graph, std::span<const std::string> fetch) {
     if (variable->persistable()) {
       state.push_back(value);
     } else if (!IsByProduct(op, *value) && !op.Is("feed")) {
-      const bool loss = op.attrs().Int("op_role") == kLossRole;
+      const bool loss = RoleBits(op) == kLossRole;
       if (loss || (all_unread && !value->HasUses())) outputs.insert(value);
     }
   }

@@ -1,4 +1,5 @@
-// What a graph takes and gives as a whole program, and how messages name its ops.
+// A graph as a whole program: what it takes and gives, what its ops do in a training step, and how
+// messages name them.
 #pragma once
 
 #include <span>
@@ -11,8 +12,29 @@
 
 namespace oarlock {
 
-// In `op_role`: the op computes the loss, or seeds its gradient.
-inline constexpr int64_t kLossRole = 256;
+enum class Role : uint8_t;
+enum class SlotRole : uint8_t;
+
+// The bits of the attribute op_role, in which Paddle notes which part of a step an op belongs to.
+inline constexpr int64_t kBackwardRole = 1;
+inline constexpr int64_t kOptimizerRole = 2;
+inline constexpr int64_t kScheduleRole = 16;  // It computes the learning rate.
+inline constexpr int64_t kLossRole = 256;     // It computes the loss, or seeds its gradient.
+inline int64_t RoleBits(const Op& op) { return op.attrs().Int("op_role"); }
+
+// What the op's schema says (ir/schema.h). Only for an op without one do they go by how Paddle
+// spells types and slots, and no other code does.
+Role RoleOf(const Op& op);
+std::span<Use> InputsFor(const Op& op, SlotRole role);
+std::string_view ForwardType(const Op& op);      // Empty but for a gradient op.
+std::string_view ForwardSlot(const Slot& slot);  // Empty unless it holds gradients.
+// Whether its type is one that back ends look for, to find the integer form of a value.
+bool IsQuantizer(const Op& op);
+
+// Paddle names the gradient of the variable x `x@GRAD`, and parts of that `x@GRAD@RENAME@0` and so
+// on. The gradient of a gradient has the mark twice.
+inline constexpr std::string_view kGradientMark = "@GRAD";
+inline std::string GradientName(std::string_view name) { return absl::StrCat(name, kGradientMark); }
 
 // The results of the feed ops by `col`, then the kInput arguments.
 std::vector<Value*> ProgramInputs(const Graph& graph);

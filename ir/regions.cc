@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/dims.h"
+#include "ir/program.h"
 #include "ir/schema.h"
 
 namespace oarlock {
@@ -35,7 +36,8 @@ Use* FindYielded(const Block& block, std::string_view slot, std::string_view nam
 std::vector<BoundLink> BoundLinks(const Op& op) {
   std::vector<BoundLink> links;
   const Block& body = *op.regions()[0];
-  const std::vector<std::string> names = op.attrs().Strings("original_output_grad");
+  const std::vector<std::string> names =
+      AttrReader(op.stored_attrs(), nullptr).Strings("original_output_grad");
   const std::span<Use> gradients = op.Inputs("Out@GRAD");
   for (Value* argument : body.arguments()) {
     if (argument->kind() != ValueKind::kBound) continue;
@@ -44,7 +46,7 @@ std::vector<BoundLink> BoundLinks(const Op& op) {
     BoundLink link{argument, &gradients[i], nullptr,
                    FindYielded(body, kGradientsSlot, argument->name())};
     for (Use& output : op.Inputs("Out")) {
-      if (output.get() && absl::StrCat(output.get()->name(), "@GRAD") == argument->name())
+      if (output.get() && GradientName(output.get()->name()) == argument->name())
         link.output = &output;
     }
     links.push_back(link);
@@ -60,7 +62,7 @@ std::vector<GradientLink> GradientLinks(const Op& op) {
   std::vector<GradientLink> links;
   for (size_t i = 0; i < std::min(inputs.size(), results.size()); ++i) {
     if (!inputs[i].get() || !results[i].home()) continue;
-    const std::string name = absl::StrCat(inputs[i].get()->name(), "@GRAD");
+    const std::string name = GradientName(inputs[i].get()->name());
     GradientLink link{&inputs[i], FindYielded(*op.regions()[0], kGradientsSlot, name), &results[i],
                       nullptr};
     for (const BoundLink& candidate : bound) {

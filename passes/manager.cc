@@ -8,6 +8,7 @@
 #include "ir/verifier.h"
 #include "passes/repairs/repairs.h"
 #include "support/interrupt.h"
+#include "support/raise.h"
 
 namespace oarlock {
 namespace {
@@ -153,9 +154,15 @@ absl::Status PassManager::RunStep(const PipelineStep& step) {
   Rewriter rewriter(
       graph_, record_,
       {pass.name, step.goal, options_.evaluate, options_.before_replace, options_.on_attempt});
-  PassContext context(rewriter, step.options, analyses_);
-  absl::Status status = pass.rules.empty() ? absl::OkStatus() : ApplyRules(rewriter, pass.rules);
-  if (status.ok() && pass.function) status = pass.function(context);
+  // Options are read as attributes are, so that a misspelt one is an error too.
+  const Schema declared{.type = pass.name, .defaults = step.options};
+  PassContext context(
+      rewriter, pass.pairs ? AttrReader(step.options, nullptr) : AttrReader(step.options, declared),
+      analyses_);
+  absl::Status status = Catching([&] {
+    if (!pass.rules.empty()) OARLOCK_RETURN_IF_ERROR(ApplyRules(rewriter, pass.rules));
+    return pass.function ? pass.function(context) : absl::OkStatus();
+  });
   if (!status.ok()) return InContext(status, pass.name.str());
   rewriter.Finish();
 

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "ir/program.h"
+#include "ir/schema.h"
 #include "passes/pipeline.h"
 
 namespace oarlock {
@@ -94,7 +96,7 @@ std::string_view DefaultRunPipeline(const Graph& graph) {
 
 bool HasBackwardPart(const Graph& graph) {
   return std::ranges::any_of(graph.top().ops(),
-                             [](const Op& op) { return op.type().str().ends_with("_grad"); });
+                             [](const Op& op) { return RoleOf(op) == Role::kGradient; });
 }
 
 }  // namespace oarlock

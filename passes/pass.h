@@ -28,13 +28,14 @@ class PassContext {
     std::shared_ptr<const void> result;
   };
   using AnalysisCache = std::map<const void*, CachedAnalysis>;
-  PassContext(Rewriter& rewriter, const AttrList& options, AnalysisCache& analyses)
-      : rewriter_(&rewriter), options_(&options), analyses_(&analyses) {}
+  PassContext(Rewriter& rewriter, AttrReader options, AnalysisCache& analyses)
+      : rewriter_(&rewriter), options_(options), analyses_(&analyses) {}
 
   Graph& graph() const { return rewriter_->graph(); }
   Rewriter& rewriter() const { return *rewriter_; }
-  // As given, or else the defaults. `stored()` also has the pairs of Pass::Pairs, as strings.
-  AttrReader options() const { return {*options_, nullptr}; }
+  // As given, or else the defaults. Reading one that the pass has not declared fails the pass.
+  // `stored()` also has the pairs of Pass::Pairs, as strings.
+  AttrReader options() const { return options_; }
 
   // An analysis is a class that is constructed from a PassContext&. It is kept for later calls and
   // later passes, until the next rewrite.
@@ -50,7 +51,7 @@ class PassContext {
 
  private:
   Rewriter* rewriter_;
-  const AttrList* options_;
+  AttrReader options_;
   AnalysisCache* analyses_;
 };
 

@@ -21,6 +21,7 @@
 #include "runtime/evaluate.h"
 #include "runtime/gradient_check.h"
 #include "runtime/structure.h"
+#include "support/raise.h"
 
 namespace oarlock {
 namespace {
@@ -114,9 +115,8 @@ void FetchLast(Graph& graph) {
   for (Op* fetch : fetches) Builder(graph).Move(*fetch, graph.top().yield());
 }
 
-}  // namespace
-
-absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+absl::StatusOr<Compiled> CompileOrRaise(std::unique_ptr<Graph> graph,
+                                        const CompileOptions& options) {
   const InferOptions strict{.evaluate = EvaluateOp, .strict = true};
   OARLOCK_RETURN_IF_ERROR(CheckStructure(*graph));
   OARLOCK_RETURN_IF_ERROR(FixInputTypes(*graph, options));
@@ -154,6 +154,12 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
                                                              .reuse = !options.fresh_memory}));
   OARLOCK_RETURN_IF_ERROR(CheckPlan(program, compiled.known, compiled.plan));
   return compiled;
+}
+
+}  // namespace
+
+absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+  return Catching([&] { return CompileOrRaise(std::move(graph), options); });
 }
 
 bool CanRun(std::string_view type) {

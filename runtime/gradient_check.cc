@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/strip.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
@@ -41,7 +40,7 @@ absl::Status CheckBranch(const Op& op, const Op& forward) {
     return op.IsBefore(use.user()) && !use.user().Is(op.type().str());
   };
   for (const Variable* variable : overwritten) {
-    const std::string name = absl::StrCat(variable->name(), "@GRAD");
+    const std::string name = GradientName(variable->name());
     for (const Use& use : op.Inputs("Out@GRAD")) {
       const Value* given = use.get();
       if (!given || !given->name().starts_with(name) || (given->op() && given->op()->Is(kUndef)))
@@ -56,7 +55,7 @@ absl::Status CheckBranch(const Op& op, const Op& forward) {
   }
   const std::vector<const Variable*> arrays = Overwritten(forward, TypeKind::kArray);
   for (const GradientLink& link : GradientLinks(op)) {
-    const std::string name = absl::StrCat(link.input->get()->name(), "@GRAD");
+    const std::string name = GradientName(link.input->get()->name());
     OARLOCK_REQUIRE(std::ranges::count(arrays, link.input->get()->home()) == 0,
                     "it would drop what ", name, " holds for the elements from before its branch");
     OARLOCK_REQUIRE(link.yielded || !FindYielded(*op.regions()[0], kCarriedSlot, name),
@@ -100,7 +99,7 @@ absl::Status CheckInnerRegions(const Block& backward) {
     if (!HasTrait(op, Trait::kLoop) && !HasTrait(op, Trait::kBranch)) continue;
     const Block* region = gradient_of.lookup(&op);
     for (const Use& last : op.regions()[0]->yield().Inputs(kCarriedSlot)) {
-      const std::string name = absl::StrCat(last.get()->name(), "@GRAD");
+      const std::string name = GradientName(last.get()->name());
       const bool taken = region && std::ranges::count(region->arguments(), name, &Value::name) > 0;
       OARLOCK_REQUIRE(taken || !gradients.contains(name) || !PassesGradient(*last.get()),
                       "Paddle has left out the gradient of ", Describe(op),
@@ -172,12 +171,12 @@ class StaleReads {
 
   // Of `T_grad` that reads y@GRAD: the one op of type T that writes y. Null if that is unclear.
   const Op* ForwardOf(const Op& op) const {
-    std::string_view type = op.type().str();
-    if (!absl::ConsumeSuffix(&type, "_grad")) return nullptr;
+    const std::string_view type = ForwardType(op);
+    if (type.empty()) return nullptr;
     for (const Use& use : op.operands()) {
-      if (!use.get() || !op.SlotOf(use).name.str().ends_with("@GRAD")) continue;
+      if (!use.get() || ForwardSlot(op.SlotOf(use)).empty()) continue;
       const std::string_view name = use.get()->name();
-      auto writers = writers_.lookup(op.block().Find(name.substr(0, name.rfind("@GRAD"))));
+      auto writers = writers_.lookup(op.block().Find(name.substr(0, name.rfind(kGradientMark))));
       std::erase_if(writers, [&](const Op* writer) { return !writer->Is(type); });
       if (writers.size() == 1) return writers[0];
     }

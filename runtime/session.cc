@@ -14,6 +14,7 @@
 #include "runtime/coverage.h"
 #include "runtime/executable.h"
 #include "runtime/machine.h"
+#include "support/raise.h"
 
 namespace oarlock {
 namespace {
@@ -79,6 +80,8 @@ class CachingSession final : public Session {
       OARLOCK_ASSIGN_OR_RETURN(Executable * executable, ExecutableFor(by_name));
       OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, executable->Run(by_name));
       return InOrder(std::move(outputs));
+    } catch (const Raised& raised) {
+      return raised.status;
     } catch (const AllocationError& error) {
       static_cast<void>(stream_->Finish());
       return absl::ResourceExhaustedError(error.what());

@@ -13,7 +13,6 @@ namespace oarlock {
 namespace pir {
 namespace {
 
-constexpr int kBackwardRole = 1;
 constexpr std::string_view kHeading = "cannot convert to ProgramDesc ops:";
 
 class ProgramLowering {
@@ -110,7 +109,7 @@ class ProgramLowering {
 
   bool Lower(PirOp op) {
     const Op& from = op.from;
-    if (from.type().str().ends_with("_grad")) op.writer.role = kBackwardRole;
+    if (!ForwardType(from).empty()) op.writer.role = kBackwardRole;
     if (IsSource(from)) {
       LowerSource(op);
     } else if (!BoundName(from).empty()) {

@@ -13,8 +13,6 @@
 namespace oarlock::pir {
 namespace {
 
-constexpr int kOptimizerRole = 2;
-
 bool IsLive(const Value* value) { return value && !value->op()->erased(); }
 
 std::vector<Symbol> SortedNames(std::span<Variable* const> variables) {
@@ -63,7 +61,8 @@ Op& VariableWriter::Insert(OpSpec spec) {
     for (const OpSpec::Result& result : slot.results)
       spec.inputs.back().values.push_back(&Latest(*result.home));
   }
-  spec.Attr("op_role", schema && schema->role == Role::kOptimizer ? kOptimizerRole : role);
+  spec.Attr("op_role",
+            static_cast<int>(schema && schema->role == Role::kOptimizer ? kOptimizerRole : role));
   Op* made = &rewriter_.Create(*before, std::move(spec));
   if (OverwritesOperand(*made)) {
     // Here that is meant, but the rewriter would give an op of its own another variable.

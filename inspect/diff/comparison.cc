@@ -3,6 +3,7 @@
 #include "inspect/diff/attributes.h"
 #include "inspect/diff/order.h"
 #include "inspect/diff/variables.h"
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/STLExtras.h"
@@ -10,8 +11,6 @@
 
 namespace oarlock::diff {
 namespace {
-
-constexpr int64_t kLossRole = 256;
 
 // The ways in which two types differ, as bits.
 constexpr int kElements = 1;
@@ -204,7 +203,7 @@ class Comparer {
     return output.is_result ? !output.value->HasOneUse() : output.value->HasUses();
   }
   static bool IsLoss(const Output& output) {
-    return output.value->op() && output.value->op()->attrs().Int("op_role") == kLossRole;
+    return output.value->op() && RoleBits(*output.value->op()) == kLossRole;
   }
   static bool IsDeclaredFor(const Program& program, const Variable& variable) {
     return variable.declaration().source == Declaration::kFile &&

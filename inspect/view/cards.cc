@@ -2,7 +2,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/strip.h"
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/SetVector.h"
@@ -69,11 +69,12 @@ std::string_view FamilyOf(const Op& op) {
   if (!schema) return "unknown";
   if (op.Is(kYield) || HasTrait(op, Trait::kLoop) || HasTrait(op, Trait::kBranch)) return "control";
   // A gradient looks like its op.
-  std::string_view type = op.type().str();
-  if (absl::ConsumeSuffix(&type, "_grad") && FindSchema(type)) schema = FindSchema(type);
-  if (schema->FindOutput("ParamOut")) return "update";
-  if (schema->HasTrait(Trait::kMatrixProduct) || schema->FindInput("Filter")) return "product";
-  if (schema->view || schema->parts || schema->FindOutput("XShape") ||
+  if (const Schema* forward = FindSchema(ForwardType(op))) schema = forward;
+  if (schema->role == Role::kOptimizer) return "update";
+  if (schema->HasTrait(Trait::kMatrixProduct) ||
+      std::ranges::count(schema->inputs, SlotRole::kFilter, &SlotSchema::role) > 0)
+    return "product";
+  if (schema->view || schema->parts || schema->type == "transpose2" ||
       HasTrait(op, Trait::kForwards))
     return "movement";
   if (op.operands().empty()) return "constant";

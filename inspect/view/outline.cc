@@ -1,12 +1,12 @@
 #include "inspect/view/outline.h"
 
+#include "ir/program.h"
 #include "ir/regions.h"
+#include "ir/schema.h"
 #include "support/text.h"
 
 namespace oarlock::view {
 namespace {
-
-constexpr int64_t kBackwardRole = 1;
 
 const Value* Behind(const Value& argument) {
   const Use* outer = nullptr;
@@ -64,8 +64,8 @@ void SetPhases(Outline& outline) {
   for (int i = 0; i < outline.size(); ++i) {
     const Op* op = outline.nodes[i].op;
     if (!op) continue;
-    const bool gradient = op->type().str().ends_with("_grad");
-    const bool marked = op->attrs().Int("op_role") & kBackwardRole;
+    const bool gradient = RoleOf(*op) == Role::kGradient;
+    const bool marked = RoleBits(*op) & kBackwardRole;
     if (op->block().index() == 0 && (gradient || marked)) first = std::min(first, i);
     if (gradient || (last == i - 1 && last >= 0 && (op->Is("sum") || op->block().owner())))
       last = i;

@@ -32,11 +32,11 @@ void RepeatElementType(OpSpec& spec, std::string_view attr, std::string_view slo
 }
 
 // Paddle's shape rule reads a flag for each axis, and trusts the bounds unless the flag is -1.
-void DeriveInferFlags(OpSpec& spec, const AttrReader& attrs) {
+void DeriveInferFlags(OpSpec& spec, const Schema& schema, const AttrReader& attrs) {
   const size_t axes = attrs.Ints("axes").size();
   const size_t flags = attrs.Ints("infer_flags").size();
-  const bool computed = std::ranges::any_of(spec.inputs, [](const OpSpec::Input& slot) {
-    return slot.name.str().find("Tensor") != std::string_view::npos && !slot.values.empty();
+  const bool computed = std::ranges::any_of(schema.inputs, [&](const SlotSchema& slot) {
+    return slot.setup_data && !Operands(spec, slot.name.str()).empty();
   });
   if (flags == axes || (flags == 0 && !computed && spec.type == "slice")) return;
   spec.Attr("infer_flags", Dims(axes, computed ? -1 : 1));
@@ -65,13 +65,13 @@ void DeriveClipBounds(OpSpec& spec) {
 
 void DeriveAttrs(OpSpec& spec, const Graph& graph) {
   const Schema* schema = FindSchema(spec.type.str());
-  if (!schema || spec.type.str().ends_with("_grad")) return;
+  if (!schema || schema->role == Role::kGradient) return;
   const AttrReader attrs(spec.attrs, &schema->defaults);
   if (spec.type == "cast" || (attrs.Find("in_dtype") && attrs.Int("out_dtype") >= 0))
     RepeatElementType(spec, "in_dtype", "X");
   if (spec.type == "set_value") RepeatElementType(spec, "dtype", "Input");
   if (spec.type == "clip") DeriveClipBounds(spec);
-  if (attrs.Find("infer_flags")) DeriveInferFlags(spec, attrs);
+  if (attrs.Find("infer_flags")) DeriveInferFlags(spec, *schema, attrs);
   FitListedValues(spec.type.str(), graph.info(), spec.attrs);
 }
 

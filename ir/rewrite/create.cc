@@ -254,7 +254,7 @@ Tensor Rewriter::Constant(const Value& value) {
     return {};
   }
   // Data-parallel training finds the op that seeds the loss's gradient, and changes its value.
-  if (goal() != Goal::kRun && (op->attrs().Int("op_role") & kLossRole)) return {};
+  if (goal() != Goal::kRun && (RoleBits(*op) & kLossRole)) return {};
   const absl::StatusOr<std::vector<Tensor>> results = evaluator()(*op, {});
   return constants[&value] = results.ok() ? (*results)[value.index()] : Tensor();
 }

@@ -7,6 +7,7 @@
 #include "ir/rewrite/state.h"
 #include "ir/schema.h"
 #include "ir/text/printer.h"
+#include "support/raise.h"
 
 namespace oarlock {
 namespace {
@@ -77,20 +78,20 @@ bool Rewriter::Apply(Symbol pattern, Op& root, llvm::function_ref<bool()> edit) 
   state.rewrite.pattern = pattern;
   state.rewrite.site = record_->SiteOf(root);
   Announce(pattern, &root);
-  const bool applied = edit();
-  Announce(pattern, nullptr);
-  if (!state.open) {
-    state.root = nullptr;
-    return false;
-  }
+  bool applied = false;
+  const absl::Status raised = Catching([&] { applied = edit(); });
+  if (raised.ok()) Announce(pattern, nullptr);
   // A rule that edits and then returns false has still made a change.
-  if (!state.edited && !applied) {
+  applied = state.open && (applied || state.edited);
+  if (applied) {
+    record_->remarks_.erase({root.id(), pattern.str()});
+    Commit();
+  } else if (state.open) {
     RollBack();
-    return false;
   }
-  record_->remarks_.erase({root.id(), pattern.str()});
-  Commit();
-  return true;
+  state.root = nullptr;
+  OrRaise(raised);  // Only now, so that whoever catches it may go on editing.
+  return applied;
 }
 
 void Rewriter::Explain(std::string reason) {

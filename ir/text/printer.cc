@@ -25,8 +25,7 @@ bool IsImplicitArgument(const Value& value) {
 bool OutputsGoWithoutSaying(const Block& top) {
   return top.yield().operands().empty() &&
          std::ranges::any_of(top.ops(), [](const Op& op) { return op.Is("fetch"); }) &&
-         std::ranges::none_of(top.ops(),
-                              [](const Op& op) { return op.attrs().Int("op_role") == kLossRole; });
+         std::ranges::none_of(top.ops(), [](const Op& op) { return RoleBits(op) == kLossRole; });
 }
 
 class Printer {

@@ -153,7 +153,7 @@ Rule CastChain() {
 
 // A `shape` attribute that gives the op's result from any tensor of its size.
 std::optional<Dims> AbsoluteShape(const Op& reshape, Type result) {
-  if (reshape.type().str().starts_with("reshape") && reshape.operands().size() == 1) {
+  if ((reshape.Is("reshape2") || reshape.Is("reshape")) && reshape.operands().size() == 1) {
     const Dims shape = reshape.attrs().Ints("shape");
     if (!shape.empty() && std::ranges::count(shape, 0) == 0) return shape;
   }

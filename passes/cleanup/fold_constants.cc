@@ -4,6 +4,7 @@
 
 #include "ir/program.h"
 #include "ir/regions.h"
+#include "ir/schema.h"
 #include "passes/pass.h"
 
 namespace oarlock {
@@ -14,8 +15,7 @@ bool MayFold(const Op& op, Goal goal) {
       HasTrait(op, Trait::kSetsLod) || std::ranges::any_of(op.operands(), &Use::BindsName)) {
     return false;
   }
-  // A back end looks for these to find the integer form of a weight.
-  return goal == Goal::kRun || op.type().str().find("quantize") == std::string_view::npos;
+  return goal == Goal::kRun || !IsQuantizer(op);
 }
 
 // Empty unless all are constants. One whose data is not read needs only a static type.
@@ -51,9 +51,9 @@ bool Fold(Op& op, std::span<const Tensor> operands, int64_t max_elements, int64_
       return rewriter.Decline("the size of ", result.name(), " is unknown");
     if (result.type().size() > std::min(budget, std::max(max_elements, elements_read)))
       return rewriter.Decline(result.name(), " would have ", result.type().size(), " elements");
-    if (std::ranges::any_of(result.uses(),
-                            [](const Use& use) { return use.user().SlotOf(use).name == "XShape"; }))
-      return false;
+    // A by-product such as XShape has no elements to fold.
+    const SlotSchema* slot = op.SlotOf(result).schema;
+    if (slot && slot->auxiliary && result.type().size() == 0) return false;
   }
   const absl::StatusOr<std::vector<Tensor>> results = rewriter.evaluator()(op, operands);
   if (!results.ok()) return rewriter.Decline(results.status().message());

@@ -213,7 +213,7 @@ class SideChooser {
         *before,
         OpSpec(on_device ? kToHost : kToDevice).In("X", &value).Out("Out", home, value.type()));
     // The mark of the loss makes a result an output, so it goes with the name.
-    if (on_device != home_on_device && source->attrs().Int("op_role") == kLossRole) {
+    if (on_device != home_on_device && RoleBits(*source) == kLossRole) {
       SetAttr(*value.op(), {"op_role", 0});
       SetAttr(transfer, {"op_role", static_cast<int>(kLossRole)});
     }

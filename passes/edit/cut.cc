@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "ir/program.h"
 #include "ir/regions.h"
+#include "ir/schema.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetOperations.h"
 #include "llvm/ADT/SetVector.h"
@@ -185,13 +186,8 @@ absl::Status Cut(PassContext& context, std::span<Value* const> inputs,
   return RunCleanup(context, "drop-unused");
 }
 
-bool HasRole(const Op& op, Phase role) {
-  return (op.attrs().Int("op_role") & static_cast<int64_t>(role)) != 0;
-}
-
 bool IsTrainingOp(const Op& op) {
-  return HasRole(op, Phase::kBackward) || HasRole(op, Phase::kOptimize) ||
-         op.type().str().ends_with("_grad") || op.Output("ParamOut");
+  return RoleOf(op) != Role::kForward || (RoleBits(op) & (kBackwardRole | kOptimizerRole));
 }
 
 }  // namespace oarlock

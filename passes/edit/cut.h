@@ -24,9 +24,6 @@ absl::Status Cut(PassContext& context, std::span<Value* const> inputs,
 // Makes the top block yield these outputs, and the last write of each persistable as its state.
 void YieldState(Rewriter& rewriter, std::span<Value* const> outputs);
 
-// A bit of the attribute op_role.
-enum class Phase : uint16_t { kBackward = 1, kOptimize = 2, kSchedule = 16 };
-bool HasRole(const Op& op, Phase role);
 // Computes gradients or applies them. Programs that were put together by hand have no roles.
 bool IsTrainingOp(const Op& op);
 

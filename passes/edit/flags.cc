@@ -121,7 +121,7 @@ absl::Status Unfreeze(PassContext& context) {
   if (std::ranges::any_of(graph.top().ops(), IsTrainingOp)) {
     const Parameters updated = UpdatedParameters(graph);
     for (Variable* parameter : chosen) {
-      const bool has_gradient = graph.top().Find(absl::StrCat(parameter->name(), "@GRAD"));
+      const bool has_gradient = graph.top().Find(GradientName(parameter->name()));
       OARLOCK_REQUIRE(updated.empty() ? has_gradient : updated.contains(parameter),
                       "the backward part of this program does not train ", parameter->name(),
                       "; unfreeze it in the forward program, and append the optimizer again");

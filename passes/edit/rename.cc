@@ -12,8 +12,6 @@
 namespace oarlock {
 namespace {
 
-constexpr std::string_view kGradient = "@GRAD";
-
 using Renaming = std::map<std::string, std::string, std::less<>>;
 
 std::set<std::string_view> AllNames(const Graph& graph) {
@@ -37,7 +35,8 @@ absl::StatusOr<Renaming> Requested(const Graph& graph, const AttrList& pairs,
     OARLOCK_REQUIRE(!to.empty() && to != "@EMPTY@", from,
                     " needs a new name, as in rename{old=new}");
     OARLOCK_REQUIRE(
-        !has_gradient_block || (from.find(kGradient) == from.npos && to.find(kGradient) == to.npos),
+        !has_gradient_block ||
+            (from.find(kGradientMark) == from.npos && to.find(kGradientMark) == to.npos),
         "a gradient block finds gradients by their spelling, so ", from, " cannot become ", to,
         "; rename the variable itself, and its gradient follows");
     renaming.emplace(from, to);
@@ -48,7 +47,7 @@ absl::StatusOr<Renaming> Requested(const Graph& graph, const AttrList& pairs,
 // x@GRAD and its parts, such as x@GRAD@RENAME@block0@1, follow x.
 void AddGradients(const std::set<std::string_view>& names, Renaming& renaming) {
   for (std::string_view name : names) {
-    const size_t mark = name.find(kGradient);
+    const size_t mark = name.find(kGradientMark);
     const auto stem = renaming.find(name.substr(0, mark));
     if (mark == name.npos || stem == renaming.end()) continue;
     renaming.try_emplace(std::string(name), absl::StrCat(stem->second, name.substr(mark)));

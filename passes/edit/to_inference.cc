@@ -30,7 +30,7 @@ absl::StatusOr<std::vector<Value*>> ForwardOutputs(const Graph& graph,
   if (!names.empty()) return outputs;
   outputs = ProgramOutputs(graph);
   std::erase_if(outputs, [&](const Value* output) {
-    return training[output->id()] || (output->op() && HasRole(*output->op(), Phase::kSchedule));
+    return training[output->id()] || (output->op() && (RoleBits(*output->op()) & kScheduleRole));
   });
   return outputs;
 }
@@ -67,7 +67,9 @@ absl::Status ToInference(PassContext& context) {
     for (Op& op : block->ops()) {
       // For a loop, is_test only says how Paddle keeps scopes.
       const AttrValue* mode = op.regions().empty() ? op.attrs().Find("is_test") : nullptr;
-      if (!mode || !mode->ConvertsTo(AttrKind::kBool) || op.attrs().Bool("is_test")) continue;
+      if (!mode || !mode->ConvertsTo(AttrKind::kBool) ||
+          mode->As(AttrKind::kBool) == AttrValue(true))
+        continue;
       OARLOCK_RETURN_IF_ERROR(SwitchToTestMode(context.rewriter().Edit(), op));
     }
   }

@@ -5,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "ir/program.h"
 #include "ir/rewrite/variable_uses.h"
+#include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
 #include "passes/edit/cut.h"
@@ -15,7 +16,7 @@ namespace {
 // The variable whose whole gradient this is, or null.
 Variable* GradientOf(const Value& value) {
   std::string_view name = value.name();
-  return absl::ConsumeSuffix(&name, "@GRAD") ? value.block().Find(name) : nullptr;
+  return absl::ConsumeSuffix(&name, kGradientMark) ? value.block().Find(name) : nullptr;
 }
 
 // Readers of each result get the operand that it updates.
@@ -24,9 +25,10 @@ absl::Status EraseOptimizer(Rewriter& rewriter, Op& op, const Parameters& frozen
   const auto is_frozen = [&](const Use& use) {
     return use.get() && frozen.contains(use.get()->home());
   };
-  OARLOCK_REQUIRE(op.Input("Param") && op.IsPure(), weight.name(), " is written by ", Describe(op),
-                  ", which is no optimizer op that can be dropped");
-  OARLOCK_REQUIRE(std::ranges::all_of(op.Inputs("Param"), is_frozen), Describe(op), " updates ",
+  const std::span<Use> parameters = InputsFor(op, SlotRole::kParameter);
+  OARLOCK_REQUIRE(!parameters.empty() && op.IsPure(), weight.name(), " is written by ",
+                  Describe(op), ", which is no optimizer op that can be dropped");
+  OARLOCK_REQUIRE(std::ranges::all_of(parameters, is_frozen), Describe(op), " updates ",
                   weight.name(), " together with parameters that are not frozen");
   for (Value& result : op.results()) {
     if (!result.HasUses()) continue;
@@ -113,7 +115,7 @@ bool PaddleNeeds(const Op& op, std::string_view slot) {
 // Gradient ops skip the results that they are not given.
 void DropUnreadGradients(Rewriter& rewriter) {
   for (Op& op : llvm::make_early_inc_range(rewriter.graph().top().ops())) {
-    if (!op.type().str().ends_with("_grad") || !op.schema() || !op.regions().empty()) continue;
+    if (RoleOf(op) != Role::kGradient || !op.schema() || !op.regions().empty()) continue;
     const auto unread = [&](std::string_view slot) {
       return !PaddleNeeds(op, slot) && op.Outputs(slot).size() == 1 && op.Output(slot) &&
              !op.Output(slot)->HasUses();
@@ -165,7 +167,7 @@ void DropVariablesNoLongerNeeded(Builder& builder, const std::vector<bool>& befo
 Parameters UpdatedParameters(const Graph& graph) {
   Parameters parameters;
   Walk(graph.top(), [&](const Op& op) {
-    for (const Use& use : op.Inputs("Param")) {
+    for (const Use& use : InputsFor(op, SlotRole::kParameter)) {
       if (use.get()) parameters.insert(use.get()->home());
     }
   });

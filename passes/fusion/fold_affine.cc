@@ -9,6 +9,8 @@
 #include <cmath>
 
 #include "ir/dims.h"
+#include "ir/program.h"
+#include "ir/schema.h"
 #include "ops/fused/packed.h"
 #include "ops/paddle/matmul.h"
 #include "ops/paddle/normalization.h"
@@ -47,12 +49,14 @@ std::optional<WeightLayout> LayoutOf(const Op& op, const Dims& dims, Type result
     return std::nullopt;
   const OpView view(op);
   WeightLayout layout;
-  if (op.Input("Filter")) {
-    layout = {"Filter", ChannelAxis(view, result), 1, 1, dims[0], Product(dims) / dims[0]};
-    if (op.type().str().ends_with("_transpose")) {
+  if (const std::span<Use> filter = InputsFor(op, SlotRole::kFilter); !filter.empty()) {
+    layout = {op.SlotOf(filter[0]).name.str(), ChannelAxis(view, result), 1, 1, dims[0],
+              Product(dims) / dims[0]};
+    if (op.Is("conv2d_transpose") || op.Is("depthwise_conv2d_transpose") ||
+        op.Is("conv3d_transpose")) {
       const int64_t groups = std::max<int64_t>(view.Int("groups"), 1);
       if (dims[0] % groups != 0) return std::nullopt;
-      layout = {"Filter", layout.axis, groups, dims[0] / groups, dims[1], layout.run / dims[1]};
+      layout = {layout.slot, layout.axis, groups, dims[0] / groups, dims[1], layout.run / dims[1]};
     }
   } else {
     const absl::StatusOr<MatrixProduct> product = MatrixProductOf(view);
@@ -182,7 +186,7 @@ Rule Fold(Symbol name, const Head& head, const Pattern& source, const MapReader&
       name, source, [=](const Match& match, Rewriter& rewriter) {
         const Op& linear = match.op(head.linear);
         for (const Op* op : {&linear, static_cast<const Op*>(&match.root())}) {
-          const AttrReader attrs = op->attrs();
+          const AttrReader attrs(op->stored_attrs(), nullptr);  // No schema has these.
           if (attrs.Bool("fuse_relu") || attrs.Bool("fuse_with_relu") ||
               !attrs.String("fuse_activation").empty())
             return rewriter.Decline(op->type(), " has an activation fused into it");

@@ -25,7 +25,7 @@ Pattern Convolution(std::string_view types, const Pattern& input) {
 
 // The convolution's own kernel refuses these by name.
 bool HasOneDnnFusion(const Op& conv) {
-  const AttrReader attrs = conv.attrs();
+  const AttrReader attrs(conv.stored_attrs(), nullptr);
   return !attrs.String("fuse_activation").empty() || attrs.Bool("fuse_relu") ||
          attrs.Bool("fuse_brelu") || attrs.Bool("fuse_relu_before_depthwise_conv");
 }

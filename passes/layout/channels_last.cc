@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "ir/axis_rule.h"
+#include "ir/program.h"
 #include "ops/paddle/elementwise.h"
 #include "passes/layout/images.h"
 #include "passes/pass.h"
@@ -37,6 +38,15 @@ Value& ChannelsLast(Value& image, const Op& reader, Rewriter& rewriter) {
     }
   }
   return rewriter.Create(Transposition(image, kToChannelsLast));
+}
+
+// A slot that holds gradients carries the axes as its forward slot does.
+AxisRole AxisRoleOf(const Op& op, Symbol name) {
+  const Schema& schema = *op.schema();
+  const SlotSchema* slot = schema.FindInput(name.str());
+  if (!slot) slot = schema.FindOutput(name.str());
+  return schema.axes->RoleOf(
+      (slot && slot->gradient_of != Symbol() ? slot->gradient_of : name).str());
 }
 
 class Conversion {
@@ -70,7 +80,7 @@ class Conversion {
 
   bool Operands() {
     for (OpSpec::Input& slot : spec_.inputs) {
-      const AxisRole role = rule_.RoleOf(slot.name.str());
+      const AxisRole role = AxisRoleOf(op_, slot.name);
       if (role == AxisRole::kUnmoved || slot.kind == SlotKind::kAttribute) continue;
       for (Value*& operand : slot.values) {
         if (!operand) continue;
@@ -93,12 +103,15 @@ class Conversion {
     if (!type.IsStatic() || type.size() == 0 || type.rank() > 4)
       return rewriter_.Decline(slot.str(), " has no static shape below an image's rank");
     if (type.size() == 1) return true;
-    const int64_t axis = op_.attrs().Find("axis") ? op_.attrs().Int("axis") : -1;
+    const int64_t axis = op_.schema()->FindDeclared("axis") ? op_.attrs().Int("axis") : -1;
     if (type.rank() == 1 && axis == 1) {
       spec_.Attr("axis", 3);
       return true;
     }
-    if (op_.Output(absl::StrCat(slot.str(), "@GRAD")))
+    const auto is_its_gradient = [&](const Value& result) {
+      return result.home() && ForwardSlot(op_.SlotOf(result)) == slot.str();
+    };
+    if (std::ranges::any_of(op_.results(), is_its_gradient))
       return rewriter_.Decline("the gradient of ", slot.str(), " would change its shape");
     const absl::StatusOr<Dims> dims = elementwise::AlignDims(type.dims(), axis, 4);
     if (!dims.ok()) return false;
@@ -109,7 +122,7 @@ class Conversion {
 
   bool Results() {
     for (OpSpec::Output& slot : spec_.outputs) {
-      const AxisRole role = rule_.RoleOf(slot.name.str());
+      const AxisRole role = AxisRoleOf(op_, slot.name);
       for (OpSpec::Result& result : slot.results) {
         if (role == AxisRole::kUnmoved || !result.home) continue;
         if (role == AxisRole::kUnknown) return Uncovered(slot.name);
@@ -129,7 +142,7 @@ class Conversion {
     const Op& converted = rewriter_.Create(op_, spec_);
     std::vector<Value*> results;
     for (const Slot& slot : op_.signature().outputs) {
-      const bool moves = rule_.RoleOf(slot.name.str()) != AxisRole::kUnmoved;
+      const bool moves = AxisRoleOf(op_, slot.name) != AxisRole::kUnmoved;
       for (size_t i = 0; i < slot.size; ++i) {
         const Value& old = op_.results(slot)[i];
         Value* result = old.home() ? converted.Output(slot.name.str(), i) : nullptr;
@@ -190,7 +203,7 @@ void Convert(Op& op, Rewriter& rewriter) {
     const Value* x = use.get();
     const bool leads = rule->faster_channels_last && IsImage(x) && x->type().dtype() == DType::kF32;
     return (leads || ComesChannelsLast(x)) &&
-           rule->RoleOf(op.SlotOf(use).name.str()) != AxisRole::kUnmoved;
+           AxisRoleOf(op, op.SlotOf(use).name) != AxisRole::kUnmoved;
   });
   if (!moves) return;
   const bool elementwise = rule->format_attr.empty() && rule->axes_attr.empty();

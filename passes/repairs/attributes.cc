@@ -2,7 +2,6 @@
 // release that wrote the file honoured it, and its default otherwise.
 #include <algorithm>
 
-#include "absl/strings/strip.h"
 #include "ir/program.h"
 #include "ir/schema.h"
 #include "passes/pass.h"
@@ -86,6 +85,11 @@ struct Activation {
   void (*expand)(Spelling&, Numbers);
 };
 
+double NumberOr(const Op& op, std::string_view name, double usual) {
+  const AttrValue* stored = FindAttr(op.stored_attrs(), name);
+  return stored && !stored->ToFloats().empty() ? stored->ToFloats()[0] : usual;
+}
+
 // The activation or its gradient, if an attribute has not its default.
 const Activation* UnusualActivation(const Op& op) {
   static const auto& activations = *new std::vector<Activation>{
@@ -93,10 +97,10 @@ const Activation* UnusualActivation(const Op& op) {
       {"relu6", 2'006'000, {{"threshold", 6}}, Relu6},
       {"hard_swish", 2'005'000, {{"threshold", 6}, {"scale", 6}, {"offset", 3}}, HardSwish},
   };
-  const std::string_view type = absl::StripSuffix(op.type().str(), "_grad");
+  const std::string_view type = ForwardType(op).empty() ? op.type().str() : ForwardType(op);
   const auto found = std::ranges::find(activations, type, &Activation::type);
   const auto differs = [&](const std::pair<const char*, double>& attr) {
-    return op.attrs().HasAttr(attr.first) && op.attrs().Float(attr.first) != attr.second;
+    return NumberOr(op, attr.first, attr.second) != attr.second;
   };
   return found != activations.end() && std::ranges::any_of(found->defaults, differs) ? &*found
                                                                                      : nullptr;
@@ -126,7 +130,7 @@ absl::Status SpellOut(Rewriter& rewriter, Op& op, const Activation& activation) 
   OpSpec plain(op);
   std::vector<double> numbers;
   for (const auto& [name, usual] : activation.defaults) {
-    numbers.push_back(op.attrs().HasAttr(name) ? op.attrs().Float(name) : usual);
+    numbers.push_back(NumberOr(op, name, usual));
     plain.Attr(name, usual);
   }
   // A file without a version is from before Paddle 1.6, or is not from a release.

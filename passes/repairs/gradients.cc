@@ -2,6 +2,7 @@
 // state of a loop, whose one name stands for many values. runtime/gradient_check.h refuses others.
 #include <algorithm>
 
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "passes/pass.h"
@@ -21,7 +22,7 @@ Value* LeakedGradient(const Op& op) {
   const Block& body = *op.regions()[0];
   const auto is_only_yielded = [&](const Use& use) { return &use.user() == &body.yield(); };
   for (const GradientLink& link : GradientLinks(op)) {
-    const Variable* home = body.Find(absl::StrCat(link.input->get()->name(), "@GRAD"));
+    const Variable* home = body.Find(GradientName(link.input->get()->name()));
     for (const Value& result : op.RegionResults()) {
       if (result.home() != home || !home->type().dense() || home->persistable()) continue;
       Value* argument = body.arguments()[&result - op.RegionResults().data()];

@@ -4,6 +4,7 @@
 #include "converters/paddle/program_desc.h"
 #include "ir/builder.h"
 #include "ir/infer.h"
+#include "ir/program.h"
 
 namespace oarlock {
 
@@ -24,7 +25,7 @@ std::string DescWriter::Declare(std::string_view stem, Type type, Flags flags) {
 }
 
 std::string DescWriter::DeclareGradient(const std::string& of, Type type) {
-  return DeclareAs(of + "@GRAD", type, {});
+  return DeclareAs(GradientName(of), type, {});
 }
 
 std::string DescWriter::DeclareAs(std::string name, Type type, Flags flags) {

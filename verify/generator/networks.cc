@@ -15,8 +15,6 @@
 namespace oarlock {
 namespace {
 
-constexpr std::string_view kGradient = "@GRAD";
-
 struct Tables {
   Tables() {
     for (const Hint& hint : OpHints()) {
@@ -25,8 +23,7 @@ struct Tables {
     for (const std::string_view hint : CommonHints())
       by_name[hint.substr(0, hint.find_first_of(":="))] = hint;
     for (const Schema* schema : AllSchemas()) {
-      std::string_view forward = schema->type.str();
-      const bool follows = absl::ConsumeSuffix(&forward, "_grad") && FindSchema(forward);
+      const bool follows = FindSchema(schema->gradient_of.str());
       if (HasKernel({}, schema->type.str()) && (!follows || by_type.contains(schema->type.str())))
         types.push_back(schema->type.str());
     }
@@ -364,7 +361,8 @@ class NetworkGenerator {
       if (backward.outputs.empty() || !writer_.TryAdd(backward)) continue;
       for (const auto& [slot, results] : backward.outputs) {
         for (size_t i = 0; i < results.size(); ++i) {
-          Computed*& total = gradients[call.inputs.at(absl::StripSuffix(slot, kGradient))[i]];
+          Computed*& total =
+              gradients[call.inputs.at(schema->FindOutput(slot)->gradient_of.str())[i]];
           Call sum{FindSchema("sum"), {{"X", {total, results[i]}}}, {{"Out", {nullptr}}}};
           total = total && writer_.TryAdd(sum) ? sum.outputs["Out"][0] : results[i];
         }
@@ -383,8 +381,8 @@ class NetworkGenerator {
     Call call{.schema = &schema, .attrs = forward.attrs};
     Sizes sizes(dice_, common_size_);
     for (const SlotSchema& slot : schema.inputs) {
-      std::string_view name = slot.name.str();
-      const bool is_gradient = absl::ConsumeSuffix(&name, kGradient);
+      const bool is_gradient = slot.gradient_of != Symbol();
+      const std::string_view name = (is_gradient ? slot.gradient_of : slot.name).str();
       const Call::Slots& side = forward.inputs.contains(name) ? forward.inputs : forward.outputs;
       if (!side.contains(name)) continue;
       for (Computed* variable : side.at(name)) {
@@ -396,9 +394,9 @@ class NetworkGenerator {
       }
     }
     for (const SlotSchema& slot : schema.outputs) {
-      std::string_view name = slot.name.str();
-      if (absl::ConsumeSuffix(&name, kGradient) && forward.inputs.contains(name) &&
-          IsFloat(forward.inputs.at(name)[0]->tensor.dtype()) && dice_.Chance(88))
+      const std::string_view name = slot.gradient_of.str();
+      if (forward.inputs.contains(name) && IsFloat(forward.inputs.at(name)[0]->tensor.dtype()) &&
+          dice_.Chance(88))
         call.outputs[slot.name.str()].resize(forward.inputs.at(name).size());
     }
     return call;

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/program.h"
 #include "ir/schema.h"
 
 namespace oarlock::schedule {
@@ -15,15 +16,16 @@ namespace {
 
 int FirstLateStep(const Flow& flow) {
   for (int step = 0; step < flow.steps(); ++step) {
-    if ((flow.op(step).attrs().Int("op_role") & kBackwardRole) != 0) return step;
+    if (RoleBits(flow.op(step)) & kBackwardRole) return step;
   }
   return std::min(flow.Present().peak_time + 1, flow.steps() - 1);
 }
 
 // How many multiply-adds go into an element of the op's result; 0 if it is no product.
 int64_t DepthOf(const Op& op) {
-  if (const Value* filter = op.Input("Filter"); filter && filter->type().size() > 0) {
-    return filter->type().rank() > 0 ? filter->type().size() / filter->type().dim(0) : 0;
+  for (const Use& filter : InputsFor(op, SlotRole::kFilter)) {
+    const Type type = filter.get() ? filter.get()->type() : Type();
+    if (type.size() > 0 && type.rank() > 0) return type.size() / type.dim(0);
   }
   if (!op.schema()->HasTrait(Trait::kMatrixProduct)) return 0;
   const Value* left = op.Input(op.schema()->inputs.front().name.str());

@@ -9,8 +9,6 @@
 
 namespace oarlock::schedule {
 
-inline constexpr int kBackwardRole = 1;  // A bit of the attribute op_role.
-
 struct Recomputation {
   std::vector<bool> dropped;  // By root.
   std::vector<int> sequence;  // Every step in order, with some early ones again among the late.

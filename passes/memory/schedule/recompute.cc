@@ -1,6 +1,7 @@
 // Puts a choice of checkpoints into the graph.
 #include <algorithm>
 
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
@@ -90,7 +91,7 @@ class Repeater {
         }
       }
     }
-    if (op.attrs().HasAttr("op_role")) spec.Attr("op_role", schedule::kBackwardRole);
+    if (op.attrs().HasAttr("op_role")) spec.Attr("op_role", static_cast<int>(kBackwardRole));
 
     Op& repeat = rewriter_.Create(before, std::move(spec));
     ReadRepeats(repeat);
