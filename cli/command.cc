@@ -14,6 +14,7 @@
 #include "desc/temporary_files.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "support/mapping.h"
+#include "support/raise.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -72,10 +73,9 @@ void OutOfMemory(void*, const char*, bool) {
   std::_Exit(2);
 }
 
-// Libraries throw, although we do not.
 absl::Status DispatchAndCatch(std::vector<std::string> arguments) {
   try {
-    return Dispatch(std::move(arguments));
+    return Catching([&] { return Dispatch(std::move(arguments)); });
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of memory");
   } catch (const std::exception& error) {

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/entry.h"
 #include "support/status.h"
 
 namespace oarlock {
@@ -59,9 +60,6 @@ struct CommandInfo {
 };
 
 bool RegisterCommand(const CommandInfo& info);
-
-// The whole program, for a binary that links further passes, ops or commands.
-int OarlockMain(int argc, char** argv);
 
 #define OARLOCK_COMMAND(Class, name, summary, example) \
   [[maybe_unused]] const bool k##Class##Registered =   \

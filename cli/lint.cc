@@ -67,6 +67,7 @@ class Lint : public Command {
     OARLOCK_REQUIRE(model_.model.empty() != patch_.empty(), "give either a MODEL or --patch FILE");
     if (!patch_.empty()) return LintThePatch();
     OARLOCK_REQUIRE(approvals_.empty(), "--approvals goes with --patch");
+    model_.find_weights = false;
     OARLOCK_ASSIGN_OR_RETURN(const Model model, model_.Load());
     return LintModel(*model.graph, json_);
   }
@@ -102,7 +103,7 @@ class Lint : public Command {
     return count == 0 ? absl::OkStatus() : absl::AbortedError("");
   }
 
-  ModelOptions model_ = {.find_weights = false};
+  ModelOptions model_;
   std::string patch_;
   std::string approvals_;
   bool json_ = false;

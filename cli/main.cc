@@ -1,3 +1,3 @@
-#include "cli/command.h"
+#include "cli/entry.h"
 
 int main(int argc, char** argv) { return oarlock::OarlockMain(argc, argv); }

@@ -1,43 +1,27 @@
-// The options that several commands share. Each group declares its flags, and acts on them.
+// The options that several commands share. Each group declares its flags.
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/command.h"
-#include "converters/model.h"
-#include "converters/pir/check.h"
-#include "runtime/inputs/inputs.h"
+#include "driver/load.h"
+#include "driver/plan.h"
 
 namespace oarlock {
 
-// MODEL, --weights, --startup, --random-weights, --seed and --fetch.
-struct ModelOptions {
+// MODEL, --weights, --startup, --random-weights, --seed and --fetch. It prints its notes.
+struct ModelOptions : ModelSource {
+  ModelOptions();
   void Declare(CommandLine& line);
   // Only MODEL and --weights.
   void DeclareFiles(CommandLine& line);
-
-  // With its weights and outputs, and in ProgramDesc ops: a PIR program is lowered.
-  // With `conversion`, the lowering is checked too, and it tells what was.
-  absl::StatusOr<Model> Load(std::optional<ConversionCheck>* conversion = nullptr) const;
-  // The same, but a PIR program stays as it is.
-  absl::StatusOr<Model> LoadAsItIs() const;
-  // Fails if a run gave nothing for a name in --fetch.
-  absl::Status CheckFetched(const Graph& graph, std::span<const NamedTensor> outputs) const;
-
-  std::string model;
-  std::string weights;
-  std::string startup;
-  bool random_weights = false;
-  int64_t seed = 0;
-  std::vector<std::string> fetch;
-  bool find_weights = true;  // Beside the program, unless an option gives them.
 };
 
-// Fails, with the ways out, if the program reads a weight that it lacks.
-absl::Status RequireWeights(const Graph& graph);
+// -p, --memory-budget and --device, as `run` and `plan` take them.
+struct PipelineOptions : RunSettings {
+  void Declare(CommandLine& line);
+};
 
 // --input and --shape. Both functions print their notes.
 struct InputOptions {

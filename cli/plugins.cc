@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "cli/entry.h"
 #include "desc/input_files.h"
 
 namespace oarlock {

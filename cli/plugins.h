@@ -2,7 +2,6 @@
 // such a file, so the plain binary hands the whole command over to that.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,10 +9,6 @@
 #include "support/status.h"
 
 namespace oarlock {
-
-// Makes the passes of the files known. Empty unless the host is Python.
-using PluginLoader = std::function<absl::Status(std::span<const std::string> files)>;
-PluginLoader& PluginLoaderHook();
 
 // `arguments` are those of the whole program.
 absl::Status LoadPlugins(std::span<const std::string> files, std::vector<std::string> arguments);

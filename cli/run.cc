@@ -4,7 +4,6 @@
 
 #include "cli/options.h"
 #include "cli/output.h"
-#include "cli/pipeline_options.h"
 #include "cli/progress.h"
 #include "cli/run_report.h"
 #include "desc/model_paths.h"
@@ -70,8 +69,8 @@ class RunCommand : public Command {
 
  private:
   absl::Status CheckOptions() {
-    options_.device = pipeline_.target();
-    options_.note = [](std::string_view note) { Note(note); };
+    options_.device = pipeline_.backend().device;
+    options_.note = model_.note;
     OARLOCK_REQUIRE(!options_.tf32 || pipeline_.backend().has_own_memory(),
                     "--tf32 needs --device cuda");
     OARLOCK_REQUIRE(threads_ <= kMaxThreads, "--threads takes at most ", kMaxThreads);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
+#include "ir/axis_rule.h"
 #include "ir/match/node.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
@@ -39,8 +40,8 @@ std::string Show(const AttrValue* value) {
 bool AxisIsIdle(const Op& op) {
   const Value* x = op.Input("X");
   const Value* y = op.Input("Y");
-  if (!op.type().str().starts_with("elementwise_") || !x || !y || !x->type().ranked() ||
-      !y->type().ranked())
+  const AxisRule* axes = op.schema()->axes;
+  if (!axes || axes->broadcast.empty() || !x || !y || !x->type().ranked() || !y->type().ranked())
     return false;
   const auto [low, high] =
       std::minmax({x->type(), y->type()}, [](Type a, Type b) { return a.rank() < b.rank(); });

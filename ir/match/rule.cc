@@ -6,75 +6,14 @@
 #include "absl/strings/str_join.h"
 #include "ir/match/matcher.h"
 #include "ir/match/node.h"
-#include "ir/rewrite/complete.h"
-#include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
 #include "support/interrupt.h"
+#include "support/raise.h"
 
 namespace oarlock {
 namespace {
 
 using Node = Pattern::Node;
-
-class ResultBuilder {
- public:
-  ResultBuilder(const Match& match, Rewriter& rewriter) : match_(match), rewriter_(rewriter) {}
-
-  // Null once it has declined.
-  Value* Build(const Pattern& pattern) {
-    if (Value* matched = match_.Find(pattern)) return matched;
-    if (Value* built = built_.lookup(&pattern.node())) return built;
-    Value* value =
-        pattern.node().kind == Node::kOp ? BuildOp(pattern.node()) : BuildConstant(pattern.node());
-    return built_[&pattern.node()] = value;
-  }
-
- private:
-  Value* BuildConstant(const Node& node) {
-    const Type type = match_.result().type();
-    Value* value = nullptr;
-    if (node.value && (IsFloat(type.dtype()) || IsInteger(type.dtype()))) {
-      const Dims dims(std::min(type.rank(), 1), 1);
-      value = rewriter_.CreateConstant(
-          Tensor::FromDoubles(type.dtype(), dims, std::span(&*node.value, 1)));
-    }
-    if (!value)
-      rewriter_.Decline("the result uses a value that is neither matched nor a constant of type ",
-                        type.dtype());
-    return value;
-  }
-
-  Value* BuildOp(const Node& node) {
-    const Schema* schema = node.types.size() == 1 ? FindSchema(node.types[0].str()) : nullptr;
-    const auto slots = schema ? PositionalSlots(*schema, node.operands.size())
-                              : decltype(PositionalSlots(*schema, 0))();
-    if (node.types.size() != 1 || slots.size() != node.operands.size()) {
-      rewriter_.Decline("an op of the result must have one type, and a slot for each operand");
-      return nullptr;
-    }
-    OpSpec spec(node.types[0]);
-    AddResultIfUnknown(spec);
-    for (size_t i = 0; i < slots.size(); ++i) {
-      Value* operand = Build(node.operands[i]);
-      if (!operand) return nullptr;
-      if (slots[i].second == 0) spec.inputs.push_back({slots[i].first});
-      spec.inputs.back().values.push_back(operand);
-    }
-    for (const auto& [slot, pattern] : node.named_operands) {
-      Value* operand = Build(pattern);
-      if (!operand) return nullptr;
-      spec.In(slot, operand);
-    }
-    for (const Attr& attr : node.attrs) spec.Attr(attr.name, attr.value);
-    Value* result = MainResult(rewriter_.Create(match_.root(), std::move(spec)));
-    if (!result) rewriter_.Decline(node.types[0], " has no main result");
-    return result;
-  }
-
-  const Match& match_;
-  Rewriter& rewriter_;
-  llvm::SmallDenseMap<const Node*, Value*> built_;
-};
 
 class Driver {
  public:
@@ -173,14 +112,13 @@ Rule::Rule(Symbol name, Pattern source, Function rewrite)
 Rule::Rule(Symbol name, Pattern source, Pattern result)
     : Rule(name, std::move(source),
            [result = std::move(result)](const Match& match, Rewriter& rewriter) {
-             Value* value = ResultBuilder(match, rewriter).Build(result);
-             return value && rewriter.Replace(match.root(), *value);
+             return ReplaceByResult(result, rewriter, match.root(), &match);
            }) {}
 
 absl::Status ApplyRules(Rewriter& rewriter, std::span<const Rule> rules) {
   Driver driver(rewriter);
   for (const Rule& rule : rules) OARLOCK_RETURN_IF_ERROR(driver.Add(rule, rule.source.node()));
-  return driver.Run();
+  return Catching([&] { return driver.Run(); });
 }
 
 }  // namespace oarlock

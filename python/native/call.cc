@@ -12,6 +12,7 @@
 #include "python/native/convert.h"
 #include "support/interrupt.h"
 #include "support/mapping.h"
+#include "support/raise.h"
 
 namespace oarlock::python {
 namespace {
@@ -68,15 +69,20 @@ struct Call {
 
 nb::object Errors(const char* name) { return nb::module_::import_("oarlock._errors").attr(name); }
 
-// Libraries throw, although we do not.
 absl::Status Catch(absl::FunctionRef<absl::Status()> work) {
   try {
-    return work();
+    return Catching(work);
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of memory");
   } catch (const std::exception& error) {
     return Internal(error.what());
   }
+}
+
+void SetError(const absl::Status& status) {
+  const nb::object type = Errors(absl::IsAborted(status) ? "CheckError" : "Error");
+  const std::string_view kind = absl::IsInternal(status) ? "internal error: " : "";
+  PyErr_SetObject(type.ptr(), Str(absl::StrCat(kind, status.message())).ptr());
 }
 
 pid_t Fork() {
@@ -92,9 +98,7 @@ pid_t Fork() {
 }  // namespace
 
 void Raise(const absl::Status& status) {
-  const nb::object type = Errors(absl::IsAborted(status) ? "CheckError" : "Error");
-  const std::string_view kind = absl::IsInternal(status) ? "internal error: " : "";
-  PyErr_SetObject(type.ptr(), Str(absl::StrCat(kind, status.message())).ptr());
+  SetError(status);
   throw nb::python_error();
 }
 
@@ -136,7 +140,11 @@ std::shared_ptr<const nb::object> Share(nb::object object) {
           }};
 }
 
-void PrepareForForks() {
+void PrepareCalls() {
+  // Any other exception passes on to the next translator.
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    SetError(Catching([&] { std::rethrow_exception(error); }));
+  });
   SetChildHooks({Fork, [] { return !CheckInterrupt().ok(); }});
   // A child of multiprocessing would wait for ever for OpenMP's threads, which it lacks.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);

@@ -1,5 +1,5 @@
-// Going from Python to C++ and back: the GIL, exceptions, Ctrl-C and forks. No exception ever
-// crosses Oarlock's own frames: one from a callback waits until the call has returned.
+// Going from Python to C++ and back: the GIL, exceptions, Ctrl-C and forks. No exception of
+// Python's crosses Oarlock's own frames: one from a callback waits until the call has returned.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -40,6 +40,6 @@ absl::Status WithGil(absl::FunctionRef<void()> work);
 std::shared_ptr<const nb::object> Share(nb::object object);
 
 // Once, as the module is imported.
-void PrepareForForks();
+void PrepareCalls();
 
 }  // namespace oarlock::python

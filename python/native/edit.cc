@@ -2,12 +2,13 @@
 // of its caller, so the graph stays valid without being verified.
 #include "converters/pir/pir.h"
 #include "ir/dims.h"
+#include "ir/match/node.h"
 #include "ir/regions.h"
 #include "ir/rewrite/complete.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseSet.h"
 #include "python/native/convert.h"
-#include "python/native/recipe.h"
+#include "python/native/passes.h"
 
 namespace oarlock::python {
 namespace {
@@ -37,11 +38,11 @@ bool MayGo(Rewriter& rewriter, const Op& op) {
          rewriter.Decline("the pass prune changes inputs and outputs");
 }
 
-bool ReplaceOp(Store& store, Handle handle, nb::handle steps) {
-  const Recipe recipe(steps, &store);
+bool ReplaceOp(Store& store, Handle handle, nb::handle parts) {
+  const Pattern result = ToPatterns(parts, &store).back();
   Op& op = store.GetOp(handle);
   return Edit(store, "replace", op, [&](Rewriter& rewriter) {
-    return MayGo(rewriter, op) && recipe.Replace(rewriter, op);
+    return MayGo(rewriter, op) && ReplaceByResult(result, rewriter, op);
   });
 }
 
@@ -57,11 +58,13 @@ Op& FirstAfter(Block& block, std::span<Value* const> values) {
 }
 
 // The new value may be computed from the old one, so its ops go after that.
-bool ReplaceValue(Store& store, Handle handle, nb::handle steps) {
-  const Recipe recipe(steps, &store);
+bool ReplaceValue(Store& store, Handle handle, nb::handle parts) {
+  const std::vector<Pattern> result = ToPatterns(parts, &store);
   Value& old_value = store.GetValue(handle);
-  std::vector<Value*> needed = recipe.Leaves();
-  needed.push_back(&old_value);
+  std::vector<Value*> needed = {&old_value};
+  for (const Pattern& part : result) {
+    if (part.node().given) needed.push_back(part.node().given);
+  }
   Op& root = FirstAfter(old_value.block(), needed);
   return Edit(store, "replace", root, [&](Rewriter& rewriter) {
     llvm::DenseSet<const Use*> readers;
@@ -72,7 +75,7 @@ bool ReplaceValue(Store& store, Handle handle, nb::handle steps) {
                                 " before its replacement can be computed");
     }
     if (readers.empty()) return rewriter.Decline("nothing reads ", old_value.name());
-    Value* new_value = recipe.Build(rewriter, root, old_value);
+    Value* new_value = BuildResult(result.back(), rewriter, root, old_value);
     if (!new_value) return false;
     std::vector<Use*> inner;
     for (Use& use : old_value.uses()) {
@@ -96,7 +99,10 @@ bool KeepsResults(Rewriter& rewriter, Op& op, const OpSpec& spec) {
   Builder builder(rewriter.graph());
   Op& trial = builder.Insert(op.block(), &op, spec);
   std::vector<Type> types;
-  bool keeps = FitsShapeRule(rewriter, trial, types);
+  Dims contents;
+  const absl::Status fits = ApplyShapeRule(trial, OpFacts::FromGraph(), types, contents);
+  bool keeps =
+      fits.ok() || rewriter.Decline("the new ", op.type(), " is invalid: ", fits.message());
   for (const Value& result : op.results()) {
     if (!keeps || !result.home()) continue;
     if (op.Writes(result) != trial.Writes(trial.results()[result.index()])) {
@@ -134,8 +140,8 @@ bool SetAttrs(Store& store, Handle handle, nb::handle given) {
   });
 }
 
-bool SetInput(Store& store, Handle handle, nb::handle name, size_t index, nb::handle steps) {
-  const Recipe recipe(steps, &store);
+bool SetInput(Store& store, Handle handle, nb::handle name, size_t index, nb::handle parts) {
+  const Pattern result = ToPatterns(parts, &store).back();
   const std::string slot = Text(name);
   Op& op = store.GetOp(handle);
   if (!op.Input(slot, index)) Raise(Invalid(op.type(), " has no input ", slot, "[", index, "]"));
@@ -143,7 +149,7 @@ bool SetInput(Store& store, Handle handle, nb::handle name, size_t index, nb::ha
     const Use& use = op.Inputs(slot)[index];
     if (op.schema() && use.BindsName())
       return rewriter.Decline(op.type(), " finds ", use.get()->name(), " by its name");
-    Value* value = recipe.Build(rewriter, op, *use.get());
+    Value* value = BuildResult(result, rewriter, op, *use.get());
     if (!value) return false;
     OpSpec spec(op);
     spec.inputs[&op.SlotOf(use) - op.signature().inputs.data()].values[index] = value;

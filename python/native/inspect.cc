@@ -1,5 +1,5 @@
 // diff, view, bisect and regress. Their reports cross as the JSON and the text of the commands.
-#include "converters/pir/pir.h"
+#include "driver/load.h"
 #include "inspect/bisect/bisect.h"
 #include "inspect/diff/diff.h"
 #include "inspect/regress/regress.h"
@@ -60,9 +60,7 @@ nb::tuple FindFault(Store& store, nb::handle definitions, const nb::kwargs& give
   }
   BisectResult result;
   WithoutGil([&] {
-    if (IsPir(*model.graph)) {
-      OARLOCK_ASSIGN_OR_RETURN(model.graph, LowerPir(*model.graph));
-    }
+    OARLOCK_RETURN_IF_ERROR(Lower(model.graph));
     OARLOCK_ASSIGN_OR_RETURN(result, Bisect(*model.graph, options));
     return model.inputs->CheckUnchanged();
   });

@@ -1,11 +1,12 @@
 // oarlock._core: files, the registries and the command line. python/oarlock/_core.pyi lists it all.
-#include "cli/options.h"
-#include "cli/plugins.h"
+#include "cli/entry.h"
 #include "converters/paddle/program_desc.h"
 #include "converters/pir/pir.h"
 #include "desc/outputs.h"
 #include "desc/program_file.h"
+#include "driver/load.h"
 #include "inspect/regress/regress.h"
+#include "ir/match/node.h"
 #include "ir/program.h"
 #include "ir/schema.h"
 #include "ir/text/parser.h"
@@ -24,18 +25,22 @@ Store* Make(absl::FunctionRef<absl::Status(Model&)> make) {
   return new Store(std::move(model));
 }
 
-Store* Load(nb::handle path, nb::handle weights, nb::handle startup, bool random_weights,
-            int64_t seed, nb::handle fetch) {
-  const ModelOptions options = {.model = Text(path),
-                                .weights = Text(weights),
-                                .startup = Text(startup),
-                                .random_weights = random_weights,
-                                .seed = seed,
-                                .fetch = Texts(fetch)};
-  return Make([&](Model& model) {
+// Returns the store, and notes.
+nb::tuple Load(nb::handle path, nb::handle weights, nb::handle startup, bool random_weights,
+               int64_t seed, nb::handle fetch) {
+  std::vector<std::string> notes;
+  const ModelSource options = {.model = Text(path),
+                               .weights = Text(weights),
+                               .startup = Text(startup),
+                               .random_weights = random_weights,
+                               .seed = seed,
+                               .fetch = Texts(fetch),
+                               .note = [&](std::string_view note) { notes.emplace_back(note); }};
+  Store* store = Make([&](Model& model) {
     OARLOCK_ASSIGN_OR_RETURN(model, options.fetch.empty() ? options.LoadAsItIs() : options.Load());
     return absl::OkStatus();
   });
+  return nb::make_tuple(nb::cast(store, nb::rv_policy::take_ownership), List(notes, Str));
 }
 
 Store* Parse(nb::handle given) {
@@ -99,6 +104,7 @@ nb::dict Schemas() {
     }
     nb::dict attrs = FromAttrs(schema->defaults);
     attrs.update(FromAttrs(schema->required_attrs));
+    attrs.update(FromAttrs(schema->optional_attrs));
     schemas[Str(schema->type.str())] = nb::make_tuple(slots, attrs.keys());
   }
   return schemas;
@@ -142,7 +148,7 @@ bool IsBuiltIn(nb::handle name) {
 void Bind(nb::module_& module) {
   // A model that a traceback or a notebook holds until the end is no leak.
   nb::set_leak_warnings(false);
-  PrepareForForks();
+  PrepareCalls();
 
   nb::class_<Store> store(module, "Store");
   store.def("copy", [](Store& self) { return new Store(self.Snapshot()); })
@@ -158,7 +164,7 @@ void Bind(nb::module_& module) {
   BindInspect(module, store);
   module.def("load", Load).def("parse", Parse).def("from_desc", FromDesc);
   module.def("schemas", Schemas).def("main", Main);
-  module.def("is_built_in", IsBuiltIn);
+  module.def("is_built_in", IsBuiltIn).def("hints", [] { return List(PaddleHints(), Str); });
 }
 
 }  // namespace

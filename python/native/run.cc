@@ -1,15 +1,10 @@
 // Running and planning.
-#include <nanobind/stl/optional.h>
-
-#include "cli/pipeline_options.h"
-#include "converters/pir/pir.h"
+#include "driver/plan.h"
 #include "ir/program.h"
 #include "llvm/Support/SaveAndRestore.h"
-#include "passes/memory/report.h"
 #include "python/native/convert.h"
 #include "python/native/passes.h"
 #include "python/native/store.h"
-#include "runtime/compile.h"
 #include "runtime/inputs/random.h"
 #include "runtime/session.h"
 #include "support/mapping.h"
@@ -17,7 +12,7 @@
 namespace oarlock::python {
 namespace {
 
-// A copy of a model, and what _run.Settings asks for it. Only the constructor needs the GIL.
+// A copy of a model, and what _records.Settings asks for it. Only the constructor needs the GIL.
 struct Job {
   Job(Store& store, nb::handle settings)
       : graph(store.Snapshot().graph),
@@ -25,22 +20,17 @@ struct Job {
         pipeline{Text(settings.attr("pipeline")), Text(settings.attr("memory_budget"))},
         fetch(Texts(settings.attr("fetch"))) {}
 
-  absl::StatusOr<std::function<absl::Status(Graph&)>> Prepare() {
-    if (IsPir(*graph)) {
-      OARLOCK_ASSIGN_OR_RETURN(graph, LowerPir(*graph));
-    }
-    if (!fetch.empty()) {
-      for (const Use& use : graph->top().yield().Inputs(kOutputsSlot))
-        fetch.emplace_back(use.get()->name());
-      OARLOCK_RETURN_IF_ERROR(InContext(SetOutputs(*graph, fetch), "fetch"));
-    }
-    const GuestPasses guests(passes);
-    return pipeline.Optimizer(*graph);
+  absl::Status Prepare() {
+    OARLOCK_RETURN_IF_ERROR(Lower(graph));
+    if (fetch.empty()) return absl::OkStatus();
+    for (const Use& use : graph->top().yield().Inputs(kOutputsSlot))
+      fetch.emplace_back(use.get()->name());
+    return InContext(SetOutputs(*graph, fetch), "fetch");
   }
 
   std::unique_ptr<Graph> graph;
   const std::vector<Pass> passes;
-  PipelineOptions pipeline;
+  RunSettings pipeline;
   std::vector<std::string> fetch;
 };
 
@@ -53,10 +43,12 @@ class Runner {
     RunOptions options{.fresh_memory = fresh_memory,
                        .threads = threads,
                        .seed = seed,
-                       .device = job_.pipeline.target(),
+                       .device = job_.pipeline.backend().device,
                        .note = [this](std::string_view note) { notes_.emplace_back(note); }};
     WithoutGil([&] {
-      OARLOCK_ASSIGN_OR_RETURN(options.optimize, job_.Prepare());
+      const GuestPasses guests(job_.passes);
+      OARLOCK_RETURN_IF_ERROR(job_.Prepare());
+      OARLOCK_ASSIGN_OR_RETURN(options.optimize, job_.pipeline.Optimizer(*job_.graph));
       OARLOCK_ASSIGN_OR_RETURN(session_, Session::Create(std::move(job_.graph), options));
       return absl::OkStatus();
     });
@@ -119,64 +111,27 @@ class Runner {
   bool torn_ = false;
 };
 
-// The fields of _reports.Plan.
-nb::tuple Describe(Compiled& compiled, std::span<const std::string> why) {
-  const Plan& plan = compiled.plan;
-  const OpNamer name(*compiled.graph);
-  std::ranges::stable_sort(compiled.refusals, std::greater(), &Refusal::bytes);
-  const nb::list refusals = List(compiled.refusals, [&](const Refusal& refusal) {
-    return nb::make_tuple(Str(refusal.result->name()), Str(refusal.operand->name()),
-                          Str(NameOf(refusal.cause)),
-                          refusal.bytes() < 0 ? std::nullopt : std::optional(refusal.bytes()),
-                          Str(Explain(refusal, name)));
-  });
-  nb::list buffers;
-  for (const PlannedBuffer& buffer : plan.buffers) {
-    if (buffer.space != PlannedBuffer::kArena) continue;
-    buffers.append(nb::make_tuple(buffer.first ? Str(buffer.first->name()) : nb::none(),
-                                  buffer.offset, buffer.size, buffer.begin, buffer.end));
-  }
-  nb::dict explained;
-  for (const std::string& variable : why) {
-    std::vector<std::string> lines;
-    for (const Value* value : ValuesNamed(*compiled.graph, variable)) {
-      const Explanation story = Explain(*value, plan, compiled.refusals, name);
-      lines.insert(lines.end(), {story.origin, story.sharing, story.place});
-      lines.insert(lines.end(), story.afterwards.begin(), story.afterwards.end());
-    }
-    if (lines.empty()) Raise(Invalid("the planned program has no value named ", variable));
-    explained[Str(variable)] = List(lines, Str);
-  }
-  const SharingCounts counts = CountSharing(plan);
-  return nb::make_tuple(
-      nb::make_tuple(plan.arena_bytes, plan.lower_bound_bytes, plan.no_reuse_bytes,
-                     plan.state_bytes, counts.in_place, counts.views),
-      refusals, buffers, explained);
-}
-
-nb::tuple MakePlan(Store& store, nb::handle settings, nb::handle shapes, nb::handle why) {
+// Returns the JSON of `oarlock plan` with the buffers, and notes.
+nb::tuple PlanMemory(Store& store, nb::handle settings, nb::handle shapes, nb::handle why) {
   Job job(store, settings);
+  const GuestPasses guests(job.passes);
   const std::vector<NamedShape> given = ToShapes(shapes);
   std::vector<std::string> notes;
-  Compiled compiled;
+  PlanOptions options{.why = Texts(why), .json = true, .buffers = true};
+  PlanReport report;
   WithoutGil([&] {
-    CompileOptions options;
-    OARLOCK_ASSIGN_OR_RETURN(options.optimize, job.Prepare());
-    OARLOCK_ASSIGN_OR_RETURN(const auto chosen, InputShapes(*job.graph, given, &notes));
-    for (const Value* input : ProgramInputs(*job.graph)) {
-      const Dims& dims = std::ranges::find(chosen, input->name(), &NamedShape::name)->dims;
-      options.input_types.emplace_back(input->name(), Type(input->type().dtype(), dims));
-    }
-    OARLOCK_ASSIGN_OR_RETURN(compiled, Compile(std::move(job.graph), options));
+    OARLOCK_RETURN_IF_ERROR(job.Prepare());
+    OARLOCK_ASSIGN_OR_RETURN(options.shapes, InputShapes(*job.graph, given, &notes));
+    OARLOCK_ASSIGN_OR_RETURN(report, MakePlan(std::move(job.graph), job.pipeline, options));
     return absl::OkStatus();
   });
-  return nb::make_tuple(Describe(compiled, Texts(why)), List(notes, Str));
+  return nb::make_tuple(Str(report.text), List(notes, Str));
 }
 
 }  // namespace
 
 void BindRun(nb::module_& module, nb::class_<Store>& store) {
-  store.def("plan", MakePlan);
+  store.def("plan", PlanMemory);
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<Store&, nb::handle, nb::handle, bool, int, uint64_t>())
       .def("run", &Runner::Run, nb::arg().none(), nb::arg(), nb::arg())

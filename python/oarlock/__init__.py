@@ -10,14 +10,13 @@ The names in `__all__`, and their members without an underscore, are the public 
 from oarlock._errors import CheckError, Declined, Error
 from oarlock._expr import Expr, Ops, op
 from oarlock._graph import Op, Region, Value, Variable, Weights
-from oarlock._inspect import Bisection, Diff, View, bisect, diff
-from oarlock._model import Model, load, parse
-from oarlock._paddle import from_paddle
+from oarlock._inspect import Bisection, Diff, bisect, diff
+from oarlock._model import Model, Session, from_paddle, load, parse
 from oarlock._passes import Match, Pass, pass_, rule
 from oarlock._plugins import load_plugin
 from oarlock._regress import RegressReport, regress
 from oarlock._reports import Plan, Report
-from oarlock._run import Session
+from oarlock._view import View
 
 __version__ = "0.1.0"
 

@@ -4,7 +4,8 @@ import signal
 import sys
 from collections.abc import Callable
 
-from oarlock import _core, _passes, _plugins, _regress
+from oarlock import _core, _model, _passes, _plugins, _regress
+from oarlock._records import Definition
 
 
 def main() -> None:
@@ -13,10 +14,10 @@ def main() -> None:
         signal.signal(number, signal.SIG_DFL)
     passes: list[_passes.Pass] = []
 
-    def load_plugins(files: list[str]) -> list[_passes.Definition]:
+    def load_plugins(files: list[str]) -> list[Definition]:
         for file in dict.fromkeys(files):
             passes.extend(_plugins.load_plugin(file).values())
-        return _passes.definitions(passes)
+        return _model.definitions(passes)
 
     def measure(address: str, tasks: list[str], done: Callable[[int, str], None]) -> None:
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # A lost connection is Dask's to handle.

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from oarlock import _arrays, _names
+from oarlock import _arrays, _core, _names
+from oarlock._errors import Error
 from oarlock._names import schemas
+from oarlock._records import Part
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-    from oarlock._graph import Value
-
-    Operand: TypeAlias = "Expr | Value | float | _arrays.Array"
+    Operand: TypeAlias = "Expr | Leaf | float | _arrays.Array"
 
 # The matcher recurses once for each.
 MAX_PARTS = 256
+
+
+class Leaf:
+    """A Value, as an expression sees it."""
+
+    __slots__ = ()
+    _store: _core.Store
+    _handle: int
 
 
 class Expr:
@@ -29,45 +36,35 @@ class Expr:
     each changes the Expr and returns it.
     """
 
-    def __init__(self, kind: str, payload: Any = None, operands: Sequence[Any] = ()) -> None:
-        self._kind = kind
-        self._payload = payload
+    def __init__(self, part: Part, operands: Sequence[Any] = ()) -> None:
+        self._part = part
         self._operands = [_operand(operand) for operand in operands]
         self._slots: dict[str, list[Any]] = {}
-        self._attrs: dict[str, Any] = {}
-        self._free_attrs: list[str] = []
-        self._any_inputs = False
-        self._shared = False
-        self._shape: list[int] | None = None
-        self._dtype: str | None = None
-        self._tolerance = 0.0
 
     def where(self, *, shape: Sequence[int] | None = None, dtype: DTypeLike | None = None) -> Expr:
         """Matches only values of this shape, in which -1 is any size, and of this element type."""
         if shape is not None:
-            self._shape = list(shape)
-        if dtype is not None:
-            self._dtype = _arrays.named_type(dtype)
-        return self
+            self._change(shape=list(shape))
+        return self if dtype is None else self._change(dtype=_arrays.named_type(dtype))
 
     def shared(self) -> Expr:
         """Matches this inner op even if ops outside the match read it."""
-        self._shared = True
-        return self
+        return self._change(shared=True)
 
     def any_attrs(self) -> Expr:
         """Lets the attributes that the pattern does not give differ from their defaults."""
-        self._free_attrs.append("*")
-        return self
+        return self._change(free_attrs="*")
 
     def any_inputs(self) -> Expr:
         """Lets the op have further operands."""
-        self._any_inputs = True
-        return self
+        return self._change(any_inputs=True)
 
     def __repr__(self) -> str:
-        what = " or ".join(self._payload) if self._kind == "op" else self._kind
-        return f"<oarlock.Expr {what}>"
+        return f"<oarlock.Expr {' or '.join(self._part.types) or self._part.kind}>"
+
+    def _change(self, **fields: Any) -> Expr:
+        self._part = self._part._replace(**fields)
+        return self
 
 
 class Ops:
@@ -104,37 +101,29 @@ class Ops:
         goal is training.
         """
         if value is None:
-            return Expr("constant")
+            return Expr(Part("constant"))
         if not isinstance(value, numbers.Real):
-            return Expr("array", _arrays.to_raw(value, "bf16"))
-        number = Expr("number", value)
-        number._tolerance = float(tolerance)
-        return number
+            return Expr(Part("constant", array=_arrays.to_raw(value, "bf16")))
+        return Expr(Part("scalar", number=cast(float, value), tolerance=float(tolerance)))
 
     def scalar(self) -> Expr:
         """Matches any constant with one element."""
-        return Expr("scalar")
+        return Expr(Part("scalar"))
 
     def either(self, first: Expr, *others: Expr) -> Expr:
         """Matches the first of several patterns that fits."""
-        return Expr("either", operands=[first, *others])
+        return Expr(Part("either"), [first, *others])
 
-    def weight(self, array: ArrayLike, *sources: Expr | Value) -> Expr:
+    def weight(self, array: ArrayLike, *sources: Expr | Leaf) -> Expr:
         """A new weight: a parameter if any source is, which stops gradients if all of them do."""
-        return Expr("weight", _arrays.to_raw(array, "bf16"), sources)
+        return Expr(Part("weight", array=_arrays.to_raw(array, "bf16")), sources)
 
 
 op = Ops()
 
 
-def _is_value(thing: object) -> bool:
-    from oarlock._graph import Value
-
-    return isinstance(thing, Value)
-
-
 def _operand(given: Any) -> Any:
-    if isinstance(given, Expr) or _is_value(given):
+    if isinstance(given, Expr | Leaf):
         return given
     if isinstance(given, numbers.Real) or hasattr(given, "__array__"):
         return op.const(given)
@@ -181,7 +170,8 @@ def _positional_slots(type: str, count: int) -> list[str]:
 
 
 def _operation(types: list[str], strict: bool, /, *operands: Any, **named: Any) -> Expr:
-    expr = Expr("op", types, [item for operand in operands for item in listed(operand)])
+    part = Part("op", types, attrs={}, own_attrs=not strict)
+    expr = Expr(part, [item for operand in operands for item in listed(operand)])
     taken = [slot for type in types for slot in _positional_slots(type, len(expr._operands))]
     known = [schemas()[type] for type in types if type in schemas()]
     all_known = len(known) == len(types)
@@ -190,7 +180,7 @@ def _operation(types: list[str], strict: bool, /, *operands: Any, **named: Any) 
     for name, value in named.items():
         if name in taken:
             raise TypeError(f"the slot {name} of {types[0]} is given twice")
-        if name in slots or any(isinstance(v, Expr) or _is_value(v) for v in listed(value)):
+        if name in slots or any(isinstance(v, Expr | Leaf) for v in listed(value)):
             # A pattern finds the operand behind a VAR attribute by the attribute's name.
             if all_known and name not in slots and (strict or name not in attrs):
                 raise _names.UnknownKeyword(_names.no_such(types[0], "slot", name, slots))
@@ -199,134 +189,72 @@ def _operation(types: list[str], strict: bool, /, *operands: Any, **named: Any) 
         if all_known:
             _names.check_attr(types[0], name, attrs, *slots, closed=strict)
         if value is ...:
-            expr._free_attrs.append(name)
+            expr._change(free_attrs=f"{expr._part.free_attrs} {name}")
         else:
-            expr._attrs[name] = attribute(name, value)
+            part.attrs[name] = attribute(name, value)
     return expr
 
 
-class Part(NamedTuple):
-    """A node of a pattern, for native/passes.cc. Operands are positions of earlier parts."""
-
-    kind: str
-    types: str
-    operands: list[int]
-    slots: dict[str, int]
-    attrs: dict[str, Any]
-    free_attrs: str
-    any_inputs: bool
-    shared: bool
-    shape: list[int] | None
-    dtype: str | None
-    number: float
-    tolerance: float
-
-
-def pattern(root: object) -> tuple[list[Part], dict[Expr, int]]:
-    """The parts, the root last, and the position of each Expr."""
+def _flatten(root: Any, describe: Callable[[Any], Part]) -> tuple[list[Part], dict[Any, int]]:
+    """The parts, the root last, and the position of each. `describe` gives one without operands."""
     parts: list[Part] = []
-    positions: dict[Expr, int] = {}
+    positions: dict[Any, int] = {}
 
-    def visit(expr: object) -> int:
-        if not isinstance(expr, Expr) or expr._kind in ("array", "weight"):
-            raise TypeError(f"a pattern cannot hold {expr!r}; op.const() matches any constant")
-        if expr in positions:
-            return positions[expr]
-        if any(len(operands) != 1 for operands in expr._slots.values()):
-            raise TypeError("in a pattern, a slot that is given by name takes one operand")
-        parts.append(
-            Part(
-                kind=expr._kind,
-                types=" ".join(expr._payload) if expr._kind == "op" else "",
-                operands=[visit(operand) for operand in expr._operands],
-                slots={slot: visit(operands[0]) for slot, operands in expr._slots.items()},
-                attrs=dict(expr._attrs),
-                free_attrs="*" if "*" in expr._free_attrs else " ".join(expr._free_attrs),
-                any_inputs=expr._any_inputs,
-                shared=expr._shared,
-                shape=expr._shape,
-                dtype=expr._dtype,
-                number=float(expr._payload) if expr._kind == "number" else 0.0,
-                tolerance=expr._tolerance,
-            )
-        )
-        if len(parts) > MAX_PARTS:
-            raise ValueError(f"a pattern may have at most {MAX_PARTS} parts")
-        return positions.setdefault(expr, len(parts) - 1)
+    def visit(expr: Any) -> int:
+        if expr not in positions:
+            part = describe(expr)
+            if part.value is None and part.matched is None:
+                operands = [visit(operand) for operand in expr._operands]
+                slots = [(slot, visit(item)) for slot in expr._slots for item in expr._slots[slot]]
+                part = part._replace(operands=operands, slots=slots)
+            positions[expr] = len(parts)
+            parts.append(part)
+        return positions[expr]
 
-    if not isinstance(root, Expr) or root._kind not in ("op", "either"):
-        raise TypeError(f"a pattern must end in an op, not in {root!r}")
     visit(root)
     return parts, positions
 
 
-class Kind(enum.IntEnum):
-    VALUE = 0
-    PART = 1
-    NUMBER = 2
-    ARRAY = 3
-    WEIGHT = 4
-    OP = 5
+def pattern(root: object) -> tuple[list[Part], dict[Expr, int]]:
+    def describe(expr: object) -> Part:
+        if not isinstance(expr, Expr) or expr._part.array is not None:
+            raise TypeError(f"a pattern cannot hold {expr!r}; op.const() matches any constant")
+        if any(len(operands) != 1 for operands in expr._slots.values()):
+            raise TypeError("in a pattern, a slot that is given by name takes one operand")
+        number = expr._part.number
+        return expr._part._replace(number=None if number is None else float(number))
+
+    if not isinstance(root, Expr) or root._part.kind not in ("op", "either"):
+        raise TypeError(f"a pattern must end in an op, not in {root!r}")
+    parts, positions = _flatten(root, describe)
+    if len(parts) > MAX_PARTS:
+        raise ValueError(f"a pattern may have at most {MAX_PARTS} parts")
+    return parts, positions
 
 
-class Step(NamedTuple):
-    """A step of a Recipe in native/recipe.h. Operands are positions of earlier steps."""
+def result(
+    root: Operand, store: _core.Store | None, matched: Mapping[Expr, int] | None = None
+) -> list[Part]:
+    """It may use the values of `store`, and the parts of a pattern that are `matched`."""
 
-    kind: int
-    payload: Any
-    sources: Sequence[int] = ()
-    slots: dict[str, list[int]] | None = None
-    attrs: dict[str, Any] | None = None
+    def describe(expr: Expr | Leaf) -> Part:
+        if isinstance(expr, Leaf):
+            if store is None:
+                raise TypeError(f"a rule is for any model, and so cannot hold {expr!r}")
+            if expr._store is not store:
+                raise Error(f"{expr!r} belongs to another model")
+            return Part(value=expr._handle)
+        if matched and expr in matched:
+            return Part(matched=matched[expr])
+        part = expr._part
+        if part.number is not None:  # The array keeps the digits of a large integer.
+            return part._replace(number=float(part.number), array=_arrays.to_raw(part.number))
+        if part.kind != "op" and part.array is None:
+            raise TypeError("the result uses a placeholder that is not in the pattern")
+        if len(part.types) > 1 or part.free_attrs:
+            raise TypeError(
+                f"the {part.types[0]} of a result must have one type, and definite attributes"
+            )
+        return part
 
-
-def recipe(
-    root: Operand, handle_of: Callable[[Value], int], parts: Mapping[Expr, int] | None = None
-) -> list[Step]:
-    """The steps that build `root`, which may use the `parts` of a pattern."""
-    steps: list[Step] = []
-    made: dict[object, int] = {}
-    matched = parts or {}
-
-    def is_number(expr: object) -> bool:
-        return isinstance(expr, Expr) and expr._kind == "number" and expr not in matched
-
-    def operation(expr: Expr) -> Step:
-        type, *others = expr._payload
-        if others or expr._free_attrs:
-            raise TypeError(f"the {type} of a result must have one type, and definite attributes")
-        slots: dict[str, list[Any]] = {}
-        for slot, operand in zip(_positional_slots(type, len(expr._operands)), expr._operands):
-            slots.setdefault(slot, []).append(operand)
-        slots |= expr._slots
-        # A number takes the element type of the operands beside it, bar the condition of `where`.
-        typed = [item for slot in slots if slot != "Condition" for item in slots[slot]]
-        like = [visit(operand) for operand in typed if not is_number(operand)][:1]
-        positions = {slot: [visit(item, like) for item in slots[slot]] for slot in slots}
-        attrs = dict(expr._attrs)
-        if type in schemas() and "interp_method" in schemas()[type].attrs:
-            attrs.setdefault("interp_method", type.partition("_")[0])  # Not Paddle's "bilinear".
-        return Step(Kind.OP, type, (), positions, attrs)
-
-    def step(expr: Any, like: Sequence[int]) -> Step:
-        if not isinstance(expr, Expr):
-            return Step(Kind.VALUE, handle_of(expr))
-        if expr in matched:
-            return Step(Kind.PART, matched[expr])
-        if expr._kind == "op":
-            return operation(expr)
-        if expr._kind == "number":
-            return Step(Kind.NUMBER, _arrays.to_raw(expr._payload), like)
-        if expr._kind == "array":
-            return Step(Kind.ARRAY, expr._payload)
-        if expr._kind == "weight":
-            return Step(Kind.WEIGHT, expr._payload, [visit(source) for source in expr._operands])
-        raise TypeError("the result uses a placeholder that is not in the pattern")
-
-    def visit(expr: Any, like: Sequence[int] = ()) -> int:
-        if expr not in made or is_number(expr):
-            steps.append(step(expr, like))
-            made[expr] = len(steps) - 1
-        return made[expr]
-
-    visit(_operand(root))
-    return steps
+    return _flatten(_operand(root), describe)[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oarlock import _arrays, _expr, _names
+from oarlock import _arrays, _core, _expr, _names
 from oarlock._errors import Error, suggestion
 
 if TYPE_CHECKING:
@@ -14,15 +14,19 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from oarlock._expr import Operand
-    from oarlock._model import Model
+
+
+def intact(store: _core.Store) -> _core.Store:
+    """The store, for work that may read the weights."""
+    store.check_files()
+    return store
 
 
 class _Handle:
-    __slots__ = ("_handle", "_model", "_store")
+    __slots__ = ("_handle", "_store")
 
-    def __init__(self, model: Model, handle: int) -> None:
-        self._model = model
-        self._store = model._store
+    def __init__(self, store: _core.Store, handle: int) -> None:
+        self._store = store
         self._handle = handle
 
     def __eq__(self, other: object) -> bool:
@@ -44,9 +48,6 @@ class _Handle:
 
     def _describe(self) -> str:
         raise NotImplementedError
-
-    def _recipe(self, new: Operand) -> list[_expr.Step]:
-        return _expr.recipe(new, self._model._handle_of)
 
 
 class _Typed(_Handle):
@@ -107,7 +108,7 @@ class Op(_Handle):
         handle = self._store.op_result(self._handle)
         if handle is None:
             raise Error(f"{self.type} has no main result")
-        return Value(self._model, handle)
+        return Value(self._store, handle)
 
     @property
     def attrs(self) -> Mapping[str, Any]:
@@ -119,7 +120,7 @@ class Op(_Handle):
     def regions(self) -> list[Region]:
         """The bodies of a loop or a branch."""
         return [
-            Region([Value(self._model, h) for h in arguments], [Op(self._model, h) for h in ops])
+            Region([Value(self._store, h) for h in arguments], [Op(self._store, h) for h in ops])
             for arguments, ops in self._store.op_regions(self._handle)
         ]
 
@@ -138,14 +139,14 @@ class Op(_Handle):
 
         Ops that nothing reads any more are erased with it.
         """
-        return self._store.replace_op(self._handle, self._recipe(new))
+        return self._store.replace_op(self._handle, _expr.result(new, self._store))
 
     def set_input(self, slot: str, new: Operand, index: int = 0) -> bool:
         """Changes one operand. The types of the results must stay as they are."""
         self.input(slot, index)  # Raises if there is none.
         stored = self._store.op_inputs(self._handle)[slot]
         position = [i for i, handle in enumerate(stored) if handle is not None][index]
-        return self._store.set_input(self._handle, slot, position, self._recipe(new))
+        return self._store.set_input(self._handle, slot, position, _expr.result(new, self._store))
 
     def set_attrs(self, /, **attrs: Any) -> bool:
         """Changes attributes. The types of the results must stay as they are."""
@@ -164,7 +165,7 @@ class Op(_Handle):
         self, what: str, slots: dict[str, list[int | None]]
     ) -> Mapping[str, tuple[Value, ...]]:
         values = {
-            slot: tuple(Value(self._model, handle) for handle in handles if handle is not None)
+            slot: tuple(Value(self._store, handle) for handle in handles if handle is not None)
             for slot, handles in slots.items()
         }
         present = {slot: values[slot] for slot in values if values[slot]}
@@ -181,7 +182,7 @@ class Region(NamedTuple):
     ops: list[Op]
 
 
-class Value(_Typed):
+class Value(_Typed, _expr.Leaf):
     """One write of a variable. Once its op is erased, every use raises Error."""
 
     __slots__ = ()
@@ -194,23 +195,23 @@ class Value(_Typed):
     @property
     def variable(self) -> Variable:
         """Its home, which has its flags."""
-        return Variable(self._model, self._store.value_variable(self._handle))
+        return Variable(self._store, self._store.value_variable(self._handle))
 
     @property
     def op(self) -> Op | None:
         """The op that writes it; None for a weight, or an argument of the program or a region."""
         handle = self._store.value_op(self._handle)
-        return None if handle is None else Op(self._model, handle)
+        return None if handle is None else Op(self._store, handle)
 
     @property
     def users(self) -> list[Op]:
         """The ops that read it, in order."""
-        return [Op(self._model, handle) for handle in self._store.value_users(self._handle)]
+        return [Op(self._store, handle) for handle in self._store.value_users(self._handle)]
 
     @property
     def constant(self) -> _arrays.Array | None:
         """The read-only elements of a constant or of a weight that no op writes; else None."""
-        raw = self._model._store.value_constant(self._handle)
+        raw = self._store.value_constant(self._handle)
         return None if raw is None else _arrays.from_raw(raw)
 
     def replace(self, new: Operand) -> bool:
@@ -218,7 +219,7 @@ class Value(_Typed):
 
         It is declined as the edits of an Op are.
         """
-        return self._store.replace_value(self._handle, self._recipe(new))
+        return self._store.replace_value(self._handle, _expr.result(new, self._store))
 
     def _type(self) -> tuple[str, str, list[int] | None]:
         return self._store.value_type(self._handle)
@@ -269,20 +270,20 @@ class Variable(_Typed):
 
 
 class Variables(Mapping[str, Variable]):
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, store: _core.Store) -> None:
+        self._store = store
 
     def __getitem__(self, name: str) -> Variable:
-        handle = self._model._store.find_variable(name) if isinstance(name, str) else None
+        handle = self._store.find_variable(name) if isinstance(name, str) else None
         if handle is None:
             raise KeyError(name)
-        return Variable(self._model, handle)
+        return Variable(self._store, handle)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._model._store.variables())
+        return iter(self._store.variables())
 
     def __len__(self) -> int:
-        return len(self._model._store.variables())
+        return len(self._store.variables())
 
     def __repr__(self) -> str:
         return f"<{len(self)} variables>"
@@ -295,11 +296,11 @@ class Weights(Mapping[str, "_arrays.Array"]):
     change a weight, assign to its name; the new array is copied.
     """
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, store: _core.Store) -> None:
+        self._store = store
 
     def __getitem__(self, name: str) -> _arrays.Array:
-        raw = self._model._store.variable_weight(self._model.variables[name]._handle)
+        raw = self._store.variable_weight(Variables(self._store)[name]._handle)
         if raw is None:
             raise KeyError(name)
         return _arrays.from_raw(raw)
@@ -315,23 +316,23 @@ class Weights(Mapping[str, "_arrays.Array"]):
 
     def update(self, arrays: Mapping[str, ArrayLike]) -> None:
         """Sets several weights, all or none. Floats are rounded to the declared type."""
-        variables = self._model.variables
+        variables = Variables(self._store)
         raws = {}
         for name, given in arrays.items():
             if name not in variables:
                 raise Error(f"there is no variable {name}{suggestion(str(name), variables)}")
             declared = variables[name]._type()[1]
             raws[name] = _arrays.to_raw(_arrays.rounded(given, declared), declared)
-        self._model._intact().set_weights(raws)
+        intact(self._store).set_weights(raws)
 
     def __repr__(self) -> str:
         return f"<{len(self)} weights>"
 
     def _names(self) -> list[str]:
-        store = self._model._store
-        return [name for name, each in store.variables().items() if store.variable_has_weight(each)]
+        has_weight = self._store.variable_has_weight
+        return [name for name, each in self._store.variables().items() if has_weight(each)]
 
     def _raws(self) -> dict[str, _arrays.Raw]:
-        store = self._model._intact()
+        store = intact(self._store)
         raws = {name: store.variable_weight(handle) for name, handle in store.variables().items()}
         return {name: raw for name, raw in raws.items() if raw is not None}

@@ -1,31 +1,21 @@
-"""diff, view and bisect. Their results have the fields of the commands' JSON."""
+"""diff and bisect. Their results have the fields of the commands' JSON."""
 
 from __future__ import annotations
 
-import dataclasses
-import html
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from oarlock import _arrays, _passes, _reproducer
-from oarlock._arguments import Path, Shapes, bounded, path_text, seconds
-from oarlock._errors import Error, warn
+from oarlock._arguments import Path, bounded, path_text, seconds
+from oarlock._model import Model, definitions, load
+from oarlock._reports import record
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from oarlock._model import Model
-
 T = TypeVar("T")
-
-
-def record(kind: type[T], data: Mapping[str, Any], **fields: Any) -> T:
-    """A dataclass from a JSON object, but for the fields that are given."""
-    names = [each.name for each in dataclasses.fields(kind)]  # type: ignore[arg-type]
-    return kind(**{name: fields[name] if name in fields else data[name] for name in names})
 
 
 def _optional(kind: type[T], data: Mapping[str, Any] | None) -> T | None:
@@ -33,8 +23,6 @@ def _optional(kind: type[T], data: Mapping[str, Any] | None) -> T | None:
 
 
 def _model(given: Model | Path) -> Model:
-    from oarlock._model import Model, load
-
     return given if isinstance(given, Model) else load(given)
 
 
@@ -105,63 +93,6 @@ def diff(a: Model | Path, b: Model | Path, *, weights: bool = True) -> Diff:
         for each in data["differences"]
     ]
     return record(Diff, data, differences=differences, _text=text.rstrip())
-
-
-class View:
-    """From `Model.view`. A notebook shows its picture or, if it has a pipeline, its page.
-
-    The picture and the page need Graphviz's `dot`.
-    """
-
-    def __init__(
-        self,
-        model: Model,
-        pipeline: _passes.Pipeline | None,
-        around: str | None,
-        radius: int,
-        shapes: Shapes | None,
-    ) -> None:
-        self._model = model
-        self._pipeline, passes = _passes.resolve(pipeline)
-        self._arguments = (
-            self._pipeline,
-            _passes.definitions(passes),
-            around or "",
-            bounded("radius", radius, 0, 2**31 - 1),
-            dict(shapes or {}),
-        )
-
-    def svg(self) -> str:
-        """The graph after the pipeline, or the ops around a name."""
-        return self._draw("svg")
-
-    def dot(self) -> str:
-        """The same in Graphviz's language."""
-        return self._draw("dot")
-
-    def html(self) -> str:
-        """One page that works offline, with the graph, each rewrite and the memory plan."""
-        return self._draw("html")
-
-    def save(self, path: Path) -> None:
-        """Writes an .html, .svg or .dot file."""
-        format = os.path.splitext(path)[1][1:].lower()
-        if format not in ("html", "svg", "dot"):
-            raise Error(f"{os.fspath(path)}: the name must end in .html, .svg or .dot")
-        self._model._store.write_report(path_text(path), self._draw(format))
-
-    def _draw(self, format: str) -> str:
-        text, notes = self._model._intact().view(format, *self._arguments)
-        warn(notes, stacklevel=4)
-        return text
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        if not self._pipeline:
-            return {"image/svg+xml": self.svg()}
-        style = "width: 100%; height: 640px; border: 0"
-        page = html.escape(self.html())
-        frame = f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
-        return {"text/html": frame}
 
 
 @dataclass(frozen=True)
@@ -238,7 +169,7 @@ def bisect(
     subject = _model(model)
     text, passes = _passes.resolve(pipeline)
     encoded, report = subject._intact().bisect(
-        _passes.definitions(passes),
+        definitions(passes),
         pipeline=text,
         inputs=_arrays.to_raws({} if inputs is None else inputs, subject._input_types()),
         steps=bounded("steps", steps, 1),

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from oarlock import _arrays, _core, _names, _paddle, _passes, _reports, _run
 from oarlock._arguments import Names, Path, Shapes, bounded, names, path_text
 from oarlock._errors import Error, warn
-from oarlock._graph import Op, Value, Variable, Variables, Weights
-from oarlock._inspect import View
+from oarlock._graph import Op, Value, Variable, Variables, Weights, intact
+from oarlock._records import Definition, Settings
+from oarlock._view import View
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -39,7 +41,7 @@ class Model:
     @property
     def ops(self) -> list[Op]:
         """Those of the top block, in order."""
-        return [Op(self, handle) for handle in self._store.ops(False)]
+        return [Op(self._store, handle) for handle in self._store.ops(False)]
 
     def walk(self, *types: str) -> Iterator[Op]:
         """Each op, or each of these types, with those of loops and branches.
@@ -47,7 +49,7 @@ class Model:
         The loop may edit the model: it skips the ops that are erased, and meets no new ones. A type
         that is not the model's, nor Paddle's, nor named in an `op("my_op")`, is an error.
         """
-        ops = [Op(self, handle) for handle in self._store.ops(True)]
+        ops = [Op(self._store, handle) for handle in self._store.ops(True)]
         present = {op.type for op in ops} if types else set()
         for type in types:
             _names.check_type(type, present, self._store.is_pir())
@@ -56,26 +58,26 @@ class Model:
     @property
     def inputs(self) -> list[Value]:
         """What the caller feeds."""
-        return [Value(self, handle) for handle in self._store.inputs()]
+        return [Value(self._store, handle) for handle in self._store.inputs()]
 
     @property
     def outputs(self) -> list[Value]:
         """The fetches, the loss and the names in `fetch`; or else each result that is not read."""
-        return [Value(self, handle) for handle in self._store.outputs()]
+        return [Value(self._store, handle) for handle in self._store.outputs()]
 
     def value(self, name: str) -> Value:
         """The last value of that name in the top block."""
-        return Value(self, self._store.find_value(name))
+        return Value(self._store, self._store.find_value(name))
 
     @property
     def variables(self) -> Mapping[str, Variable]:
         """By name. Of a name that several blocks declare, the first."""
-        return Variables(self)
+        return Variables(self._store)
 
     @property
     def weights(self) -> Weights:
         """By name, as read-only arrays without a copy. Assign to a name to change one."""
-        return Weights(self)
+        return Weights(self._store)
 
     def apply(
         self,
@@ -91,22 +93,15 @@ class Model:
         `allow_unchecked`. If anything is raised, nothing has changed. PIR is lowered first.
         """
         text, passes = _passes.resolve(*pipeline)
-        log, misses, runs, unchecked, notes, obstacle = self._intact().apply(
+        encoded, log, caveat, obstacle = self._intact().apply(
             text,
-            _passes.definitions(passes),
+            definitions(passes),
             bool(check),
             bool(allow_unchecked),
             bounded("seed", seed, 0),
         )
         warn([f"no pass ran, since {obstacle}"] if obstacle else [])
-        return _reports.Report(
-            rewrites=len(log),
-            near_misses=[_reports.NearMiss(*fields) for fields in misses],
-            passes=[_reports.PassRun(*fields) for fields in runs],
-            log=[_reports.Rewrite(*fields) for fields in log],
-            unchecked=unchecked,
-            notes=notes,
-        )
+        return _reports.report(json.loads(encoded), log, caveat)
 
     def run(
         self,
@@ -124,9 +119,7 @@ class Model:
 
         A Session takes the same arguments, and keeps the compilation and the state between runs.
         """
-        session = _run.Session(
-            self, pipeline, fetch=fetch, device=device, threads=threads, seed=seed
-        )
+        session = Session(self, pipeline, fetch=fetch, device=device, threads=threads, seed=seed)
         return session.run(inputs, steps=steps, shapes=shapes)
 
     def plan(
@@ -139,16 +132,13 @@ class Model:
         why: Names = (),
     ) -> _reports.Plan:
         """The memory that a run needs. The arguments are the options of `oarlock plan`."""
-        (numbers, refusals, buffers, explained), notes = self._intact().plan(
-            _run.settings(pipeline, fetch, memory_budget), dict(shapes or {}), names(why)
+        encoded, notes = self._intact().plan(
+            _settings(pipeline, fetch, memory_budget),
+            dict(shapes or {}),
+            list(dict.fromkeys(names(why))),
         )
         warn(notes)
-        return _reports.Plan(
-            *numbers,
-            refusals=[_reports.Refusal(*fields) for fields in refusals],
-            buffers=[_reports.Buffer(*fields) for fields in buffers],
-            why=explained,
-        )
+        return _reports.plan(json.loads(encoded))
 
     def view(
         self,
@@ -159,7 +149,8 @@ class Model:
         shapes: Shapes | None = None,
     ) -> View:
         """A picture or a page for a notebook or a file, as `oarlock view` makes them."""
-        return View(self.copy(), pipeline, around, radius, shapes)
+        text, passes = _passes.resolve(pipeline)
+        return View(self._store.copy(), text, definitions(passes), around, radius, shapes)
 
     def save(self, path: Path) -> None:
         """Writes a .pdmodel, .oir, .pbtxt or .json file, and the weights beside it, all or none."""
@@ -170,7 +161,11 @@ class Model:
 
         The scope is a new one by default, and the place the CPU. Frozen parameters stay frozen.
         """
-        return _paddle.to_paddle(self, scope, place)
+        model = self
+        if self._store.is_pir():
+            model = self.copy()
+            model.apply("lower-pir")
+        return _paddle.to_paddle(model._store, self._paddle, scope, place)
 
     def copy(self) -> Model:
         """Another model, which shares only the memory of the weights."""
@@ -202,17 +197,55 @@ class Model:
             return None
 
     def _intact(self) -> _core.Store:
-        """The store, for work that may read the weights."""
-        self._store.check_files()
-        return self._store
-
-    def _handle_of(self, value: Value) -> int:
-        if value._store is not self._store:
-            raise Error(f"{value!r} belongs to another model")
-        return value._handle
+        return intact(self._store)
 
     def _input_types(self) -> dict[str, str]:
         return {value.name: value._type()[1] for value in self.inputs}
+
+
+class Session(_run.Runs):
+    """Runs a model many times: it compiles once for each input shape, and keeps the state.
+
+    It takes the model as it is now, and never changes it. One thread may use it at a time.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        pipeline: _passes.Pipeline | None = None,
+        *,
+        fetch: Names = (),
+        device: Literal["cpu", "cuda", "reference"] = "cpu",
+        threads: int | None = None,
+        memory: Literal["plan", "fresh"] = "plan",
+        memory_budget: int | str | None = None,
+        seed: int = 0,
+    ) -> None:
+        """The arguments are the options of `oarlock run`, with the same defaults."""
+        if memory not in ("plan", "fresh"):
+            raise ValueError(f"memory is plan or fresh, not {memory!r}")
+        if device not in ("cpu", "cuda", "reference"):
+            raise ValueError(f"device is cpu, cuda or reference, not {device!r}")
+        self._runner = _core.Runner(
+            model._intact(),
+            _settings(pipeline, fetch, memory_budget),
+            device,
+            memory == "fresh",
+            0 if threads is None else bounded("threads", threads, 1, 1024),
+            bounded("seed", seed, 0),
+        )
+        self._declared = model._input_types()
+
+
+def definitions(passes: Iterable[_passes.Pass]) -> list[Definition]:
+    return _passes.definitions(passes, Model._over)
+
+
+def _settings(
+    pipeline: _passes.Pipeline | None, fetch: Names, budget: int | str | None
+) -> Settings:
+    text, passes = _passes.resolve(pipeline)
+    return Settings(text, definitions(passes), names(fetch), "" if budget is None else str(budget))
 
 
 def load(
@@ -229,7 +262,7 @@ def load(
     The weights are mapped from beside it, or from `weights`; or come from running the program
     `startup`; or are made up. `fetch` names further outputs, which passes will then keep.
     """
-    store = _core.load(
+    store, notes = _core.load(
         path_text(os.fspath(path)),
         path_text(weights),
         path_text(startup),
@@ -237,9 +270,22 @@ def load(
         bounded("seed", seed, 0),
         names(fetch),
     )
+    warn(notes)
     return Model._over(store)
 
 
 def parse(text: str) -> Model:
     """Reads a program in the text form."""
     return Model._over(_core.parse(text))
+
+
+def from_paddle(program: Any, scope: Any = None, *, fetch: Names = ()) -> Model:
+    """Copies a `paddle.static.Program`, and the weights that it has in the scope.
+
+    The scope is the global one by default. `fetch` names the outputs, which passes will then keep.
+    A parameter that is not `trainable` stops gradients in the model.
+    """
+    store, extras = _paddle.from_paddle(program, scope, names(fetch))
+    model = Model._over(store)
+    model._paddle = extras
+    return model

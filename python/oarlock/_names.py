@@ -10,22 +10,8 @@ from oarlock._errors import Error, suggestion
 
 Item = TypeVar("Item")
 
-# Paddle takes these on many ops, for its own tools and back ends.
-HINTS = """
-    Scale_in Scale_in_eltwise Scale_out Scale_weights Scale_x Scale_y exhaustive_search
-    force_fp32_output is_test mkldnn_data_type onednn_data_type op_callstack op_device op_namescope
-    op_role op_role_var out_threshold use_addto use_cudnn use_mkldnn use_onednn use_quantizer
-    with_quant_attr workspace_size_MB
-""".split()
-# Attributes that count, though the schema has neither a default nor a need for them.
-OPTIONAL = {
-    "assign_value": ["values"],
-    "cast": ["in_dtype"],
-    "clip": ["min", "max"],
-    "clip_grad": ["min", "max"],
-    "relu6": ["threshold"],
-    "swish": ["beta"],
-}
+# Attributes that Paddle takes on many ops, for its own tools and back ends.
+HINTS = _core.hints()
 
 # Names for one thing in Paddle's Python API, in its ops and in NumPy, too unlike for spelling to
 # connect them. The first that is known is suggested.
@@ -79,10 +65,7 @@ class Schema(NamedTuple):
 
 @functools.cache
 def schemas() -> dict[str, Schema]:
-    return {
-        type: Schema(slots, [*attrs, *OPTIONAL.get(type, ())])
-        for type, (slots, attrs) in _core.schemas().items()
-    }
+    return {type: Schema(*parts) for type, parts in _core.schemas().items()}
 
 
 # The types without a schema that this process has met, in `op("my_op")` or in a model.

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from oarlock import _arrays, _core
-from oarlock._arguments import Names, names
 from oarlock._errors import Error
-
-if TYPE_CHECKING:
-    from oarlock._model import Model
+from oarlock._graph import Variables, Weights
 
 # What Paddle keeps on its Python objects, and not in the ProgramDesc.
 PROGRAM_FIELDS = ["random_seed", "lr_scheduler", "_appending_grad_times"]
@@ -50,15 +47,8 @@ def _read(variable: Any, scope: Any, declared: str) -> _arrays.Raw | None:
     return dtype, shape, data, tensor.lod(), None if rows is None else (rows.rows(), rows.height())
 
 
-def from_paddle(program: Any, scope: Any = None, *, fetch: Names = ()) -> Model:
-    """Copies a `paddle.static.Program`, and the weights that it has in the scope.
-
-    The scope is the global one by default. `fetch` names the outputs, which passes will then keep.
-    A parameter that is not `trainable` stops gradients in the model.
-    """
+def from_paddle(program: Any, scope: Any, fetch: list[str]) -> tuple[_core.Store, Extras]:
     import paddle
-
-    from oarlock._model import Model
 
     if not hasattr(getattr(program, "desc", None), "serialize_to_string"):
         raise TypeError(
@@ -66,23 +56,23 @@ def from_paddle(program: Any, scope: Any = None, *, fetch: Names = ()) -> Model:
             "program or a layer with Paddle, and use oarlock.load"
         )
     scope = paddle.static.global_scope() if scope is None else scope
-    model = Model._over(_core.from_desc(program.desc.serialize_to_string(), names(fetch)))
+    store = _core.from_desc(program.desc.serialize_to_string(), fetch)
+    variables = Variables(store)
     parameters = {p.name: (p.trainable, p.stop_gradient) for p in program.all_parameters()}
     weights = {}
     for variable in program.list_vars():
-        ours = model.variables[variable.name]
+        ours = variables[variable.name]
         if variable.persistable and (raw := _read(variable, scope, ours._type()[1])):
             weights[variable.name] = raw
-    model._store.set_weights(weights)
+    store.set_weights(weights)
     for name, (trainable, stop_gradient) in parameters.items():
         if not trainable and not stop_gradient:
-            model.variables[name].stop_gradient = True
-    model._paddle = Extras(
+            variables[name].stop_gradient = True
+    return store, Extras(
         _fields(program, PROGRAM_FIELDS),
         {variable.name: _fields(variable, VARIABLE_FIELDS) for variable in program.list_vars()},
         parameters,
     )
-    return model
 
 
 def _restore_parameters(program: Any, frozen: dict[str, bool], extras: Extras) -> None:
@@ -99,31 +89,29 @@ def _restore_parameters(program: Any, frozen: dict[str, bool], extras: Extras) -
             block.vars[name] = block.vars.pop(name)
 
 
-def to_paddle(model: Model, scope: Any, place: Any) -> tuple[Any, Any]:
+def to_paddle(store: _core.Store, extras: Extras | None, scope: Any, place: Any) -> tuple[Any, Any]:
     import paddle
 
-    if model._store.is_pir():
-        model = model.copy()
-        model.apply("lower-pir")
-    desc = model._store.to_desc()
+    variables = Variables(store)
+    desc = store.to_desc()
     try:
         # In the dynamic mode, which is the default, Paddle would make eager ops and parameters.
         with paddle.base.framework._dygraph_guard(None):
             program = paddle.base.framework.Program.parse_from_string(desc)
     except (ValueError, RuntimeError) as error:
         raise Error(f"Paddle cannot load this program: {error}") from error
-    extras = model._paddle or Extras({}, {}, {})
+    extras = extras or Extras({}, {}, {})
     for name, value in extras.program.items():
         setattr(program, name, value)
     for variable in program.list_vars():
         variable.is_data = variable.desc.need_check_feed()
         for name, value in extras.variables.get(variable.name, {}).items():
             setattr(variable, name, dict(value) if isinstance(value, dict) else value)
-    frozen = {p.name: model.variables[p.name].stop_gradient for p in program.all_parameters()}
+    frozen = {p.name: variables[p.name].stop_gradient for p in program.all_parameters()}
     _restore_parameters(program, frozen, extras)
 
     scope = paddle.static.Scope() if scope is None else scope
-    for name, raw in model.weights._raws().items():
+    for name, raw in Weights(store)._raws().items():
         stored = scope.var(name)
         if raw[4]:
             stored = stored.get_selected_rows()

@@ -7,16 +7,13 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias, overload
+from typing import Any, Literal, Protocol, TypeAlias, overload
 
 from oarlock import _core, _expr
 from oarlock._errors import Declined, Error, suggestion
 from oarlock._expr import Expr
 from oarlock._graph import Op, Value
-
-if TYPE_CHECKING:
-    from oarlock._model import Model
-    from oarlock._plugins import Plugin
+from oarlock._records import Definition, Part
 
 Goal: TypeAlias = Literal["training", "inference", "run"]
 Function: TypeAlias = Callable[..., Any]
@@ -26,17 +23,10 @@ Pipeline: TypeAlias = "str | Pass | Function | Sequence[str | Pass | Function]"
 GOALS = ["training", None, "inference", "run"]
 
 
-class Definition(NamedTuple):
-    """A pass for native/passes.cc. A rule has a pattern, and a result or a function."""
+class Source(Protocol):
+    """The plugin that a pass comes from."""
 
-    name: str
-    summary: str
-    goal: int
-    changes_flags: bool = False
-    pattern: Sequence[_expr.Part] = ()
-    result: Sequence[_expr.Step] = ()
-    function: Function | None = None
-    options: dict[str, Any] | None = None
+    def find(self, name: str) -> Pass: ...
 
 
 class Pass:
@@ -49,7 +39,7 @@ class Pass:
         self.__wrapped__ = function
         self._definition = definition
         self._options: dict[str, Any] = {}
-        self._plugin: Plugin | None = None
+        self._plugin: Source | None = None
 
     @property
     def name(self) -> str:
@@ -118,13 +108,7 @@ class Match:
         handle = self._values.get(part)
         if handle is None:
             raise KeyError(f"{part!r} has no part in this match")
-        return Value(self._op._model, handle)
-
-
-def _lent(store: _core.Store) -> Model:
-    from oarlock._model import Model
-
-    return Model._over(store)
+        return Value(self._op._store, handle)
 
 
 def _define(function: Function, goal: str | None, /, **fields: Any) -> Pass:
@@ -140,30 +124,24 @@ def _parameters(function: object) -> list[inspect.Parameter]:
     return list(inspect.signature(function).parameters.values())
 
 
-def _no_values(value: Value) -> NoReturn:
-    raise TypeError(f"a rule is for any model, and so cannot hold {value!r}")
-
-
 def _rule(function: Function, goal: str | None) -> Pass:
     names = [p for p in _parameters(function)[1:] if p.default is p.empty]
-    answer = function(_expr.op, *(Expr("any") for _ in names))
+    answer = function(_expr.op, *(Expr(Part()) for _ in names))
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise TypeError(f"the rule {function.__name__} must return a pattern and its replacement")
     parts, positions = _expr.pattern(answer[0])
     result = answer[1]
     if not callable(result):
-        steps = _expr.recipe(result, _no_values, positions)
-        return _define(function, goal, pattern=parts, result=steps)
+        return _define(function, goal, pattern=parts, result=_expr.result(result, None, positions))
 
-    def call(store: _core.Store, root: int, values: list[int | None]) -> list[_expr.Step] | str:
-        model = _lent(store)
+    def call(store: _core.Store, root: int, values: list[int | None]) -> list[Part] | str:
         try:
-            new = result(Match(Op(model, root), dict(zip(positions, values))))
+            new = result(Match(Op(store, root), dict(zip(positions, values))))
         except Declined as declined:
             return str(declined)
         if new is None:
             return "the rule gave no result"
-        return _expr.recipe(new, model._handle_of, positions)
+        return _expr.result(new, store, positions)
 
     return _define(function, goal, pattern=parts, function=call)
 
@@ -178,11 +156,7 @@ def _pass(function: Function, goal: str | None, changes_flags: bool) -> Pass:
     if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
         raise TypeError(f"the pass {function.__name__} must be a plain function")
     defaults = {p.name: _expr.plain(p.name, p.default) for p in parameters[1:]}
-
-    def call(store: _core.Store, options: dict[str, Any]) -> None:
-        function(_lent(store), **options)
-
-    return _define(function, goal, changes_flags=changes_flags, function=call, options=defaults)
+    return _define(function, goal, changes_flags=changes_flags, function=function, options=defaults)
 
 
 @overload
@@ -220,12 +194,20 @@ def pass_(
     return make if function is None else make(function)
 
 
-def definitions(passes: Iterable[Pass]) -> list[Definition]:
+def definitions(passes: Iterable[Pass], lend: Callable[[_core.Store], object]) -> list[Definition]:
+    """For the extension. `lend` makes the model that a pass's function gets."""
+
+    def bind(definition: Definition) -> Definition:
+        function = definition.function
+        if definition.pattern or function is None:
+            return definition
+        return definition._replace(function=lambda store, options: function(lend(store), **options))
+
     named: dict[str, Definition] = {}
     for each in passes:
         if named.setdefault(each.name, each._definition) is not each._definition:
             raise Error(f"two different passes are named {each.name}")
-    return list(named.values())
+    return [bind(definition) for definition in named.values()]
 
 
 def resolve(*parts: Pipeline | None) -> tuple[str, list[Pass]]:

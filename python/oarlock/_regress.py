@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError, Executor
 from dataclasses import dataclass, field
 from typing import Any
 
-from oarlock import _core, _passes
+from oarlock import _core, _model, _passes
 from oarlock._arguments import Path, bounded, path_text, seconds
 from oarlock._errors import Error
 
@@ -32,7 +32,7 @@ class RegressReport:
 
 def measure_one(task: str, passes: list[_passes.Pass]) -> str:
     """What a worker runs. It forks in turn, so a crash costs a row and not the worker."""
-    return _core.measure([task], _passes.definitions(passes), 1)[0]
+    return _core.measure([task], _model.definitions(passes), 1)[0]
 
 
 def distinct(passes: list[_passes.Pass]) -> list[_passes.Pass]:
@@ -107,7 +107,7 @@ def regress(
     models in place of `jobs` local processes; they need Oarlock, and the suite at the same path.
     """
     text, passes = _passes.resolve(pipeline)
-    definitions = _passes.definitions(passes)
+    definitions = _model.definitions(passes)
     at_once = bounded("jobs", jobs, 1)
 
     def measure(tasks: list[str]) -> list[str]:

@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def record(kind: type[T], data: Mapping[str, Any], **fields: Any) -> T:
+    """A dataclass from a JSON object, but for the fields that are given."""
+    names = [each.name for each in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: fields[name] if name in fields else data[name] for name in names})
 
 
 def _site(block: int, op: int) -> str:
@@ -108,3 +119,28 @@ class Plan:
     buffers: list[Buffer] = field(repr=False)
     why: dict[str, list[str]] = field(repr=False)
     """For each name that was asked about: where its values lie, and why."""
+
+
+def report(data: Mapping[str, Any], log: list[tuple[Any, ...]], caveat: str) -> Report:
+    """From the JSON of `oarlock opt`."""
+    return Report(
+        rewrites=data["rewrites"],
+        near_misses=[record(NearMiss, each, pass_name=each["pass"]) for each in data["why_not"]],
+        passes=[
+            record(PassRun, each, name=each["pass"], seconds=each["ms"] / 1e3)
+            for each in data["passes"]
+        ],
+        log=[Rewrite(*fields) for fields in log],
+        unchecked={each["rewrite"]: each["reason"] for each in data.get("unchecked", ())},
+        notes=([caveat] if caveat else []) + data.get("notes", []),
+    )
+
+
+def plan(data: Mapping[str, Any]) -> Plan:
+    """From the JSON of `oarlock plan`."""
+    why: dict[str, list[str]] = {}
+    for each in data.get("why", ()):
+        why.setdefault(each["name"], []).extend(each["lines"])
+    refusals = [record(Refusal, each) for each in data["refusals"]]
+    buffers = [Buffer(**each) for each in data["buffers"]]
+    return record(Plan, data, refusals=refusals, buffers=buffers, why=why)

@@ -2,10 +2,10 @@
 
 import ast
 import inspect
+import sys
 import textwrap
 import types
 
-import oarlock
 from oarlock._errors import warn
 from oarlock._passes import GOALS, Pass
 from oarlock._plugins import Plugin
@@ -16,7 +16,9 @@ WRITTEN = "passes.py"
 
 def plugins_of(passes: list[Pass]) -> list[Plugin]:
     """What a command needs for these passes."""
-    plugins = list(dict.fromkeys(each._plugin for each in passes if each._plugin))
+    plugins = list(
+        dict.fromkeys(each._plugin for each in passes if isinstance(each._plugin, Plugin))
+    )
     loose = list({each.name: each for each in passes if not each._plugin}.values())
     return plugins + ([Plugin(WRITTEN, _module(loose).encode())] if loose else [])
 
@@ -28,6 +30,7 @@ def _source(function: types.FunctionType, seen: set[str]) -> list[str]:
         raise OSError("a lambda has no source of its own")
     definition.decorator_list = []
     scope = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+    package = sys.modules["oarlock"]  # Whose public names the user may have imported.
     lines = []
     for name in sorted({n.id for n in ast.walk(definition) if isinstance(n, ast.Name)} - seen):
         if name not in scope or name in seen:
@@ -36,7 +39,7 @@ def _source(function: types.FunctionType, seen: set[str]) -> list[str]:
         value = scope[name]
         if inspect.ismodule(value):
             lines.append(f"import {value.__name__} as {name}")
-        elif name in oarlock.__all__ and getattr(oarlock, name) is value:
+        elif name in package.__all__ and getattr(package, name) is value:
             lines.append(f"from oarlock import {name}")
         elif inspect.isfunction(value):
             lines += _source(value, seen)

@@ -6,7 +6,6 @@
 #include "absl/strings/match.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "cli/pipeline_options.h"
 #include "ir/builder.h"
 #include "runtime/session.h"
 #include "verify/generator/generator.h"
@@ -77,8 +76,7 @@ class CompareCommand : public Command {
                                   RunOptions options) const {
     if (options.device == Device::kCuda) {
       OARLOCK_ASSIGN_OR_RETURN(
-          options.optimize,
-          PipelineOptions{.pipeline = pipeline_, .device = "cuda"}.Optimizer(graph));
+          options.optimize, RunSettings{.pipeline = pipeline_, .device = "cuda"}.Optimizer(graph));
     }
     OARLOCK_ASSIGN_OR_RETURN(const auto session, Session::Create(Clone(graph), std::move(options)));
     Tensors results;

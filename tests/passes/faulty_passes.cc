@@ -54,6 +54,20 @@ OARLOCK_PASSES {
              m::Op("layer_norm", {x}).Attr("epsilon", 1e-6));
   DefineRule("drop-batch-norm", any("batch_norm", x), x);
   DefineRule("x-minus-x", m::Op("elementwise_sub", {x, x}), m::Op("fill_zeros_like", {x}));
+  DefineRule("misspelt-attribute", m::Op("relu", {x}), m::Op("leaky_relu", {x}).Attr("alpah", 0));
+  DefineRule("misspelt-slot", m::Op("relu", {x}), m::Op("abs").In("Input", x));
+  DefineRule("relu-is-where", m::Op("relu", {x}),
+             m::Op("where", {m::Op("greater_than", {x, m::Const(0)}), x, m::Const(0)}));
+  DefineRule("not-less", m::Op("less_than", {x, y}),
+             m::Op("less_than", {m::Op("elementwise_sub", {x, y}), m::Const(0)}));
+  DefineRule("half-less", m::Op("less_than", {x, y}), m::Op("less_than", {x, m::Const(0.5)}));
+  DefinePass("misread-attribute", "Reads what no op has")
+      .Add({"misread", any("scale", x), [](const Match& match, Rewriter& rewriter) {
+              return rewriter.Decline(match.root().attrs().Float("bais"));
+            }});
+  DefinePass("misread-option", "Reads what it has not declared")
+      .Option("serial", 1, "A number")
+      .Run([](PassContext& context) { return Invalid(context.options().Int("cereal")); });
   DefinePass("ping-pong", "Never ends")
       .Add({"ping", m::Op("swish", {x}), m::Op("silu", {x})})
       .Add({"pong", m::Op("silu", {x}), m::Op("swish", {x})});

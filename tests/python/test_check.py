@@ -302,6 +302,11 @@ def test_an_endless_loop_is_not_waited_for():
     assert report.notes == ["not checked: the whole program: a loop does not end"]
 
 
-def test_a_conversion_says_that_it_compares_no_values():
-    report = oarlock.load(cli.EXAMPLES / "pir-while").apply("dce", check=True)
-    assert "compares no values" in str(report)
+def test_a_conversion_is_checked_as_by_the_command(tmp_path):
+    path = cli.EXAMPLES / "pir-while"
+    oarlock.load(path).save(tmp_path / "model.json")
+    (bare,) = oarlock.load(tmp_path / "model.json").apply("dce", check=True).notes
+    assert "compares no values" in bare
+    (note,) = oarlock.load(path).apply("dce", check=True).notes
+    assert "its values on other inputs" in note
+    assert note in cli.oarlock("opt", path, "-p", "dce", "--check").stderr

@@ -6,6 +6,7 @@ import pytest
 
 import oarlock
 from support import cli, corpus, descs
+from support.faults import FAULTY
 from support.package import CHAIN, LOOP, PARTS, PLUGIN
 
 RULES = oarlock.load_plugin(PLUGIN)
@@ -57,6 +58,82 @@ def test_the_rules_do_what_their_cpp_twins_do():
     ]
     theirs = cli.oarlock("opt", PARTS, "-p", "my-fusions,swap-ops", binary=twin).stdout
     assert not oarlock.diff(model, oarlock.parse(theirs))
+
+
+@oarlock.rule
+def relu_is_where(op, x):
+    return op.relu(x), op.where(op.greater_than(x, 0), x, 0)
+
+
+@oarlock.rule
+def not_less(op, x, y):
+    return op.less_than(x, y), op.less_than(op.elementwise_sub(x, y), 0)
+
+
+@oarlock.rule
+def half_less(op, x, y):
+    return op.less_than(x, y), op.less_than(x, 0.5)
+
+
+NUMBERS = """
+%x = feed : f64[1]
+%i = feed : i32[3]
+%j = feed : i32[3]
+%r = relu(%x)
+%less = less_than(%i, %j)
+fetch %r
+fetch %less
+"""
+
+
+@pytest.mark.parametrize(
+    "rule, constants, miss",
+    [
+        (relu_is_where, ["f64[1]", "f64[1]"], None),
+        (not_less, ["i32[1]"], None),
+        (half_less, [], "0.5 is no i32"),
+    ],
+)
+def test_a_number_has_the_type_of_the_operand_beside_it_in_both_languages(rule, constants, miss):
+    model = oarlock.parse(NUMBERS)
+    flags = ["-p", rule.name.replace("_", "-"), "--why-not", "--max-rewrites", 1]
+    twin = cli.oarlock("opt", "-", *flags, binary=FAULTY, input=NUMBERS)
+    made = oarlock.parse(twin.stdout).walk("fill_constant")
+    assert [each.result.type for each in made] == constants
+    if miss:
+        assert model.apply(rule).near_misses[0].reason == miss and miss in twin.stderr
+    elif rule is not_less:  # As a rule, it would match its own result.
+        (less,) = model.walk("less_than")
+        less.replace(not_less.__wrapped__(oarlock.op, less.input("X"), less.input("Y"))[1])
+    else:
+        model.apply(rule)
+    assert not oarlock.diff(model, oarlock.parse(twin.stdout))
+
+
+def test_an_op_is_built_once_unless_its_hints_differ():
+    def count(first, second):
+        model = oarlock.parse(CHAIN)
+        x = model.inputs[0]
+        terms = (oarlock.op.exp(x, **hints) for hints in (first, second))
+        model.ops[1].replace(oarlock.op.elementwise_add(*terms))
+        return types(model).count("exp")
+
+    assert count({}, {}) == 1 and count({}, {"use_cudnn": True}) == 2
+
+
+@pytest.mark.parametrize(
+    "name, message",
+    [
+        ("misspelt-attribute", "leaky_relu has no attribute alpah"),
+        ("misspelt-slot", "abs has no input Input"),
+        ("misread-attribute", "scale has no attribute bais to read; did you mean bias?"),
+        ("misread-option", "has no option cereal to read; did you mean serial?"),
+    ],
+)
+def test_a_misspelt_name_in_cpp_is_an_error(name, message):
+    for command in "opt", "plan", "run":
+        done = cli.oarlock(command, "-", "-p", name, binary=FAULTY, input=CHAIN, status=2)
+        assert f"{name}: " in done.stderr and message in done.stderr
 
 
 def test_a_wrong_rewrite_is_named_and_undone():

@@ -1,0 +1,57 @@
+#include "driver/plan.h"
+
+#include "driver/plan_report.h"
+#include "ir/program.h"
+#include "passes/manager.h"
+#include "passes/memory/report.h"
+#include "runtime/budget.h"
+#include "runtime/evaluate.h"
+#include "support/byte_count.h"
+
+namespace oarlock {
+
+absl::StatusOr<std::function<absl::Status(Graph&)>> RunSettings::Optimizer(
+    const Graph& graph) const {
+  const std::string_view usual =
+      HasBackwardPart(graph) ? backend().training_pipeline : backend().pipeline;
+  OARLOCK_ASSIGN_OR_RETURN(const Pipeline steps,
+                           ParsePipeline(pipeline.empty() ? usual : pipeline));
+  std::optional<int64_t> bytes;
+  if (!budget.empty()) {
+    OARLOCK_ASSIGN_OR_RETURN(bytes, ParseByteCount(budget, "--memory-budget"));
+  }
+  if (steps.empty() && !bytes) return std::function<absl::Status(Graph&)>();
+  return [steps, bytes, target = backend().device](Graph& fixed) {
+    OARLOCK_RETURN_IF_ERROR(PassManager(fixed, {.evaluate = EvaluateOp}).Run(steps));
+    return bytes ? FitMemoryBudget(fixed, *bytes, target) : absl::OkStatus();
+  };
+}
+
+absl::StatusOr<PlanReport> MakePlan(std::unique_ptr<Graph> graph, const RunSettings& settings,
+                                    const PlanOptions& options) {
+  const Backend& backend = settings.backend();
+  absl::StatusOr<std::unique_ptr<Stream>> stream = nullptr;
+  if (backend.has_own_memory()) stream = backend.open(/*tf32=*/false);
+  if (!stream.ok() && options.note) {
+    options.note(absl::StrCat("the plan lacks the workspace of ", backend.libraries, ": ",
+                              stream.status().message()));
+  }
+  CompileOptions compiling{.target = {backend.device, stream.ok() ? stream->get() : nullptr}};
+  OARLOCK_ASSIGN_OR_RETURN(compiling.optimize, settings.Optimizer(*graph));
+  for (const auto& [input, shape] : llvm::zip_equal(ProgramInputs(*graph), options.shapes))
+    compiling.input_types.emplace_back(input->name(), Type(input->type().dtype(), shape.dims));
+  const auto asked = llvm::concat<const std::string>(options.why, options.in_place);
+  for (const std::string& name : asked) {
+    if (ValuesNamed(*graph, name).empty())
+      OARLOCK_RETURN_IF_ERROR(FindLastValue(*graph, name).status());
+  }
+  OARLOCK_ASSIGN_OR_RETURN(Compiled compiled, Compile(std::move(graph), compiling));
+  for (const std::string& name : asked) {
+    OARLOCK_REQUIRE(!ValuesNamed(*compiled.graph, name).empty(),
+                    "the pipeline has merged or removed ", name,
+                    "; -p none plans the program as it is");
+  }
+  return ReportPlan(compiled, backend, options);
+}
+
+}  // namespace oarlock
