@@ -59,7 +59,8 @@ void KernelBuilder::Over(const Dims& dims) {
 
 void KernelBuilder::Then(absl::StatusOr<Kernel> stage, Device device) {
   Over(chain_.dims);
-  if (device != setup_.device()) stage = Unsupported("a part of it runs only on the CPU");
+  if (setup_.device() == Device::kCuda && device != Device::kCuda)
+    stage = Unsupported("a part of it runs only on the CPU");
   status_.Update(stage.status());
   if (stage.ok()) stages_.push_back(*std::move(stage));
 }

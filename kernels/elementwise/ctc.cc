@@ -156,23 +156,8 @@ absl::StatusOr<Kernel> PrepareCtc(KernelSetup& setup) {
   return kernel.Finish();
 }
 
-absl::StatusOr<Kernel> PrepareCtcGradient(KernelSetup& setup) {
-  if (!setup.Has("LogitsLength"))
-    return Unsupported("LoD in place of LogitsLength is not supported");
-  KernelBuilder kernel(setup, "Logits");
-  const Dims per_sequence = {setup.Input("Logits").dim(1), 1};
-  Term weight = kernel.In(Place(setup.In("Loss@GRAD")).As(per_sequence));
-  if (setup.Bool("norm_by_times"))
-    weight = weight / kernel.In(Place(setup.In("LogitsLength")).As(per_sequence));
-  kernel.Out("Logits@GRAD", kernel.In("WarpCTCGrad") * weight);
-  return kernel.Finish();
-}
-
 }  // namespace
 
-OARLOCK_KERNELS {
-  RegisterKernel(Device::kCpu, "warpctc", PrepareCtc);
-  RegisterKernel(Device::kCpu, "warpctc_grad", PrepareCtcGradient);
-}
+OARLOCK_KERNELS { RegisterKernel(Device::kCpu, "warpctc", PrepareCtc); }
 
 }  // namespace oarlock::elementwise

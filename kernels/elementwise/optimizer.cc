@@ -1,49 +1,42 @@
-// Optimizers. Each update is one pass over a parameter, its gradient and its state.
+// The common optimizers, each as one pass over a parameter, its gradient and its state; and sparse
+// gradients for all.
 #include <algorithm>
 
+#include "ir/graph.h"
 #include "ir/schema.h"
-#include "kernels/cpu/elementwise/loops.h"
 #include "kernels/elementwise/builder.h"
 #include "kernels/elementwise/selected_rows.h"
+#include "kernels/prepare.h"
 
 namespace oarlock::elementwise {
 namespace {
 
-Term Sqrt(Term x) { return Apply("sqrt", {x}); }
 Term Descend(Term param, Term rate, Term direction) {
   return Apply("descend", {param, rate, direction});
 }
-Term OverRoot(Term x, Term square, Term epsilon) {
-  return Apply("over_root", {x, square, epsilon});
-}
-Term Average(Term mean, Term decay, Term x) {
-  return Apply("weighted_sum", {mean, decay, x, 1 - decay});
-}
-Term AverageSquare(Term mean, Term decay, Term x) {
-  return Apply("mean_square", {mean, decay, x, 1 - decay});
+
+// Starts a chain over the parameter. A sparse gradient is first spread over a table of zeros.
+Place DenseGradient(KernelSetup& setup, KernelBuilder& kernel, int index) {
+  const Operand gradient = setup.In("Grad", index);
+  const Dims& dims = setup.Input("Param", index).dims();
+  kernel.Over(dims);
+  if (!IsSparse(gradient.type)) return gradient;
+  const Place table = kernel.Temporary(dims, gradient.type.dtype());
+  kernel.Out(table, 0);
+  kernel.Then(AddRows(gradient, table));
+  return table;
 }
 
 // The update of one of the op's parameters.
 class Update {
  public:
   Update(KernelSetup& setup, KernelBuilder& kernel, int index)
-      : setup(setup), kernel(kernel), index(index) {}
-
-  // Starts a chain over the parameter. A sparse gradient is first spread over a table of zeros.
-  absl::Status Start() {
-    const Operand gradient = setup.In("Grad", index);
-    gradient_ = gradient;
-    kernel.Over(dims());
-    if (!IsSparse(gradient.type)) return absl::OkStatus();
-    gradient_ = kernel.Temporary(dims());
-    kernel.Out(gradient_, 0);
-    OARLOCK_ASSIGN_OR_RETURN(Kernel spread, AddRows(gradient, gradient_));
-    kernel.Then(std::move(spread));
-    if (setup.Bool("lazy_mode")) MarkRows(gradient);
-    return absl::OkStatus();
+      : setup(setup), kernel(kernel), index(index), gradient_(DenseGradient(setup, kernel, index)) {
+    if (IsSparse(setup.Input("Grad", index)) && Declares("lazy_mode") && setup.Bool("lazy_mode"))
+      MarkRows(setup.In("Grad", index));
   }
 
-  const Dims& dims() const { return setup.Input("Param", index).dims(); }
+  bool Declares(std::string_view attr) const { return setup.op().schema()->FindDeclared(attr); }
   Term State(std::string_view slot) { return kernel.In(slot, index); }
   Term Number(std::string_view slot) {
     return kernel.In(Place(setup.In(slot, setup.InputCount(slot) == 1 ? 0 : index)).As({}));
@@ -57,16 +50,14 @@ class Update {
 
   void Set(std::string_view slot, Term value, std::optional<Term> untouched = std::nullopt) {
     if (touched_) value = Where(kernel.In(touched_), value, untouched ? *untouched : State(slot));
-    kernel.Out(setup.Out(absl::StrCat(slot, "Out"), index), value);
-    if (slot == "Param") kernel.Out(setup.Out("MasterParamOut", index), value);
+    Write(slot, value);
+    if (slot == "Param") Write("MasterParam", value);
   }
 
-  void AdvancePowers() {
-    kernel.Over({});
-    kernel.Out(setup.Out("Beta1PowOut", index),
-               Number("Beta1Pow") * kernel.Number("beta1", "Beta1Tensor"));
-    kernel.Out(setup.Out("Beta2PowOut", index),
-               Number("Beta2Pow") * kernel.Number("beta2", "Beta2Tensor"));
+  void Write(std::string_view slot, Term value) {
+    const Result after = setup.Out(absl::StrCat(slot, "Out"), index);
+    if (after && setup.Has("SkipUpdate")) value = Where(Number("SkipUpdate"), State(slot), value);
+    kernel.Out(after, value);
   }
 
   KernelSetup& setup;
@@ -76,8 +67,8 @@ class Update {
  private:
   // The ids have been checked.
   void MarkRows(const Operand& gradient) {
-    Dims per_row(dims().size(), 1);
-    per_row[0] = dims()[0];
+    Dims per_row(setup.Input("Param", index).rank(), 1);
+    per_row[0] = setup.Input("Param", index).dim(0);
     touched_ = kernel.Temporary(per_row, DType::kBool);
     kernel.Then([gradient, touched = touched_](KernelArgs& args) {
       std::fill_n(touched.Data<bool>(args), touched.size, false);
@@ -112,103 +103,32 @@ void Momentum(Update& op) {
 }
 
 void Adam(Update& op) {
+  const auto beta1 = [&] { return op.kernel.Number("beta1", "Beta1Tensor"); };
+  const auto beta2 = [&] { return op.kernel.Number("beta2", "Beta2Tensor"); };
   const Term gradient = op.gradient();
-  const Term first =
-      Average(op.State("Moment1"), op.kernel.Number("beta1", "Beta1Tensor"), gradient);
-  Term second =
-      AverageSquare(op.State("Moment2"), op.kernel.Number("beta2", "Beta2Tensor"), gradient);
+  const Term decay1 = beta1();
+  const Term decay2 = beta2();
+  const Term first = Apply("weighted_sum", {op.State("Moment1"), decay1, gradient, 1 - decay1});
+  Term second = Apply("mean_square", {op.State("Moment2"), decay2, gradient, 1 - decay2});
   op.Set("Moment1", first);
   op.Set("Moment2", second);
   if (op.setup.Bool("amsgrad")) {
     second = Apply("max", {second, op.State("Moment2Max")});
     op.Set("Moment2Max", second);
   }
-  const Term correction = Sqrt(1 - op.Number("Beta2Pow"));
-  const Term rate = op.setup.Find("lr_ratio") ? op.rate() * op.setup.Float("lr_ratio") : op.rate();
-  const Term direction =
-      OverRoot(first, second, op.kernel.Number("epsilon", "EpsilonTensor") * correction);
+  const bool adamw = op.Declares("with_decay");
+  const Term correction = Apply("sqrt", {1 - op.Number("Beta2Pow")});
+  const Term rate = adamw ? op.rate() * op.setup.Float("lr_ratio") : op.rate();
+  const Term epsilon = op.kernel.Number("epsilon", "EpsilonTensor") * correction;
+  const Term direction = Apply("over_root", {first, second, epsilon});
   Term param = op.param();
-  if (op.setup.Bool("with_decay")) param = Descend(param, rate * op.setup.Float("coeff"), param);
+  if (adamw && op.setup.Bool("with_decay"))
+    param = Descend(param, rate * op.setup.Float("coeff"), param);
   op.Set("Param", Descend(param, rate * correction / (1 - op.Number("Beta1Pow")), direction),
          param);
-  op.AdvancePowers();
-}
-
-void Lamb(Update& op) {
-  KernelBuilder& kernel = op.kernel;
-  const Term gradient = op.gradient();
-  const Term first = Average(op.State("Moment1"), kernel.Number("beta1"), gradient);
-  const Term second = AverageSquare(op.State("Moment2"), kernel.Number("beta2"), gradient);
-  op.Set("Moment1", first);
-  op.Set("Moment2", second);
-  const double decay = op.setup.Float("weight_decay");
-  const Term step = OverRoot(first / (1 - op.Number("Beta1Pow")),
-                             second / (1 - op.Number("Beta2Pow")), kernel.Number("epsilon")) +
-                    op.param() * decay;
-  const Place direction = kernel.Temporary(op.dims());
-  const Place param_squares = kernel.Temporary({});
-  const Place step_squares = kernel.Temporary({});
-  kernel.Out(direction, step);
-  kernel.Reduce(param_squares, Apply("square", {op.param()}));
-  kernel.Reduce(step_squares, Apply("square", {step}));
-
-  kernel.Over(op.dims());
-  Term rate = op.rate();
-  if (decay > 0 || op.setup.Bool("always_adapt")) {
-    const Term above = Sqrt(kernel.In(param_squares));
-    const Term below = Sqrt(kernel.In(step_squares));
-    rate = rate * Where((above > 0) * (below > 0), above / below, 1);
-  }
-  op.Set("Param", Descend(op.param(), rate, kernel.In(direction)));
-  op.AdvancePowers();
-}
-
-void Adamax(Update& op) {
-  const Term gradient = op.gradient();
-  const Term moment = Average(op.State("Moment"), op.kernel.Number("beta1"), gradient);
-  const Term decayed =
-      Apply("scale", {op.State("InfNorm"), op.setup.Float("beta2"), op.setup.Float("epsilon")});
-  const Term norm = Apply("max", {decayed, Apply("abs", {gradient})});
-  op.Set("Moment", moment);
-  op.Set("InfNorm", norm);
-  op.Set("Param", Descend(op.param(), op.rate() / (1 - op.Number("Beta1Pow")), moment / norm));
-}
-
-void Adagrad(Update& op) {
-  const Term gradient = op.gradient();
-  const Term moment = Apply("scale", {gradient, gradient, op.State("Moment")});
-  op.Set("Moment", moment);
-  op.Set("Param",
-         Descend(op.param(), op.rate(), OverRoot(gradient, moment, op.setup.Float("epsilon"))));
-}
-
-void Adadelta(Update& op) {
-  const Term rho = op.kernel.Number("rho");
-  const double epsilon = op.setup.Float("epsilon");
-  const Term gradient = op.gradient();
-  const Term steps = op.State("AvgSquaredUpdate");
-  const Term gradients = AverageSquare(op.State("AvgSquaredGrad"), rho, gradient);
-  const Term step = Sqrt((steps + epsilon) / (gradients + epsilon)) * gradient;
-  op.Set("AvgSquaredGrad", gradients);
-  op.Set("AvgSquaredUpdate", AverageSquare(steps, rho, step));
-  op.Set("Param", Descend(op.param(), op.setup.Has("LearningRate") ? op.rate() : 1, step));
-}
-
-void RmsProp(Update& op) {
-  const Term decay = op.kernel.Number("decay");
-  const Term gradient = op.gradient();
-  Term spread = AverageSquare(op.State("MeanSquare"), decay, gradient);
-  op.Set("MeanSquare", spread);
-  if (op.setup.Bool("centered")) {
-    const Term mean = Average(op.State("MeanGrad"), decay, gradient);
-    op.Set("MeanGrad", mean);
-    spread = spread - mean * mean;
-  }
-  const Term moment =
-      Apply("weighted_sum", {op.State("Moment"), op.setup.Float("momentum"),
-                             gradient / Sqrt(spread + op.setup.Float("epsilon")), op.rate()});
-  op.Set("Moment", moment);
-  op.Set("Param", op.param() - moment);
+  op.kernel.Over({});
+  op.Write("Beta1Pow", op.Number("Beta1Pow") * beta1());
+  op.Write("Beta2Pow", op.Number("Beta2Pow") * beta2());
 }
 
 // Touches only the rows that have a gradient.
@@ -223,59 +143,89 @@ absl::StatusOr<Kernel> PrepareSparseSgd(KernelSetup& setup) {
   return kernel.Finish();
 }
 
-// If SkipUpdate is true, the state stays as it is.
-Kernel UnlessSkipped(KernelSetup& setup, Kernel update) {
-  std::vector<std::pair<Operand, Result>> states;
-  for (const SlotPair& pair : FindSchema(setup.type())->tied) {
-    const Result after = setup.Out(pair.output.str());
-    if (after) states.emplace_back(setup.In(pair.input.str()), after);
-  }
-  return [states, skip = setup.In("SkipUpdate"), update = std::move(update)](KernelArgs& args) {
-    bool skipped = false;
-    Convert(skip.type.dtype(), args.In(skip), DType::kBool, &skipped, 1);
-    if (!skipped) return update(args);
-    for (const auto& [before, after] : states)
-      CopyBytes(args.Out(after), args.In(before), before.type.byte_size());
-    return absl::OkStatus();
-  };
-}
-
 absl::StatusOr<Kernel> PrepareUpdate(void (*rule)(Update&), KernelSetup& setup) {
   if (setup.type() == "sgd" && IsSparse(setup.Input("Grad"))) return PrepareSparseSgd(setup);
-  if (setup.Has("SkipUpdate") && setup.device() != Device::kCpu)
-    return Unsupported("SkipUpdate is read on the host");
   KernelBuilder kernel(setup, "Param");
   for (int i = 0; i < setup.InputCount("Param"); ++i) {
     Update update(setup, kernel, i);
-    OARLOCK_RETURN_IF_ERROR(update.Start());
     rule(update);
   }
-  OARLOCK_ASSIGN_OR_RETURN(Kernel update, kernel.Finish());
-  return setup.Has("SkipUpdate") ? UnlessSkipped(setup, std::move(update)) : std::move(update);
+  return kernel.Finish();
+}
+
+// Runs an op's body with a dense table in place of its sparse gradient.
+class WithTable final : public KernelArgs, public OpFacts {
+ public:
+  WithTable(const KernelSetup& setup, Place table)
+      : facts_(&setup.facts()),
+        gradient_(setup.In("Grad").index),
+        table_(std::move(table)),
+        in_(setup.op().operands().size()),
+        out_(setup.op().results().size()) {}
+
+  absl::Status Run(const Kernel& body, KernelArgs& args, int64_t workspace) {
+    for (int i = 0; i < std::ssize(in_); ++i) in_[i] = args.In(Operand{i});
+    for (int i = 0; i < std::ssize(out_); ++i) out_[i] = args.Out(Result{i});
+    in_[gradient_] = table_.Address(args);
+    inputs_ = in_.data();
+    outputs_ = out_.data();
+    workspace_ = args.workspace(workspace);
+    return body(*this);
+  }
+
+  Type OperandType(const Op& op, int operand) const override {
+    return operand == gradient_ ? Type(table_.dtype, table_.dims)
+                                : facts_->OperandType(op, operand);
+  }
+  Type ResultType(const Op& op, int result) const override {
+    return facts_->ResultType(op, result);
+  }
+
+  // An update has static results, and needs no LoD, rows or random numbers.
+  absl::Status Allocate(const Result&, const Dims&) override { return absl::OkStatus(); }
+  const Lod& lod(const Operand&) const override { return no_lod_; }
+  void SetLod(const Result&, Lod) override {}
+  const Rows* rows(const Operand&) const override { return nullptr; }
+  void SetRows(const Result&, Rows) override {}
+  uint64_t NextSeed() override { return 0; }
+
+ private:
+  const OpFacts* facts_;  // Only while the body is prepared.
+  int gradient_;
+  Place table_;
+  std::vector<const void*> in_;
+  std::vector<void*> out_;
+  Lod no_lod_;
+};
+
+absl::StatusOr<Kernel> PrepareSparseUpdate(KernelSetup& setup) {
+  if (!IsSparse(setup.Input("Grad"))) return Unsupported("a dense gradient goes through the body");
+  KernelBuilder kernel(setup, "Param");
+  const auto dense = std::make_shared<WithTable>(setup, DenseGradient(setup, kernel, 0));
+  OARLOCK_ASSIGN_OR_RETURN(PreparedKernel body,
+                           Prepare(setup.op(), *dense, [](int) { return false; }, {}));
+  kernel.Then([dense, update = std::move(body.kernel),
+               workspace = setup.ReserveWorkspace(body.workspace_bytes)](KernelArgs& args) {
+    return dense->Run(update, args, workspace);
+  });
+  return kernel.Finish();
 }
 
 }  // namespace
 
 OARLOCK_KERNELS {
-  const std::pair<const char*, void (*)(Update&)> rules[] = {
-      {"sgd", Sgd},
-      {"momentum", Momentum},
-      {"merged_momentum", Momentum},
-      {"adam", Adam},
-      {"adamw", Adam},
-      {"merged_adam", Adam},
-      {"lamb", Lamb},
-      {"adamax", Adamax},
-      {"adagrad", Adagrad},
-      {"adadelta", Adadelta},
-      {"rmsprop", RmsProp},
-      {"scaled_sgd", Sgd},
-      {"scaled_momentum", Momentum},
-      {"scaled_adam", Adam},
-      {"scaled_adamw", Adam},
-  };
-  for (const auto& [type, rule] : rules)
-    RegisterForAllDevices(type, std::bind_front(PrepareUpdate, rule));
+  for (const std::string prefix : {"", "scaled_", "merged_"}) {
+    RegisterForAllDevices(prefix + "momentum", std::bind_front(PrepareUpdate, Momentum));
+    RegisterForAllDevices(prefix + "adam", std::bind_front(PrepareUpdate, Adam));
+    if (prefix == "merged_") continue;
+    RegisterForAllDevices(prefix + "sgd", std::bind_front(PrepareUpdate, Sgd));
+    RegisterForAllDevices(prefix + "adamw", std::bind_front(PrepareUpdate, Adam));
+  }
+  // Not ftrl, which would move the rows that have no gradient.
+  for (const char* type :
+       {"lamb", "adamax", "adagrad", "decayed_adagrad", "adadelta", "rmsprop", "proximal_gd"}) {
+    RegisterKernel(Device::kCpu, type, PrepareSparseUpdate);
+  }
 }
 
 }  // namespace oarlock::elementwise

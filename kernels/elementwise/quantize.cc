@@ -1,4 +1,5 @@
-// Quantisation. The order of operations is Paddle's, since one ulp can change a rounded result.
+// Quantisation as inference has it. The order of operations is that of the body, since one ulp can
+// change a rounded result.
 #include "ops/paddle/quantize.h"
 
 #include "kernels/elementwise/builder.h"
@@ -6,93 +7,69 @@
 namespace oarlock::elementwise {
 namespace {
 
-double LevelsOf(int64_t bits) { return static_cast<double>((1 << (bits - 1)) - 1); }
-
-Term Quantize(const OpView& op, Term x, Term scale) {
-  const double levels = LevelsOf(op.Int("bit_length"));
-  const Term factor = levels * (1 / Where(scale <= 1e-30, scale + 1e-6, scale));
-  if (op.Int("round_type") == 0) {
-    return Apply("clip", {Apply("round_to_even", {factor * x}), -levels - 1, levels});
-  }
-  return Apply("round", {factor * Apply("clip", {x, -scale, scale})});
-}
-
-// Measures X, updates the op's statistics, and returns the scale. Ends in a chain over X.
-Place MeasureScale(KernelSetup& setup, KernelBuilder& kernel, const Dims& dims) {
-  const Place scale = kernel.Temporary(dims);
-  kernel.Reduce(scale, Apply("abs", {kernel.In("X")}), Fold::kMax);
-  kernel.Over(dims);
-  Term value = Apply("max", {0, kernel.In(scale)});
-  if (setup.Find("moving_rate") && scale.size == 1) {
-    const double rate = setup.Float("moving_rate");
-    const Term state = kernel.In("InState") * rate + 1;
-    const Term accumulated = kernel.In("InAccum") * rate + value;
-    kernel.Out("OutState", state);
-    kernel.Out("OutAccum", accumulated);
-    value = accumulated / state;
-  }
-  kernel.Out(scale, value);
-  kernel.Out("OutScale", value);
-  kernel.Over(setup.Input("X").dims());
-  return scale;
-}
-
 absl::StatusOr<Kernel> PrepareQuantize(KernelSetup& setup) {
-  const bool test = setup.Bool("is_test");
-  const Place given = setup.In(setup.Has("Scale") ? "Scale" : "InScale");
-  if (setup.type() == "fake_quantize_range_abs_max" && !test)
-    return Unsupported("is_test must be true");
-  const bool observes =
-      setup.type() == "moving_average_abs_max_scale" || setup.Bool("only_observer");
-  if (test && !given && !observes) return Unsupported("is_test must be false");
-  OARLOCK_ASSIGN_OR_RETURN(const Dims dims, ScaleDims(setup));
-  KernelBuilder kernel(setup, "X");
-  const Term scale = kernel.In(test ? given.As(dims) : MeasureScale(setup, kernel, dims));
-  Term out = kernel.In("X");
-  if (!observes) out = Quantize(setup, out, scale);
-  if (setup.type().find("dequantize") != std::string_view::npos)
-    out = out * scale / LevelsOf(setup.Int("bit_length"));
-  kernel.Out(setup.HasOutput("Y") ? "Y" : "Out", out);
-  return kernel.Finish();
-}
-
-absl::StatusOr<Kernel> PrepareDequantize(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const Dims dims, ScaleDims(setup));
-  const Result out = setup.Out(setup.HasOutput("Y") ? "Y" : "Out");
-  KernelBuilder kernel(setup, out.type);
-  Term scale = kernel.In(Place(setup.In(setup.Has("Scale") ? "Scale" : "Scales")).As(dims));
-  double range = setup.Float("max_range");
-  if (setup.Find("bit_length")) range = LevelsOf(setup.Int("bit_length"));
-  if (setup.Has("Scales")) range = LevelsOf(setup.Ints("quant_bits")[0]);
-  if (setup.Has("Scales", 1)) {
-    scale = scale * kernel.In(Place(setup.In("Scales", 1)).As({}));
-    range *= LevelsOf(setup.Ints("quant_bits")[1]);
+  const Quantization steps(setup);
+  if (steps.averages || !steps.unsupported.empty() || setup.Has("Scales", 1) ||
+      !setup.Out(steps.result))
+    return Unsupported("this form goes through the body");
+  const Dims& dims = setup.Input("X").dims();
+  KernelBuilder kernel(setup, setup.Output(steps.result));
+  Place scales = Place(setup.In(steps.scale)).As(steps.scale_dims);
+  if (steps.measures) {
+    scales = kernel.Temporary(steps.scale_dims);
+    kernel.Reduce(scales, Apply("abs", {kernel.In("X")}), Fold::kMax);
+    kernel.Over(steps.scale_dims);
+    kernel.Out("OutScale", Apply("max", {0, kernel.In(scales)}));
+    kernel.Over(dims);
   }
-  kernel.Out(out, setup.Bool("only_observer") ? kernel.In("X") : kernel.In("X") * scale / range);
+  const Term scale = kernel.In(scales);
+  const double levels = steps.levels;
+  Term x = kernel.In("X");
+  if (steps.rounds) {
+    const Term factor = levels * (1 / Where(scale <= 1e-30, scale + 1e-6, scale));
+    x = setup.Int("round_type") == 0
+            ? Apply("clip", {Apply("round_to_even", {factor * x}), -levels - 1, levels})
+            : Apply("round", {factor * Apply("clip", {x, -scale, scale})});
+  }
+  kernel.Out(steps.result, steps.restores ? x * scale / levels : x);
   return kernel.Finish();
 }
 
-absl::StatusOr<Kernel> PrepareStraightThrough(KernelSetup& setup) {
-  KernelBuilder kernel(setup, "Out@GRAD");
-  kernel.Out("X@GRAD", kernel.In("Out@GRAD"));
-  return kernel.Finish();
+absl::StatusOr<Kernel> PreparePackedLookUp(KernelSetup& setup) {
+  return Kernel([table = setup.In("W"), ids = setup.In("Ids"), out = setup.Out("Out"),
+                 padding = setup.Int("padding_idx")](KernelArgs& args) -> absl::Status {
+    const DType index = ids.type.dtype();
+    for (int64_t i = 0; out && i < ids.type.size(); ++i) {
+      int64_t id = 0;
+      ConvertElements(index, args.In(ids) + i * SizeOf(index), DType::kI64, &id, 1);
+      const int64_t width = out.type.dim(-1);
+      float* values = args.Out<float>(out) + i * width;
+      if (id == padding && padding != -1) {
+        std::fill_n(values, width, 0);
+        continue;
+      }
+      OARLOCK_REQUIRE(id >= 0 && id < table.type.dim(0), "the id ", id, " is out of range for ",
+                      table.type.dim(0), " rows");
+      const float* row = args.In<float>(table) + id * table.type.dim(1);
+      const auto* bytes = reinterpret_cast<const uint8_t*>(row + 2);
+      for (int64_t j = 0; j < width; ++j) values[j] = (row[1] - row[0]) / 256 * bytes[j] + row[0];
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace
 
 OARLOCK_KERNELS {
   for (const char* type :
-       {"quantize_linear", "fake_quantize_abs_max", "fake_quantize_dequantize_abs_max",
-        "fake_quantize_range_abs_max", "fake_quantize_moving_average_abs_max",
-        "fake_quantize_dequantize_moving_average_abs_max", "fake_channel_wise_quantize_abs_max",
-        "fake_channel_wise_quantize_dequantize_abs_max", "moving_average_abs_max_scale"}) {
+       {"quantize_linear", "dequantize_linear", "fake_quantize_abs_max",
+        "fake_quantize_dequantize_abs_max", "fake_quantize_range_abs_max",
+        "fake_quantize_moving_average_abs_max", "fake_quantize_dequantize_moving_average_abs_max",
+        "fake_channel_wise_quantize_abs_max", "fake_channel_wise_quantize_dequantize_abs_max",
+        "fake_dequantize_max_abs", "fake_channel_wise_dequantize_max_abs"}) {
     RegisterForAllDevices(type, PrepareQuantize);
   }
-  for (const char* type :
-       {"dequantize_linear", "fake_dequantize_max_abs", "fake_channel_wise_dequantize_max_abs"}) {
-    RegisterForAllDevices(type, PrepareDequantize);
-  }
-  RegisterForAllDevices("stright_throuth_estimator_grad", PrepareStraightThrough);
+  RegisterKernel(Device::kCpu, "lookup_table_dequant", PreparePackedLookUp);
 }
 
 }  // namespace oarlock::elementwise

@@ -2,8 +2,6 @@
 // so the engine and the distributions are the standard library's, and run on one thread.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
-#include <numeric>
 #include <random>
 
 #include "kernels/cpu/elementwise/loops.h"
@@ -16,11 +14,7 @@ namespace {
 
 using Engine = std::mt19937_64;
 
-Engine EngineFor(int64_t seed, KernelArgs& args) {
-  return Engine(seed != 0 ? seed : args.NextSeed());
-}
-
-// `draw(engine, out, count)` is called with a pointer to float or double.
+// `draw(seed, out, count)` is called with the op's seed or the run's, and with floats or doubles.
 template <typename Draw>
 absl::StatusOr<Kernel> PrepareFloats(KernelSetup& setup, Draw draw) {
   const Result out = setup.Out("Out");
@@ -30,12 +24,12 @@ absl::StatusOr<Kernel> PrepareFloats(KernelSetup& setup, Draw draw) {
     return Unsupported("element type ", out.type.dtype(), " is not supported");
   const bool narrows = out.type.dtype() != kernel.dtype();
   const Place target = narrows ? kernel.Temporary(out.type.dims()) : out;
-  kernel.Then([=, seed = setup.Int("seed")](KernelArgs& args) {
-    Engine engine = EngineFor(seed, args);
+  kernel.Then([=, own = setup.Int("seed")](KernelArgs& args) {
+    const uint64_t seed = own != 0 ? own : args.NextSeed();
     if (target.dtype == DType::kF32) {
-      draw(engine, target.Data<float>(args), target.size);
+      draw(seed, target.Data<float>(args), target.size);
     } else {
-      draw(engine, target.Data<double>(args), target.size);
+      draw(seed, target.Data<double>(args), target.size);
     }
     return absl::OkStatus();
   });
@@ -43,29 +37,27 @@ absl::StatusOr<Kernel> PrepareFloats(KernelSetup& setup, Draw draw) {
   return kernel.Finish();
 }
 
+// Without a seed of its own, it gives the numbers of prim.random.
 absl::StatusOr<Kernel> PrepareUniform(KernelSetup& setup) {
-  const double low = setup.FloatFrom("min").value_or(0);
-  const double high = setup.FloatFrom("max").value_or(0);
-  const int64_t diagonal = setup.Int("diag_num");
-  const int64_t step = setup.Int("diag_step") + 1;
-  const double value = setup.Float("diag_val");
-  OARLOCK_REQUIRE(
-      diagonal <= 0 || (step >= 1 && diagonal - 1 < (setup.Output("Out").size() + step - 1) / step),
-      "a diagonal of ", diagonal, " does not fit in ", setup.Output("Out"));
-  return PrepareFloats(setup, [=]<typename T>(Engine& engine, T* out, int64_t count) {
-    // Scaled here, since the library leaves reversed bounds undefined.
-    std::uniform_real_distribution<T> uniform;
-    const T start = low;
-    const T width = static_cast<T>(high) - start;
-    std::generate_n(out, count, [&] { return uniform(engine) * width + start; });
-    for (int64_t i = 0; i < diagonal; ++i) out[i * step] = value;
+  if (setup.Int("seed") != 0 || setup.Int("diag_num") > 0 ||
+      setup.Output("Out").dtype() != DType::kF32)
+    return Unsupported("it needs f32, and neither a seed nor a diagonal");
+  const auto start = static_cast<float>(setup.FloatFrom("min").value_or(0));
+  const float width = static_cast<float>(setup.FloatFrom("max").value_or(0)) - start;
+  return PrepareFloats(setup, [=](uint64_t seed, auto* out, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const auto bits =
+          static_cast<uint32_t>(cuda::RandomBits(seed, i / 2 + 1) >> (i % 2 ? 0 : 32));
+      out[i] = static_cast<float>(bits >> 8) * 0x1p-24F * width + start;
+    }
   });
 }
 
 absl::StatusOr<Kernel> PrepareNormal(KernelSetup& setup) {
   const double mean = setup.Float("mean");
   const double deviation = setup.Float("std");
-  return PrepareFloats(setup, [=]<typename T>(Engine& engine, T* out, int64_t count) {
+  return PrepareFloats(setup, [=]<typename T>(uint64_t seed, T* out, int64_t count) {
+    Engine engine(seed);
     std::normal_distribution<T> normal;  // Scaled here, since a deviation may be zero.
     std::generate_n(out, count, [&] {
       return normal(engine) * static_cast<T>(deviation) + static_cast<T>(mean);
@@ -73,86 +65,11 @@ absl::StatusOr<Kernel> PrepareNormal(KernelSetup& setup) {
   });
 }
 
-// The start of the series, then Halley's method. For |y| up to erf(sqrt(2)).
-template <typename T>
-T InverseErf(T y) {
-  constexpr T kSlope = 2 * std::numbers::inv_sqrtpi_v<T>;
-  const T z = y / kSlope;
-  T x = z + z * z * z / 3 + 7 * z * z * z * z * z / 30;
-  for (T change = 1; std::abs(change) > T{1e-3}; x -= change) {
-    const T error = std::erf(x) - y;
-    change = error / (kSlope * std::exp(-x * x) + x * error);
-  }
-  return x;
-}
-
-// Within two deviations of the mean.
-absl::StatusOr<Kernel> PrepareTruncatedNormal(KernelSetup& setup) {
-  const double mean = setup.Float("mean");
-  const double scale = setup.Float("std") * std::numbers::sqrt2;
-  return PrepareFloats(setup, [=]<typename T>(Engine& engine, T* out, int64_t count) {
-    const T limit = std::erf(std::numbers::sqrt2);
-    std::uniform_real_distribution<T> uniform(-limit, limit);
-    std::generate_n(out, count, [&] { return InverseErf(uniform(engine)) * scale + mean; });
-  });
-}
-
-// `draw(engine, out, count)` is called with a pointer to int64_t.
-template <typename Draw>
-absl::StatusOr<Kernel> PrepareIntegers(KernelSetup& setup, Draw draw) {
-  const Result out = setup.Out("Out");
-  KernelBuilder kernel(setup, out.type.WithDType(DType::kI64));
-  if (!out) return kernel.Finish();
-  const Place drawn = kernel.Temporary(out.type.dims());
-  kernel.Then([=, seed = setup.Int("seed")](KernelArgs& args) {
-    Engine engine = EngineFor(seed, args);
-    draw(engine, drawn.Data<int64_t>(args), drawn.size);
-    return absl::OkStatus();
-  });
-  kernel.Out(out, kernel.In(drawn));
-  return kernel.Finish();
-}
-
-absl::StatusOr<Kernel> PrepareRandomIntegers(KernelSetup& setup) {
-  const int64_t low = setup.Int("low");
-  const int64_t high = setup.Int("high");
-  OARLOCK_REQUIRE(low < high, "low is ", low, ", not less than high, ", high);
-  return PrepareIntegers(setup, [=](Engine& engine, int64_t* out, int64_t count) {
-    std::uniform_int_distribution<int64_t> uniform(low, high - 1);
-    std::generate_n(out, count, [&] { return uniform(engine); });
-  });
-}
-
-absl::StatusOr<Kernel> PreparePermutation(KernelSetup& setup) {
-  return PrepareIntegers(setup, [](Engine& engine, int64_t* out, int64_t count) {
-    std::iota(out, out + count, 0);
-    std::shuffle(out, out + count, engine);
-  });
-}
-
-absl::StatusOr<Kernel> PrepareSeed(KernelSetup& setup) {
-  return PrepareIntegers(setup, [seed = setup.Int("seed")](Engine& engine, int64_t* out, int64_t) {
-    *out = seed != 0 ? seed : static_cast<int64_t>(engine() >> 33);
-  });
-}
-
-absl::StatusOr<Kernel> PrepareBernoulli(KernelSetup& setup) {
-  KernelBuilder kernel(setup, "X");
-  const Place drawn = kernel.Temporary(setup.Input("X").dims(), DType::kF32);
-  kernel.Then([=](KernelArgs& args) {
-    Engine engine(args.NextSeed());
-    std::uniform_real_distribution<float> uniform;
-    std::generate_n(drawn.Data<float>(args), drawn.size, [&] { return uniform(engine); });
-    return absl::OkStatus();
-  });
-  kernel.Out("Out", kernel.In(drawn) < kernel.In("X"));
-  return kernel.Finish();
-}
-
 // The seed is the op's own or its operand's. If it is 0, there is no sequence of Paddle's to match.
 Kernel DrawingMask(const KernelSetup& setup, const Place& mask, float probability) {
   const int64_t fixed = setup.Bool("fix_seed") ? setup.Int("seed") : 0;
-  const auto threshold = static_cast<uint64_t>(std::ldexp(probability, 32));
+  // The body compares the first 24 of the 32 bits.
+  const auto threshold = static_cast<uint64_t>(std::ceil(std::ldexp(probability, 24))) << 8;
   return [=, given = setup.In("Seed"), device = setup.device()](KernelArgs& args) {
     int64_t seed = fixed;
     if (given) Convert(given.type.dtype(), args.In(given), DType::kI64, &seed, 1);
@@ -181,8 +98,6 @@ absl::StatusOr<Kernel> PrepareDropout(KernelSetup& setup) {
   const Operand in = setup.In(forward ? "X" : "Out@GRAD");
   const Result out = setup.Out(forward ? "Out" : "X@GRAD");
   const auto probability = static_cast<float>(setup.FloatFrom("dropout_prob").value_or(0));
-  OARLOCK_REQUIRE(probability >= 0 && probability <= 1, "dropout_prob is ", probability,
-                  ", not from 0 to 1");
   const bool upscales = setup.String("dropout_implementation") == "upscale_in_train";
   KernelBuilder kernel(setup, in.type);
   if (setup.Bool("is_test")) {
@@ -204,15 +119,13 @@ absl::StatusOr<Kernel> PrepareDropout(KernelSetup& setup) {
 }  // namespace
 
 OARLOCK_KERNELS {
-  for (const std::string suffix : {"", "_batch_size_like"}) {
-    RegisterKernel(Device::kCpu, "uniform_random" + suffix, PrepareUniform);
-    RegisterKernel(Device::kCpu, "gaussian_random" + suffix, PrepareNormal);
-  }
-  RegisterKernel(Device::kCpu, "truncated_gaussian_random", PrepareTruncatedNormal);
-  RegisterKernel(Device::kCpu, "randint", PrepareRandomIntegers);
-  RegisterKernel(Device::kCpu, "randperm", PreparePermutation);
-  RegisterKernel(Device::kCpu, "seed", PrepareSeed);
-  RegisterKernel(Device::kCpu, "bernoulli", PrepareBernoulli);
+  RegisterKernel(Device::kCpu, "uniform_random", PrepareUniform);
+  RegisterKernel(Device::kCpu, "gaussian_random", PrepareNormal);
+  // A body cannot take a seed from an operand.
+  RegisterKernel(Device::kReference, "dropout", [](KernelSetup& setup) -> absl::StatusOr<Kernel> {
+    if (!setup.Has("Seed")) return Unsupported("its body serves");
+    return PrepareDropout(setup);
+  });
   RegisterForAllDevices("dropout", PrepareDropout);
   RegisterForAllDevices("dropout_grad", PrepareDropout);
 }

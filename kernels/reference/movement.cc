@@ -168,15 +168,29 @@ absl::StatusOr<Kernel> PrepareDim(KernelSetup& setup, Result out) {
   });
 }
 
+// Word `index` of the sequence SplitMix64, in halves of 32 bits. Any element can be drawn by
+// itself, so tuned kernels can draw the same numbers in parallel.
+uint64_t RandomWord(uint64_t seed, uint64_t index) {
+  uint64_t bits = seed + (index / 2 + 1) * 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return static_cast<uint32_t>((bits ^ (bits >> 31)) >> (index % 2 ? 0 : 32));
+}
+
+// With a seed of its own, it draws what Paddle does.
 absl::StatusOr<Kernel> PrepareRandom(KernelSetup& setup, Result out) {
   // No more bits than the type holds, so that nothing is rounded up to 1.
   const DType dtype = out.type.dtype();
   const int bits = dtype == DType::kF64 ? 53 : dtype == DType::kF32 ? 24 : 8;
   return Kernel([=, seed = setup.Int("seed")](KernelArgs& args) {
-    std::mt19937_64 engine(seed != 0 ? seed : args.NextSeed());
+    std::mt19937_64 engine(seed);
+    const uint64_t key = seed != 0 ? 0 : args.NextSeed();
     return Store<double>(args, out, [&](double* result) {
-      std::generate_n(result, out.type.size(),
-                      [&] { return std::ldexp(engine() >> (64 - bits), -bits); });
+      for (int64_t i = 0; i < out.type.size(); ++i) {
+        const uint64_t drawn =
+            seed != 0 ? engine() : RandomWord(key, i) << 32 | RandomWord(~key, i);
+        result[i] = std::ldexp(drawn >> (64 - bits), -bits);
+      }
     });
   });
 }

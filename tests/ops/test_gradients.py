@@ -23,6 +23,9 @@ ELSEWHERE = {
     *("fused_softmax_mask_upper_triangle_grad", "swiglu_grad"),
     # Deliberately no derivative: that of rounding is 0. See test_quantize.py.
     "stright_throuth_estimator_grad",
+    # These ops draw numbers, or Paddle has them only for GPUs. See test_random.py and test_loss.py.
+    *("uniform_random_inplace_grad", "gaussian_inplace_grad"),
+    *("gumbel_softmax_grad", "dropout_nd_grad", "margin_cross_entropy_grad"),
 }
 
 
@@ -164,6 +167,30 @@ def losses(make):
         grad=["X"],
         forward=lambda x: 3 * q * softplus(-x) + (1 - q) * softplus(x),
     )
+    yield op(sigmoid, {"X": x * 0, "Label": q}, grad=["X"])
+    left, side = np.float32([[-2], [0.5], [0], [3]]), np.float32([[1], [0], [1], [1]])
+    sign = 2 * side - 1
+    operands = {"Logits": left, "Labels": side}
+    yield op(
+        "hinge_loss", operands, {}, ["Loss"], ["Logits"], lambda x: np.maximum(1 - x * sign, 0)
+    )
+    yield op(
+        "modified_huber_loss",
+        {"X": left, "Y": side},
+        {},
+        ["Out", "IntermediateVal"],
+        ["X"],
+        lambda x: np.where(x * sign < -1, -4 * x * sign, np.maximum(1 - x * sign, 0) ** 2),
+    )
+    yield op(
+        "rank_loss",
+        {"Label": side, "Left": left, "Right": left / 4},
+        grad=["Left", "Right"],
+        forward=lambda a, b: softplus(a - b) - side * (a - b),
+    )
+    yield op("bpr_loss", {"X": np.round(x), "Label": hard}, {}, ["Y"])
+    yield op("identity_loss", x)
+    yield op("rrelu", x, {"is_test": True}, ["Out", "Noise"])
     lengths = {"LogitsLength": np.int64([4, 3]), "LabelLength": np.int64([2, 1])}
     operands = {"Logits": make.normal(4, 2, 3), "Label": np.int32([[1, 1], [2, 1]]), **lengths}
     yield op("warpctc", operands, {}, ["Loss", "WarpCTCGrad"])
@@ -212,6 +239,30 @@ def products(make):
     yield op(
         "gru_unit", operands | {"Bias": normal(1, 6)}, {}, ["Hidden", "Gate", "ResetHiddenPrev"]
     )
+
+
+def matrices(make):
+    x, y = make.normal(2, 3, 3) + 3 * np.eye(3, dtype="f4"), make.normal(3, 2)
+    yield op("solve", {"X": x, "Y": y})
+    for upper, transpose, unit in itertools.product((False, True), repeat=3):
+        attrs = {"upper": upper, "transpose": transpose, "unitriangular": unit}
+        yield op("triangular_solve", {"X": x, "Y": y}, attrs)
+    yield op("cholesky_solve", {"X": y, "Y": x})
+    # These two take their operand to be symmetric.
+    square = x @ x.swapaxes(1, 2)
+
+    def symmetric(function):
+        return lambda x: function((x + x.swapaxes(1, 2)) / 2)
+
+    yield op("cholesky", square, forward=symmetric(np.linalg.cholesky))
+    outputs = ["Eigenvalues", "Eigenvectors"]
+    yield op("eigvalsh", square, {}, outputs, forward=symmetric(np.linalg.eigvalsh))
+    yield from (op(kind, {"Input": -x / 3}) for kind in ("determinant", "slogdeterminant"))
+    yield op("determinant", {"Input": np.float32([[1, 2], [2, 4]])})
+    operands = {"X": y, "Pivots": np.int32([3, 2])}
+    yield op("lu_unpack", operands, {}, ["L", "U", "Pmat"], grad_from=["L", "U"])
+    operands = {"Weight": x, "U": make.normal(3), "V": make.normal(6)}
+    yield op("spectral_norm", operands, {"dim": 1, "power_iters": 2}, grad=["Weight"])
 
 
 def local_response(x):
@@ -438,6 +489,7 @@ def sequences(make):
 
 FAMILIES = [functions, arithmetic, reductions, losses, products, norms, images, movement, picks]
 FAMILIES.append(sequences)
+FAMILIES.append(matrices)
 
 
 def check_family(family, seed, variants):

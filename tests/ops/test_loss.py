@@ -6,7 +6,7 @@ import numpy as np
 
 from support.builder import Builder
 from support.cli import refusal
-from support.op_check import Op, check_ops, results_on_each_device
+from support.op_check import Op, check_ops, paddle_results, results_on_each_device
 from support.samples import Samples
 
 
@@ -131,6 +131,59 @@ def test_element_losses():
             Op("sigmoid_cross_entropy_with_logits", operands, {"normalize": normalize}, grad=["X"])
         )
     check_ops(cases)
+
+
+def test_ranking_and_margin_losses():
+    make = Samples()
+    x, y, side = make.normal(19, 1) * 2, make.normal(19, 1), make.integers(0, 2, 19, 1, dtype="f4")
+    scores, label = make.normal(6, 5), make.integers(0, 5, 6, 1)
+    cases = [
+        Op("hinge_loss", {"Logits": x, "Labels": side}, {}, ["Loss"], ["Logits"]),
+        Op("rank_loss", {"Label": side, "Left": x, "Right": y}, grad=["Left", "Right"]),
+        Op("modified_huber_loss", {"X": x, "Y": side}, {}, ["Out", "IntermediateVal"], ["X"]),
+        Op("bpr_loss", {"X": scores, "Label": label}, {}, ["Y"], ["X"]),
+        *(Op("identity_loss", {"X": scores}, {"reduction": how}, grad=["X"]) for how in range(3)),
+    ]
+    check_ops(cases)
+
+
+def test_margin_cross_entropy():
+    """Paddle has it only for GPUs, so the oracle is its plain loss of the changed scores."""
+    make = Samples()
+    x, label = make.uniform(-0.9, 0.9, 6, 5), make.integers(0, 5, 6, 1)
+    own, angle = np.arange(5) == label, 1.5 * np.arccos(x) + 0.25
+    scores = 8 * np.where(own, np.cos(angle) - 0.125, x)
+    slopes = 8 * np.where(own, 1.5 * np.sin(angle) / np.sqrt(1 - x * x), 1)
+    plain = paddle_results(softmax_loss(scores, label, {}))
+    want = {"Loss": plain["Loss.out0"], "Softmax": plain["Softmax.out0"]}
+    want["Logits@GRAD"] = plain["Logits.0@GRAD"] * slopes
+    builder = Builder()
+    operands = {"Logits": builder.input("x", x), "Label": builder.input("label", label[:, 0])}
+    for name, array in want.items():
+        builder.variable(name, array)
+    dloss = np.random.default_rng(0).standard_normal((6, 1)).astype("f4")  # As op_check draws it.
+    attrs = {"margin1": 1.5, "margin2": 0.25, "margin3": 0.125, "scale": 8.0}
+    builder.op("margin_cross_entropy", operands, {"Loss": "Loss", "Softmax": "Softmax"}, **attrs)
+    operands |= {"Softmax": "Softmax", "Loss@GRAD": builder.input("dloss", dloss)}
+    builder.op("margin_cross_entropy_grad", operands, {"Logits@GRAD": "Logits@GRAD"}, **attrs)
+    for name in want:
+        builder.fetch(name)
+    for got in results_on_each_device(builder):
+        for name, array in want.items():
+            np.testing.assert_allclose(got[name], array, rtol=1e-4, atol=1e-5)
+
+
+def test_spectral_norm():
+    make = Samples()
+    weight = make.normal(3, 4, 2)
+    check_ops(
+        Op(
+            "spectral_norm",
+            {"Weight": weight, "U": make.normal(rows), "V": make.normal(24 // rows)},
+            {"dim": dim, "power_iters": iterations},
+        )
+        for (dim, rows), iterations in itertools.product([(0, 3), (1, 4)], [0, 1, 3])
+    )
 
 
 def test_connectionist_temporal_classification():

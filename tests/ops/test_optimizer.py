@@ -21,7 +21,7 @@ UPDATES = [
     ("adam", ADAM, {"use_global_beta_pow": True}, False),
     ("adamw", ADAM, {}, False),
     ("adamw", ADAM, {"with_decay": True, "coeff": 0.3}, False),
-    ("lamb", ADAM, {"weight_decay": 0.1}, False),
+    ("lamb", ADAM, {"weight_decay": 0.1}, True),
     ("lamb", ADAM, {"weight_decay": 0.0}, False),
     ("lamb", ADAM, {"weight_decay": 0.0, "always_adapt": True}, False),
     ("adagrad", "Moment", {"epsilon": 0.1}, True),
@@ -63,6 +63,26 @@ def test_dense_updates(dtype):
         "MeanGrad": make.uniform(0, 0.1, 6, 19, dtype=dtype),
     }
     cases.append(update("rmsprop", centred, "Moment MeanSquare MeanGrad", {"centered": True}))
+    check_ops(cases)
+
+
+def test_rare_updates():
+    make = Samples()
+    cases = [
+        update(op, operands_for(make, state), state, attrs)
+        for op, state, attrs in [
+            ("decayed_adagrad", "Moment", {"decay": 0.8, "epsilon": 0.1}),
+            ("proximal_gd", "", {}),
+            ("proximal_gd", "", {"l1": 3.0, "l2": 0.5}),
+            ("lars_momentum", "Velocity", {"mu": 0.9, "lars_coeff": 0.5, "epsilon": 0.5}),
+            ("lars_momentum", "Velocity", {"mu": 0.9, "lars_weight_decay": [0.0]}),
+        ]
+    ]
+    updates = {f"{name}AccumOut": f"{name}Accumulator" for name in ("Squared", "Linear")}
+    operands = operands_for(make, " ".join(updates.values()))
+    updates["ParamOut"] = "Param"
+    for attrs in {}, {"l1": 1.0, "l2": 0.2, "lr_power": -0.7}:
+        cases.append(Op("ftrl", operands, attrs, list(updates), updates=updates))
     check_ops(cases)
 
 

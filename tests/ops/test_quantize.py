@@ -87,3 +87,20 @@ def test_linear_quantisation():
         training = {"quant_axis": axis, "is_test": False}
         cases.append(Op("quantize_linear", {"X": x, **scales, **state}, training, ["Y", *outputs]))
     check_ops(cases)
+
+
+def test_dequantisation_of_integers():
+    make = Samples()
+    x = np.arange(-128, 128, dtype="i1").reshape(8, 32)
+    scale = {"Scale": np.float32([3])}
+    table = np.hstack([np.sort(make.normal(8, 2)), x.view("f4")])
+    lookup = {"W": table, "Ids": make.integers(0, 8, 2, 9, 1)}
+    check_ops(
+        [
+            Op("dequantize_abs_max", {"X": x, **scale}, {"max_range": 127.0}),
+            Op("dequantize_abs_max", {"X": x * np.int16(99), **scale}, {"max_range": 32767.0}),
+            Op("dequantize_log", {"X": x, "Dict": make.normal(128)}),
+            Op("lookup_table_dequant", lookup),
+            Op("lookup_table_dequant", lookup, {"padding_idx": int(lookup["Ids"][0, 0, 0])}),
+        ]
+    )

@@ -94,7 +94,13 @@ constexpr Hint kOps[] = {
     {"einsum",
      "Operands:{[I,J] Operands:[{J|1},K] equation=ij,jk->ik|[..,J] Operands:[..,J] "
      "equation=...j,...j->...|[I,J,K] equation=ijk->ki}"},
-    {"inverse", "Input:[..,N,N]"},
+    {"inverse determinant slogdeterminant", "Input:[..,N,N]"},
+    {"cholesky", "X:[..,2,2]=4,1,1,3"},
+    {"eigh eigvalsh", "X:[..,N,N]"},
+    {"solve triangular_solve", "X:[..,N,N] Y:{[..,N,K]|[N,K]}"},
+    {"cholesky_solve", "X:[..,N,K] Y:[..,N,N]+"},
+    {"lu_unpack", "X:[..,N,N] Pivots:i32[..,N]=N,1"},
+    {"spectral_norm", "Weight:[N,C] U:[N] V:[C]"},
     {"batch_norm",
      "X:{[N,C,..]|[N,C,..]|[N,..,C] data_layout=NHWC} Scale:[C]! Bias:[C]! Mean:[C] Variance:[C]"},
     {"group_norm", "G={1|2} X:[N,G*C,..] groups=G {Scale:[G*C]! Bias:[G*C]!|}"},
@@ -115,6 +121,10 @@ constexpr Hint kOps[] = {
     {"print", "message=hidden print_phase=BACKWARD is_forward=1"},
     {"fake_channel_wise_dequantize_max_abs", "X:[C,..] Scales:[C]+"},
     {"fake_quantize_range_abs_max", "is_test=1"},
+    {"dequantize_abs_max", "X:i32[..] Scale:[1] max_range=127"},
+    {"dequantize_log", "X:i32[..]<4 Dict:[4]"},
+    {"lookup_table_dequant", "W:[V,D+2] Ids:i64[..,1]<V"},
+    {"multinomial", "X:[N,C]+"},
     {"quantize_linear dequantize_linear", "X:[C,..] Scale:[C]+ ZeroPoint:[C]=0"},
 
     // Shapes and indices.
@@ -187,9 +197,11 @@ constexpr Hint kOps[] = {
 
     // Losses.
     {"softmax_with_cross_entropy", "Logits:[..,C] Label:{i64[..,1]<C|[..,C]+ soft_label=1}"},
-    {"cross_entropy cross_entropy2", "X:[..,C]+ Label:i64[..,1]<C"},
+    {"margin_cross_entropy", "Logits:[N,C]=0.5,-0.25,0 Label:i64[N]<C"},
+    {"cross_entropy cross_entropy2 bpr_loss", "X:[..,C]+ Label:i64[..,1]<C"},
     {"cross_entropy_grad2", "Label:i64[N,1]<C MatchX:[N,1]+ XShape:[N,C,0] Y@GRAD:[N,1]"},
     {"nll_loss", "X:[N,C] Label:i64[N]<C {Weight:[C]+|}"},
+    {"identity_loss", "reduction={0|1|2}"},
     {"bce_loss", "X:[..]=0.25 Label:[..]"},
     {"log_loss", "Predicted:[..]=0.25 Labels:[..]"},
     {"accuracy", "Out:[N,K] Indices:i64[N,K]<3 Label:i64[N,1]<3"},
@@ -197,7 +209,7 @@ constexpr Hint kOps[] = {
     {"check_finite_and_unscale", "X:[..] {X:[N]|} Scale:[1]+"},
     {"update_loss_scaling",
      "X:[..] FoundInfinite:bool[1] PrevLossScaling:[1] InGoodSteps:i32[1]<3 InBadSteps:i32[1]<3"},
-    {"merged_momentum",
+    {"merged_momentum lars_momentum",
      "Param:[..] Param:[N] Grad:[..] Grad:[N] Velocity:[..] Velocity:[N] LearningRate:[1]+"},
     {"merged_adam",
      "Param:[..] Grad:[..] Moment1:[..] Moment2:[..] LearningRate:[1]+ Beta1Pow:[1]=0.5 "
