@@ -85,10 +85,11 @@ constexpr Hint kOps[] = {
     {"swiglu", "x:{[..,2*C]|[..] y:[..]}"},
     {"add_position_encoding", "X:[B,S,2*D]"},
     {"fused_softmax_mask", "X:[B,H,P,S] Mask:[B,1,P,S]"},
+    {"fused_softmax_mask_grad", "Softmax:[B,H,P,S]+ Out@GRAD:[B,H,P,S]"},
     {"fused_softmax_mask_upper_triangle", "X:[B,H,S,S]"},
     {"fsp", "X:[N,C,H,W] Y:[N,M,H,W]"},
     {"batch_fc", "Input:[B,N,K] W:[B,K,M]! Bias:[B,M]!"},
-    {"fusion_squared_mat_sub", "X:[N,K] Y:[K,M]"},
+    {"fusion_squared_mat_sub", "X:[N,K]+ Y:[K,M]+"},  // It cancels, so no huge numbers.
     {"fusion_repeated_fc_relu", "X:[N,K] W:[K,M]! W:[M,P]! Bias:[M]! Bias:[1,P]! ReluOut#1"},
     {"gru_unit", "Input:[N,3*H] HiddenPrev:[N,H] Weight:[H,3*H]! {Bias:[1,3*H]!|}"},
     {"einsum",

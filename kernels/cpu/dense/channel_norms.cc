@@ -131,6 +131,8 @@ absl::StatusOr<Kernel> PrepareSampleNorm(KernelSetup& setup) {
   const ChannelLayout sample = {op.layout.outer / samples, op.layout.channels, op.layout.inner};
   const int64_t groups = instance ? sample.channels : setup.Int("groups");
   const int64_t group_size = sample.channels / groups;
+  // It would magnify the rounding of x * factor - mean * factor by 1 / sqrt(epsilon).
+  if (sample.size() == groups) return Unsupported("a group has only one element");
   return Kernel([=](KernelArgs& args) {
     op.ClearTotals(args);
     Normalizer<T> normalizer(sample, group_size, args.workspace<T>(op.scratch));
