@@ -183,7 +183,7 @@ void GradientContext::Give(std::string_view slot, int index, Term gradient) {
 absl::StatusOr<Expansion> Expand(const Op& op, const OpFacts& facts, const BodyRule& body) {
   if (!body && !(op.schema() && op.schema()->body)) return Unsupported(op.type(), " has no body");
   Expansion expansion{.graph = std::make_unique<Graph>(), .last_outer_symbol = 0};
-  OARLOCK_RETURN_IF_ERROR(Catching([&] {
+  const absl::Status status = Catching([&] {
     AddArguments(op, facts, expansion);
     Emitter emitter(expansion.graph->top(), expansion.known);
     const ArgumentFacts arguments(expansion);
@@ -195,8 +195,13 @@ absl::StatusOr<Expansion> Expand(const Op& op, const OpFacts& facts, const BodyR
     }
     EndAndPrune(expansion);
     CheckShapeOnly(op, expansion);
-  }));
-  return expansion;
+  });
+  if (status.ok()) return expansion;
+  // The checks that a body shares with a shape rule take an unknown rank for a wrong one.
+  const auto lacks_rank = [](const Value* value) { return value && !value->type().ranked(); };
+  const bool early =
+      absl::IsInvalidArgument(status) && std::ranges::any_of(expansion.operands, lacks_rank);
+  return early ? Undecided("the rank of an operand is unknown") : status;
 }
 
 Terms Inline(const Expansion& expansion, Emitter& emitter, std::span<Value* const> operands) {
