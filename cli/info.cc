@@ -37,6 +37,7 @@ bool IsUntrainableParameter(const Op& op) {
 Summary::Summary(const Graph& graph) {
   std::set<const Variable*> untrainable;
   for (const Block* block : graph.blocks()) {
+    if (IsFused(*block)) continue;  // A fusion counts as one op.
     for (const Op& op : block->ops()) {
       if (op.Is(kUndef) || op.Is(kYield)) continue;
       ++ops;

@@ -8,6 +8,7 @@
 #include "kernels/backend.h"
 #include "llvm/Support/JSON.h"
 #include "runtime/compile.h"
+#include "runtime/coverage.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -41,7 +42,7 @@ std::vector<std::string> DevicesOf(const Schema& schema) {
   for (const Backend* backend : AllBackends()) {
     // The reference runs whatever the default back end does.
     if (backend == &ReferenceBackend()) continue;
-    if (backend->has_own_memory() ? HasKernel(backend->device, type) : CanRun(type))
+    if (backend->has_own_memory() ? RunsOn(*backend, schema) : CanRun(type))
       devices.emplace_back(backend->name);
   }
   return devices;

@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/graph_storage.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/SmallPtrSet.h"
 
@@ -203,7 +204,7 @@ Graph::~Graph() = default;
 void Walk(const Block& block, llvm::function_ref<void(Op&)> visit) {
   for (Op& op : block.ops()) {
     visit(op);
-    for (const Block* region : op.regions()) Walk(*region, visit);
+    for (const Block* region : ControlRegions(op)) Walk(*region, visit);
   }
 }
 

@@ -135,8 +135,8 @@ class Inference {
     for (Op& op : block.ops()) {
       if (op.Is(kUndef)) {
         for (Value& result : op.results()) SetType(result, Type());
-      } else if (op.regions().empty()) {
-        const absl::Status status = InferOp(op);
+      } else if (ControlRegions(op).empty()) {
+        const absl::Status status = op.regions().empty() ? InferOp(op) : InferFusion(op);
         // A region may never run; if it does, the executor applies the rule again.
         if (!status.ok() && options_.strict && !block.owner())
           return InContext(status, Describe(op));
@@ -179,6 +179,25 @@ class Inference {
       if (revisiting_) known_.Set(result, {}, {});
     }
     if (small) FollowElements(op);
+    return status;
+  }
+
+  void PassOn(const Value& from, Value& to) {
+    SetType(to, from.type());
+    const Tensor* data = aliased_.contains(to.home()) ? nullptr : known_.Data(from);
+    if (data || revisiting_) known_.Set(to, data ? *data : Tensor(), {});
+  }
+
+  absl::Status InferFusion(Op& op) {
+    const Block& region = *op.regions()[0];
+    for (Value* argument : region.arguments()) PassOn(*OperandOf(*argument)->get(), *argument);
+    absl::Status status;
+    for (Op& inner : region.ops()) {
+      if (inner.Is(kYield)) break;
+      const absl::Status own = InferOp(inner);
+      if (!own.ok()) status.Update(InContext(own, inner.type().str()));
+    }
+    PassOn(*region.yield().Input(kOutputsSlot), op.results()[0]);
     return status;
   }
 

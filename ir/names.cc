@@ -117,7 +117,7 @@ class BlockNames {
 
 bool IsPinned(const Value& value) {
   const Op* op = value.op();
-  if (!op || !op->schema() || !op->regions().empty() || op->Is("feed")) return true;
+  if (!op || !op->schema() || !ControlRegions(*op).empty() || op->Is("feed")) return true;
   const auto binds = [&](const Use& use) {
     return use.get() && use.BindsName() && use.get()->home() == value.home();
   };
@@ -126,7 +126,7 @@ bool IsPinned(const Value& value) {
 
 bool OverwritesOperand(const Op& op) {
   for (const Value& result : op.results()) {
-    if (!result.home() || !op.regions().empty()) continue;
+    if (!result.home() || !ControlRegions(op).empty()) continue;
     for (const Use& use : op.operands()) {
       if (ReadsHome(use) && use.get()->home() == result.home() && !use.BindsName() &&
           op.Writes(result))

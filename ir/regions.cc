@@ -8,9 +8,22 @@
 
 namespace oarlock {
 
+const Block* FusedBlock(const Op& op) {
+  if (op.regions().size() != 1 || !HasTrait(op, Trait::kFusion)) return nullptr;
+  const Block& block = *op.regions()[0];
+  const std::span<Value* const> arguments = block.arguments();
+  const bool fits = arguments.size() == op.operands().size() &&
+                    arguments.size() == op.Inputs("X").size() &&
+                    (arguments.empty() || arguments[0]->kind() == ValueKind::kBound) &&
+                    op.results().size() == 1 && !block.ops().empty() &&
+                    block.yield().operands().size() == 1 && block.yield().Input(kOutputsSlot);
+  return fits ? &block : nullptr;
+}
+
 Use* OperandOf(const Value& argument) {
   const Op* owner = argument.block().owner();
   if (!owner) return nullptr;
+  if (FusedBlock(*owner)) return &owner->operands()[argument.index()];
   const size_t region =
       std::ranges::find(owner->regions(), &argument.block()) - owner->regions().begin();
   return &owner->RegionOperands(region)[argument.index()];

@@ -10,7 +10,16 @@
 
 namespace oarlock {
 
-// The operand behind a carried or captured argument; null in a block that no op owns.
+// The region of a fusion (Trait::kFusion), or null for any other op and for a malformed one. It has
+// a bound argument for each operand, and yields the one result as an output.
+const Block* FusedBlock(const Op& op);
+inline bool IsFused(const Block& block) { return block.owner() && FusedBlock(*block.owner()); }
+// The regions whose ops run one by one, and whose values need memory: all but that of a fusion.
+inline std::span<Block* const> ControlRegions(const Op& op) {
+  return op.regions().empty() || FusedBlock(op) ? std::span<Block* const>() : op.regions();
+}
+
+// The operand behind a carried, captured or fused argument; null in a block that no op owns.
 Use* OperandOf(const Value& argument);
 // The argument in front of an operand of a kRegion slot.
 Value& ArgumentOf(const Use& operand);

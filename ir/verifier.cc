@@ -86,6 +86,7 @@ class Verifier {
                         CountRegionSlots(op.signature().outputs) == op.regions().size(),
                     "its slots do not match its regions");
     for (size_t i = 0; i < op.regions().size(); ++i) OARLOCK_RETURN_IF_ERROR(VerifyRegion(op, i));
+    if (HasTrait(op, Trait::kFusion)) OARLOCK_RETURN_IF_ERROR(VerifyFusion(op));
     for (const Slot& slot : op.signature().inputs) {
       if (slot.kind == SlotKind::kKept) OARLOCK_RETURN_IF_ERROR(VerifyKept(op, slot));
     }
@@ -96,6 +97,25 @@ class Verifier {
                       "it shares memory with an operand or result that it lacks");
     }
     return op.Is(kYield) ? VerifyYield(op) : absl::OkStatus();
+  }
+
+  static absl::Status VerifyFusion(const Op& op) {
+    const Block* region = FusedBlock(op);
+    OARLOCK_REQUIRE(region && std::ranges::all_of(op.operands(), &Use::get),
+                    "it must have one result, and a region that binds each operand and yields it");
+    const auto is_local = [&](const Value& value) {
+      return !value.home() || (&value.home()->block() == region && !value.home()->persistable());
+    };
+    for (const Value* argument : region->arguments())
+      OARLOCK_REQUIRE(is_local(*argument), argument->name(), " must be a variable of its region");
+    for (const Op& inner : region->ops()) {
+      OARLOCK_REQUIRE(inner.Is(kYield) || (inner.regions().empty() && inner.IsPure() &&
+                                           inner.schema()->infer && !inner.Is(kUndef)),
+                      inner.type(), " cannot be a part of a fusion");
+      OARLOCK_REQUIRE(std::ranges::all_of(inner.results(), is_local), "the results of its ",
+                      inner.type(), " must be variables of its region");
+    }
+    return absl::OkStatus();
   }
 
   static absl::Status VerifyKept(const Op& op, const Slot& slot) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/body.h"
 #include "kernels/evaluate.h"
 
 namespace oarlock {
@@ -104,9 +103,20 @@ class BodyKernel {
 
 }  // namespace
 
-absl::StatusOr<Kernel> PrepareBody(KernelSetup& setup) {
+absl::StatusOr<Expansion> ExpandWidened(const KernelSetup& setup) {
   const Op& op = setup.op();
   OARLOCK_ASSIGN_OR_RETURN(Expansion body, Expand(op, WidenedFacts(setup.facts(), setup.device())));
+  for (const Value& result : op.results()) {
+    const Type type = setup.facts().ResultType(op, result.index());
+    if (op.Writes(result) && type)
+      OARLOCK_RETURN_IF_ERROR(CheckResult(op, result, type, body.results[result.index()]));
+  }
+  return body;
+}
+
+absl::StatusOr<Kernel> PrepareBody(KernelSetup& setup) {
+  const Op& op = setup.op();
+  OARLOCK_ASSIGN_OR_RETURN(Expansion body, ExpandWidened(setup));
   auto kernel = std::make_shared<BodyKernel>(std::move(body), setup.device());
   for (const Use& use : op.operands()) {
     const Value* argument = kernel->body().operands[use.index()];
@@ -119,10 +129,8 @@ absl::StatusOr<Kernel> PrepareBody(KernelSetup& setup) {
   }
   for (const Value& result : op.results()) {
     const Type type = setup.facts().ResultType(op, result.index());
-    if (!op.Writes(result) || !type) continue;
-    const Value* computed = kernel->body().results[result.index()];
-    OARLOCK_RETURN_IF_ERROR(CheckResult(op, result, type, computed));
-    if (computed) kernel->results.push_back({result.index(), type});
+    if (type && kernel->body().results[result.index()])
+      kernel->results.push_back({result.index(), type});
   }
   return Kernel([kernel](KernelArgs& args) { return kernel->Run(args); });
 }

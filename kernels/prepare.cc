@@ -45,16 +45,18 @@ bool HasBody(const Op& op, const OpFacts& facts) {
 // Those to try, in order, until one takes the op.
 std::vector<KernelFactory> FactoriesFor(const Op& op, const OpFacts& facts, Device device) {
   std::vector<KernelFactory> factories;
-  const auto add = [&](Device owner) {
-    if (const KernelFactory* factory = FindKernel(owner, op.type().str()))
+  const auto add = [&](Device owner, std::string_view type) {
+    if (const KernelFactory* factory = FindKernel(owner, type))
       factories.emplace_back(std::cref(*factory));
   };
-  add(device);
+  const bool has_body = HasBody(op, facts);
+  add(device, op.type().str());
+  if (has_body) add(device, kAnyBody);
   if (device == Device::kCuda) return factories;
-  if (HasBody(op, facts)) {
+  if (has_body) {
     factories.emplace_back(PrepareBody);
   } else {
-    add(device == Device::kCpu ? Device::kReference : Device::kCpu);
+    add(device == Device::kCpu ? Device::kReference : Device::kCpu, op.type().str());
   }
   return factories;
 }
@@ -96,10 +98,10 @@ absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, const OpFacts& operands,
 }
 
 bool HasKernel(Device device, std::string_view type) {
-  if (device == Device::kCuda) return FindKernel(device, type);
   const Schema* schema = FindSchema(type);
-  return FindKernel(Device::kCpu, type) || FindKernel(Device::kReference, type) ||
-         (schema && schema->body);
+  if (FindKernel(device, type) || (schema && schema->body)) return true;
+  return device != Device::kCuda &&
+         (FindKernel(Device::kCpu, type) || FindKernel(Device::kReference, type));
 }
 
 absl::StatusOr<Type> AllocatedType(Type result, const Dims& dims) {

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "ir/program.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
 #include "ir/verifier.h"
 #include "passes/repairs/repairs.h"
@@ -35,9 +36,11 @@ bool NamesBlock(const Op& op) {
 int64_t CountOps(const Graph& graph) {
   static const Symbol undef = kUndef;
   int64_t count = 0;
-  for (const Block* block : graph.blocks())
+  for (const Block* block : graph.blocks()) {
+    if (IsFused(*block)) continue;
     count +=
         std::ranges::count_if(block->ops(), [](const Op& op) { return op.type() != undef; }) - 1;
+  }
   return count;
 }
 

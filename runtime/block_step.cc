@@ -7,6 +7,7 @@
 
 #include "ir/devices.h"
 #include "ir/program.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
 #include "kernels/backend.h"
 #include "runtime/builtins.h"
@@ -92,7 +93,7 @@ class Binder {
       if (buffer.space != PlannedBuffer::kArena) continue;
       // At the edge of a region, the bytes may be in use again by the time that the step returns.
       const Op* last = machine.plan.steps[buffer.end - 1];
-      if (last->regions().empty() && !last->Is(kYield)) dead_after_[last].push_back(&buffer);
+      if (ControlRegions(*last).empty() && !last->Is(kYield)) dead_after_[last].push_back(&buffer);
     }
   }
 
@@ -104,12 +105,12 @@ class Binder {
       BlockStep::Entry entry{.op = &op, .dead = dead_after_.lookup(&op), .on_device = OnDevice(op)};
       const bool recordable = IsRecordable(op);
       if (!recordable) EndStretch(stretch, *bound);
-      if (times_ && op.regions().empty() && !op.Is(kUndef))
+      if (times_ && ControlRegions(op).empty() && !op.Is(kUndef))
         entry.time = &times_->emplace_back(std::string(op.type().str()), Description(op));
       absl::StatusOr<std::unique_ptr<Step>> step = BindOp(op);
       if (!step.ok()) return InContext(step.status(), name_(op));
       entry.step = *std::move(step);
-      if (op.regions().empty()) {
+      if (ControlRegions(op).empty()) {
         for (const Value* value : machine_.plan.releases.lookup(&op))
           entry.released.push_back(&machine_[*value]);
       }
@@ -121,7 +122,8 @@ class Binder {
 
  private:
   bool IsRecordable(const Op& op) const {
-    if (!machine_.stream || machine_.sanitize || times_ || IsTransfer(op) || !op.regions().empty())
+    if (!machine_.stream || machine_.sanitize || times_ || IsTransfer(op) ||
+        !ControlRegions(op).empty())
       return false;
     if (!OnDevice(op)) return op.effect() != Effect::kRandom;
     return compiled_.kernels[op.id()].kernel &&
@@ -143,12 +145,13 @@ class Binder {
   }
 
   absl::StatusOr<std::unique_ptr<Step>> BindOp(const Op& op) {
-    if (op.regions().size() == 1) {
+    if (ControlRegions(op).size() == 1) {
       OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Step> body, Bind(*op.regions()[0]));
       return MakeRegionStep(op, machine_, std::move(body));
     }
-    OARLOCK_REQUIRE(op.regions().empty() && !FindAttr(op.stored_attrs(), "sub_block"),
-                    "it must have one block of its own");
+    OARLOCK_REQUIRE(
+        FusedBlock(op) || (op.regions().empty() && !FindAttr(op.stored_attrs(), "sub_block")),
+        "it must have one block of its own");
     if (RunsAsBuiltin(op, !op.results().empty() && machine_.IsPooled(op.results()[0])))
       return MakeBuiltinStep(op, machine_);
     return MakeKernelStep(op, machine_, std::move(compiled_.kernels[op.id()]));

@@ -128,7 +128,7 @@ bool RunsAsBuiltin(const Op& op, bool result_is_pooled) {
       return use.get() && use.get()->type().kind() == TypeKind::kArray;
     });
   }
-  return !op.regions().empty() || op.Is(kYield) || FindBuiltin(op.type().str());
+  return !ControlRegions(op).empty() || op.Is(kYield) || FindBuiltin(op.type().str());
 }
 
 absl::StatusOr<std::unique_ptr<Step>> MakeBuiltinStep(const Op& op, Machine& machine) {

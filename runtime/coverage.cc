@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "ir/builder.h"
 #include "ir/devices.h"
 #include "ir/infer.h"
 #include "ir/schema.h"
@@ -62,6 +63,23 @@ Dims StandInLengths(const Op& op) {
   return lengths;
 }
 
+// An op with the default attributes, whose operands have one shape. They hold f32, but for those in
+// the slot at `position`, or in all slots if that is negative.
+const Op& Sample(Graph& graph, const Schema& schema, const Dims& dims, int position, DType other) {
+  Builder builder(graph);
+  const auto variable = [&] { return &builder.AddFreshVariable(graph.top(), "sample", {}); };
+  OpSpec spec(schema.type);
+  spec.attrs = schema.required_attrs;
+  for (const SlotSchema& slot : schema.inputs) {
+    if (slot.setup_data || (slot.optional && !slot.list)) continue;
+    const bool differs = position < 0 || &slot == &schema.inputs[position];
+    spec.In(slot.name, &builder.AddArgument(graph.top(), ValueKind::kInput, *variable(),
+                                            Type(differs ? other : DType::kF32, dims)));
+  }
+  for (const SlotSchema& slot : schema.outputs) spec.Out(slot.name, variable());
+  return builder.Insert(graph.top(), nullptr, spec);
+}
+
 }  // namespace
 
 std::string WhyNotOn(const Backend& backend, const Op& op, const OpFacts& facts) {
@@ -89,7 +107,27 @@ std::string WhyNotOn(const Backend& backend, const Op& op, const OpFacts& facts)
   // Stand-ins seldom add up for an op that only moves elements, but its kernel takes any shape.
   const bool moves =
       op.schema()->view || op.schema()->parts || std::ranges::any_of(op.operands(), IsSetupData);
-  return moves ? "" : std::string(status.message());
+  return moves && FindKernel(backend.device, op.type().str()) ? "" : std::string(status.message());
+}
+
+bool RunsOn(const Backend& backend, const Schema& schema) {
+  if (FindKernel(backend.device, schema.type.str())) return true;
+  if (!schema.body || schema.HasTrait(Trait::kFusion)) return bool{schema.body};
+  // One slot, or all, may need integers or bools.
+  for (DType other : {DType::kF32, DType::kI64, DType::kI32, DType::kBool}) {
+    for (int slot = -1; slot < (other == DType::kF32 ? 0 : std::ssize(schema.inputs)); ++slot) {
+      for (Dim length : {2, 1}) {
+        for (int rank : {2, 4, 1, 3, 5}) {
+          Graph graph;
+          const Op& op = Sample(graph, schema, Dims(rank, length), slot, other);
+          const absl::StatusOr<PreparedKernel> prepared =
+              PrepareFor(op, OpFacts::FromGraph(), [](int) { return false; }, {backend.device});
+          if (prepared.ok() || absl::IsUnimplemented(prepared.status())) return prepared.ok();
+        }
+      }
+    }
+  }
+  return false;
 }
 
 std::map<std::string, int64_t> WorkLeftOnHost(const Backend& backend, const Graph& graph,

@@ -64,6 +64,7 @@ class BoundPlan final : public Executable {
     BindArena(false, plan_.device_bytes, plan_.arena_bytes);
     if (plan_.device_bytes > 0) BindArena(true, 0, plan_.device_bytes);
     for (const Block* block : graph_.blocks()) {
+      if (IsFused(*block)) continue;
       for (const Value* argument : block->arguments()) BindValue(*argument);
       for (const Op& op : block->ops()) {
         for (const Value& result : op.results()) BindValue(result);

@@ -89,7 +89,7 @@ absl::Status CheckInnerRegions(const Block& backward) {
   llvm::StringSet<> gradients;
   llvm::DenseMap<const Op*, const Block*> gradient_of;
   for (const Op& op : backward.ops()) {
-    for (const Block* region : op.regions()) gradient_of[ForwardOp(*region)] = region;
+    for (const Block* region : ControlRegions(op)) gradient_of[ForwardOp(*region)] = region;
     for (const Use& use : op.operands()) {
       if (use.get() && !op.Is(kYield) && !(use.get()->op() && use.get()->op()->Is(kUndef)))
         gradients.insert(use.get()->name());
@@ -144,7 +144,7 @@ class StaleReads {
   }
 
   absl::Status Check(const Op& op) const {
-    if (!op.regions().empty()) return absl::OkStatus();
+    if (!ControlRegions(op).empty()) return absl::OkStatus();
     for (const Use& use : op.operands()) {
       if (!use.get() || !use.ReadsData() || !states_.contains(use.get()->home())) continue;
       const Op* forward = ForwardOf(op);

@@ -23,7 +23,7 @@ absl::Status CheckOp(const Op& op) {
   OARLOCK_RETURN_IF_ERROR(CheckSlots(op.signature().inputs));
   OARLOCK_RETURN_IF_ERROR(CheckSlots(op.signature().outputs));
   const bool nests = HasTrait(op, Trait::kLoop) || HasTrait(op, Trait::kBranch);
-  OARLOCK_REQUIRE(op.regions().size() == (nests ? 1 : 0),
+  OARLOCK_REQUIRE(ControlRegions(op).size() == (nests ? 1 : 0),
                   nests ? "it must have one block of its own" : "it cannot have a block");
   OARLOCK_REQUIRE(!op.Is("feed") || (op.results().size() == 1 && op.Output("Out")),
                   "it must have one result, in Out");

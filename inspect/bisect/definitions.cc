@@ -52,7 +52,7 @@ std::vector<Definition> DefinitionsOf(const Graph& graph,
   for (const Op& op : graph.top().ops()) {
     Definition definition{.hash = HashOf(op),
                           .text = PrintOp(op),
-                          .has_region = !op.regions().empty(),
+                          .has_region = !ControlRegions(op).empty(),
                           .op = place(op)};
     for (const Use& use : op.operands()) {
       if (keys.contains(use.get()) && use.ReadsData())

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "converters/model_weights.h"
+#include "ir/regions.h"
 #include "ir/text/parser.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/STLExtras.h"
@@ -91,12 +92,13 @@ class Shrinker {
       const auto is_named = [&](const Value& result) {
         return llvm::is_contained(finding_.suspect.names, result.name());
       };
-      if (op->regions().empty() && std::ranges::any_of(op->results(), is_named)) inside.insert(op);
+      if (ControlRegions(*op).empty() && std::ranges::any_of(op->results(), is_named))
+        inside.insert(op);
     }
     for (int step = 0; step <= radius; ++step) {
       const bool last = step == radius;
       const auto add = [&](const Op* op) {
-        if (op && op->regions().empty() && !op->Is("feed") && !op->Is("fetch") &&
+        if (op && ControlRegions(*op).empty() && !op->Is("feed") && !op->Is("fetch") &&
             (!last || op->operands().empty())) {
           inside.insert(op);
         }

@@ -152,13 +152,14 @@ class FlowMaker {
       End();
     };
     const auto value = [](const Use* use) { return use ? use->get() : nullptr; };
+    const bool fused = IsFused(block);
     const bool gradient = op && HasTrait(*op, Trait::kGradientRegion);
     const std::vector<BoundLink> bound = gradient ? BoundLinks(*op) : std::vector<BoundLink>();
 
     for (const Value* argument : block.arguments()) {
       const ValueKind kind = argument->kind();
-      const bool passed = op && (kind == ValueKind::kCarried || kind == ValueKind::kCaptured);
-      const Value* outer = passed ? op->RegionOperands(index)[argument->index()].get() : nullptr;
+      const bool passed = kind == ValueKind::kCarried || kind == ValueKind::kCaptured || fused;
+      const Value* outer = passed ? value(OperandOf(*argument)) : nullptr;
       if (kind == ValueKind::kSaved) outer = saved_.lookup({block.forward(), argument->home()});
       const auto given = std::ranges::find(bound, argument, &BoundLink::argument);
       if (kind == ValueKind::kCarried) {
@@ -181,6 +182,7 @@ class FlowMaker {
       if (use.get()) saved_[{&block, use.get()->home()}] = use.get();
     }
     if (!op) return;
+    if (fused) link("yield", {{"value", block.yield().Input(kOutputsSlot)}}, nullptr);
     const std::span<Use> carried = block.yield().Inputs(kCarriedSlot);
     for (size_t i = 0; i < carried.size(); ++i) {
       link("yield", {{"value", carried[i].get()}, {"for", block.arguments()[i]}},

@@ -10,7 +10,8 @@ namespace {
 
 const Value* Behind(const Value& argument) {
   const Use* outer = nullptr;
-  if (argument.kind() == ValueKind::kCaptured) outer = OperandOf(argument);
+  if (argument.kind() == ValueKind::kCaptured || IsFused(argument.block()))
+    outer = OperandOf(argument);
   if (argument.kind() == ValueKind::kSaved && argument.block().forward())
     outer = FindYielded(*argument.block().forward(), kSavedSlot, argument.name());
   return outer ? outer->get() : nullptr;
@@ -18,6 +19,7 @@ const Value* Behind(const Value& argument) {
 
 // The ops of the region get these edges themselves.
 bool IsPassedOn(const Use& use) {
+  if (FusedBlock(use.user())) return true;
   const Slot& slot = use.user().SlotOf(use);
   if (slot.kind == SlotKind::kRegion) return ArgumentOf(use).kind() == ValueKind::kCaptured;
   return use.user().Is(kYield) ? slot.name == kSavedSlot

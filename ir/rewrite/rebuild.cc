@@ -38,7 +38,7 @@ Op& Rewriter::Swap(Op& op, const OpSpec& spec) {
     heirs[{result.home(), made.SlotOf(result).name.key()}] = &result;
     heirs.try_emplace({result.home(), nullptr}, &result);
   }
-  const bool comparable = options_.before_replace && op.regions().empty();
+  const bool comparable = options_.before_replace && ControlRegions(op).empty();
   for (Value& result : op.results()) {
     if (!result.HasUses()) continue;
     Value* heir = heirs.lookup({result.home(), op.SlotOf(result).name.key()});

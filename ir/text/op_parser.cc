@@ -149,7 +149,8 @@ void Parser::ParseShortYield(Block& block) {
   if (block.index() == 0) {
     outputs_ = std::move(values);
   } else {
-    builder_.Insert(block, nullptr, OpSpec(kYield).In(kCarriedSlot, values));
+    builder_.Insert(block, nullptr,
+                    OpSpec(kYield).In(in_fusion_ ? kOutputsSlot : kCarriedSlot, values));
   }
 }
 
@@ -200,7 +201,9 @@ void Parser::ParseRegion(Block& block, OpSpec& spec, WrittenOp& op,
   // Printed text has labels, and names its slots where nothing is to be derived.
   const bool literal = in_.Peek() == '^' && !op.inputs.positional;
   OpSpec::Input& slot = slots.emplace_back(name, SlotKind::kRegion);
+  const bool outer = std::exchange(in_fusion_, op.schema && op.schema->HasTrait(Trait::kFusion));
   Block* region = ParseBlock(&block, slot.values);
+  in_fusion_ = outer;
   if (!region) return;
   spec.regions.push_back(region);
   if (!literal && ListsRegionVariables(op.schema))

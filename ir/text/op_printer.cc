@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/regions.h"
 #include "ir/schema.h"
 #include "ir/text/literals.h"
 #include "ir/text/syntax.h"
@@ -203,7 +204,8 @@ bool OpPrinter::AppendShortOp(const Op& op) {
 }
 
 bool OpPrinter::AppendShortYield(const Op& op) {
-  const std::span<Use> values = op.Inputs(op.block().index() == 0 ? kOutputsSlot : kCarriedSlot);
+  const bool gives_outputs = op.block().index() == 0 || IsFused(op.block());
+  const std::span<Use> values = op.Inputs(gives_outputs ? kOutputsSlot : kCarriedSlot);
   if (values.size() != op.operands().size()) return false;
   out_ += kYield;
   for (const Use& use : values) {

@@ -100,6 +100,7 @@ class Parser {
   std::vector<Variable*> untyped_;  // They take the type of their first value.
   std::vector<bool> defined_blocks_ = {true};
   std::optional<std::vector<Value*>> outputs_;  // Of a short yield in the top block.
+  bool in_fusion_ = false;
   bool versioned_ = false;
   int64_t elements_ = 0;  // Of weights.
   int nesting_ = 0;

@@ -95,7 +95,8 @@ class Assembler {
     if (steps_[index].kind != kRead) return index;
     const auto same = [&](const Step& step) {
       return step.kind == kRead && step.place.kind == place.kind &&
-             step.place.position == place.position && step.place.dims == place.dims;
+             step.place.position == place.position && step.place.offset == place.offset &&
+             step.place.dims == place.dims;
     };
     return static_cast<int>(std::ranges::find_if(steps_, same) - steps_.begin());
   }

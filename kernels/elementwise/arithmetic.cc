@@ -7,7 +7,6 @@
 #include "kernels/elementwise/builder.h"
 #include "kernels/elementwise/complex.h"
 #include "kernels/elementwise/selected_rows.h"
-#include "ops/fused/fused_elementwise.h"
 #include "ops/paddle/elementwise.h"
 #include "ops/paddle/formula.h"
 
@@ -47,30 +46,6 @@ absl::StatusOr<Kernel> PrepareFormula(const FormulaOp& kind, KernelSetup& setup)
                             : kernel.In(Place(setup.In(argument.slot)).As(argument.dims)));
   }
   kernel.Out(out, Apply(call.formula, arguments));
-  return kernel.Finish();
-}
-
-absl::StatusOr<Kernel> PrepareSteps(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const std::vector<FusedStep> steps, StepsOf(setup));
-  const Result out = setup.Out("Out");
-  KernelBuilder kernel(setup, out.type);
-  std::vector<Term> results;
-  for (const FusedStep& step : steps) {
-    std::vector<Term> arguments;
-    for (const FusedArgument& argument : step.arguments) {
-      if (argument.slot.empty()) {
-        arguments.push_back(argument.step >= 0 ? results[argument.step]
-                                               : kernel.Constant(argument.constant));
-        continue;
-      }
-      const Place operand = setup.In(argument.slot);
-      OARLOCK_ASSIGN_OR_RETURN(const Dims dims,
-                               AlignDims(operand.dims, argument.axis, out.type.rank()));
-      arguments.push_back(kernel.In(operand.As(dims)));
-    }
-    results.push_back(Apply(step.formula, arguments));
-  }
-  kernel.Out(out, results.back());
   return kernel.Finish();
 }
 
@@ -301,7 +276,6 @@ OARLOCK_KERNELS {
     RegisterForAllDevices(forward.type + "_grad",
                           std::bind_front(PrepareBinaryGradient, std::cref(forward)));
   }
-  RegisterForAllDevices("fused_elementwise", PrepareSteps);
   RegisterForAllDevices("cast", PrepareCast);
   RegisterForAllDevices("prelu_grad", PreparePreluGradient);
   RegisterForAllDevices("where_grad", PrepareWhereGradient);

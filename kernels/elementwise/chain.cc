@@ -28,9 +28,9 @@ Place Place::As(Dims other) const {
 
 std::byte* Place::Address(const KernelArgs& args) const {
   const auto index = static_cast<int>(position);
-  if (kind == Kind::kOperand) return const_cast<std::byte*>(args.In(Operand{index}));
-  if (kind == Kind::kResult) return args.Out(Result{index});
-  return kind == Kind::kWorkspace ? args.workspace(position) : nullptr;
+  if (kind == Kind::kOperand) return const_cast<std::byte*>(args.In(Operand{index})) + offset;
+  if (kind == Kind::kResult) return args.Out(Result{index}) + offset;
+  return kind == Kind::kWorkspace ? args.workspace(position + offset) : nullptr;
 }
 
 std::vector<bool> NeededSteps(const Chain& chain, const std::function<bool(const Step&)>& wanted) {

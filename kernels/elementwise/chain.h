@@ -33,6 +33,7 @@ struct Place {
 
   Kind kind = Kind::kAbsent;
   int64_t position = 0;  // An index, or an offset in the workspace.
+  int64_t offset = 0;    // In bytes, from the start of that.
   DType dtype = DType::kUnknown;
   Dims dims;
   int64_t size = 0;  // kDynamic for a result that the kernel allocates.

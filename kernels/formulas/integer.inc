@@ -10,6 +10,7 @@ Define("mod", [](V x, V y) {
   const V rest = y == 0 || y == -1 ? 0 : x % y;
   return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
 });
+Define("rem", [](V x, V y) { return y == 0 || y == -1 ? 0 : x % y; });
 Define("pow", [](V x, V y) {
   if (y < 0 && Abs(x) != 1) return V{0};
   V power = 1;

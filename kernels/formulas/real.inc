@@ -12,6 +12,7 @@ Define("mod", [](V x, V y) {
   const V rest = Fmod(x, y);
   return Select(rest != 0 && OneIf(rest < 0) != OneIf(y < 0), rest + y, rest);
 });
+Define("rem", [](V x, V y) { return Fmod(x, y); });
 Define("pow", [](V x, V y) { return Pow(x, y); });
 Define("pow_grad", [](V dy, V x, V power) { return Select(power == 0, 0, dy * power * Pow(x, power - 1)); });
 Define("atan2", [](V y, V x) { return Atan2(y, x); });

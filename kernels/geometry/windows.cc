@@ -22,9 +22,25 @@ std::vector<Span> SpansOf(const WindowAxis& axis, bool adaptive, bool exclusive)
   return spans;
 }
 
+absl::StatusOr<Convolution> PrimitiveConvolution(const KernelSetup& setup) {
+  const ConvStep step = {ConvResult::kOutput, setup.In("X"), setup.In("Filter"), setup.Out("Out")};
+  const Type x = step.a.type;
+  if (x.rank() > 5 || !step.out)
+    return Unsupported("it has more than 3 spatial axes, or no result");
+  Window window = {std::max(x.rank() - 2, 2), false, x.dim(0), x.dim(1), step.b.type.dim(0),
+                   setup.Int("groups")};
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    window.axes[axis + 3 - x.rank()] = {x.dim(axis), step.out.type.dim(axis), step.b.type.dim(axis),
+                                        setup.Ints("strides")[axis - 2],
+                                        setup.Ints("dilations")[axis - 2]};
+  }
+  return Convolution{window, {step}};
+}
+
 }  // namespace
 
 absl::StatusOr<Convolution> ConvolutionOf(const KernelSetup& setup) {
+  if (setup.type() == "prim.conv") return PrimitiveConvolution(setup);
   OARLOCK_RETURN_IF_ERROR(RefuseFusedActivation(setup));
   if (AddsBias(setup)) return Unsupported("the input Bias is not supported");
   const bool transposed = IsTransposed(setup);

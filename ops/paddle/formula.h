@@ -1,5 +1,5 @@
 // Ops that apply one formula of kernels/formulas to each element. One kernel serves them all, and
-// a pass can string them into a `fused_elementwise`.
+// in a fusion or a body they become steps of a chain.
 #pragma once
 
 #include <span>

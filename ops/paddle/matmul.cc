@@ -167,6 +167,7 @@ absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op) {
     product.alpha = op.Float("alpha");
     return product;
   }
+  if (type == "prim.dot") return Batched(x, false, y, false);
   if (type == "bmm") {
     OARLOCK_REQUIRE(x.rank() == 3 && y.rank() == 3 && MayEqual(x.dim(0), y.dim(0)),
                     "needs two equal batches of matrices, not ", x, " and ", y);

@@ -263,8 +263,13 @@ OARLOCK_SCHEMAS {
       .InPlace("X", "X@GRAD");
 
   // Paddle's Python leaves a bound's attribute out if it gives a tensor.
-  DefineUnary("clip", InferWithNumbers).In("Min? Max?").AnyKind().Differentiable();
-  Define("clip_grad")
+  DefineUnary("clip", InferWithNumbers)
+      .In("Min? Max?")
+      .OptionalAttr("min", AttrKind::kFloat)
+      .OptionalAttr("max", AttrKind::kFloat)
+      .AnyKind()
+      .Differentiable();
+  DefineWithAttrsOf("clip_grad", "clip")
       .In("X Out@GRAD Min? Max?")
       .Out("X@GRAD")
       .Infer(InferGradientWithNumbers)

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops/prim/define.h"
+#include "ops/prim/selection.h"
 
 namespace oarlock {
 namespace {
@@ -123,6 +124,16 @@ Type InferSlice(ShapeContext& op) {
   return x.WithDims(dims);
 }
 
+std::vector<int64_t> SliceOffset(const OpView& op) {
+  const Dims starts = ListedDims(op, "starts", "Starts");
+  const Dims steps = PerAxis(op, "steps", 1);
+  if (!std::ranges::all_of(starts, IsKnown)) return {};
+  auto slice = tensor_ops::Selection::Whole(op.Input("X").dims());
+  for (int axis = 0; axis < std::ssize(starts); ++axis)
+    slice.Narrow(axis, starts[axis], op.Output("Out").dim(axis), steps[axis]);
+  return tensor_ops::RunOffsets({slice}, op.Input("X").dtype());
+}
+
 // From the first of `count` elements that lie `step` apart to the last.
 Size Span(const Size& count, int64_t step) {
   return step == 1 ? count : Max((count - 1) * step + 1, 0);
@@ -192,6 +203,14 @@ Type InferConcat(ShapeContext& op) {
   if (joined) op.SetContents(*joined);
   dims[axis] = length;
   return parts[0].WithDims(dims);
+}
+
+std::vector<int64_t> PartOffsets(const OpView& op) {
+  if (Product(op.Output("Out").dims(), 0, op.Int("axis")) != 1) return {};
+  std::vector<int64_t> offsets = {0};
+  for (Type part : op.Inputs("X")) offsets.push_back(offsets.back() + part.byte_size());
+  offsets.pop_back();
+  return offsets;
 }
 
 void ConcatGradient(GradientContext& op) {
@@ -370,6 +389,7 @@ OARLOCK_SCHEMAS {
       .RequiredAttr("starts", kLongs)
       .RequiredAttr("shape", kLongs)
       .Attr("steps", kLongs)
+      .View("X", "Out", SliceOffset)
       .Gradient(SliceGradient);
   DefinePrimitive("pad", "X Value Before* After*", InferPad)
       .SetupData("Before After")
@@ -377,7 +397,10 @@ OARLOCK_SCHEMAS {
       .RequiredAttr("after", kLongs)
       .Attr("between", kLongs)
       .Gradient(PadGradient);
-  DefinePrimitive("concat", "X*", InferConcat).Attr("axis", 0).Gradient(ConcatGradient);
+  DefinePrimitive("concat", "X*", InferConcat)
+      .Attr("axis", 0)
+      .Parts("X", "Out", PartOffsets)
+      .Gradient(ConcatGradient);
 }
 
 }  // namespace oarlock

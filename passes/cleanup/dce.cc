@@ -54,10 +54,10 @@ class Liveness {
       if (!selective || op.SlotOf(use).kind != SlotKind::kRegion) Mark(use.get());
     }
     // While an op writes an outer variable, the region has to carry it.
-    if (op.block().owner() && op.regions().empty()) {
+    if (op.block().owner() && ControlRegions(op).empty()) {
       for (const Value& result : op.results()) Mark(carried_.lookup({&op.block(), result.home()}));
     }
-    for (const Block* region : op.regions()) {
+    for (const Block* region : ControlRegions(op)) {
       ops_[region->yield().id()] = true;
       if (const Value* condition = op.Input("Condition"))
         Mark(carried_.lookup({region, condition->home()}));

@@ -11,8 +11,9 @@ namespace oarlock {
 namespace {
 
 bool MayFold(const Op& op, Goal goal) {
-  if (op.operands().empty() || !op.regions().empty() || !op.IsPure() || !op.HasUsedResults() ||
-      HasTrait(op, Trait::kSetsLod) || std::ranges::any_of(op.operands(), &Use::BindsName)) {
+  if (op.operands().empty() || !ControlRegions(op).empty() || !op.IsPure() ||
+      !op.HasUsedResults() || HasTrait(op, Trait::kSetsLod) ||
+      std::ranges::any_of(op.operands(), &Use::BindsName)) {
     return false;
   }
   return goal == Goal::kRun || !IsQuantizer(op);

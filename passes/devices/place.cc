@@ -24,7 +24,8 @@ bool HasData(const Use& use) { return use.get() && use.ReadsData(); }
 
 // Such an op finds its operands by their variables, so it takes them where those lie.
 bool IsStructure(const Op& op) {
-  return !op.schema() || !op.regions().empty() || op.Is(kYield) || op.Is("fetch") || op.Is(kUndef);
+  return !op.schema() || !ControlRegions(op).empty() || op.Is(kYield) || op.Is("fetch") ||
+         op.Is(kUndef);
 }
 
 class SideChooser {
@@ -76,8 +77,8 @@ class SideChooser {
           if (use.get()) visit(*use.get(), opaque || IsTiedToHost(use));
         }
         for (const Value& result : op.results()) {
-          visit(result,
-                opaque || (!op.regions().empty() && op.SlotOf(result).kind != SlotKind::kRegion));
+          visit(result, opaque || (!ControlRegions(op).empty() &&
+                                   op.SlotOf(result).kind != SlotKind::kRegion));
         }
       }
     }
@@ -99,7 +100,8 @@ class SideChooser {
         if (op->Writes(result) && !IsStructure(*op) && IsSmall(*op))
           writers[result.home()].push_back(op);
       }
-      const bool steered = !op->regions().empty() || (device_.is_builtin(*op) && !IsStructure(*op));
+      const bool steered =
+          !ControlRegions(*op).empty() || (device_.is_builtin(*op) && !IsStructure(*op));
       for (const Use& use : op->operands()) {
         if (!HasData(use) || op->SlotOf(use).kind == SlotKind::kRegion) continue;
         if (IsSetupData(use) || (steered && !IsFloat(use.get()->type().dtype())))

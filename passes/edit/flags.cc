@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/program.h"
+#include "ir/regions.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/GlobPattern.h"
@@ -114,7 +115,7 @@ absl::Status Unfreeze(PassContext& context) {
   // Paddle makes running statistics parameters, but no gradient reaches them.
   llvm::DenseSet<const Variable*> statistics;
   Walk(graph.top(), [&](const Op& op) {
-    if (IsTrainingOp(op) || !op.regions().empty()) return;
+    if (IsTrainingOp(op) || !ControlRegions(op).empty()) return;
     for (const Value& result : op.results()) statistics.insert(result.home());
   });
   chosen.remove_if([&](const Variable* variable) { return statistics.contains(variable); });

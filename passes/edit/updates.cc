@@ -4,6 +4,7 @@
 
 #include "absl/strings/strip.h"
 #include "ir/program.h"
+#include "ir/regions.h"
 #include "ir/rewrite/variable_uses.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
@@ -50,7 +51,7 @@ absl::Status EraseOptimizers(Rewriter& rewriter, const Parameters& frozen) {
       return op.Writes(result) && frozen.contains(result.home());
     });
     // A forward op may keep statistics in a parameter, as batch_norm does; that is no training.
-    if (weight == op.results().end() || (op.regions().empty() && !IsTrainingOp(op))) continue;
+    if (weight == op.results().end() || (ControlRegions(op).empty() && !IsTrainingOp(op))) continue;
     OARLOCK_RETURN_IF_ERROR(EraseOptimizer(rewriter, op, frozen, *weight));
   }
   std::vector<Value*> outputs;

@@ -1,188 +1,162 @@
 // Runs element-wise ops in one loop, so that their intermediates never leave the cache:
 //
-//   relu(x * y + z)          -> fused_elementwise(x, y, z) {steps}
+//   relu(x * y + z)           -> fusion(x, y, z), with those ops in its region
 //   adam(param, gradient * s) -> scaled_adam(param, gradient, s)
 //
 // A group grows from its last op towards its operands. An op joins if only the group reads its
-// result, so nothing is computed twice. The results have the same bits as before.
+// result, so nothing is computed twice. Broadcasts and constants cost nothing in a loop, and so
+// join every group that reads them. The results have the same bits as before.
 #include <algorithm>
 
-#include "ir/schema.h"
+#include "ir/body.h"
+#include "ir/devices.h"
+#include "ir/regions.h"
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
-#include "ops/fused/fused_elementwise.h"
-#include "ops/paddle/elementwise.h"
+#include "ops/fused/fusion.h"
 #include "ops/paddle/formula.h"
 #include "passes/pass.h"
 
 namespace oarlock::tuning {
 namespace {
 
-using elementwise::FusedArgument;
-using elementwise::FusedStep;
-using elementwise::kFusedSlots;
-
 constexpr size_t kMaxOps = 32;
-
-struct Argument {
-  Value* value;  // Null for a constant.
-  int64_t axis = -1;
-  float constant = 0;
-};
-
-struct Member {
-  Op* op;
-  Value* result;
-  std::string formula;
-  std::vector<Argument> arguments;
-};
+constexpr size_t kMaxOperands = 8;
 
 bool Holds(const Value* value, DType dtype) {
   return value && value->type().dense() && value->type().ranked() && value->type().dtype() == dtype;
 }
 
-// The `axis` that lays an operand's dimensions out as `aligned`.
-std::optional<int64_t> AxisOf(const Dims& dims, const Dims& aligned) {
-  const auto rank = static_cast<int>(aligned.size());
-  for (int64_t axis = -1; axis < rank; ++axis) {
-    const absl::StatusOr<Dims> tried = elementwise::AlignDims(dims, axis, rank);
-    if (tried.ok() && *tried == aligned) return axis;
-  }
-  return std::nullopt;
+bool IsFree(const Op& op) {
+  return op.Is("prim.broadcast") || op.Is("prim.iota") ||
+         (op.Is("prim.constant") && op.attrs().Floats("elements").size() == 1);
 }
 
-// With control flow, an operand of `sum` may never have been written.
-std::optional<Member> AsAddition(Op& sum) {
-  Value* result = sum.Output("Out");
-  if (sum.Inputs("X").size() != 2 || !Holds(result, DType::kF32) ||
-      sum.block().graph().blocks().size() > 1) {
-    return std::nullopt;
-  }
-  Member member{&sum, result, "add"};
-  for (const Use& use : sum.Inputs("X")) {
-    if (!Holds(use.get(), DType::kF32) ||
-        !MustEqual(use.get()->type().dims(), result->type().dims())) {
-      return std::nullopt;
-    }
-    member.arguments.push_back({use.get()});
-  }
-  return member;
+bool IsElementwisePrimitive(const Op& op) {
+  return HasTrait(op, Trait::kPrimitive) && op.schema()->axes && !op.schema()->in_place.empty();
 }
 
-// Nothing unless the op computes in f32. Truth values may come and go, as 0 and 1.
-std::optional<Member> AsMember(Op& op) {
-  if (op.Is("sum")) return AsAddition(op);
-  const elementwise::FormulaOp* kind = elementwise::FindFormulaOp(op.type().str());
-  if (!kind) return std::nullopt;
-  Value* result = op.Output(kind->result);
-  const bool tests = Holds(result, DType::kBool) && Holds(op.Input("X"), DType::kF32);
-  if (!tests && !Holds(result, DType::kF32)) return std::nullopt;
-  const auto fits = [](const Use& use) {
-    return !use.get() || Holds(use.get(), DType::kF32) || Holds(use.get(), DType::kBool);
-  };
-  if (!std::ranges::all_of(op.operands(), fits)) return std::nullopt;
-  const absl::StatusOr<elementwise::FormulaCall> call = CallOf(*kind, OpView(op));
-  if (!call.ok()) return std::nullopt;
-
-  Member member{&op, result, call->formula};
-  for (const elementwise::FormulaArgument& argument : call->arguments) {
-    if (argument.slot.empty()) {
-      member.arguments.push_back({nullptr, -1, static_cast<float>(argument.constant)});
-      continue;
-    }
-    Value* value = op.Input(argument.slot);
-    const std::optional<int64_t> axis = AxisOf(value->type().dims(), argument.dims);
-    if (!axis) return std::nullopt;
-    member.arguments.push_back({value, *axis});
-  }
-  return member;
-}
-
-class Group {
+// Tells which ops may be in a fusion.
+class Candidates {
  public:
-  explicit Group(Member root) {
-    members_.push_back(std::move(root));
-    // The latest candidate goes first, so that all of its readers have been decided.
-    std::vector<Op*> candidates;
-    for (size_t visited = 0; members_.size() < kMaxOps;) {
-      for (; visited < members_.size(); ++visited) {
-        for (const Argument& argument : members_[visited].arguments) {
-          Op* producer = argument.value ? argument.value->op() : nullptr;
-          if (producer && !llvm::is_contained(candidates, producer)) candidates.push_back(producer);
-        }
-      }
-      if (candidates.empty()) break;
-      std::ranges::sort(candidates, [](const Op* a, const Op* b) { return a->IsBefore(*b); });
-      TryAdd(*candidates.back());
-      candidates.pop_back();
-    }
-    std::ranges::reverse(members_);
-  }
+  explicit Candidates(const Graph& graph)
+      : has_control_flow_(!std::ranges::all_of(
+            graph.blocks().subspan(1), [](const Block* block) { return IsFused(*block); })) {}
 
-  size_t size() const { return members_.size(); }
-
-  OpSpec Fused() const {
-    const std::vector<Value*> operands = Operands();
-    std::vector<std::string> steps;
-    for (const Member& member : members_) {
-      FusedStep step{member.formula};
-      for (const Argument& argument : member.arguments) {
-        FusedArgument& fused = step.arguments.emplace_back();
-        if (!argument.value) {
-          fused.constant = argument.constant;
-        } else if (const int source = IndexOf(argument.value->op()); source >= 0) {
-          fused.step = source;
-        } else {
-          fused.slot =
-              kFusedSlots.substr(std::ranges::find(operands, argument.value) - operands.begin(), 1);
-          fused.axis = argument.axis;
-        }
-      }
-      steps.push_back(FormatStep(step));
+  bool Contains(const Op& op) {
+    const Schema* schema = op.schema();
+    if (!schema || schema->outputs.size() != 1 || op.results().size() != 1 ||
+        !op.regions().empty() || !MainResult(op) || !op.IsPure())
+      return false;
+    const Value& result = op.results()[0];
+    if (schema->HasTrait(Trait::kPrimitive)) return ContainsPrimitive(op, result.type());
+    // Paddle's ops must compute in f32. Truth values may come and go, as 0 and 1.
+    const bool tests = Holds(&result, DType::kBool) && Holds(op.Input("X"), DType::kF32);
+    if ((!tests && !Holds(&result, DType::kF32)) || schema->in_place.empty() || schema->view)
+      return false;
+    for (const Value* operand : FusedOperands(op)) {
+      if (!Holds(operand, DType::kF32) && !Holds(operand, DType::kBool)) return false;
     }
-    OpSpec spec("fused_elementwise");
-    for (size_t i = 0; i < operands.size(); ++i) spec.In(kFusedSlots.substr(i, 1), operands[i]);
-    return spec.Out("Out").Attr("steps", steps);
+    if (const elementwise::FormulaOp* kind = elementwise::FindFormulaOp(op.type().str()))
+      return CallOf(*kind, OpView(op)).ok();
+    for (const Use& use : op.operands()) {
+      const SlotSchema* slot = op.SlotOf(use).schema;
+      if (!slot || slot->setup_data || (slot->shape_only && !slot->optional) || use.BindsName())
+        return false;
+      // An operand of `sum` may be empty, and with control flow it may never have been written.
+      if (slot->list && (op.operands().size() != 2 || has_control_flow_ || !use.get() ||
+                         !MustEqual(use.get()->type().dims(), result.type().dims())))
+        return false;
+    }
+    return schema->role != Role::kOptimizer && HasElementwiseBody(op);
   }
 
  private:
-  int IndexOf(const Op* op) const {
-    const auto found = std::ranges::find(members_, op, &Member::op);
-    return found == members_.end() ? -1 : static_cast<int>(found - members_.begin());
+  // Arithmetic on sizes stays where inference can follow it.
+  static bool ContainsPrimitive(const Op& op, Type result) {
+    const bool may_be_sizes =
+        IsInteger(result.dtype()) && result.IsStatic() && result.size() <= kMaxKnownElements;
+    return result.ranked() && std::ranges::none_of(op.operands(), IsSetupData) &&
+           (IsFree(op) || (!may_be_sizes && (IsElementwisePrimitive(op) || op.Is("prim.reduce"))));
   }
 
-  std::vector<Value*> Operands() const {
-    std::vector<Value*> operands;
-    for (const Member& member : members_) {
-      for (const Argument& argument : member.arguments) {
-        if (argument.value && IndexOf(argument.value->op()) < 0 &&
-            !llvm::is_contained(operands, argument.value)) {
-          operands.push_back(argument.value);
+  bool HasElementwiseBody(const Op& op) {
+    const auto [entry, added] = bodies_.try_emplace({&op.signature(), &op.stored_attrs()});
+    if (added) entry->second = IsElementwise(op, OpFacts::FromGraph());
+    return entry->second;
+  }
+
+  static bool IsElementwise(const Op& op, const OpFacts& facts) {
+    if (op.Is(kYield) || op.Is("prim.dim") || op.Is("prim.reshape") || IsFree(op) ||
+        IsElementwisePrimitive(op))
+      return true;
+    const absl::StatusOr<Expansion> body = Expand(op, facts);
+    return body.ok() && std::ranges::all_of(body->graph->top().ops(), [&](const Op& inner) {
+             return IsElementwise(inner, body->known);
+           });
+  }
+
+  const bool has_control_flow_;
+  llvm::DenseMap<std::pair<const Signature*, const AttrList*>, bool> bodies_;
+};
+
+class Group {
+ public:
+  Group(Op& root, Candidates& candidates)
+      : ops_({&root}),
+        loop_(root.Is("prim.reduce") ? root.Input("X")->type() : root.results()[0].type()) {
+    // The latest producer goes first, so that all of its readers have been decided.
+    llvm::SmallVector<Op*, 8> producers;
+    for (size_t visited = 0; ops_.size() < kMaxOps;) {
+      for (; visited < ops_.size(); ++visited) {
+        for (const Value* operand : FusedOperands(*ops_[visited])) {
+          if (operand->op() && !llvm::is_contained(producers, operand->op()))
+            producers.push_back(operand->op());
         }
       }
+      if (producers.empty()) break;
+      std::ranges::sort(producers, [](const Op* a, const Op* b) { return a->IsBefore(*b); });
+      Op& producer = *producers.pop_back_val();
+      if (!producer.Is("prim.reduce") && candidates.Contains(producer)) TryAdd(producer);
     }
-    return operands;
+    std::ranges::reverse(ops_);
+  }
+
+  std::span<Op* const> ops() const { return ops_; }
+
+ private:
+  size_t CountOperands() const {
+    llvm::SmallVector<const Value*, 2 * kMaxOperands> operands;
+    for (const Op* op : ops_) {
+      for (const Value* operand : FusedOperands(*op)) {
+        if (!llvm::is_contained(ops_, operand->op()) && !llvm::is_contained(operands, operand))
+          operands.push_back(operand);
+      }
+    }
+    return operands.size();
   }
 
   void TryAdd(Op& op) {
-    std::optional<Member> member = AsMember(op);
-    // A smaller result would be computed again for each time that it is broadcast.
-    if (!member || !MayEqual(member->result->type().dims(), members_[0].result->type().dims()))
+    const Value& result = op.results()[0];
+    const auto inside = [&](const Use& use) { return llvm::is_contained(ops_, &use.user()); };
+    // A smaller result would need a loop of its own.
+    if (!IsFree(op) && (!MayEqual(result.type().dims(), loop_.dims()) ||
+                        !std::ranges::all_of(result.uses(), inside)))
       return;
-    const auto inside = [&](const Use& use) { return IndexOf(&use.user()) >= 0; };
-    if (!std::ranges::all_of(member->result->uses(), inside)) return;
-    members_.push_back(*std::move(member));
-    if (Operands().size() > kFusedSlots.size()) members_.pop_back();
+    ops_.push_back(&op);
+    if (CountOperands() > kMaxOperands) ops_.pop_back();
   }
 
-  std::vector<Member> members_;
+  std::vector<Op*> ops_;
+  const Type loop_;
 };
 
-void FuseChain(Op& op, Rewriter& rewriter) {
-  std::optional<Member> root = AsMember(op);
-  if (!root || !Holds(root->result, DType::kF32) || !root->result->HasUses()) return;
-  const Group group(*std::move(root));
-  if (group.size() > 1)
-    rewriter.Apply("chain", op, [&] { return rewriter.Replace(op, group.Fused()); });
+void FuseChain(Op& op, Rewriter& rewriter, Candidates& candidates) {
+  if (!op.HasUsedResults() || !candidates.Contains(op) || IsFree(op)) return;
+  if (!HasTrait(op, Trait::kPrimitive) && !Holds(MainResult(op), DType::kF32)) return;
+  const Group group(op, candidates);
+  if (group.ops().size() > 1)
+    rewriter.Apply("chain", op, [&] { return rewriter.Replace(op, FusionOf(group.ops())); });
 }
 
 // Clipping by the global norm multiplies each gradient by one number.
@@ -210,9 +184,10 @@ OARLOCK_PASSES {
       .DefaultGoal(Goal::kRun)
       .Run([](PassContext& context) {
         const std::vector<Op*> ops = EditableOps(context.graph());
+        Candidates candidates(context.graph());
         for (Op* op : llvm::reverse(ops)) {
           if (!op->erased()) FuseGradientScale(*op, context.rewriter());
-          if (!op->erased()) FuseChain(*op, context.rewriter());
+          if (!op->erased()) FuseChain(*op, context.rewriter(), candidates);
         }
         return absl::OkStatus();
       });

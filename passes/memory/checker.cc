@@ -8,6 +8,7 @@
 
 #include "ir/devices.h"
 #include "ir/program.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
 
 namespace oarlock {
@@ -190,7 +191,7 @@ class Checker {
       op_ = &op;
       if (const absl::Status status = CheckOp(op); !status.ok())
         return InContext(status, Describe(op));
-      for (const Block* region : op.regions()) OARLOCK_RETURN_IF_ERROR(CheckBlock(*region));
+      for (const Block* region : ControlRegions(op)) OARLOCK_RETURN_IF_ERROR(CheckBlock(*region));
       for (const Value& result : op.results()) intact_[result.id()] = clock_;
     }
     return absl::OkStatus();
@@ -207,10 +208,11 @@ class Checker {
       for (const Value& result : op.results()) OARLOCK_RETURN_IF_ERROR(Arrive(result));
     } else if (op.Is(kYield)) {
       OARLOCK_RETURN_IF_ERROR(CheckYield(op));
-    } else if (op.regions().empty()) {
+    } else if (ControlRegions(op).empty()) {
       OARLOCK_RETURN_IF_ERROR(CheckKernel(op));
     }
-    for (size_t i = 0; i < op.regions().size(); ++i) OARLOCK_RETURN_IF_ERROR(CheckEntry(op, i));
+    for (size_t i = 0; i < ControlRegions(op).size(); ++i)
+      OARLOCK_RETURN_IF_ERROR(CheckEntry(op, i));
     if (const auto releases = plan_.releases.find(&op); releases != plan_.releases.end()) {
       for (const Value* value : releases->second) released_[value->id()] = true;
     }
@@ -244,9 +246,9 @@ class Checker {
     if (!op.schema()) return false;
     const Slot& slot = op.SlotOf(use);
     return std::ranges::any_of(op.schema()->in_place, [&](const SlotPair& pair) {
-      const Value* result = pair.input == slot.name
-                                ? op.Output(pair.output.str(), use.index() - slot.begin)
-                                : nullptr;
+      // The one result of a fusion pairs with each of its operands.
+      const size_t index = HasTrait(op, Trait::kFusion) ? 0 : use.index() - slot.begin;
+      const Value* result = pair.input == slot.name ? op.Output(pair.output.str(), index) : nullptr;
       return result && BytesOf(*result) == BytesOf(*use.get()) &&
              result->type().size() == use.get()->type().size() &&
              (!pair.when || pair.when(OpView(op, facts_)));

@@ -2,6 +2,7 @@
 
 #include "ir/devices.h"
 #include "ir/program.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
 
 namespace oarlock {
@@ -43,6 +44,7 @@ absl::Status CheckOp(const Op& op) {
 
 absl::Status CheckDevices(const Graph& graph) {
   for (const Block* block : graph.blocks()) {
+    if (IsFused(*block)) continue;
     for (const Value* argument : block->arguments()) {
       const ValueKind kind = argument->kind();
       if (kind == ValueKind::kInput || kind > ValueKind::kCaptured)

@@ -125,12 +125,12 @@ class Analysis {
       if (schema && schema->view) DecideViews(op, *schema->view);
       if (schema && schema->parts) DecideParts(op, *schema->parts);
       if (schema && !schema->in_place.empty()) DecideInPlace(op, *schema);
-      if (op.regions().size() == 1) DecideCarried(op);
+      if (ControlRegions(op).size() == 1) DecideCarried(op);
       for (const Value& result : op.results()) {
         if (!IsSettled(result)) NewBuffer(result, op.Is("feed") ? Buffer::kInput : Buffer::kLocal);
       }
       if (!sharing_.empty()) Builder(graph_).SetSharing(op, sharing_);
-      for (const Block* region : op.regions()) {
+      for (const Block* region : ControlRegions(op)) {
         for (const Value* argument : region->arguments()) {
           const bool own =
               argument->kind() == ValueKind::kCarried || argument->kind() == ValueKind::kBound;
@@ -321,9 +321,12 @@ class Analysis {
       for (const SlotPair& pair : schema.in_place) {
         const std::span<Use> uses =
             pair.output == slot.name ? op.Inputs(pair.input.str()) : std::span<Use>();
-        if (index < uses.size() && HasBytes(uses[index].get()) &&
-            (!pair.when || pair.when(OpView(op, facts_))))
-          candidates.push_back(&uses[index]);
+        // The one result of a fusion pairs with each of its operands.
+        const size_t end = schema.HasTrait(Trait::kFusion) ? uses.size() : index + 1;
+        for (size_t i = index; i < std::min(end, uses.size()); ++i) {
+          if (HasBytes(uses[i].get()) && (!pair.when || pair.when(OpView(op, facts_))))
+            candidates.push_back(&uses[i]);
+        }
       }
       const auto conflicts = [&](const Use& other, bool same_range) {
         return !same_range || !llvm::is_contained(candidates, &other) ||

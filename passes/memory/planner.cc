@@ -89,8 +89,8 @@ class Planner {
                       "the program's values are past the limit on size");
       if (op.Is(kYield)) {
         VisitYield(op);
-      } else if (!op.regions().empty()) {
-        for (size_t i = 0; i < op.regions().size(); ++i)
+      } else if (!ControlRegions(op).empty()) {
+        for (size_t i = 0; i < ControlRegions(op).size(); ++i)
           OARLOCK_RETURN_IF_ERROR(VisitRegion(op, i));
       } else if (options_.workspace_bytes) {
         OARLOCK_ASSIGN_OR_RETURN(const int64_t bytes, options_.workspace_bytes(op));
@@ -193,7 +193,7 @@ class Planner {
       for (const Value& result : op.results()) {
         // The results of a region do not exist yet when its op lets go of things.
         if (plan_[result].pooled() && !read_later.erase(&result))
-          plan_.releases[op.regions().empty() ? &op : op.next()].push_back(&result);
+          plan_.releases[ControlRegions(op).empty() ? &op : op.next()].push_back(&result);
       }
       for (const Use& use : op.operands()) {
         const Value* value = use.get();

@@ -26,9 +26,9 @@ void PooledValues::Visit(const Block& block) {
     const bool undefined = op.Is(kUndef) || (std::ranges::any_of(op.operands(), is_undefined) &&
                                              HasTrait(op, Trait::kForwards));
     for (const Value& result : op.results()) {
-      if (op.Writes(result)) Set(result, undefined, !op.regions().empty());
+      if (op.Writes(result)) Set(result, undefined, !ControlRegions(op).empty());
     }
-    for (size_t i = 0; i < op.regions().size(); ++i) VisitRegion(op, i);
+    for (size_t i = 0; i < ControlRegions(op).size(); ++i) VisitRegion(op, i);
   }
 }
 

@@ -20,9 +20,9 @@ SUPERSEDED = {
     "flatten": "flatten_contiguous_range",
 }
 
-OWN = """fused_attention_qkv fused_elementwise packed_conv2d packed_conv2d_transpose packed_fc
-    scaled_adam scaled_adamw scaled_momentum scaled_sgd shuffle_channels to_device to_host undef
-    yield""".split()
+OWN = """fused_attention_qkv fused_elementwise fusion packed_conv2d packed_conv2d_transpose
+    packed_fc scaled_adam scaled_adamw scaled_momentum scaled_sgd shuffle_channels to_device to_host
+    undef yield""".split()
 
 OTHERS = {
     "conditional_block_grad": "PIR's gradient of `if` is another `if`",

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "ir/builder.h"
+#include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
 #include "support/text.h"
 #include "verify/check/comparison.h"
@@ -39,7 +40,7 @@ check::Verdict Compare(Rewriter& rewriter, const Value& old_value, const Value& 
                        check::Context& context, uint64_t seed) {
   const Op* op = old_value.op();
   if (op && !op->schema()) return {Unsupported("there is no schema for ", op->type())};
-  if (op && !op->regions().empty()) return {Unsupported(op->type(), " has a region")};
+  if (op && !ControlRegions(*op).empty()) return {Unsupported(op->type(), " has a region")};
   if (op && !op->IsPure()) return {Unsupported(op->type(), " has an effect")};
   const check::Cone cone(rewriter, old_value, new_value, false);
   const check::Verdict verdict = Compare(cone, context, seed);

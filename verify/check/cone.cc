@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/devices.h"
+#include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
 #include "runtime/evaluate.h"
 #include "verify/check/sizing.h"
@@ -61,7 +62,7 @@ const Value& Cone::Resolve(const Value& value) const {
 
 bool Cone::MayEnter(const Value& value) const {
   const Op* op = value.op();
-  return op && op->regions().empty() && !op->Is(kUndef) && op->IsPure();
+  return op && ControlRegions(*op).empty() && !op->Is(kUndef) && op->IsPure();
 }
 
 void Cone::AddSources(const Value& value) {

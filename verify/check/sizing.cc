@@ -158,7 +158,7 @@ void Sizing::AddArgument(const Value& value) {
 
 void Sizing::AddResults(const Op& op) {
   absl::StatusOr<std::vector<Fact>> results = std::vector<Fact>(op.results().size());
-  if (op.regions().empty() && !op.Is(kUndef)) {
+  if (ControlRegions(op).empty() && !op.Is(kUndef)) {
     bool guessed = false;
     results = InferFacts(op, [&](const Value& operand) -> const Fact& {
       const Fact& fact = facts_.at(&Outermost(operand));

@@ -39,6 +39,7 @@ absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
 }  // namespace
 
 OARLOCK_KERNELS {
+  RegisterKernel(Device::kCpu, "prim.conv", ByFloatType({"X"}, PrepareConv, nullptr));
   const KernelFactory factory =
       ByFloatType({"Input", "Filter", "Output@GRAD"}, PrepareConv, nullptr);
   for (const char* type : {"conv2d", "depthwise_conv2d", "conv3d"}) {

@@ -151,6 +151,7 @@ OARLOCK_KERNELS {
     RegisterKernel(Device::kCpu, type,
                    ByFloatType({"Input", "W", "Bias", "Residual"}, PrepareFc, nullptr));
   }
+  RegisterKernel(Device::kCpu, "prim.dot", ByFloatType({"X", "Y"}, PrepareProduct, nullptr));
 }
 
 }  // namespace oarlock

@@ -99,7 +99,7 @@ absl::Status WriteFc(Recipe& recipe) {
 }  // namespace
 
 OARLOCK_KERNELS {
-  Register("matmul_v2 matmul mul bmm", "X Y", WriteProduct);
+  Register("matmul_v2 matmul mul bmm prim.dot", "X Y", WriteProduct);
   Register("matmul_v2_grad matmul_grad mul_grad bmm_grad", "X Y Out@GRAD", WriteGradients);
   Register("fc packed_fc", "Input W Bias Residual", WriteFc);
 }

@@ -1,33 +1,67 @@
 // Embeddings and gathers, and their gradients.
 #include <bit>
+#include <numeric>
 
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/ops/recipe.h"
+#include "support/raise.h"
 
 namespace oarlock::cuda {
 namespace {
 
+// The indices of a primitive side by side, after those that count along its batch axes.
+Place Coordinates(Recipe& recipe) {
+  const std::vector<Operand> indices = recipe.setup.Ins("Indices");
+  const int64_t batch = recipe.setup.Int("batch");
+  if (batch > 0 && batch < recipe.setup.Int("axis"))
+    Raise(Unsupported("axes between the batch and the picked ones are not supported"));
+  const Dims& dims = indices[0].type.dims();
+  const int64_t count = Product(dims);
+  const int64_t depth = batch + std::ssize(indices);
+  const Place all = recipe.Temporary({count, depth}, indices[0].type.dtype());
+  for (int64_t k = 0; k < depth; ++k) {
+    Place source = k < batch ? recipe.Temporary({dims[k]}, all.dtype) : indices[k - batch];
+    if (source.dtype != all.dtype) Raise(Unsupported("its indices differ in their types"));
+    Selection from = Selection::Whole(dims);
+    Selection to = from;
+    for (int64_t& stride : to.strides) stride *= depth;
+    to.offset = k;
+    if (k < batch) {
+      Dims positions(dims[k]);
+      std::iota(positions.begin(), positions.end(), 0);
+      recipe.Then(Filling(source, Tensor::FromInts(all.dtype, source.dims, positions)));
+      std::ranges::fill(from.strides, 0);
+      from.strides[k] = 1;
+    }
+    recipe.Then(Copying(source, from, all, to));
+  }
+  return all;
+}
+
 // The table is [outer, rows, block].
 struct Picks {
-  Picks(const KernelSetup& setup, const Dims& table) {
+  Picks(Recipe& recipe, const Dims& table) {
+    const KernelSetup& setup = recipe.setup;
     const std::string_view type = setup.type();
+    const bool primitive = type.starts_with("prim.");
     const bool embedding = type.starts_with("lookup_table");
     const bool coordinates = type.starts_with("gather_nd");
     const bool select = type.starts_with("index_select");
-    indices.place = setup.In(embedding ? "Ids" : "Index");
+    indices.place = primitive ? Coordinates(recipe) : setup.In(embedding ? "Ids" : "Index");
     indices.from_end = coordinates || select;
     if (embedding && setup.Int("padding_idx") != -1) indices.padding = setup.Int("padding_idx");
     const Dims& dims = indices.place.dims;
     const int64_t listed = embedding || coordinates ? 0
+                           : primitive              ? setup.Int("axis") - setup.Int("batch")
                            : select                 ? setup.Int("dim")
                                                     : *setup.IntFrom("axis", "Axis");
     const int64_t axis = listed < 0 ? listed + std::ssize(table) : listed;
-    const int64_t end = axis + (coordinates ? dims.back() : 1);
+    const int64_t end = axis + (coordinates || primitive ? dims.back() : 1);
     indices.lengths.assign(table.begin() + axis, table.begin() + end);
     outer = Product(table, 0, axis);
     rows = Product(indices.lengths);
     block = Product(table, end, table.size());
-    count = Product(dims, 0, dims.size() - coordinates);
+    count = Product(dims, 0, dims.size() - (coordinates || primitive));
   }
 
   Indices indices;
@@ -40,7 +74,7 @@ struct Picks {
 absl::Status Pick(Recipe& recipe, const Place& out) {
   const Operand ids = recipe.setup.In("Ids");
   const Operand table = recipe.setup.In(ids ? "W" : "X");
-  const Picks picks(recipe.setup, table.type.dims());
+  const Picks picks(recipe, table.type.dims());
   const Place rows = recipe.Temporary({picks.count}, DType::kI32);
   const int64_t bytes = picks.block * static_cast<int64_t>(SizeOf(out.dtype));
   recipe.Then(Locating(picks.indices, rows));
@@ -55,9 +89,9 @@ absl::Status Pick(Recipe& recipe, const Place& out) {
   return absl::OkStatus();
 }
 
-absl::Status SumGradient(Recipe& recipe, const Place& table) {
+absl::Status SumPicked(Recipe& recipe, const Place& table, const Operand& gradient) {
   if (table.dtype != DType::kF32) return Unsupported("only f32 is supported");
-  const Picks picks(recipe.setup, table.dims);
+  const Picks picks(recipe, table.dims);
   if (picks.count == 0) {
     recipe.Then(Filling(table, 0));
     return absl::OkStatus();
@@ -69,7 +103,7 @@ absl::Status SumGradient(Recipe& recipe, const Place& table) {
     return driver.PlanSort(static_cast<int>(picks.count),
                            std::bit_width(static_cast<uint32_t>(picks.rows)), routine);
   }));
-  recipe.Then([=, gradient = recipe.setup.In("Out@GRAD")](KernelArgs& args) {
+  recipe.Then([=](KernelArgs& args) {
     Map(args.stream(),
         SumPicks{args.In<float>(gradient), lists[2].Data<uint32_t>(args),
                  lists[3].Data<uint32_t>(args), table.Data<float>(args), picks.rows, picks.count,
@@ -80,9 +114,23 @@ absl::Status SumGradient(Recipe& recipe, const Place& table) {
   return absl::OkStatus();
 }
 
+absl::Status SumGradient(Recipe& recipe, const Place& table) {
+  return SumPicked(recipe, table, recipe.setup.In("Out@GRAD"));
+}
+
+absl::Status AddUpdates(Recipe& recipe, const Place& out) {
+  if (recipe.setup.String("combine") != "add") return Unsupported("it can only add");
+  const Place sums = recipe.Temporary(out.dims, out.dtype);
+  OARLOCK_RETURN_IF_ERROR(SumPicked(recipe, sums, recipe.setup.In("Updates")));
+  recipe.Out(out, recipe.In("X") + recipe.In(sums));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 OARLOCK_KERNELS {
+  RegisterSingle("prim.gather", "Out", Pick);
+  RegisterSingle("prim.scatter", "Out", AddUpdates);
   RegisterSingle("lookup_table lookup_table_v2 gather gather_nd index_select", "Out", Pick);
   RegisterSingle("lookup_table_grad lookup_table_v2_grad", "W@GRAD", SumGradient);
   RegisterSingle("gather_grad gather_nd_grad index_select_grad", "X@GRAD", SumGradient);

@@ -115,6 +115,7 @@ OARLOCK_KERNELS {
     for (const char* suffix : {"", "_grad", "_transpose", "_transpose_grad"})
       Register(absl::StrCat(type, suffix), "Input Filter Output@GRAD", WriteConv);
   }
+  Register("prim.conv", "X", WriteConv);
   Register("pool2d pool2d_grad pool3d pool3d_grad", "X Out Out@GRAD", WritePool);
   for (std::string_view method : {"nearest", "linear", "bilinear", "trilinear", "bicubic"}) {
     for (std::string_view suffix : {"_interp", "_interp_v2"}) {

@@ -89,7 +89,7 @@ class Elimination {
       return absl::OkStatus();
     }
     Op* done = &op;
-    if (!op.regions().empty()) {
+    if (!ControlRegions(op).empty()) {
       OARLOCK_ASSIGN_OR_RETURN(done, VisitRegion(op));
     }
     Op* next = done->next();

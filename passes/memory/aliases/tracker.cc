@@ -1,5 +1,7 @@
 #include "passes/memory/aliases/tracker.h"
 
+#include "ir/regions.h"
+
 namespace oarlock {
 
 Value& EmitTemporary(Rewriter& rewriter, Op& before, OpSpec spec) {
@@ -21,7 +23,8 @@ Value& EmitCopy(Rewriter& rewriter, Op& before, Value& source, Variable& home) {
 std::string AsInFile(const Op& op) {
   int position = 0;
   for (const Op* earlier = op.previous(); earlier; earlier = earlier->previous()) {
-    position += !earlier->Is(kUndef) && (earlier->origin() == 0 || !earlier->regions().empty());
+    position +=
+        !earlier->Is(kUndef) && (earlier->origin() == 0 || !ControlRegions(*earlier).empty());
   }
   const int block = op.block().index();
   return absl::StrCat(op.type(), " at op ", position,

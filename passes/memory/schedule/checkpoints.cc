@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ir/program.h"
+#include "ir/regions.h"
 #include "ir/schema.h"
 
 namespace oarlock::schedule {
@@ -87,7 +88,7 @@ void Checkpoints::FindOverwrites(const Graph& graph) {
 
 bool Checkpoints::CanRepeat(int step) const {
   const Op& op = flow_.op(step);
-  if (step >= split_ || !op.IsPure() || !op.regions().empty()) return false;
+  if (step >= split_ || !op.IsPure() || !ControlRegions(op).empty()) return false;
   int64_t gained = 0;
   for (const int root : flow_.allocations(step)) gained += flow_.node(root).bytes;
   for (const Use& use : op.operands()) {

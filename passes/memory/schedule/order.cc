@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/regions.h"
 #include "ir/schema.h"
 #include "passes/memory/schedule/flow.h"
 
@@ -103,7 +104,7 @@ struct Constraints {
 
   Deferred Classify(int step, bool grows) const {
     const Op& op = flow.op(step);
-    if (!op.IsPure() || !op.regions().empty()) return Deferred::kNever;
+    if (!op.IsPure() || !ControlRegions(op).empty()) return Deferred::kNever;
     const auto is_input = [](const Use& use) {
       return use.get() && use.get()->kind() == ValueKind::kInput;
     };
