@@ -297,8 +297,8 @@ def test_gradients_are_true(network, iterations, tmp_path):
 
 def test_pylayer_keeps_both_its_blocks(tmp_path):
     training = Training(own_gradient, 1, tmp_path)
-    text, copy = tmp_path / "copy.oir", tmp_path / "copy.pdmodel"
     for model in training.model, tmp_path / "forward.pdmodel":
+        text, copy = tmp_path / f"{model.stem}-text.oir", tmp_path / f"{model.stem}-copy.pdmodel"
         oarlock("opt", model, "-p", "none", "-o", text)
         oarlock("opt", text, "-p", "none", "-o", copy)
         programs = [pb.ProgramDesc.FromString(path.read_bytes()) for path in (model, copy)]

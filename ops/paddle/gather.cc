@@ -162,8 +162,9 @@ Term TakeAlongAxis(const OpTerms& op, Term x) {
 
 // Value may be larger than Index, and its first elements along each axis count.
 Term PutAlongAxis(const OpTerms& op, Term x) {
-  OrRaise(TakenAlongAxis(op, x.type()));
   const Term index = op.In("Index");
+  Require(index.rank() == x.rank(), "Index is ", index.type(), ", but must have rank ", x.rank());
+  OrRaise(TakenAlongAxis(op, x.type()));
   Terms indices;
   for (int axis = 0; axis < x.rank(); ++axis)
     indices.push_back(axis == x.Axis(op.Int("Axis")) ? index : IotaLike(index, axis));
@@ -243,8 +244,9 @@ Schema& DefineUpdate(Schema& schema, Term (*rule)(const OpTerms&, Term x, Term u
 }
 
 Term SelectMasked(const OpTerms& op, Term x) {
-  OrRaise(RequireType(op, "Mask", DType::kBool, x.dims()));
-  return Gather(Flatten(x), {Nonzero(Reshape(op.In("Mask"), {Count(ShapeOf(x))}))});
+  const Term mask = op.In("Mask");
+  Require(MayEqual(mask.dims(), x.dims()), "the mask ", mask.type(), " does not fit ", x.type());
+  return Gather(Flatten(x), {Nonzero(Reshape(mask, {Count(ShapeOf(x))}))});
 }
 
 Term FindNonzero(const OpTerms& op, Term x) {
@@ -332,7 +334,8 @@ OARLOCK_SCHEMAS {
   DefineUpdate(Define("index_put").In("x indices* value").Out("out").Attr("accumulate", false),
                PutAtIndices, "x indices* value");
 
-  DefineLinear(Define("masked_select").In("X Mask").Out("Y"), SelectMasked, "X", "X", "Y")
+  DefineLinear(Define("masked_select").In("X Mask").Takes("Mask", kBooleans).Out("Y"), SelectMasked,
+               "X", "X", "Y")
       .In("Mask");
   Define("where_index")
       .In("Condition")

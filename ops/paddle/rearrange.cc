@@ -167,6 +167,14 @@ void BroadcastTogether(BodyContext& op) {
   op.SetAll("Out", parts);
 }
 
+void BroadcastTogetherGradient(BodyContext& op) {
+  for (int i = 0; i < op.InputCount("X"); ++i) {
+    const Term x = op.In("X", i);
+    const Term dy = op.In("Out@GRAD", i);
+    op.Set("X@GRAD", i, dy ? SumTo(dy, ShapeOf(x)) : FullLike(x, 0));
+  }
+}
+
 template <SelectionRule kRule>
 std::vector<int64_t> ViewOffset(const OpView& op) {
   const Type x = op.Has("Out@GRAD") ? op.Output("X@GRAD") : op.Input("X");
@@ -256,7 +264,8 @@ OARLOCK_SCHEMAS {
       .ShapeOnly("X")
       .Body(MeshgridGradient);
   DefineDerivedGradient(Define("broadcast_tensors").In("X*").Out("Out*").Body(BroadcastTogether))
-      .ShapeOnly("X");
+      .ShapeOnly("X")
+      .Body(BroadcastTogetherGradient);
 
   Define("flip")
       .In("X")

@@ -175,7 +175,7 @@ Term ReshapeAsListed(const OpTerms& op, Term x) {
 // For an op that only adds or drops axes of length 1.
 template <TypeRule kRule>
 Term ReshapeByRule(const OpTerms& op, Term x) {
-  const Type type = OrRaise(kRule(op, x.type()));
+  const Type type = OrRaise(kRule(op, Type(x.dtype(), x.dims())));
   if (!type.ranked() || std::ranges::count(type.dims(), kDynamic) > 0)
     Raise(Undecided("its axes depend on what is known only as the program runs"));
   Shape shape;
