@@ -34,8 +34,12 @@ class Opt : public Command {
     OARLOCK_RETURN_IF_ERROR(CheckModelName(output_));
     OARLOCK_ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(pipeline_));
     const ProgramFormat format = FormatOfName(output_).value_or(ProgramFormat::kText);
-    const bool lowers =
-        !pipeline.empty() || (format != ProgramFormat::kPirJson && format != ProgramFormat::kText);
+    // All else that is asked of a PIR program needs it lowered as it is read.
+    const bool only_lowers = pipeline.size() == 1 && pipeline[0].pass->name == "lower-pir" &&
+                             !options_.check && model_.fetch.empty() && model_.startup.empty() &&
+                             !model_.random_weights;
+    const bool as_it_is = format == ProgramFormat::kPirJson || format == ProgramFormat::kText;
+    const bool lowers = pipeline.empty() ? !as_it_is : !only_lowers;
     OARLOCK_ASSIGN_OR_RETURN(const Model model,
                              lowers ? model_.Load(options_.check ? &options_.conversion : nullptr)
                                     : model_.LoadAsItIs());

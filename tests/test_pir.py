@@ -216,3 +216,22 @@ def test_a_json_startup_program(tmp_path):
         for steps in (1, 20)
     )
     assert 0 < last_loss < first_loss
+
+
+def test_lowering_is_a_pass_with_recorded_rewrites(tmp_path):
+    (run,) = report("opt", EXAMPLE, "-p", "lower-pir")["passes"]
+    assert run["rewrites"] > 20 and run["ops_in"] > run["ops_out"]
+    oarlock("opt", EXAMPLE, "-p", "lower-pir", "-o", tmp_path / "named.pdmodel")
+    oarlock("opt", EXAMPLE, "-o", tmp_path / "implied.pdmodel")
+    assert (tmp_path / "named.pdmodel").read_bytes() == (tmp_path / "implied.pdmodel").read_bytes()
+    assert "cannot stop" in refusal("opt", EXAMPLE, "-p", "lower-pir", "--max-rewrites", 5)
+
+
+def test_an_output_may_have_the_name_of_another_value(tmp_path):
+    program, kind = written.Program(), written.tensor(written.M)
+    doubled = program.op("add", [written.M, written.M], kind)
+    program.gives(written.M * 2 * written.N, "multiply", [doubled, written.N])
+    program.ops[-1]["A"][0]["AT"]["D"] = name = f"t{doubled}"
+    program.expected = {name: program.expected["out0"]}
+    program.save(tmp_path)
+    corpus.Case(tmp_path).check(corpus.Case(tmp_path).run(tmp_path))

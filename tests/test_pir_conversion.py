@@ -33,12 +33,14 @@ def check(folder, runs_here=True):
     oarlock("opt", case.program, "-o", folder / "back" / "model.json")
     assert (folder / "back" / "model.json").read_bytes() == case.program.read_bytes()
     oarlock("opt", case.program, "-o", converted, "--check")
-    assert conventions.departures(converted) == []
+    departures, text = conventions.departures(converted), case.program.read_text()
+    if any(f'"1.{name}"' in text for name in unreached.OPENED):
+        # The ops of a body lack the attributes of Paddle's back ends, which it fills in itself.
+        departures = [line for line in departures if not re.search("mkldnn|quantizer", line)]
+    assert departures == []
     case.check(case.run_in_paddle(converted))
     if runs_here:
         case.check(case.run(folder))
-    else:
-        assert report("info", case.program)["missing_kernels"]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +54,8 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize("expression", expressions.ALL)
 def test_expression(expression, saved):
     folder = saved / str(expressions.ALL.index(expression))
-    check(folder, runs_here=expression not in expressions.NO_KERNEL)
+    missing = expression in expressions.RARE and report("info", folder)["missing_kernels"]
+    check(folder, runs_here=not missing and expression not in expressions.ONLY_IN_PADDLE)
 
 
 @pytest.mark.parametrize("name", ["translator", "beam", "tagger", "table", "detector"])
@@ -95,16 +98,19 @@ def test_every_schema_is_reached_or_has_a_reason(saved, programs):
         if not (converted := program.parent / "converted" / "model.pdmodel").exists():
             oarlock("opt", program, "-o", converted)
         made.update(descs.op_types(converted))
-    excused = {*unreached.NO_PIR_OP, *unreached.SUPERSEDED, *unreached.OWN, *unreached.OTHERS}
-    left = report("ops").keys() - made
-    assert {name for name in left if not excused & {name, name.removesuffix("_grad")}} == set()
-    assert excused <= left and set(unreached.SUPERSEDED.values()) <= made
     paddle_3 = json.loads((saved / "ops.json").read_text())
-    absent = {paddle_3["renamed"].get(name, name) for name in unreached.NO_PIR_OP + unreached.OWN}
-    assert absent & set(paddle_3["ops"]) == set()
+    excused = {*unreached.SUPERSEDED, *unreached.OPENED, *unreached.NO_ROW, *unreached.OTHERS}
+
+    def needs_a_reason(name):
+        forward, suffix, _ = name.partition("_grad")
+        in_pir = paddle_3["renamed"].get(forward, forward) + suffix in paddle_3["ops"]
+        return in_pir and not excused & {name, forward}
+
+    assert set(filter(needs_a_reason, report("ops").keys() - made)) == set()
+    assert excused & made == set() and set(unreached.SUPERSEDED.values()) <= made
 
 
-def test_every_rule_is_tested(saved, programs, tmp_path):
+def test_every_row_is_tested(saved, programs, tmp_path):
     every, program = json.loads((saved / "ops.json").read_text())["ops"], written.Program()
     for name in every:
         program.op(name, [])

@@ -61,8 +61,7 @@ void DeclareAttrs(Entry& entry) {
 const llvm::StringMap<Entry>& Entries() {
   static const auto& entries = *[] {
     auto* all = new llvm::StringMap<Entry>;
-    for (const auto table :
-         {ForwardCounterparts(), TrainingCounterparts(), SchemalessCounterparts()}) {
+    for (const auto table : {ForwardCounterparts(), TrainingCounterparts(), RareCounterparts()}) {
       for (const Counterpart& row : table) {
         for (const std::string_view word : WordsOf(row.ops)) {
           const auto [pir, type] = SplitOrRepeat(word, '=');

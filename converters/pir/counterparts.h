@@ -61,7 +61,7 @@ struct Counterpart {
 
 std::span<const Counterpart> ForwardCounterparts();
 std::span<const Counterpart> TrainingCounterparts();
-std::span<const Counterpart> SchemalessCounterparts();
+std::span<const Counterpart> RareCounterparts();
 
 // Columns that an op shares with its gradient.
 inline constexpr std::string_view kLookupTableAttrs =

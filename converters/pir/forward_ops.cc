@@ -82,6 +82,12 @@ constexpr Counterpart kCounterparts[] = {
     {"inverse", "Input", "Output"},
     {"viterbi_decode", "Input Transition Length", "Scores Path"},
 
+    // Paddle 2.6 cannot run these on a CPU, so a file for it gets their bodies.
+    {"flash_attn", "q k v fixed_seed_offset attn_mask", "out softmax softmax_lse seed_offset"},
+    {"fused_rotary_position_embedding", "q k v sin cos position_ids", "out_q out_k out_v"},
+    {"fused_rms_norm_quant rms_norm", "x bias residual norm_weight norm_bias",
+     "out residual_out inv_var"},
+
     // Losses.
     {"cross_entropy_with_softmax=softmax_with_cross_entropy", "Logits Label", "Softmax Loss"},
     {"sigmoid_cross_entropy_with_logits", "X Label !", "Out"},

@@ -94,6 +94,11 @@ constexpr Counterpart kCounterparts[] = {
      "Input@GRAD H0@GRAD C0@GRAD Weight@GRAD Bias@GRAD"},
     {"gru_grad", "Input H0 Weight Bias BatchGate BatchResetHiddenPrev BatchHidden Hidden "
      "Hidden@GRAD", "Input@GRAD H0@GRAD Weight@GRAD Bias@GRAD", "-is_test"},
+    {"lp_pool2d_grad", "x _ out@GRAD kernel_size/KernelSizeTensor/KernelSizeTensorList", "x@GRAD"},
+    {"flash_attn_grad", "q k v _ _ _ attn_mask out@GRAD", "q@GRAD k@GRAD v@GRAD"},
+    {"fused_rotary_position_embedding_grad",
+     "sin cos position_ids out_q@GRAD out_k@GRAD out_v@GRAD", "q@GRAD k@GRAD v@GRAD"},
+    {"rms_norm_grad", "x scale _ y@GRAD", "x@GRAD scale@GRAD"},
 
     // Losses.
     {"cross_entropy_with_softmax_grad=softmax_with_cross_entropy_grad", "Label Softmax Loss@GRAD",

@@ -1,4 +1,4 @@
-// The fused ops of transformers, for which Paddle 2.6 has no kernel on a CPU.
+// The fused ops of transformers, as the plain ops that Paddle 2.6 runs and that passes fuse.
 #include <numeric>
 
 #include "converters/pir/lowering.h"

@@ -1,4 +1,4 @@
-"""Calls of Paddle 3's API that between them reach the rules of lower-pir.
+"""Calls of Paddle 3's API that between them reach the tables of lower-pir.
 
 x, y: f32[?,4,6,6]; p: the same, in (0, 1); m, n: f32[4,4]; v: f32[4]; w: f32[4,4,3,3];
 i: i64[2] below 4; j: i64[4,1] below 4; k: i64[] that holds 2; b: bool[4,4]; d: f64[4];
@@ -169,6 +169,7 @@ DIFFERENTIABLE = [
     F.conv1d(x[0].transpose([0, 2, 1])[:, :4], w[:, :, 0], v, padding=1)
     F.avg_pool3d(x.unsqueeze(1), 2) + F.max_pool3d(x.unsqueeze(1), 2, return_mask=True)[0]
     F.adaptive_max_pool2d(x, 2)
+    F.lp_pool2d(p, 3, 3, 2, 1)
     F.batch_norm(x, state(4), state(4), v, v * 3, training=True)
     F.batch_norm(x, state(4), state(4), v, v * 3, use_global_stats=True)
     C.affine_channel(x, v, v * 2, 'NCHW')
@@ -330,8 +331,8 @@ FORWARD_ONLY = [
         2, 3)"""),
 ]
 
-# They convert, but Oarlock has no kernel for them. First those whose gradients convert too.
-NO_KERNEL_DIFFERENTIABLE = lines("""P.erfinv(p) + P.lgamma(p) + P.digamma(p)
+# The ops that few networks use. First those whose gradients convert too.
+RARE_DIFFERENTIABLE = lines("""P.erfinv(p) + P.lgamma(p) + P.digamma(p)
     P.kron(m, n).sum() + P.dist(m, n) + P.cross(m[:, :3], n[:, :3], 1)
     P.cumprod(m, 1) + P.cummax(m, 1)[0] + P.cummin(m, 0)[0] + P.logcumsumexp(m, 1)
     P.kthvalue(m, 2)[0] + P.mode(m)[0]
@@ -343,20 +344,45 @@ NO_KERNEL_DIFFERENTIABLE = lines("""P.erfinv(p) + P.lgamma(p) + P.digamma(p)
     V.deform_conv2d(x, y[:, :1, :4, :4].tile([1, 18, 1, 1]), w)
     V.deform_conv2d(x, y[:, :1, :4, :4].tile([1, 18, 1, 1]), w, mask=p[:, :1, :4, :4].tile([1, 9,
         1, 1]))
-    V.roi_pool(x, boxes(p, 3, 6), P.assign(np.int32([2, 1])), 2)""")
-NO_KERNEL = NO_KERNEL_DIFFERENTIABLE + lines("""P.i0(m), P.i0e(m), P.i1(m), P.i1e(m)
+    V.roi_pool(x, boxes(p, 3, 6), P.assign(np.int32([2, 1])), 2)
+    V.psroi_pool(x.tile([1, 2, 1, 1]), boxes(p, 3, 5), P.assign(np.int32([2, 1])), 2)
+    P.crop(m, [2, 2], [1, 1])
+    C.fill_diagonal(m, 2.0, 1, False) + P.diagonal_scatter(m, v)
+    P.geometric.send_u_recv(m, j[:, 0], j[:, 0] // 2, 'mean')
+    P.geometric.send_ue_recv(m, n, j[:, 0], j[:, 0] // 2, 'mul', 'max')
+    P.geometric.send_uv(m, n, i, i // 2, 'mul')
+    P.geometric.segment_mean(m, P.sort(j[:, 0]) // 2)
+    P.multiplex([m, n], (j % 2).astype('int32'))
+    P.complex(m, n).angle() + P.complex(m, n).real() * P.complex(n, m).imag()
+    P.fft.irfft(P.fft.fft(P.fft.rfft(m), axis=0))
+    P.signal.overlap_add(P.signal.frame(m, 2, 1), 2)
+    P.i0(m) + P.i0e(m) + P.i1(m) + P.i1e(m) + P.polygamma(m * m + 1, 1)
+    P.linalg.matrix_power(m, 3) + P.linalg.multi_dot([m, n, m])
+    P.renorm(m, 2, 0, 1.0)
+    P.linalg.solve(m + 4 * P.eye(4), n) + P.linalg.triangular_solve(m + 4 * P.eye(4), n)
+    P.linalg.cholesky(m @ m.T + P.eye(4))
+    P.nanmedian(x, 1)
+    P.linalg.cholesky_solve(n, P.tril(m) + 4 * P.eye(4))""")
+RARE = RARE_DIFFERENTIABLE + lines("""P.i0(m), P.i0e(m), P.i1(m), P.i1e(m)
     P.bincount(i), P.bincount(j[:, 0], v, k * 3), P.unique_consecutive(j[:, 0] // 2, True, True)
     P.diag_embed(v, 1), C.fill_diagonal(m, 2.0, 1, False), P.tril_indices(3, 4), P.triu_indices(3,
         4)
     P.linalg.solve(m, n), P.linalg.cholesky(m @ m.T + P.eye(4)), P.linalg.matrix_power(m, 3)
     P.linalg.multi_dot([m, n, m]), P.linalg.triangular_solve(m, n)
     P.crop(m, [2, 2], [1, 1]), P.crop(m, (i // 2 + 1).astype('int32'), (i - 1).astype('int32'))
-    V.psroi_pool(x.tile([1, 2, 1, 1]), boxes(p, 3, 5), P.assign(np.int32([2, 1])), 2)
     P.as_real(P.fft.fft(P.fft.rfft(m))), P.fft.irfft(P.as_complex(m[:, :2]))
     P.complex(m, n).conj().imag(), P.complex(m, n).real(), P.angle(P.complex(m, n))
     P.signal.overlap_add(P.signal.frame(m, 2, 1), 2)
+    P.histogram(m, 4, -1, 1), P.logspace(0, 2, 3), P.nextafter(m, n), P.shard_index(j, 4, 2, 1)
+    C.edit_distance(j.T, j.T // 2, i[:1], i[:1] + 1, True)
+    P.linalg.slogdet(m), P.linalg.lu(m), P.linalg.qr(m)[1].abs(), P.linalg.svd(m)[1]
+    P.linalg.eigh(m + m.T)[0], P.linalg.eigvalsh(m, 'U')
     within(P.multinomial(p[0, 0], k), 0, 5), within(P.poisson(p), 0, 99)
     within(C.exponential_(p * 1, 2.0), 0, 99)""")
+
+# Only Paddle runs their conversions. Oarlock has no poisson, and its gradient of spectral_norm
+# follows the power iteration, which Paddle's does not.
+ONLY_IN_PADDLE = [text for text in RARE if "poisson" in text or "SpectralNorm" in text]
 
 # Built of ProgramDesc ops, and made PIR by Paddle's translator, as many official models were.
 TRANSLATED_DIFFERENTIABLE = lines("""op('matmul', 'Out', X=m, Y=n, transpose_X=True, alpha=0.5)
@@ -415,9 +441,9 @@ TRAINING = [
 # In networks.py.
 NETWORKS = "translator rotary greedy stack beam tagger table detector windows speech".split()
 
-WITH_GRADIENTS = DIFFERENTIABLE + NO_KERNEL_DIFFERENTIABLE + TRANSLATED_DIFFERENTIABLE
+WITH_GRADIENTS = DIFFERENTIABLE + RARE_DIFFERENTIABLE + TRANSLATED_DIFFERENTIABLE
 WITH_GRADIENTS += EQUIVALENTS.values()
-ALL = DIFFERENTIABLE + FORWARD_ONLY + NO_KERNEL + TRANSLATED + TRAINING + NETWORKS
+ALL = DIFFERENTIABLE + FORWARD_ONLY + RARE + TRANSLATED + TRAINING + NETWORKS
 
 ARCHITECTURES = (
     "alexnet densenet121 googlenet inception_v3 mobilenet_v1 mobilenet_v2 mobilenet_v3_small "

@@ -1,11 +1,5 @@
-"""Why no tested conversion makes an op that has a schema. A `_grad` shares its reason."""
-
-# Paddle 3.3.1 has no PIR op for these, which a test confirms.
-NO_PIR_OP = """conditional_block_infer cos_sim cross_entropy cross_entropy2 cross_entropy_grad2
-    data_norm density_prior_box fill_zeros_like fill_zeros_like2 flatten2 grad_add
-    gaussian_random_batch_size_like multiclass_nms multiclass_nms2 pad2d sequence_concat
-    sequence_expand_as sequence_pad sequence_reshape sequence_reverse sequence_unpad share_buffer
-    smooth_l1_loss top_k""".split()
+"""Why no tested conversion makes an op that has a schema, though Paddle 3.3.1 has a PIR op for it.
+A `_grad` shares its reason."""
 
 # Their PIR op becomes the later form, which Paddle 2.6 saves.
 SUPERSEDED = {
@@ -20,14 +14,27 @@ SUPERSEDED = {
     "flatten": "flatten_contiguous_range",
 }
 
-OWN = """fused_attention_qkv fused_elementwise fusion packed_conv2d packed_conv2d_transpose
-    packed_fc scaled_adam scaled_adamw scaled_momentum scaled_sgd shuffle_channels to_device to_host
-    undef yield""".split()
+# Paddle 2.6 cannot run them on a CPU, so a file for it holds their bodies.
+OPENED = """flash_attn flash_attn_grad fused_rms_norm_quant fused_rotary_position_embedding
+    fused_rotary_position_embedding_grad lp_pool2d_grad rms_norm_grad""".split()
+
+# The tables lack them, so a PIR program with one is refused.
+NO_ROW = """add_position_encoding batch_fc ctc_align decayed_adagrad dequantize_abs_max
+    dequantize_log eigvalsh_grad ftrl fused_softmax_mask fused_softmax_mask_upper_triangle
+    fusion_repeated_fc_relu fusion_squared_mat_sub gaussian_inplace gru_unit gumbel_softmax
+    hinge_loss identity_loss lars_momentum lookup_table_dequant lu_unpack margin_cross_entropy
+    matrix_rank partial_concat partial_sum slogdeterminant_grad stft
+    uniform_random_inplace""".split()
 
 OTHERS = {
     "conditional_block_grad": "PIR's gradient of `if` is another `if`",
     "while_grad": "PIR's gradient of `while` is another `while`",
     "transpose2_grad": "transpose_grad becomes the inverse transpose",
-    "var": "Paddle 2.6 lacks it, so it becomes a formula",
-    "sync_batch_norm": "it has a rule, but in training only a GPU build of Paddle runs it",
+    "pylayer": "the ops of its region take its place",
+    **dict.fromkeys(
+        "addmm broadcast_tensors dot lp_pool2d rms_norm swiglu var".split(), "it has a substitute"
+    ),
+    "mv": "it becomes matmul_v2",
+    "full_int_array": "it becomes assign_value",
+    "sync_batch_norm": "it has a row, but in training only a GPU build of Paddle runs it",
 }

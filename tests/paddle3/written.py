@@ -146,4 +146,63 @@ def merged_momentum(p: Program) -> None:
     p.expect(weight, M - (N / 4 + G) / 2)
 
 
-PROGRAMS: list[Callable[[Program], None]] = [norms, old_ops, sparse_rows, copies, merged_momentum]
+def pullback(function: Callable[..., Any], operands: list[Any], gradient: Any) -> list[Any]:
+    """The gradient of each operand, by a complex step: it is exact, where a difference is not."""
+    found = [np.zeros_like(x) for x in operands]
+    for i, x in enumerate(operands):
+        for at in np.ndindex(x.shape):
+            moved = [y.astype(np.complex128) for y in operands]
+            moved[i][at] += 1e-20j
+            found[i][at] = (function(*moved).imag * gradient).sum() * 1e20
+    return found
+
+
+def rms_norms(p: Program) -> None:
+    def norm(x: Any, scale: Any) -> Any:
+        return x / np.sqrt((x * x).mean(1, keepdims=True) + np.float32(0.5)) * scale
+
+    attrs: dict[str, Any] = {"epsilon": 0.5, "begin_norm_axis": 1, "quant_scale": -1.0}
+    for name in "rms_norm", "fused_rms_norm_quant":  # Paddle 3.3 renamed it.
+        y = p.op(name, [M, N[0], G, N[1], N[2]], tensor(M), tensor(M), tensor(N[0]), **attrs)
+        p.expect(y, norm(M + G + N[0], N[1]) + N[2])
+        p.expect(y + 1, M + G + N[0])
+    types = tensor(M), tensor(N[0])
+    dx = p.op("rms_norm_grad", [M, N[0], N[1], G], *types, normalized_shape=[4], epsilon=0.5)
+    for i, gradient in enumerate(pullback(norm, [M, N[0]], G)):
+        p.expect(dx + i, gradient)
+
+
+Q, K, V, DY = np.random.default_rng(1).standard_normal((4, 2, 3, 2, 4), np.float32)
+
+
+def attention(p: Program) -> None:
+    def attend(q: Any, k: Any, v: Any) -> Any:
+        powers = np.exp(np.einsum("bqhd,bkhd->bhqk", q, k) / 2) * np.tri(3, dtype=np.float32)
+        return np.einsum("bhqk,bkhd->bqhd", powers / powers.sum(-1, keepdims=True), v)
+
+    types = tensor(Q), NONE, tensor(np.zeros((2, 2, 3), np.float32)), tensor(np.zeros(2, np.int64))
+    out = p.op("flash_attn", [Q, K, V, None, None], *types, dropout=0.0, causal=True, rng_name="")
+    p.expect(out, attend(Q, K, V))
+    operands = [Q, K, V, out, out + 2, out + 3, None, DY]
+    dq = p.op("flash_attn_grad", operands, *[tensor(Q)] * 3, dropout=0.0, causal=True)
+    for i, gradient in enumerate(pullback(attend, [Q, K, V], DY)):
+        p.expect(dq + i, gradient)
+
+
+def rotation(p: Program) -> None:
+    positions, name = np.array([[2, 0, 3], [1, 1, 0]]), "fused_rotary_position_embedding"
+
+    def turn(x: Any) -> Any:
+        partners = np.concatenate([-x[..., 2:], x[..., :2]], -1)
+        return x * N[positions][:, :, None] + partners * M[positions][:, :, None]
+
+    types, tables = (tensor(Q), tensor(K), NONE), [M, N, positions]
+    attrs: dict[str, Any] = {"use_neox_rotary_style": False, "time_major": False}
+    q = p.op(name, [Q, K, None, *tables], *types, **attrs)
+    dq = p.op(f"{name}_grad", [*tables, DY, V, None], *types, **attrs)
+    for i, (x, gradient) in enumerate([(Q, DY), (K, V)]):
+        p.expect(q + i, turn(x))
+        p.expect(dq + i, pullback(turn, [x], gradient)[0])
+
+
+PROGRAMS = [norms, old_ops, sparse_rows, copies, merged_momentum, rms_norms, attention, rotation]
