@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from support import run_paddle
 from support.builder import Builder
-from support.cli import refusal
+from support.cli import oarlock, refusal
 from support.finite_differences import central_differences, widened
 from support.op_check import VARIANTS, Op, Trial, check_ops, check_trials
 from support.samples import Samples
@@ -236,3 +237,29 @@ def test_refusals(tmp_path, text, message):
     np.savez(tmp_path / "in.npz", x=normal(1, 2, 2, 3))
     (tmp_path / "m.oir").write_text(f"%x = feed : f32[1,2,2,3]\n%y = {text}\nfetch %y")
     assert message in refusal("run", tmp_path / "m.oir", "--input", tmp_path / "in.npz")
+
+
+def test_oarlocks_own_ops_are_exported_as_ops_that_paddle_runs(tmp_path):
+    shapes = {"x": (2, 4, 4, 4), "w": (4, 4, 2, 2), "each": (4, 1, 3, 3), "m": (4, 4), "b": (4,)}
+    inputs = {name: normal(*shape) for name, shape in shapes.items()}
+    feeds = [f"%{name} = feed : f32{list(shape)}" for name, shape in shapes.items()]
+    ops = """
+        %c = packed_conv2d(%x, %w, Bias: %b) {input_channels_first = true, activation_type = "relu6"}
+        %d = packed_conv2d(%x, %each, Residual: %x) {groups = 4, paddings = [1, 1]}
+        %t = packed_conv2d_transpose(%x, %w) {strides = [2, 2], activation_type = "hard_swish"}
+        %f = packed_fc(%x, %m, Bias: %b, Residual: %d) {in_num_col_dims = 3, activation_type = "hard_sigmoid", slope = 0.1}
+        %a = fused_attention_qkv(%x, %d, %f, Mask: %m) {scale = 0.5, heads_inner = true}
+        %k = fused_attention_qkv(%x, %d, %f) {key_transposed = true}
+        %s, %r = shuffle_channels([%x, %d])
+        fetch %c, %t, %a, %k, %s, %r"""
+    (tmp_path / "m.oir").write_text("\n".join([*feeds, ops]))
+    np.savez(tmp_path / "in.npz", **inputs)
+    given = [tmp_path / "m.oir", "-p", "none"]
+    oarlock("run", *given, "--input", tmp_path / "in.npz", "-o", tmp_path / "out.npz")
+    oarlock("opt", *given, "-o", tmp_path / "m.pdmodel")
+    ours = dict(np.load(tmp_path / "out.npz"))
+    program = run_paddle.open_program(tmp_path / "m.pdmodel")
+    theirs = program.step(run_paddle.core.Scope(), inputs, list(ours))
+    assert len(ours) == 6
+    for name, want in theirs.items():
+        np.testing.assert_allclose(ours[name], want, rtol=1e-4, atol=1e-4, err_msg=name)
