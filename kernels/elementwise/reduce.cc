@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "ir/schema.h"
 #include "kernels/elementwise/builder.h"
 
 namespace oarlock::elementwise {
@@ -37,6 +38,7 @@ struct Reducer {
 void Register(std::string_view type, void (*build)(Reducer&)) {
   RegisterForAllDevices(type, [build](KernelSetup& setup) -> absl::StatusOr<Kernel> {
     const Type x = setup.Input(setup.Has("X") ? "X" : "x");
+    if (ElementsOf(x.dtype()) == kComplexes) return Unsupported("chains are for real numbers");
     // A sum converts its operand first.
     const bool converts = setup.type() == "reduce_sum" && setup.HasOutput("Out");
     KernelBuilder kernel(setup, converts ? x.WithDType(setup.Output("Out").dtype()) : x);
@@ -49,15 +51,8 @@ void Register(std::string_view type, void (*build)(Reducer&)) {
 
 Term Square(Term x) { return Apply("square", {x}); }
 Term Abs(Term x) { return Apply("abs", {x}); }
-Term Sqrt(Term x) { return Apply("sqrt", {x}); }
 Term Same(Term x, Term y) { return Apply("equal", {x, y}); }
 double CountOf(const Reducer& op) { return static_cast<double>(op.shape.count); }
-
-// Ties share the gradient.
-void SharedExtremeGradient(Reducer& op) {
-  const Term ties = op.Through(Same(op.x(), op.out()), op.dims);
-  op.GiveGradient(op.dout() * Same(op.x(), op.out()) / ties);
-}
 
 void PNorm(Reducer& op) {
   const double order = op.setup.Float("porder");
@@ -66,53 +61,6 @@ void PNorm(Reducer& op) {
   const Term sum =
       op.Through(order == 2 ? Square(op.x()) : Apply("pow", {Abs(op.x()), order}), op.shape.kept);
   op.kernel.Out("Out", Apply("pow", {sum, 1 / order}));
-}
-
-void PNormGradient(Reducer& op) {
-  const double order = op.setup.Float("porder");
-  if (order == 0) return op.GiveGradient(0);
-  const Term x = op.x();
-  const Term slope =
-      std::isinf(order) ? Same(Abs(x), op.out()) : Apply("pow", {Abs(x) / op.out(), order - 1});
-  op.GiveGradient(Where(x, slope * op.dout() * Apply("sign", {x}), 0));
-}
-
-// The product of the others, which Out / X is not where X is 0.
-void ProductGradient(Reducer& op) {
-  const auto nonzero = [&] { return Where(op.x(), op.x(), 1); };
-  const Place zeros = op.kernel.Temporary(op.shape.kept);
-  op.kernel.Reduce(zeros, Same(op.x(), 0));
-  const Term product = op.Through(nonzero(), op.dims, Fold::kProduct);
-  const Term other_zeros = op.kernel.In(zeros) - Same(op.x(), 0);
-  op.GiveGradient(Where(other_zeros, 0, op.dout() * (product / nonzero())));
-}
-
-void Normalize(Reducer& op) {
-  const Term squares = op.Through(Square(op.x()), op.shape.kept);
-  const Place norm =
-      op.setup.Out("Norm") ? op.setup.Out("Norm") : op.kernel.Temporary(op.shape.kept);
-  op.kernel.Out(norm, Sqrt(squares + op.setup.Float("epsilon")));
-  op.kernel.Over(op.dims);
-  op.kernel.Out("Out", op.x() / op.kernel.In(norm));
-}
-
-void NormalizeGradient(Reducer& op) {
-  const Term along = op.Through(op.x() * op.kernel.In("Out@GRAD"), op.dims);
-  const Term norm = op.kernel.In(op.Kept(op.setup.In("Norm")));
-  const Term share = along / Square(norm);
-  op.GiveGradient((op.kernel.In("Out@GRAD") - op.x() * share) / norm);
-}
-
-void LogSumExp(Reducer& op) {
-  const Place largest = op.kernel.Temporary(op.shape.kept);
-  op.kernel.Reduce(largest, op.x(), Fold::kMax);
-  op.kernel.Over(op.dims);
-  // Subtracting an infinity from itself would give NaN.
-  const auto shift = [&] {
-    return Where(Apply("isinf_v2", {op.kernel.In(largest)}), 0, op.kernel.In(largest));
-  };
-  const Term sum = op.Through(Apply("exp", {op.x() - shift()}), op.shape.kept);
-  op.kernel.Out("Out", shift() + Apply("log", {sum}));
 }
 
 void Variance(Reducer& op) {
@@ -133,7 +81,6 @@ OARLOCK_KERNELS {
     Register(type + "_grad", [](Reducer& op) { op.GiveGradient(op.dout() / CountOf(op)); });
   }
   Register("reduce_prod", [](Reducer& op) { op.Give(op.x(), Fold::kProduct); });
-  Register("reduce_prod_grad", ProductGradient);
 
   for (const char* type : {"reduce_max", "reduce_amax"}) {
     Register(type, [](Reducer& op) { op.Give(op.x(), Fold::kMax); });
@@ -144,33 +91,13 @@ OARLOCK_KERNELS {
   for (const char* type : {"reduce_max_grad", "reduce_min_grad"}) {
     Register(type, [](Reducer& op) { op.GiveGradient(op.dout() * Same(op.x(), op.out())); });
   }
-  Register("reduce_amax_grad", SharedExtremeGradient);
-  Register("reduce_amin_grad", SharedExtremeGradient);
 
   // A number becomes true if it is not 0.
   Register("reduce_all", [](Reducer& op) { op.Give(1 - Same(op.x(), 0), Fold::kMin); });
   Register("reduce_any", [](Reducer& op) { op.Give(1 - Same(op.x(), 0)); });
-  Register("isnan", [](Reducer& op) { op.Give(Apply("isnan_v2", {op.x()})); });
-  Register("isinf", [](Reducer& op) { op.Give(Apply("isinf_v2", {op.x()})); });
-  Register("isfinite", [](Reducer& op) { op.Give(Apply("isfinite_v2", {op.x()}), Fold::kMin); });
 
-  Register("l1_norm", [](Reducer& op) { op.Give(Abs(op.x())); });
-  Register("l1_norm_grad",
-           [](Reducer& op) { op.GiveGradient(op.dout() * Apply("sign", {op.x()})); });
   Register("squared_l2_norm", [](Reducer& op) { op.Give(Square(op.x())); });
-  Register("squared_l2_norm_grad", [](Reducer& op) { op.GiveGradient(op.dout() * 2 * op.x()); });
-  Register("frobenius_norm", [](Reducer& op) {
-    op.kernel.Out("Out", Sqrt(op.Through(Square(op.x()), op.shape.kept)));
-  });
-  Register("frobenius_norm_grad",
-           [](Reducer& op) { op.GiveGradient(Where(op.out(), op.x() / op.out() * op.dout(), 0)); });
   Register("p_norm", PNorm);
-  Register("p_norm_grad", PNormGradient);
-  Register("norm", Normalize);
-  Register("norm_grad", NormalizeGradient);
-  Register("logsumexp", LogSumExp);
-  Register("logsumexp_grad",
-           [](Reducer& op) { op.GiveGradient(op.dout() * Apply("exp", {op.x() - op.out()})); });
   Register("var", Variance);
 }
 

@@ -49,7 +49,7 @@ absl::StatusOr<Walk> WalkOf(KernelSetup& setup, KernelBuilder& kernel, const Ope
                             std::string_view attr) {
   const Type x = setup.Input("X");
   Around shape{1, x.size(), 1};
-  if (!setup.Bool("flatten")) {
+  if (attr == "dim" || !setup.Bool("flatten")) {
     OARLOCK_ASSIGN_OR_RETURN(shape, SplitAround(x.dims(), setup.IntFrom(attr).value_or(0)));
   }
   const bool on_device = setup.device() == Device::kCuda;
@@ -68,9 +68,9 @@ absl::StatusOr<Kernel> PrepareScan(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(const Walk lines, WalkOf(setup, kernel, in, product ? "dim" : "axis"));
   const bool narrows = out.dtype != kernel.dtype();
   const auto scan = [product, target = narrows ? lines.in : out,
-                     reverse = setup.Bool("reverse") != gradient,
-                     exclusive = setup.Bool("exclusive")]<typename T>(const Walk& walk,
-                                                                      KernelArgs& args, T* x) {
+                     reverse = !product && setup.Bool("reverse") != gradient,
+                     exclusive = !product && setup.Bool("exclusive")]<typename T>(
+                        const Walk& walk, KernelArgs& args, T* x) {
     const cuda::Scan<T> functor{x, target.Data<T>(args), walk.shape, product, reverse, exclusive};
     if constexpr (!std::is_same_v<T, double>) {
       if (walk.on_device) return cuda::Map(args.stream(), functor, walk.rows);

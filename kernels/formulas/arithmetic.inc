@@ -17,15 +17,11 @@ Define("sub", [](V x, V y) { return x - y; });
 Define("mul", [](V x, V y) { return x * y; });
 Define("max", [](V x, V y) { return Select(IsNan(x), x, Max(y, x)); });
 Define("min", [](V x, V y) { return Select(IsNan(x), x, Min(y, x)); });
-Define("fmax", [](V x, V y) { return Select(IsNan(x), y, Max(x, y)); });
-Define("fmin", [](V x, V y) { return Select(IsNan(x), y, Min(x, y)); });
-Define("heaviside", [](V x, V y) { return Select(x == 0, y, OneIf(x > 0)); });
 Define("where", [](V test, V x, V y) { return Select(test != 0, x, y); });
 
 Define("negate", [](V x) { return -x; });
 Define("abs", [](V x) { return Abs(x); });
-Define("abs_grad",
-       [](V dy, V x) { return Select(x == 0, 0, dy * (x / Select(x == 0, 1, Abs(x)))); });
+Define("abs_grad", [](V dy, V x) { return dy * Select(IsNan(x), x, OneIf(x > 0) - OneIf(x < 0)); });
 Define("sign", [](V x) { return Select(IsNan(x), x, OneIf(x > 0) - OneIf(x < 0)); });
 Define("square", [](V x) { return x * x; });
 Define("square_grad", [](V dy, V x) { return dy * 2 * x; });

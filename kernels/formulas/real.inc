@@ -25,7 +25,6 @@ Define("round", [](V x) {
   return Select(Abs(x - whole) >= 0.5, whole + Select(x < 0, -1, 1), whole);
 });
 Define("round_to_even", [](V x) { return Round(x); });
-Define("zero", [](V) { return V(0); });
 
 Define("reciprocal", [](V x) { return 1 / x; });
 Define("reciprocal_grad", [](V dy, V y) { return -dy * y * y; });
@@ -37,15 +36,11 @@ Define("rsqrt_grad", [](V dy, V y) { return -0.5 * dy * y * y * y; });
 Define("exp", [](V x) { return Exp(x); });
 Define("exp_grad", [](V dy, V y) { return dy * y; });
 Define("expm1", [](V x) { return Expm1(x); });
-Define("expm1_grad", [](V dy, V y) { return dy * y + dy; });
 Define("log", [](V x) { return Log(x); });
 Define("log_grad", [](V dy, V x) { return dy / x; });
 Define("log2", [](V x) { return Log2(x); });
-Define("log2_grad", [](V dy, V x) { return dy / (x * std::numbers::ln2); });
 Define("log10", [](V x) { return Log10(x); });
-Define("log10_grad", [](V dy, V x) { return dy / (x * std::numbers::ln10); });
 Define("log1p", [](V x) { return Log1p(x); });
-Define("log1p_grad", [](V dy, V x) { return dy / (x + 1); });
 Define("erf", [](V x) { return Erf(x); });
 Define("erf_grad", [](V dy, V x) { return dy * (2 * std::numbers::inv_sqrtpi) * Exp(-x * x); });
 
@@ -54,23 +49,14 @@ Define("sin_grad", [](V dy, V x) { return dy * Cos(x); });
 Define("cos", [](V x) { return Cos(x); });
 Define("cos_grad", [](V dy, V x) { return -dy * Sin(x); });
 Define("tan", [](V x) { return Tan(x); });
-Define("tan_grad", [](V dy, V x) { return dy / Square(Cos(x)); });
 Define("asin", [](V x) { return Asin(x); });
-Define("asin_grad", [](V dy, V x) { return dy / Sqrt(1 - x * x); });
 Define("acos", [](V x) { return Acos(x); });
-Define("acos_grad", [](V dy, V x) { return -dy / Sqrt(1 - x * x); });
 Define("atan", [](V x) { return Atan(x); });
-Define("atan_grad", [](V dy, V x) { return dy / (1 + x * x); });
 
 Define("sinh", [](V x) { return Sinh(x); });
-Define("sinh_grad", [](V dy, V x) { return dy * Cosh(x); });
 Define("cosh", [](V x) { return Cosh(x); });
-Define("cosh_grad", [](V dy, V x) { return dy * Sinh(x); });
 Define("tanh", [](V x) { return Tanh(x); });
 Define("tanh_grad", [](V dy, V y) { return dy * (1 - y * y); });
 Define("asinh", [](V x) { return Asinh(x); });
-Define("asinh_grad", [](V dy, V x) { return dy / Sqrt(x * x + 1); });
 Define("acosh", [](V x) { return Acosh(x); });
-Define("acosh_grad", [](V dy, V x) { return dy / Sqrt(x * x - 1); });
 Define("atanh", [](V x) { return Atanh(x); });
-Define("atanh_grad", [](V dy, V x) { return dy / (1 - x * x); });

@@ -1,12 +1,10 @@
-// Ops on corresponding elements of two or more tensors.
+// Ops on corresponding elements of X and Y, which are broadcast. A row defines the gradient op too.
 #include <algorithm>
-#include <numeric>
 
 #include "ir/axis_rule.h"
-#include "ir/regions.h"
+#include "ops/paddle/arithmetic.h"
 #include "ops/paddle/elementwise.h"
 #include "ops/paddle/formula.h"
-#include "ops/paddle/tensor_rules.h"
 
 namespace oarlock::elementwise {
 namespace {
@@ -21,38 +19,101 @@ enum Flags : uint8_t {
 
 struct Binary {
   std::string_view type;
-  std::string_view formula;
+  std::string_view formula;  // In kernels/formulas, if it has one.
   int flags;
+  Elements elements;
+  Term (*value)(Term x, Term y);
+  // For x and y, from the result z, before they are summed. By default those of `value`.
+  Terms (*gradients)(Term dz, Term x, Term y, Term z) = nullptr;
 };
 
-// In Paddle 2.6, max and min of NaN depend on the order of their operands.
+// Whether x / y, rounded towards zero, lies above its floor.
+Term Overshoots(Term x, Term y) { return (x % y != 0) & ((x % y < 0) ^ (y < 0)); }
+
+Term FloorDivide(Term x, Term y) {
+  const Term excess = Convert(Overshoots(x, y), x.dtype());
+  if (!IsInexact(x)) return x / y - excess;
+  // From the exact remainder, so that x / y is never rounded up to the next integer.
+  return Select(y == 0, x / y, Scalar1("round", (x - x % y) / y - excess));
+}
+
+constexpr Elements kLine = kIntegers | kReals;
+constexpr Elements kBits = kBooleans | kIntegers;
+
+// clang-format off
 constexpr Binary kBinaries[] = {
-    {"elementwise_add", "add", kAxis | kCommutative | kGradient},
-    {"elementwise_sub", "sub", kAxis | kGradient},
-    {"elementwise_mul", "mul", kAxis | kCommutative | kGradient},
-    {"elementwise_div", "div", kAxis | kGradient},
-    {"elementwise_max", "max", kAxis | kGradient},
-    {"elementwise_min", "min", kAxis | kGradient},
-    {"elementwise_pow", "pow", kAxis | kGradient},
-    {"elementwise_mod", "mod", kAxis},
-    {"elementwise_floordiv", "floordiv", kAxis},
-    {"elementwise_fmax", "fmax", kGradient},
-    {"elementwise_fmin", "fmin", kGradient},
-    {"elementwise_heaviside", "heaviside", kGradient},
-    {"grad_add", "add", kAxis | kCommutative},
-    {"equal", "equal", kComparison | kCommutative},
-    {"not_equal", "not_equal", kComparison | kCommutative},
-    {"less_than", "less_than", kComparison},
-    {"less_equal", "less_equal", kComparison},
-    {"greater_than", "greater_than", kComparison},
-    {"greater_equal", "greater_equal", kComparison},
-    {"logical_and", "logical_and", kGivesBool | kCommutative},
-    {"logical_or", "logical_or", kGivesBool | kCommutative},
-    {"logical_xor", "logical_xor", kGivesBool | kCommutative},
-    {"bitwise_and", "bitwise_and", kCommutative},
-    {"bitwise_or", "bitwise_or", kCommutative},
-    {"bitwise_xor", "bitwise_xor", kCommutative},
+    {"elementwise_add", "add", kAxis | kCommutative | kGradient, kAnyElements,
+     [](Term x, Term y) { return x + y; }, [](Term dz, Term, Term, Term) { return Terms{dz, dz}; }},
+    {"elementwise_sub", "sub", kAxis | kGradient, kNumbers,
+     [](Term x, Term y) { return x - y; }, [](Term dz, Term, Term, Term) { return Terms{dz, -dz}; }},
+    {"elementwise_mul", "mul", kAxis | kCommutative | kGradient, kAnyElements,
+     [](Term x, Term y) { return x * y; },
+     [](Term dz, Term x, Term y, Term) { return Terms{dz * Conj(y), dz * Conj(x)}; }},
+    {"elementwise_div", "div", kAxis | kGradient, kNumbers, [](Term x, Term y) { return x / y; },
+     [](Term dz, Term, Term y, Term z) { return Terms{dz / Conj(y), -dz * Conj(z) / Conj(y)}; }},
+    // Not commutative: in Paddle 2.6, what they make of NaN depends on the order.
+    {"elementwise_max", "max", kAxis | kGradient, kOrdered, [](Term x, Term y) { return Max(x, y); },
+     [](Term dz, Term x, Term y, Term) { return Terms{Select(x > y, dz, 0), Select(x <= y, dz, 0)}; }},
+    {"elementwise_min", "min", kAxis | kGradient, kOrdered, [](Term x, Term y) { return Min(x, y); },
+     [](Term dz, Term x, Term y, Term) { return Terms{Select(x < y, dz, 0), Select(x >= y, dz, 0)}; }},
+    {"elementwise_pow", "pow", kAxis | kGradient, kNumbers, [](Term x, Term y) { return Pow(x, y); }},
+    {"elementwise_mod", "mod", kAxis, kLine,
+     [](Term x, Term y) { return Select(Overshoots(x, y), x % y + y, x % y); }},
+    {"elementwise_floordiv", "floordiv", kAxis, kLine, FloorDivide},
+    {"elementwise_fmax", "", kGradient, kOrdered,
+     [](Term x, Term y) { return Select((x >= y) | IsNan(y), x, y); }},
+    {"elementwise_fmin", "", kGradient, kOrdered,
+     [](Term x, Term y) { return Select((x <= y) | IsNan(y), x, y); }},
+    {"elementwise_heaviside", "", kGradient, kLine,
+     [](Term x, Term y) { return Select(x == 0, y, Convert(x > 0, x.dtype())); }},
+    {"grad_add", "add", kAxis | kCommutative, kAnyElements, [](Term x, Term y) { return x + y; }},
+    {"minus", "sub", 0, kNumbers, [](Term x, Term y) { return x - y; }},
+    {"equal", "equal", kComparison | kCommutative, kAnyElements, [](Term x, Term y) { return x == y; }},
+    {"not_equal", "not_equal", kComparison | kCommutative, kAnyElements,
+     [](Term x, Term y) { return x != y; }},
+    {"less_than", "less_than", kComparison, kOrdered, [](Term x, Term y) { return x < y; }},
+    {"less_equal", "less_equal", kComparison, kOrdered, [](Term x, Term y) { return x <= y; }},
+    {"greater_than", "greater_than", kComparison, kOrdered, [](Term x, Term y) { return x > y; }},
+    {"greater_equal", "greater_equal", kComparison, kOrdered, [](Term x, Term y) { return x >= y; }},
+    {"logical_and", "logical_and", kGivesBool | kCommutative, kAnyElements,
+     [](Term x, Term y) { return IsTrue(x) & IsTrue(y); }},
+    {"logical_or", "logical_or", kGivesBool | kCommutative, kAnyElements,
+     [](Term x, Term y) { return IsTrue(x) | IsTrue(y); }},
+    {"logical_xor", "logical_xor", kGivesBool | kCommutative, kAnyElements,
+     [](Term x, Term y) { return IsTrue(x) ^ IsTrue(y); }},
+    {"bitwise_and", "bitwise_and", kCommutative, kBits, [](Term x, Term y) { return x & y; }},
+    {"bitwise_or", "bitwise_or", kCommutative, kBits, [](Term x, Term y) { return x | y; }},
+    {"bitwise_xor", "bitwise_xor", kCommutative, kBits, [](Term x, Term y) { return x ^ y; }},
 };
+// clang-format on
+
+// The shape in which X or Y broadcasts as in NumPy to where `axis` puts it. See AlignDims.
+Shape AlignedShape(const OpTerms& op, std::string_view slot) {
+  Shape shape = ShapeOf(op.In(slot));
+  const int rank = std::max(op.In("X").rank(), op.In("Y").rank());
+  const int64_t axis = op.Find("axis") ? op.Int("axis") : -1;
+  if (axis != -1 && std::ssize(shape) < rank) shape.resize(rank - axis, 1);
+  return shape;
+}
+
+Term Aligned(const OpTerms& op, std::string_view slot) {
+  return Reshape(op.In(slot), AlignedShape(op, slot));
+}
+
+void BinaryGradient(const Binary& binary, BodyContext& op) {
+  const Shape shape = BroadcastShapes(AlignedShape(op, "X"), AlignedShape(op, "Y"));
+  const Term dz = Reshape(op.In("Out@GRAD"), shape);
+  const Term x = BroadcastTo(Aligned(op, "X"), shape);
+  const Term y = BroadcastTo(Aligned(op, "Y"), shape);
+  const Terms gradients =
+      binary.gradients
+          ? binary.gradients(dz, x, y, op.Has("Out") ? Reshape(op.In("Out"), shape) : Term())
+          : Pullback({binary.value(x, y)}, {dz}, {x, y});
+  for (const char* slot : {"X", "Y"}) {
+    op.Set(absl::StrCat(slot, "@GRAD"),
+           Reshape(SumTo(gradients[*slot - 'X'], AlignedShape(op, slot)), ShapeOf(op.In(slot))));
+  }
+}
 
 std::vector<FormulaOp> ListOps() {
   std::vector<FormulaOp> ops = {
@@ -60,6 +121,7 @@ std::vector<FormulaOp> ListOps() {
       {"atan2", "atan2", {"X1", "X2"}},
   };
   for (const Binary& binary : kBinaries) {
+    if (binary.formula.empty()) continue;
     ops.push_back({std::string(binary.type), std::string(binary.formula), {"X", "Y"}});
   }
   return ops;
@@ -96,91 +158,7 @@ absl::Status InferGradient(ShapeContext& op) {
   op.Set("X@GRAD", op.Input("X"));
   op.Set("Y@GRAD", op.Input("Y"));
   OARLOCK_RETURN_IF_ERROR(RequireDType(op, "Out@GRAD", out.dtype()));
-  return RequireElements(op, "Out@GRAD Out", tensor_ops::CountOf(out));
-}
-
-absl::Status InferWhere(ShapeContext& op) {
-  const Type x = op.Input("X");
-  for (const char* slot : {"Out", "X@GRAD", "Y@GRAD"}) op.Set(slot, x);
-  for (const char* slot : {"Condition", "Y"}) {
-    OARLOCK_REQUIRE(MayEqual(op.Input(slot).dims(), x.dims()), slot, " is ", op.Input(slot),
-                    ", but X is ", x);
-  }
-  OARLOCK_RETURN_IF_ERROR(RequireDType(op, "Condition", DType::kBool));
-  return RequireAlike(op, "X Y Out@GRAD");
-}
-
-absl::Status InferAtan2(ShapeContext& op) {
-  const Type x = op.Input("X1");
-  op.Set("Out", IsInteger(x.dtype()) ? x.WithDType(DType::kF64) : x);
-  return RequireAlike(op, "X1 X2");
-}
-
-absl::Status InferLerp(ShapeContext& op) {
-  const Type x = op.Input("X");
-  OARLOCK_ASSIGN_OR_RETURN(Dims dims, Broadcast(x.dims(), op.Input("Y").dims()));
-  OARLOCK_ASSIGN_OR_RETURN(dims, Broadcast(dims, op.Input("Weight").dims()));
-  op.Set("Out", x.WithDims(dims));
-  op.Set("X@GRAD", x);
-  op.Set("Y@GRAD", op.Input("Y"));
-  OARLOCK_RETURN_IF_ERROR(RequireElements(op, "Out@GRAD", Product(dims)));
-  return RequireDType(op, "Y Weight Out@GRAD", x.dtype());
-}
-
-absl::Status InferClose(ShapeContext& op) {
-  op.Set("Out", Type(DType::kBool, op.type() == "isclose" ? op.Input("Input").dims() : Dims()));
-  OARLOCK_RETURN_IF_ERROR(RequireFloat(op, "Input"));
-  OARLOCK_RETURN_IF_ERROR(RequireElements(op, "Rtol Atol", 1));
-  return RequireAlike(op, "Input Other");
-}
-
-absl::Status InferEqualAll(ShapeContext& op) {
-  op.Set("Out", Type(DType::kBool, {}));
-  return RequireDType(op, "Y", op.Input("X").dtype());
-}
-
-// Empty operands count for nothing. SelectedRows give a dense sum unless all are such.
-absl::Status InferSum(ShapeContext& op) {
-  std::vector<Type> terms = op.Inputs("X");
-  std::erase(terms, Type());
-  if (terms.empty()) return absl::OkStatus();
-  const auto is_empty = [](Type term) { return term.size() == 0; };
-  const auto may_be_empty = [](Type term) { return term.dense() && term.size() <= 0; };
-  const auto is_filled = [](Type term) { return term.dense() && term.size() > 0; };
-  const bool all_empty = std::ranges::all_of(terms, is_empty);
-  // With open dimensions the result may be like any one of the terms, and like no other.
-  if (terms[0].kind() == TypeKind::kArray ||
-      (!all_empty && std::ranges::all_of(terms, may_be_empty))) {
-    op.Set("Out", std::accumulate(terms.begin(), terms.end(), Type(), Join));
-    return absl::OkStatus();
-  }
-  if (std::ranges::any_of(terms, is_filled)) std::erase_if(terms, may_be_empty);
-  if (!all_empty) std::erase_if(terms, is_empty);
-  const auto dense = std::ranges::find_if(terms, &Type::dense);
-  const Type first = dense == terms.end() ? terms[0] : *dense;
-  Dims dims = first.dims();
-  for (Type term : terms) {
-    const bool sparse = term.kind() == TypeKind::kSelectedRows && term.rank() > 0;
-    Dims own = term.dims();
-    if (sparse) own[0] = kDynamic;
-    OARLOCK_REQUIRE(
-        (sparse || term.dense()) && term.dtype() == first.dtype() && MayEqual(own, dims),
-        "cannot add ", term, " to ", first);
-    for (size_t i = 0; i < dims.size(); ++i) {
-      if (IsKnown(own[i]) || !first.dense()) dims[i] = own[i];
-    }
-  }
-  op.Set("Out", first.WithDims(dims));
-  return absl::OkStatus();
-}
-
-absl::Status InferFused(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const Functors functors, FunctorsOf(op));
-  OARLOCK_ASSIGN_OR_RETURN(const Type out, BroadcastType(op));
-  op.Set("Out", out);
-  op.Set("IntermediateOut", functors.unary_last ? out : op.Input("Y"));
-  op.Set("IntermediateOut@GRAD", functors.unary_last ? out : op.Input("Y"));
-  return op.Has("Out@GRAD") ? InferGradient(op) : absl::OkStatus();
+  return RequireElements(op, "Out@GRAD Out", Product(out.dims()));
 }
 
 std::vector<int64_t> ViewIfNotSummed(const OpView& op) {
@@ -189,13 +167,17 @@ std::vector<int64_t> ViewIfNotSummed(const OpView& op) {
 }
 
 constexpr AxisRule kBinaryAxes = {.carried = "Out", .broadcast = "X Y"};
-constexpr AxisRule kAlikeAxes = {.carried = "Condition X Y X1 X2 Out"};
 
 void DefineBinary(const Binary& binary) {
   Schema& forward =
       Define(binary.type).In("X Y").Out("Out").InPlace("X", "Out").InPlace("Y", "Out");
   forward.Infer(binary.flags & kGivesBool ? InferComparison : InferArithmetic).Axes(kBinaryAxes);
+  forward.Takes("X Y", binary.elements).Body([&binary](BodyContext& op) {
+    op.Set("Out", binary.value(Aligned(op, "X"), Aligned(op, "Y")));
+  });
   if (binary.flags & kAxis) forward.Attr("axis", -1);
+  if (!(binary.flags & kAxis)) forward.OptionalAttr("axis", AttrKind::kInt);
+  if (binary.type == "minus") forward.Differentiable();  // By `scale` ops.
   if ((binary.flags & kComparison) == kComparison) forward.Attr("force_cpu", false);
   if (binary.flags & kCommutative) forward.Is(Trait::kCommutative);
   if (binary.formula == "mul") forward.AnyKind();  // Gradient clipping scales SelectedRows.
@@ -204,6 +186,8 @@ void DefineBinary(const Binary& binary) {
 
   Schema& backward = DefineWithAttrsOf(absl::StrCat(binary.type, "_grad"), binary.type);
   backward.In("X Y Out? Out@GRAD").Out("X@GRAD Y@GRAD").Infer(InferGradient).Axes(kBinaryAxes);
+  backward.Takes("Out@GRAD", binary.gradients ? kNumbers : kInexact);
+  backward.Body(std::bind_front(BinaryGradient, std::cref(binary)));
   if (binary.formula == "add" || binary.formula == "sub") {
     backward.ShapeOnly("X Y Out").View("Out@GRAD", "X@GRAD", ViewIfNotSummed);
     backward.InPlace("Out@GRAD", "Y@GRAD",
@@ -223,83 +207,6 @@ std::span<const FormulaOp> BinaryOps() {
 
 OARLOCK_SCHEMAS {
   for (const Binary& binary : kBinaries) DefineBinary(binary);
-
-  Define("where")
-      .In("Condition X Y")
-      .Out("Out")
-      .Infer(InferWhere)
-      .Axes(kAlikeAxes)
-      .InPlace("X", "Out")
-      .InPlace("Y", "Out")
-      .Differentiable();
-  Define("where_grad")
-      .In("Condition X Y Out@GRAD")
-      .Out("X@GRAD Y@GRAD")
-      .ShapeOnly("X Y")
-      .Infer(InferWhere)
-      .Axes(kAlikeAxes)
-      .InPlace("Out@GRAD", "X@GRAD")
-      .InPlace("Out@GRAD", "Y@GRAD");
-
-  Define("atan2")
-      .In("X1 X2")
-      .Out("Out")
-      .Infer(InferAtan2)
-      .Axes(kAlikeAxes)
-      .InPlace("X1", "Out")
-      .Differentiable();
-  Define("atan2_grad")
-      .In("X1 X2 Out@GRAD")
-      .Out("X1@GRAD X2@GRAD")
-      .Infer(Alike("X1 X2 Out@GRAD", "X1@GRAD X2@GRAD"));
-  Define("lerp").In("X Y Weight").Out("Out").Infer(InferLerp).InPlace("X", "Out").Differentiable();
-  Define("lerp_grad")
-      .In("X Y Weight Out Out@GRAD")
-      .Out("X@GRAD Y@GRAD")
-      .ShapeOnly("X Y Out")
-      .Infer(InferLerp);
-
-  Define("isclose")
-      .In("Input Other Rtol? Atol?")
-      .Out("Out")
-      .Attr("rtol", "1e-5")
-      .Attr("atol", "1e-8")
-      .Attr("equal_nan", false)
-      .Infer(InferClose);
-  DefineLike("allclose", "isclose");
-  Define("equal_all").In("X Y").Out("Out").Infer(InferEqualAll);
-
-  Define("sum")
-      .In("X*")
-      .Out("Out")
-      .MayBeUndefined("X")
-      .AnyKind()
-      .Infer(InferSum)
-      .Axes(kAlikeAxes)
-      .InPlace("X", "Out")
-      .Differentiable();
-
-  Define("fused_elemwise_activation")
-      .In("X Y")
-      .Out("Out IntermediateOut")
-      .Attr("axis", -1)
-      .Attr("scale", 0.0)
-      .Attr("save_intermediate_out", false)
-      .RequiredAttr("functor_list", AttrKind::kStrings)
-      .Auxiliary("IntermediateOut")
-      .Unwritten("IntermediateOut",
-                 [](const OpView& op) { return !op.Bool("save_intermediate_out"); })
-      .Infer(InferFused)
-      .InPlace("X", "Out")
-      .InPlace("Y", "Out");
-  DefineLike("fused_elemwise_add_activation", "fused_elemwise_activation");
-  DefineWithAttrsOf("fused_elemwise_add_activation_grad", "fused_elemwise_activation")
-      .In("X Y Out IntermediateOut? Out@GRAD")
-      .Out("X@GRAD Y@GRAD IntermediateOut@GRAD")
-      .ShapeOnly("X IntermediateOut")
-      .MayBeUndefined("IntermediateOut")
-      .Infer(InferFused)
-      .InPlace("Out@GRAD", "X@GRAD");
 }
 
 }  // namespace oarlock::elementwise

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 
 namespace oarlock::elementwise {
 namespace {
@@ -55,17 +54,6 @@ absl::StatusOr<Dims> AlphaDims(const OpView& op) {
   }
   OARLOCK_RETURN_IF_ERROR(RequireElements(op, "Alpha", Product(dims)));
   return dims;
-}
-
-absl::StatusOr<Functors> FunctorsOf(const OpView& op) {
-  const std::vector<std::string> list = op.Strings("functor_list");
-  OARLOCK_REQUIRE(list.size() == 2, "functor_list has ", list.size(), " names, not 2");
-  const bool unary_last = !list[0].starts_with("elementwise_");
-  const std::string_view unary = absl::StripSuffix(list[unary_last ? 0 : 1], "_grad");
-  const std::string_view binary = absl::StripSuffix(list[unary_last ? 1 : 0], "_grad");
-  OARLOCK_REQUIRE(binary == "elementwise_add" || binary == "elementwise_mul",
-                  "functor_list names neither elementwise_add nor elementwise_mul");
-  return Functors{std::string(unary), binary == "elementwise_add" ? "add" : "mul", unary_last};
 }
 
 absl::Status RequireElements(const OpView& op, std::string_view slots, Dim count) {

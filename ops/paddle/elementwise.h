@@ -22,14 +22,6 @@ absl::StatusOr<Operands> AlignOperands(const OpView& op);
 // Those of prelu's Alpha, aligned with X.
 absl::StatusOr<Dims> AlphaDims(const OpView& op);
 
-// fused_elemwise_activation is unary(binary(X, Y)) or binary(X, unary(Y)).
-struct Functors {
-  std::string unary;
-  std::string binary;  // "add" or "mul"
-  bool unary_last;
-};
-absl::StatusOr<Functors> FunctorsOf(const OpView& op);
-
 // In these, slots are separated by spaces, and absent operands pass.
 absl::Status RequireElements(const OpView& op, std::string_view slots, Dim count);
 absl::Status RequireDType(const OpView& op, std::string_view slots, DType dtype);

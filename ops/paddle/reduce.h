@@ -6,13 +6,14 @@
 namespace oarlock::elementwise {
 
 struct Reduction {
-  Dims kept;  // The operand's dimensions, with 1 for each reduced axis.
+  std::optional<Dims> axes;  // Rising. Nothing if they are unknown.
+  Dims kept;                 // The operand's dimensions, with 1 for each reduced axis.
   Dims result;
   Dim count = 1;       // How many elements go into each result.
   bool ranked = true;  // False if the number of distinct axes is unknown.
 };
 
-// For any op of reduce.cc that has axes, or its gradient, whatever it calls its attributes.
+// For any op of reduce.cc or its gradient, whatever it calls its attributes.
 absl::StatusOr<Reduction> ReductionOf(const OpView& op);
 
 // A shape as three dimensions: the axes before one, that one, and those after it.

@@ -1,88 +1,20 @@
-// Ops on each element of one tensor: mathematical functions, activations, scale, clip and cast.
-#include <algorithm>
-#include <array>
+// Ops on each element of one tensor that are no plain function: tests, scale, clip, cast and prelu.
+#include "ops/paddle/unary.h"
 
-#include "absl/strings/str_split.h"
-#include "ir/axis_rule.h"
+#include <algorithm>
+
+#include "ops/paddle/arithmetic.h"
 #include "ops/paddle/elementwise.h"
-#include "ops/paddle/formula.h"
 
 namespace oarlock::elementwise {
 namespace {
 
-struct Parameter {
-  std::string_view name;
-  double default_value;
+constexpr std::pair<const char*, Term (*)(Term)> kTests[] = {
+    {"isnan_v2", IsNan},
+    {"isinf_v2", IsInf},
+    {"isfinite_v2", IsFinite},
+    {"logical_not", [](Term x) { return ~IsTrue(x); }},
 };
-
-struct Function {
-  std::string_view type;
-  // What the gradient reads besides Out@GRAD; it is 0 if that is nothing.
-  std::string_view saved;
-  std::array<Parameter, 2> parameters = {};
-  std::string_view formula = type;
-};
-
-constexpr Function kFunctions[] = {
-    {"abs", "X"},
-    {"acos", "X"},
-    {"acosh", "X"},
-    {"asin", "X"},
-    {"asinh", "X"},
-    {"atan", "X"},
-    {"atanh", "X"},
-    {"brelu", "X", {{{"t_min", 0}, {"t_max", 24}}}},
-    {"ceil", ""},
-    {"celu", "X", {{{"alpha", 1}}}},
-    {"cos", "X"},
-    {"cosh", "X"},
-    {"elu", "X Out", {{{"alpha", 1}}}},
-    {"erf", "X"},
-    {"exp", "Out"},
-    {"expm1", "Out"},
-    {"floor", ""},
-    {"gelu", "X"},
-    {"hard_shrink", "X", {{{"threshold", 0.5}}}},
-    {"hard_sigmoid", "Out", {{{"slope", 0.2}, {"offset", 0.5}}}},
-    {"hard_swish", "X"},
-    {"leaky_relu", "X", {{{"alpha", 0.02}}}},
-    {"log", "X"},
-    {"log10", "X"},
-    {"log1p", "X"},
-    {"log2", "X"},
-    {"logit", "X", {{{"eps", 1e-6}}}},
-    {"logsigmoid", "X"},
-    {"mish", "X", {{{"threshold", 20}}}},
-    {"reciprocal", "Out"},
-    {"relu", "Out"},
-    {"relu6", "Out"},
-    {"round", ""},
-    {"rsqrt", "Out"},
-    {"selu", "Out", {{{"scale", 1.0507009873554805}, {"alpha", 1.6732632423543772}}}},
-    {"sigmoid", "Out"},
-    {"silu", "X"},
-    {"sin", "X"},
-    {"sinh", "X"},
-    {"soft_relu", "Out", {{{"threshold", 40}}}},
-    {"softplus", "X", {{{"beta", 1}, {"threshold", 20}}}},
-    {"softshrink", "X", {{{"lambda", 0.5}}}},
-    {"softsign", "X"},
-    {"sqrt", "Out"},
-    {"square", "X"},
-    {"stanh", "X", {{{"scale_a", 0.67}, {"scale_b", 1.7159}}}},
-    {"swish", "X", {}, "silu"},
-    {"tan", "X"},
-    {"tanh", "Out"},
-    {"tanh_shrink", "X"},
-    {"thresholded_relu", "X", {{{"threshold", 1}}}},
-    {"trunc", ""},
-};
-
-constexpr std::string_view kTests[] = {"isnan_v2", "isinf_v2", "isfinite_v2", "logical_not"};
-
-std::vector<std::string> Saved(const Function& function) {
-  return absl::StrSplit(function.saved, ' ', absl::SkipEmpty());
-}
 
 std::vector<FormulaOp> ListOps() {
   std::vector<FormulaOp> ops = {
@@ -96,33 +28,45 @@ std::vector<FormulaOp> ListOps() {
       {"sign", "sign", {"X"}},
       {"bitwise_not", "bitwise_not", {"X"}},
   };
-  for (std::string_view type : kTests) ops.push_back({std::string(type), std::string(type), {"X"}});
-  for (const Function& function : kFunctions) {
-    FormulaOp forward{std::string(function.type), std::string(function.formula), {"X"}};
-    FormulaOp backward{forward.type + "_grad", forward.formula + "_grad", Saved(function),
-                       "X@GRAD"};
-    if (function.saved.empty()) backward.formula = "zero";
-    backward.arguments.emplace(backward.arguments.begin(), "Out@GRAD");
-    for (const Parameter& parameter : function.parameters) {
-      if (parameter.name.empty()) continue;
-      forward.arguments.emplace_back(parameter.name);
-      backward.arguments.emplace_back(parameter.name);
-    }
-    ops.push_back(std::move(forward));
-    ops.push_back(std::move(backward));
-  }
+  for (const auto& [type, test] : kTests) ops.push_back({type, type, {"X"}});
+  std::ranges::move(FunctionOps(), std::back_inserter(ops));
   return ops;
 }
 
-absl::Status InferFunction(ShapeContext& op) {
-  const Type x = op.Input("X");
-  if (op.type() == "abs" && (x.dtype() == DType::kC64 || x.dtype() == DType::kC128)) {
-    op.Set("Out", x.WithDType(x.dtype() == DType::kC64 ? DType::kF32 : DType::kF64));
-    return absl::OkStatus();
-  }
-  const bool real = op.type().starts_with("exp") || op.type().starts_with("log");
-  op.Set("Out", real && IsInteger(x.dtype()) ? x.WithDType(DType::kF32) : x);
-  return absl::OkStatus();
+// Of integers, the numbers too are cut to integers.
+Term Scale(Term given, const OpTerms& op) {
+  Term x = given.dtype() == DType::kBool ? Roomy(given) : given;
+  const bool after = op.Bool("bias_after_scale");
+  const auto biased = [&] {
+    return op.FloatFrom("bias") == 0.0 ? x : x + NumberFrom(op, x.dtype(), "bias");
+  };
+  if (!after) x = biased();
+  if (op.FloatFrom("scale", "ScaleTensor") != 1.0)
+    x = x * NumberFrom(op, x.dtype(), "scale", "ScaleTensor");
+  return Convert(after ? biased() : x, given.dtype());
+}
+
+// Paddle's Python leaves a bound's attribute out if it gives a tensor.
+Term Bound(const OpTerms& op, std::string_view attr, std::string_view tensor) {
+  Require(op.Has(tensor) || op.Find(attr), attr, " is missing");
+  return NumberFrom(op, Roomy(op.In("X")).dtype(), attr, tensor);
+}
+
+Term Clip(Term x, const OpTerms& op) {
+  return Convert(Clamp(Roomy(x), Bound(op, "min", "Min"), Bound(op, "max", "Max")), x.dtype());
+}
+
+void ClipGradient(BodyContext& op) {
+  const Term x = Roomy(op.In("X"));
+  op.Set("X@GRAD", Select((x > Bound(op, "min", "Min")) & (x < Bound(op, "max", "Max")),
+                          Reshape(op.In("Out@GRAD"), ShapeOf(x)), 0));
+}
+
+Term Prelu(Term x, const OpTerms& op) {
+  Shape shape = ShapeOf(x);
+  const Dims dims = OrRaise(AlphaDims(op));
+  for (int64_t axis : AllAxes(x)) shape[axis] = dims[axis] == 1 ? 1 : shape[axis];
+  return Select(x > 0, x, x * Reshape(op.In("Alpha"), shape));
 }
 
 absl::Status InferTest(ShapeContext& op) {
@@ -161,7 +105,7 @@ absl::Status InferScale(ShapeContext& op) {
 }
 
 absl::Status InferCast(ShapeContext& op) {
-  OARLOCK_ASSIGN_OR_RETURN(const DType dtype, DTypeFrom(op, "out_dtype"));
+  const DType dtype = DTypeNamed(op, "out_dtype");
   const Type x = op.Input("X");
   op.Set("Out", x.WithDType(dtype));
   if (!MayBeShape(x) || !MayBeShape(x.WithDType(dtype))) return absl::OkStatus();
@@ -185,8 +129,6 @@ absl::Status InferPrelu(ShapeContext& op) {
   return AlphaDims(op).status();
 }
 
-constexpr AxisRule kUnaryAxes = {.carried = "X Out", .unmoved = "ScaleTensor FactorTensor Min Max"};
-
 // A slope for each element is laid out as the image is. Any format but "NC..." has channels last.
 bool SlopesGoByLeadingChannels(const OpView& op) {
   return op.String("mode") != "element" && op.String("data_format").starts_with("NC");
@@ -196,35 +138,23 @@ constexpr AxisRule kPreluAxes = {.carried = "X Out",
                                  .format_attr = "data_format",
                                  .when = SlopesGoByLeadingChannels};
 
-Schema& DefineUnary(std::string_view type, ShapeRule rule) {
-  return Define(type)
-      .In("X")
-      .Out("Out")
-      .Infer(std::move(rule))
-      .InPlace("X", "Out")
-      .Axes(kUnaryAxes);
+Schema& DefineUnary(std::string_view type, ShapeRule rule,
+                    std::function<Term(Term, const OpTerms&)> value) {
+  Schema& schema = Define(type).In("X").Out("Out").InPlace("X", "Out").Axes(kUnaryAxes);
+  return schema.Infer(std::move(rule)).Body([value = std::move(value)](BodyContext& op) {
+    op.Set("Out", value(op.In("X"), op));
+  });
 }
 
-void DefineFunction(const Function& function) {
-  Schema& forward = DefineUnary(function.type, InferFunction).Differentiable();
-  for (const Parameter& parameter : function.parameters) {
-    if (!parameter.name.empty()) forward.Attr(parameter.name, parameter.default_value);
-  }
-  if (function.type == "gelu") forward.Attr("approximate", false);
-  // No kernel reads these, nor relu6's threshold and swish's beta: see explicit-attributes.
-  if (function.type == "hard_swish")
-    forward.Attr("threshold", 6.0).Attr("scale", 6.0).Attr("offset", 3.0);
-
-  Schema& backward = DefineWithAttrsOf(absl::StrCat(function.type, "_grad"), function.type);
-  backward.In("Out@GRAD").Out("X@GRAD").InPlace("Out@GRAD", "X@GRAD").Axes(kUnaryAxes);
-  backward.Infer(Alike(absl::StrCat("Out@GRAD ", function.saved), "X@GRAD"));
-  for (const char* slot : {"X", "Out"}) {
-    if (function.saved.find(slot) != std::string_view::npos) {
-      backward.In(slot).InPlace(slot, "X@GRAD");
-    } else {  // Paddle 1 lists both.
-      backward.In(absl::StrCat(slot, "?")).ShapeOnly(slot);
-    }
-  }
+Schema& DefineGradientWithNumbers(Schema& forward, std::string_view numbers) {
+  return DefineWithAttrsOf(absl::StrCat(forward.Differentiable().type, "_grad"), forward.type.str())
+      .In("X Out@GRAD")
+      .In(numbers)
+      .Out("X@GRAD")
+      .Infer(InferGradientWithNumbers)
+      .Axes(kUnaryAxes)
+      .InPlace("Out@GRAD", "X@GRAD")
+      .InPlace("X", "X@GRAD");
 }
 
 }  // namespace
@@ -235,49 +165,48 @@ std::span<const FormulaOp> UnaryOps() {
 }
 
 OARLOCK_SCHEMAS {
-  for (const Function& function : kFunctions) DefineFunction(function);
-  for (std::string_view type : kTests) DefineUnary(type, InferTest);
-  DefineUnary("sign", SameType("X", "Out")).Differentiable();
-  DefineUnary("bitwise_not", SameType("X", "Out"));
-  DefineUnary("increment", SameType("X", "Out")).Attr("step", 1.0).Differentiable();
+  using Op = const OpTerms&;
+  for (const auto& [type, test] : kTests)
+    DefineUnary(type, InferTest, [test](Term x, Op) { return test(x); });
+  const ShapeRule same = SameType("X", "Out");
+  DefineUnary("sign", same, [](Term x, Op) { return Sign(x); })
+      .Takes("X", kIntegers | kReals)
+      .Differentiable();
+  DefineUnary("bitwise_not", same, [](Term x, Op) { return ~x; }).Takes("X", kBooleans | kIntegers);
+  DefineUnary("increment", same,
+              [](Term x, Op op) { return x + NumberFrom(op, x.dtype(), "step"); })
+      .Takes("X", kNumbers)
+      .Attr("step", 1.0)
+      .Differentiable();
 
-  DefineUnary("scale", InferScale)
+  DefineUnary("scale", InferScale, Scale)
       .In("ScaleTensor?")
       .Attr("scale", 1.0)
       .Attr("bias", 0.0)
       .Attr("bias_after_scale", true)
       .AnyKind()
       .Differentiable();
-  DefineUnary("cast", InferCast)
+  DefineUnary("cast", InferCast,
+              [](Term x, Op op) { return Convert(x, DTypeNamed(op, "out_dtype")); })
       .RequiredAttr("out_dtype", AttrKind::kInt)
+      .OptionalAttr("in_dtype", AttrKind::kInt)
       .View("X", "Out", ViewIfSameDType)
       .Differentiable();
 
-  DefineUnary("pow", InferWithNumbers).In("FactorTensor?").Attr("factor", 1.0).Differentiable();
-  DefineWithAttrsOf("pow_grad", "pow")
-      .In("X Out@GRAD FactorTensor?")
-      .Out("X@GRAD")
-      .Infer(InferGradientWithNumbers)
-      .Axes(kUnaryAxes)
-      .InPlace("Out@GRAD", "X@GRAD")
-      .InPlace("X", "X@GRAD");
+  Schema& pow = DefineUnary("pow", InferWithNumbers, [](Term x, Op op) {
+    return Pow(x, NumberFrom(op, x.dtype(), "factor", "FactorTensor"));
+  });
+  pow.In("FactorTensor?").Takes("X", kNumbers).Attr("factor", 1.0);
+  DefineGradientWithNumbers(pow, "FactorTensor?").Takes("X", kInexact).Body(DerivedGradient);
 
-  // Paddle's Python leaves a bound's attribute out if it gives a tensor.
-  DefineUnary("clip", InferWithNumbers)
-      .In("Min? Max?")
+  Schema& clip = DefineUnary("clip", InferWithNumbers, Clip).In("Min? Max?").AnyKind();
+  clip.Takes("X", kOrdered)
       .OptionalAttr("min", AttrKind::kFloat)
-      .OptionalAttr("max", AttrKind::kFloat)
-      .AnyKind()
-      .Differentiable();
-  DefineWithAttrsOf("clip_grad", "clip")
-      .In("X Out@GRAD Min? Max?")
-      .Out("X@GRAD")
-      .Infer(InferGradientWithNumbers)
-      .Axes(kUnaryAxes)
-      .InPlace("Out@GRAD", "X@GRAD")
-      .InPlace("X", "X@GRAD");
+      .OptionalAttr("max", AttrKind::kFloat);
+  DefineGradientWithNumbers(clip, "Min? Max?").Body(ClipGradient);
 
-  DefineUnary("prelu", InferPrelu)
+  DefineUnary("prelu", InferPrelu, Prelu)
+      .Takes("X", kReals)
       .In("Alpha")
       .Attr("data_format", "NCHW")
       .Attr("mode", "all")
@@ -286,7 +215,9 @@ OARLOCK_SCHEMAS {
   DefineWithAttrsOf("prelu_grad", "prelu")
       .In("X Alpha Out@GRAD")
       .Out("X@GRAD Alpha@GRAD")
+      .Takes("X", kReals)
       .Infer(InferPrelu)
+      .Body(DerivedGradient)
       .Axes(kPreluAxes)
       .InPlace("Out@GRAD", "X@GRAD");
 }

@@ -77,7 +77,9 @@ def test_nan_and_infinity():
     ]
     others = [*COMPARISONS, *LOGICAL, "elementwise_mod", "elementwise_floordiv", "elementwise_pow"]
     cases += [Op(op, {"X": x, "Y": y}) for op in others]
-    cases += [Op("isclose", {"Input": x, "Other": y}, {"equal_nan": nan}) for nan in (False, True)]
+    for nan in False, True:  # For Paddle, every number is close to infinity.
+        truth = {"Out.out0": np.isclose(x, y, equal_nan=nan)}
+        cases.append(Op("isclose", {"Input": x, "Other": y}, {"equal_nan": nan}, truth=truth))
     cases.append(Op("where", {"Condition": x > 0, "X": x, "Y": y}, grad=["X", "Y"]))
     check_ops(cases, ["inputs"])
 
@@ -98,19 +100,6 @@ def test_other_element_types(dtype):
     if dtype != "f8":
         ops += ["bitwise_and", "bitwise_or", "bitwise_xor"]
     check_ops(Op(op, {"X": x, "Y": np.abs(y) if op.endswith("pow") else y}) for op in ops)
-
-
-@pytest.mark.parametrize("dtype", ["c8", "c16"])
-def test_complex_numbers(dtype):
-    make = Samples()
-    x, y = (
-        (make.normal(*shape) + 1j * make.normal(*shape)).astype(dtype)
-        for shape in ([2, 1, 3], [4, 1])
-    )
-    cases = [Op(op, {"X": x, "Y": y}) for op in DIFFERENTIABLE[:3]]
-    # Complex results are compared exactly, so these divisors leave nothing to round.
-    divisors = np.array([[1 + 1j], [2j], [-4]], dtype)
-    check_ops([*cases, Op("elementwise_div", {"X": np.round(x * 8), "Y": divisors})])
 
 
 def test_booleans():
@@ -139,6 +128,7 @@ def test_other_ops():
     check_ops(
         [
             Op("atan2", {"X1": x, "X2": y}, grad=["X1", "X2"]),
+            Op("minus", {"X": x, "Y": y}, grad=["X", "Y"]),
             Op("lerp", {"X": x, "Y": y[0], "Weight": y[:, :1].copy()}, grad=["X", "Y"]),
             Op("where", {"Condition": x > y, "X": np.int64(x * 9), "Y": np.int64(y * 9)}),
             Op("elementwise_add", {"X": Lod(x, [[0, 1, 4]]), "Y": y}),

@@ -15,6 +15,8 @@ NORM = ["X", "Scale", "Bias"]
 WITH_SHAPE = ["Out", "XShape"]
 OFFSETS = [[0, 1, 4]]
 ELSEWHERE = {
+    # Of complex numbers. test_signal.py compares them with Paddle's.
+    *(f"{op}_grad" for op in "angle complex real imag fft_c2c fft_c2r fft_r2c stft".split()),
     # tests/test_control_flow.py has their differences.
     *("while_grad", "conditional_block_grad", "tensor_array_to_tensor_grad"),
     # Paddle 2.6 cannot run their ops on a CPU; test_layers.py has their differences.
@@ -69,6 +71,10 @@ def functions(make):
         ("label_smooth", {"epsilon": 0.25}),
     ]:
         yield op(kind, spread(-3, 3), attrs)
+    yield from (op(kind, spread(0.2, 0.9)) for kind in ("digamma", "lgamma", "erfinv"))
+    for kind in "i0", "i0e", "i1", "i1e":
+        yield op(kind, {"x": spread(-3, 3)}, {}, ["out"])
+    yield op("polygamma", {"x": spread(1, 3)}, {"n": 1}, ["out"])
     yield op("logit", spread(0.02, 0.94), {"eps": 0.2})
     yield op("pow", np.float32([0, 2]), {"factor": 0.0})
     for mode in "downgrade_in_infer", "upscale_in_train":
@@ -110,6 +116,39 @@ def reductions(make):
     yield op("logsumexp", x, {"axis": [1]})
     yield op("cumsum", x, {"axis": 1, "exclusive": True, "reverse": True})
     yield op("cumsum", x, {"flatten": True})
+    yield op("cumprod", np.float32([[2, 0, 3], [0, 5, 0], [1, 2, 4]]), {"dim": 1})
+    yield op("logcumsumexp", x, {"axis": 1, "reverse": True})
+    for kind in "cummax", "cummin":
+        yield op(kind, {"x": x}, {"axis": 1}, ["out", "indices"])
+    for kind, attrs in ("kthvalue", {"k": 2, "axis": 1}), ("mode", {}):
+        yield op(kind, x, attrs, ["Out", "Indices"])
+    for axes in [1], [0, 2]:
+        yield op("nanmedian", x, {"axis": axes}, ["Out", "MedianIndex"])
+    for kind in "SUM", "MEAN", "MAX":
+        operands = {"X": make.normal(3, 2), "SegmentIds": np.int64([0, 2, 2])}
+        yield op("segment_pool", operands, {"pooltype": kind}, ["Out", "SummedIds"])
+
+
+def algebra(make):
+    normal = make.normal
+    for kind in "dot", "cross", "kron", "dist":
+        yield op(kind, {"X": normal(2, 3), "Y": normal(2, 3)})
+    yield op("addmm", {"Input": normal(1, 2), "X": normal(2, 3), "Y": normal(3, 2)}, {"Beta": 2.0})
+    yield op("mv", {"X": normal(2, 3), "Vec": normal(3)})
+    yield op("multi_dot", {"X": [normal(2), normal(2, 3), normal(3, 2)]})
+    for n in 0, 3, -2:
+        yield op("matrix_power", normal(2, 2) / 4 + np.eye(2, dtype="f4"), {"n": n})
+    yield op("trace", {"Input": normal(2, 3, 2)}, {"offset": 1})
+    yield op(
+        "renorm",
+        normal(3, 4) * np.float32([[9], [0.1], [2]]),
+        {"p": 2.0, "axis": 0, "max_norm": 1.0},
+    )
+    yield op("maxout", normal(1, 4, 1, 2), {"groups": 2})
+    operands = {"X": normal(2, 2), "Y": normal(2, 3), "Weight": normal(2, 2, 3)}
+    yield op("bilinear_tensor_product", operands | {"Bias": normal(1, 2)})
+    yield op("frame", normal(7), {"frame_length": 3, "hop_length": 2})
+    yield op("overlap_add", normal(3, 2), {"hop_length": 2})
 
 
 def softplus(x):
@@ -488,6 +527,7 @@ def sequences(make):
 
 
 FAMILIES = [functions, arithmetic, reductions, losses, products, norms, images, movement, picks]
+FAMILIES.append(algebra)
 FAMILIES.append(sequences)
 FAMILIES.append(matrices)
 
@@ -516,4 +556,4 @@ def test_every_gradient_op_that_runs_has_a_case():
     forward = {case.dropped[0] if case.dropped else case.case.type for case in cases}
     covered = {"cross_entropy_grad2" if op == "cross_entropy2" else f"{op}_grad" for op in forward}
     running = {name for name, op in report("ops").items() if "_grad" in name and op["devices"]}
-    assert running == covered | ELSEWHERE
+    assert running - {"prim.stop_gradient"} == covered | ELSEWHERE

@@ -113,6 +113,27 @@ def test_scans():
     check_ops(cases)
 
 
+def test_running_extremes_and_logarithms():
+    make = Samples()
+    ties = make.integers(0, 4, 3, 9, dtype="f4")
+    holed = np.float32([1, np.nan, 2, np.nan, 0])
+    cases = []
+    for op, axis in itertools.product(["cummax", "cummin"], [0, -1]):
+        cases.append(Op(op, {"x": ties}, {"axis": axis}, ["out", "indices"], grad=["x"]))
+        cases += [
+            Op(op, {"x": x}, {"axis": axis, "dtype": 2}, ["out", "indices"])
+            for x in (holed, np.int64(ties))
+        ]
+    x = make.normal(3, 9) * 200  # No one shift serves a whole row.
+    for axis, reverse in itertools.product([0, -1], [False, True]):
+        cases.append(Op("logcumsumexp", {"X": x}, {"axis": axis, "reverse": reverse}))
+    cases.append(Op("logcumsumexp", {"X": x}, {"flatten": True}))
+    # Paddle starts from the lowest finite number.
+    truth = {"Out.out0": np.append(np.float32(-np.inf), np.logaddexp.accumulate(x[0, :-1]))}
+    cases.append(Op("logcumsumexp", {"X": x[0]}, {"exclusive": True}, truth=truth))
+    check_ops(cases)
+
+
 def test_places_of_extremes():
     make = Samples()
     cases = []

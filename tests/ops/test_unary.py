@@ -64,17 +64,29 @@ def test_functions_and_their_gradients(dtype):
     check_ops(cases)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_special_functions(dtype):
+    make = Samples()
+    x = make.uniform(-9, 9, 40, dtype=dtype)
+    positive = make.uniform(0.05, 9, 40, dtype=dtype)
+    cases = [Op(op, {"X": positive}, grad=["X"]) for op in ("digamma", "lgamma")]
+    cases += [Op("lgamma", {"X": x}), Op("erfinv", {"X": x / 9}, grad=["X"])]
+    cases += [Op(op, {"x": x}, {}, ["out"], grad=["x"]) for op in ("i0", "i0e", "i1", "i1e")]
+    cases += [Op("polygamma", {"x": positive}, {"n": n}, ["out"], grad=["x"]) for n in (1, 3)]
+    cases.append(Op("nextafter", {"x": x, "y": positive}, {}, ["out"], rtol=0, atol=0))
+    check_ops(cases)
+
+
 def test_nan_and_infinity():
     # Paddle's vector maths is wrong for these at infinity: its sqrt(inf) is NaN. Ours is IEEE's.
-    finite_only = {"sqrt", "asinh", "acosh", "silu", "celu", "pow"}
+    finite_only = {"sqrt", "asinh", "acosh", "silu", "celu", "pow", "abs", "hard_swish"}
     finite_only |= {"logsigmoid", "softshrink", "thresholded_relu"}  # See test_differences.py.
     finite = SPECIAL[~np.isinf(SPECIAL) & (SPECIAL != 0) & ~(SPECIAL > 20)]
     functions = [(op, {}) for op in DOMAINS] + ATTRIBUTES
     functions += [("pow", {"factor": factor}) for factor in (0.5, -1.0, 1.5)]
-    cases = [
-        Op(op, {"X": finite if op in finite_only else SPECIAL}, attrs, grad=["X"])
-        for op, attrs in functions
-    ]
+    # Paddle gives acosh a slope below -1, where it has no value.
+    operands = dict.fromkeys(finite_only, finite) | {"acosh": np.abs(finite)}
+    cases = [Op(op, {"X": operands.get(op, SPECIAL)}, attrs, grad=["X"]) for op, attrs in functions]
     tests = "sign", "isnan_v2", "isinf_v2", "isfinite_v2", "logical_not"
     cases += [Op(op, {"X": SPECIAL}) for op in tests]
     check_ops(cases, ["inputs"])

@@ -164,6 +164,8 @@ class Trial:
                 result = self.results[name]
                 like = array_of(result)
                 array = np.array(random.standard_normal(like.shape) * (slot in sources), like.dtype)
+                if like.dtype.kind == "c":
+                    array.imag = random.standard_normal(like.shape) * (slot in sources)
                 gradient = Lod(array, result.levels) if isinstance(result, Lod) else array
                 self.operands[f"{name}@GRAD"] = gradient
 

@@ -20,6 +20,10 @@ class Samples:
     def normal(self, *shape: int, dtype: npt.DTypeLike = "f4") -> Array:
         return np.array(self.random.standard_normal(shape), dtype)
 
+    def complex(self, *shape: int, dtype: npt.DTypeLike = "f4") -> Array:
+        """`dtype` is that of the parts."""
+        return np.array(self.normal(*shape, dtype=dtype) + 1j * self.normal(*shape, dtype=dtype))
+
     def uniform(self, low: float, high: float, *shape: int, dtype: npt.DTypeLike = "f4") -> Array:
         return np.array(self.random.uniform(low, high, shape), dtype)
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "kernels/cpu/tensor/common.h"
 #include "kernels/cpu/threads.h"
@@ -57,7 +56,7 @@ absl::StatusOr<Kernel> PrepareRanking(KernelSetup& setup) {
   const Result indices = setup.Out("Indices");
   OARLOCK_ASSIGN_OR_RETURN(const KeyReader key_of, KeyReaderFor(x.type.dtype()));
   const Dims dims = x.type.rank() == 0 ? Dims{1} : x.type.dims();
-  const int axis = *NormalizeAxis(setup.Find("axis") ? setup.Int("axis") : -1, dims.size());
+  const int axis = *NormalizeAxis(setup.type() == "top_k" ? -1 : setup.Int("axis"), dims.size());
   const Lanes source(dims, axis);
   Lanes target = source;
   if (setup.type() != "argsort" && x.type.rank() > 0) target.length = *setup.IntFrom("k", "K");
@@ -93,104 +92,8 @@ absl::StatusOr<Kernel> PrepareRanking(KernelSetup& setup) {
   });
 }
 
-absl::Status WriteIntegers(KernelArgs& args, const Result& result,
-                           const std::vector<int64_t>& values) {
-  if (!result) return absl::OkStatus();
-  if (!result.type.IsStatic()) OARLOCK_RETURN_IF_ERROR(args.Allocate(result, {std::ssize(values)}));
-  ConvertElements(DType::kI64, values.data(), result.type.dtype(), args.Out(result),
-                  std::ssize(values));
-  return absl::OkStatus();
-}
-
-// Compares whole slices along the axis. The older form keeps them in order of first appearance.
-absl::StatusOr<Kernel> PrepareUnique(KernelSetup& setup) {
-  const Operand x = setup.In("X");
-  const Result out = setup.Out("Out");
-  const Result first_out = setup.Out("Indices");
-  const Result inverse_out = setup.Out("Index");
-  const Result counts_out = setup.Out("Counts");
-  OARLOCK_ASSIGN_OR_RETURN(const KeyReader key_of, KeyReaderFor(x.type.dtype()));
-  const Dims axes = setup.Ints("axis");
-  const Dims dims = axes.empty() ? Dims{x.type.size()} : x.type.dims();
-  const int axis = axes.empty() ? 0 : *NormalizeAxis(axes[0], dims.size());
-  const Lanes source(dims, axis);
-  const bool sorted = setup.Bool("is_sorted");
-  return Kernel([=](KernelArgs& args) -> absl::Status {
-    const auto less = [&](int64_t a, int64_t b) {
-      for (int64_t lane = 0; lane < source.count(); ++lane) {
-        const int64_t left = key_of(args.In(x), source.At(lane, a));
-        const int64_t right = key_of(args.In(x), source.At(lane, b));
-        if (left != right) return left < right;
-      }
-      return false;
-    };
-    std::vector<int64_t> order(source.length);
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, less);
-    std::vector<int64_t> firsts;
-    std::vector<int64_t> inverse(source.length);
-    for (int64_t i : order) {
-      if (firsts.empty() || less(firsts.back(), i)) firsts.push_back(i);
-      inverse[i] = firsts.back();
-    }
-    if (!sorted) std::ranges::sort(firsts);
-    std::vector<int64_t>& group_of_first = order;
-    for (int64_t group = 0; group < std::ssize(firsts); ++group)
-      group_of_first[firsts[group]] = group;
-    std::vector<int64_t> counts(firsts.size());
-    for (int64_t& group : inverse) ++counts[group = group_of_first[group]];
-
-    Dims out_dims = dims;
-    out_dims[axis] = std::ssize(firsts);
-    const Lanes target(out_dims, axis);
-    const int64_t size = ElementBytes(x.type);
-    OARLOCK_RETURN_IF_ERROR(args.Allocate(out, out_dims));
-    for (int64_t lane = 0; out && lane < source.count(); ++lane) {
-      for (int64_t i = 0; i < target.length; ++i) {
-        CopyBytes(args.Out(out) + target.At(lane, i) * size,
-                  args.In(x) + source.At(lane, firsts[i]) * size, size);
-      }
-    }
-    OARLOCK_RETURN_IF_ERROR(WriteIntegers(args, first_out, firsts));
-    OARLOCK_RETURN_IF_ERROR(WriteIntegers(args, inverse_out, inverse));
-    return WriteIntegers(args, counts_out, counts);
-  });
-}
-
-absl::StatusOr<Kernel> PrepareSearch(KernelSetup& setup, const Result& out) {
-  const Operand sequences = setup.In("SortedSequence");
-  const Operand values = setup.In("Values");
-  OARLOCK_ASSIGN_OR_RETURN(const KeyReader key_of, KeyReaderFor(values.type.dtype()));
-  const int64_t length = sequences.type.dim(-1);
-  const int64_t per_sequence =
-      sequences.type.rank() == 1 ? values.type.size() : values.type.dim(-1);
-  const bool right = setup.Bool("right");
-  return Kernel([=](KernelArgs& args) {
-    for (int64_t i = 0; i < values.type.size(); ++i) {
-      const int64_t key = key_of(args.In(values), i);
-      int64_t low = 0;
-      for (int64_t high = length; low < high;) {
-        const int64_t middle = std::midpoint(low, high);
-        const int64_t probe = key_of(args.In(sequences), i / per_sequence * length + middle);
-        if (probe < key || (right && probe == key)) {
-          low = middle + 1;
-        } else {
-          high = middle;
-        }
-      }
-      ConvertElements(DType::kI64, &low, out.type.dtype(),
-                      args.Out(out) + i * ElementBytes(out.type), 1);
-    }
-    return absl::OkStatus();
-  });
-}
-
 }  // namespace
 
-OARLOCK_KERNELS {
-  RegisterAll("top_k top_k_v2 argsort", PrepareRanking);
-  RegisterAll("unique", PrepareUnique);
-  RegisterSingle("searchsorted", "Out", PrepareSearch);
-}
+OARLOCK_KERNELS { RegisterAll("top_k top_k_v2 argsort", PrepareRanking); }
 
 }  // namespace oarlock::tensor_ops
