@@ -158,7 +158,6 @@ OARLOCK_KERNELS {
   RegisterSingle("take_along_axis", "Result", Gathering(AlongAxisPicks, "Input"));
   RegisterSingle("take_along_axis_grad", "Input@GRAD",
                  GatherGradient(AlongAxisPicks, "Result@GRAD"));
-  RegisterSingle("top_k_grad top_k_v2_grad argsort_grad", "X@GRAD", GatherGradient(RankedPicks));
 
   RegisterSingle("scatter", "Out", PrepareScatter);
   RegisterSingle("scatter_nd_add", "Out", PrepareScatterNdAdd);

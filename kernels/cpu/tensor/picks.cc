@@ -173,8 +173,4 @@ Picks AlongAxisPicks(KernelSetup& setup, Type table) {
   return ElementPicks(setup, table, sample ? 1 : setup.Int("Axis"), "Index");
 }
 
-Picks RankedPicks(KernelSetup& setup, Type table) {
-  return ElementPicks(setup, table, setup.Find("axis") ? setup.Int("axis") : -1, "Indices");
-}
-
 }  // namespace oarlock::tensor_ops

@@ -40,6 +40,5 @@ Picks ScatterPicks(KernelSetup& setup, Type table);
 Picks EmbeddingPicks(KernelSetup& setup, Type table);
 Picks CoordinatePicks(KernelSetup& setup, Type table);
 Picks AlongAxisPicks(KernelSetup& setup, Type table);
-Picks RankedPicks(KernelSetup& setup, Type table);  // The Indices of top_k or argsort.
 
 }  // namespace oarlock::tensor_ops
