@@ -17,7 +17,7 @@ inline Term Roomy(Term x) { return IsInexact(x) ? x : Convert(x, DType::kI64); }
 inline Term WithAnAxis(Term x) { return x.rank() == 0 ? Flatten(x) : x; }
 
 // The type of the parts of a complex number. Others stay.
-inline DType RealType(DType dtype) {
+inline DType PartType(DType dtype) {
   return dtype == DType::kC64 ? DType::kF32 : dtype == DType::kC128 ? DType::kF64 : dtype;
 }
 

@@ -222,7 +222,7 @@ Term GradientOf(const Function& function, Term dy, Term x, Term y, Attrs attrs) 
 absl::Status InferAbsGradient(ShapeContext& op) {
   const Type x = op.Input("X");
   op.Set("X@GRAD", op.Input("Out@GRAD").WithDType(x.dtype()));
-  OARLOCK_RETURN_IF_ERROR(RequireDType(op, "Out@GRAD", RealType(x.dtype())));
+  OARLOCK_RETURN_IF_ERROR(RequireDType(op, "Out@GRAD", PartType(x.dtype())));
   return RequireElements(op, "Out@GRAD", x.size());
 }
 
@@ -238,7 +238,7 @@ void DefineFunction(const Function& function) {
   forward.Infer([=, &function](ShapeContext& op) {
     Type type = op.Input(x.str());
     if (function.flags & kPromotes && IsInteger(type.dtype())) type = type.WithDType(DType::kF32);
-    op.Set(out.str(), function.type == "abs" ? type.WithDType(RealType(type.dtype())) : type);
+    op.Set(out.str(), function.type == "abs" ? type.WithDType(PartType(type.dtype())) : type);
     return absl::OkStatus();
   });
   forward.Body([=, &function](BodyContext& op) {
