@@ -54,8 +54,7 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize("expression", expressions.ALL)
 def test_expression(expression, saved):
     folder = saved / str(expressions.ALL.index(expression))
-    missing = expression in expressions.RARE and report("info", folder)["missing_kernels"]
-    check(folder, runs_here=not missing and expression not in expressions.ONLY_IN_PADDLE)
+    check(folder, runs_here=expression not in expressions.ONLY_IN_PADDLE)
 
 
 @pytest.mark.parametrize("name", ["translator", "beam", "tagger", "table", "detector"])
