@@ -26,7 +26,7 @@ struct Block::NameIndex {
       return variable != getEmptyKey() && variable != getTombstoneKey() && variable->name() == name;
     }
   };
-  llvm::DenseSet<Variable*, ByName> variables;
+  llvm::SmallDenseSet<Variable*, 16, ByName> variables;  // Each fusion has a small block.
 };
 
 struct Graph::Storage {
