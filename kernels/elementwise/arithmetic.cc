@@ -38,7 +38,7 @@ absl::StatusOr<Kernel> PrepareFormula(const FormulaOp& kind, KernelSetup& setup)
     });
   }
   kernel.Over(out.type.dims());
-  std::vector<Term> arguments;
+  std::vector<Expr> arguments;
   for (const FormulaArgument& argument : call.arguments) {
     arguments.push_back(argument.slot.empty()
                             ? kernel.Constant(argument.constant)
@@ -71,8 +71,8 @@ absl::StatusOr<Kernel> PrepareCast(KernelSetup& setup) {
 }
 
 // The gradients for X and Y, before they are summed to their shapes.
-std::pair<Term, Term> BinaryGradients(std::string_view formula, Term x, Term y, Term out,
-                                      Term dout) {
+std::pair<Expr, Expr> BinaryGradients(std::string_view formula, Expr x, Expr y, Expr out,
+                                      Expr dout) {
   if (formula == "add") return {dout, dout};
   if (formula == "sub") return {dout, -dout};
   if (formula == "mul") return {dout * y, dout * x};
@@ -80,7 +80,7 @@ std::pair<Term, Term> BinaryGradients(std::string_view formula, Term x, Term y, 
   if (formula == "max") return {dout * (x > y), dout * (x <= y)};
   if (formula == "min") return {dout * (x < y), dout * (x >= y)};
   // Where the power is 0 it stays so, though the logarithm is infinite.
-  const Term power = Apply("pow", {x, y});
+  const Expr power = Apply("pow", {x, y});
   return {Apply("pow_grad", {dout, x, y}), Where(power, dout * Apply("log", {x}) * power, 0)};
 }
 
@@ -98,9 +98,9 @@ absl::StatusOr<Kernel> PrepareBinaryGradient(const FormulaOp& forward, KernelSet
 absl::StatusOr<Kernel> PreparePreluGradient(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(const Dims dims, AlphaDims(setup));
   KernelBuilder kernel(setup, "X");
-  const Term x = kernel.In("X");
-  const Term dout = kernel.In("Out@GRAD");
-  const Term positive = x > 0;
+  const Expr x = kernel.In("X");
+  const Expr dout = kernel.In("Out@GRAD");
+  const Expr positive = x > 0;
   kernel.Reduce(Place(setup.Out("Alpha@GRAD")).As(dims), Where(positive, 0, x * dout));
   kernel.Out("X@GRAD", Where(positive, dout, dout * kernel.In(Place(setup.In("Alpha")).As(dims))));
   return kernel.Finish();
@@ -108,8 +108,8 @@ absl::StatusOr<Kernel> PreparePreluGradient(KernelSetup& setup) {
 
 absl::StatusOr<Kernel> PrepareWhereGradient(KernelSetup& setup) {
   KernelBuilder kernel(setup, "Out@GRAD");
-  const Term condition = kernel.In("Condition");
-  const Term dout = kernel.In("Out@GRAD");
+  const Expr condition = kernel.In("Condition");
+  const Expr dout = kernel.In("Out@GRAD");
   kernel.Out("X@GRAD", dout * condition);
   kernel.Out("Y@GRAD", dout * (1 - condition));
   return kernel.Finish();
@@ -119,7 +119,7 @@ absl::StatusOr<Kernel> PrepareSum(KernelSetup& setup) {
   const Result out = setup.Out("Out");
   KernelBuilder kernel(setup, out.type);
   if (!out) return kernel.Finish();
-  std::optional<Term> total;
+  std::optional<Expr> total;
   std::vector<Operand> sparse;
   int terms = 0;
   for (const Operand& x : setup.Ins("X")) {

@@ -9,24 +9,24 @@ namespace oarlock::elementwise {
 
 using enum Step::Kind;
 
-Term Apply(std::string_view formula, const std::vector<Term>& arguments) {
-  const auto value = std::ranges::find_if(arguments, &Term::builder);
+Expr Apply(std::string_view formula, const std::vector<Expr>& arguments) {
+  const auto value = std::ranges::find_if(arguments, &Expr::builder);
   OARLOCK_CHECK(value != arguments.end());
   Step step{.kind = kApply, .formula = std::string(formula)};
-  for (const Term& argument : arguments) step.arguments.push_back(value->builder->StepOf(argument));
+  for (const Expr& argument : arguments) step.arguments.push_back(value->builder->StepOf(argument));
   return value->builder->Add(std::move(step));
 }
 
-Term operator+(Term a, Term b) { return Apply("add", {a, b}); }
-Term operator-(Term a, Term b) { return Apply("sub", {a, b}); }
-Term operator*(Term a, Term b) { return Apply("mul", {a, b}); }
-Term operator/(Term a, Term b) { return Apply("div", {a, b}); }
-Term operator-(Term x) { return Apply("negate", {x}); }
-Term operator<(Term a, Term b) { return Apply("less_than", {a, b}); }
-Term operator<=(Term a, Term b) { return Apply("less_equal", {a, b}); }
-Term operator>(Term a, Term b) { return Apply("greater_than", {a, b}); }
-Term operator>=(Term a, Term b) { return Apply("greater_equal", {a, b}); }
-Term Where(Term test, Term x, Term y) { return Apply("where", {test, x, y}); }
+Expr operator+(Expr a, Expr b) { return Apply("add", {a, b}); }
+Expr operator-(Expr a, Expr b) { return Apply("sub", {a, b}); }
+Expr operator*(Expr a, Expr b) { return Apply("mul", {a, b}); }
+Expr operator/(Expr a, Expr b) { return Apply("div", {a, b}); }
+Expr operator-(Expr x) { return Apply("negate", {x}); }
+Expr operator<(Expr a, Expr b) { return Apply("less_than", {a, b}); }
+Expr operator<=(Expr a, Expr b) { return Apply("less_equal", {a, b}); }
+Expr operator>(Expr a, Expr b) { return Apply("greater_than", {a, b}); }
+Expr operator>=(Expr a, Expr b) { return Apply("greater_equal", {a, b}); }
+Expr Where(Expr test, Expr x, Expr y) { return Apply("where", {test, x, y}); }
 
 KernelBuilder::KernelBuilder(KernelSetup& setup, Type type)
     : setup_(setup), chain_{DType::kF32, type.dims()} {
@@ -77,33 +77,33 @@ Place KernelBuilder::Temporary(const Dims& dims, DType dtype) {
   return place;
 }
 
-Term KernelBuilder::Add(Step step) {
+Expr KernelBuilder::Add(Step step) {
   chain_.steps.push_back(std::move(step));
   return {this, static_cast<int>(chain_.steps.size()) - 1};
 }
 
-int KernelBuilder::StepOf(Term term) {
-  return (term.builder ? term : Constant(term.constant)).step;
+int KernelBuilder::StepOf(Expr expr) {
+  return (expr.builder ? expr : Constant(expr.constant)).step;
 }
 
-Term KernelBuilder::In(const Place& place) { return Add({.kind = kRead, .place = place}); }
+Expr KernelBuilder::In(const Place& place) { return Add({.kind = kRead, .place = place}); }
 
-Term KernelBuilder::Constant(double number) { return Add({.kind = kConstant, .number = number}); }
+Expr KernelBuilder::Constant(double number) { return Add({.kind = kConstant, .number = number}); }
 
-Term KernelBuilder::Number(std::string_view attr, std::string_view tensor) {
+Expr KernelBuilder::Number(std::string_view attr, std::string_view tensor) {
   const Place place = setup_.In(setup_.Has(tensor) ? tensor : attr);
   return place ? In(place.As({})) : Constant(setup_.Float(attr));
 }
 
-void KernelBuilder::Out(const Place& place, Term term) {
+void KernelBuilder::Out(const Place& place, Expr expr) {
   if (!place) return;
-  Add({.kind = kWrite, .arguments = {StepOf(term)}, .place = place.As(chain_.dims)});
+  Add({.kind = kWrite, .arguments = {StepOf(expr)}, .place = place.As(chain_.dims)});
 }
 
-void KernelBuilder::Reduce(const Place& place, Term term, Fold fold, double divisor) {
-  if (!place || (place.size == Product(chain_.dims) && divisor == 1)) return Out(place, term);
+void KernelBuilder::Reduce(const Place& place, Expr expr, Fold fold, double divisor) {
+  if (!place || (place.size == Product(chain_.dims) && divisor == 1)) return Out(place, expr);
   Add({.kind = kReduce,
-       .arguments = {StepOf(term)},
+       .arguments = {StepOf(expr)},
        .place = place,
        .number = divisor,
        .fold = fold});

@@ -15,9 +15,9 @@ namespace oarlock::elementwise {
 class KernelBuilder;
 
 // A number, or a value of the builder's current chain.
-struct Term {
-  Term(double constant) : constant(constant) {}  // NOLINT(google-explicit-constructor)
-  Term(KernelBuilder* builder, int step) : builder(builder), step(step) {}
+struct Expr {
+  Expr(double constant) : constant(constant) {}  // NOLINT(google-explicit-constructor)
+  Expr(KernelBuilder* builder, int step) : builder(builder), step(step) {}
 
   KernelBuilder* builder = nullptr;
   int step = -1;
@@ -25,18 +25,18 @@ struct Term {
 };
 
 // A formula of kernels/formulas. At least one argument must be no plain number.
-Term Apply(std::string_view formula, const std::vector<Term>& arguments);
-Term operator+(Term a, Term b);
-Term operator-(Term a, Term b);
-Term operator*(Term a, Term b);
-Term operator/(Term a, Term b);
-Term operator-(Term x);
+Expr Apply(std::string_view formula, const std::vector<Expr>& arguments);
+Expr operator+(Expr a, Expr b);
+Expr operator-(Expr a, Expr b);
+Expr operator*(Expr a, Expr b);
+Expr operator/(Expr a, Expr b);
+Expr operator-(Expr x);
 // 1 where it holds, and otherwise 0.
-Term operator<(Term a, Term b);
-Term operator<=(Term a, Term b);
-Term operator>(Term a, Term b);
-Term operator>=(Term a, Term b);
-Term Where(Term test, Term x, Term y);
+Expr operator<(Expr a, Expr b);
+Expr operator<=(Expr a, Expr b);
+Expr operator>(Expr a, Expr b);
+Expr operator>=(Expr a, Expr b);
+Expr Where(Expr test, Expr x, Expr y);
 
 // Errors wait for Finish. Writing to an absent result does nothing, and costs nothing.
 class KernelBuilder {
@@ -48,7 +48,7 @@ class KernelBuilder {
   // What the chains compute in: f32, f64 or i64.
   DType dtype() const { return chain_.dtype; }
 
-  // Starts another chain, which runs after the earlier ones. Their terms are void.
+  // Starts another chain, which runs after the earlier ones. Their expressions are void.
   void Over(const Dims& dims);
   // Runs code of the caller's own after the chains so far, and starts another of the same shape.
   // The kernel then exists only for the device of that code.
@@ -57,24 +57,24 @@ class KernelBuilder {
   Place Temporary(const Dims& dims) { return Temporary(dims, dtype()); }
   Place Temporary(const Dims& dims, DType dtype);
 
-  Term In(const Place& place);
-  Term In(std::string_view slot, int index = 0) { return In(setup_.In(slot, index)); }
-  Term Constant(double number);
+  Expr In(const Place& place);
+  Expr In(std::string_view slot, int index = 0) { return In(setup_.In(slot, index)); }
+  Expr Constant(double number);
   // The one element of the input `tensor`, or else the attribute, which may be a VAR.
-  Term Number(std::string_view attr, std::string_view tensor = "");
+  Expr Number(std::string_view attr, std::string_view tensor = "");
 
-  void Out(const Place& place, Term term);
-  void Out(std::string_view slot, Term term) { Out(setup_.Out(slot), term); }
+  void Out(const Place& place, Expr expr);
+  void Out(std::string_view slot, Expr expr) { Out(setup_.Out(slot), expr); }
   // Along the axes that `place` lacks, or has with size 1.
-  void Reduce(const Place& place, Term term, Fold fold = Fold::kSum, double divisor = 1);
+  void Reduce(const Place& place, Expr expr, Fold fold = Fold::kSum, double divisor = 1);
 
   absl::StatusOr<Kernel> Finish();
 
  private:
-  friend Term Apply(std::string_view formula, const std::vector<Term>& arguments);
+  friend Expr Apply(std::string_view formula, const std::vector<Expr>& arguments);
 
-  Term Add(Step step);
-  int StepOf(Term term);
+  Expr Add(Step step);
+  int StepOf(Expr expr);
 
   KernelSetup& setup_;
   Chain chain_;

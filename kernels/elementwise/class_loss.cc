@@ -26,14 +26,14 @@ class Labels {
   }
 
   Place PerRow(const Place& place) const { return place.As(shape.kept()); }
-  Term label() const { return kernel_->In(soft ? label_ : PerRow(label_)); }
+  Expr label() const { return kernel_->In(soft ? label_ : PerRow(label_)); }
   // For hard labels: `term` unless the label is ignore_index.
-  Term UnlessIgnored(Term term) const {
+  Expr UnlessIgnored(Expr term) const {
     return Where(Apply("equal", {label(), static_cast<double>(ignored_)}), 0, term);
   }
-  Term OneHot() const { return Apply("equal", {label(), kernel_->In(numbers_)}); }
+  Expr OneHot() const { return Apply("equal", {label(), kernel_->In(numbers_)}); }
   // For both kinds: `term` times each class's share of the label. No share hides an infinity.
-  Term Weighted(Term term) const {
+  Expr Weighted(Expr term) const {
     return soft ? Where(label(), label() * term, 0) : Where(OneHot(), term, 0);
   }
   // Soft labels need not add up to 1. There is no such place for hard ones.
@@ -99,11 +99,11 @@ absl::StatusOr<Kernel> PrepareSoftmaxLoss(KernelSetup& setup) {
   const Place largest = kernel.Temporary(rows);
   const Place total = kernel.Temporary(rows);
   const Place picked = kernel.Temporary(rows);
-  const Term least = kernel.dtype() == DType::kF32 ? -87 : -708;
+  const Expr least = kernel.dtype() == DType::kF32 ? -87 : -708;
   kernel.Reduce(largest, kernel.In(logits), Fold::kMax);
   kernel.Over(labels.shape.dims());
-  const Term shifted = kernel.In(logits) - kernel.In(largest);
-  const Term term = Apply("softmax_term", {shifted, least});
+  const Expr shifted = kernel.In(logits) - kernel.In(largest);
+  const Expr term = Apply("softmax_term", {shifted, least});
   kernel.Reduce(picked, labels.Weighted(shifted));
   kernel.Reduce(total, term);
   kernel.Out(softmax, term);
@@ -111,7 +111,7 @@ absl::StatusOr<Kernel> PrepareSoftmaxLoss(KernelSetup& setup) {
   kernel.Over(labels.shape.dims());
   kernel.Out(setup.Out("Softmax"), kernel.In(softmax) * (1 / kernel.In(total)));
   kernel.Over(rows);
-  const Term logarithm = Apply("log", {kernel.In(total)});
+  const Expr logarithm = Apply("log", {kernel.In(total)});
   kernel.Out("Loss", labels.soft ? kernel.In(mass) * logarithm - kernel.In(picked)
                                  : labels.UnlessIgnored(logarithm - kernel.In(picked)));
   return kernel.Finish();
@@ -124,8 +124,8 @@ absl::StatusOr<Kernel> PrepareSoftmaxLossGradient(KernelSetup& setup) {
       Labels::Create(setup, kernel, setup.Input("Softmax").dims(), setup.Int("axis")));
   const Place mass = labels.SumRows();
   kernel.Over(labels.shape.dims());
-  const Term softmax = kernel.In("Softmax");
-  const Term dloss = kernel.In(labels.PerRow(setup.In("Loss@GRAD")));
+  const Expr softmax = kernel.In("Softmax");
+  const Expr dloss = kernel.In(labels.PerRow(setup.In("Loss@GRAD")));
   if (labels.soft) {
     kernel.Out("Logits@GRAD", (softmax * kernel.In(mass) - labels.label()) * dloss);
   } else {

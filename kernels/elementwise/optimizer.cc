@@ -11,7 +11,7 @@
 namespace oarlock::elementwise {
 namespace {
 
-Term Descend(Term param, Term rate, Term direction) {
+Expr Descend(Expr param, Expr rate, Expr direction) {
   return Apply("descend", {param, rate, direction});
 }
 
@@ -37,24 +37,24 @@ class Update {
   }
 
   bool Declares(std::string_view attr) const { return setup.op().schema()->FindDeclared(attr); }
-  Term State(std::string_view slot) { return kernel.In(slot, index); }
-  Term Number(std::string_view slot) {
+  Expr State(std::string_view slot) { return kernel.In(slot, index); }
+  Expr Number(std::string_view slot) {
     return kernel.In(Place(setup.In(slot, setup.InputCount(slot) == 1 ? 0 : index)).As({}));
   }
-  Term param() { return State(setup.Out("MasterParamOut", index) ? "MasterParam" : "Param"); }
-  Term gradient() {
+  Expr param() { return State(setup.Out("MasterParamOut", index) ? "MasterParam" : "Param"); }
+  Expr gradient() {
     return setup.Has("GradScale") ? kernel.In(gradient_) * Number("GradScale")
                                   : kernel.In(gradient_);
   }
-  Term rate() { return Number("LearningRate"); }
+  Expr rate() { return Number("LearningRate"); }
 
-  void Set(std::string_view slot, Term value, std::optional<Term> untouched = std::nullopt) {
+  void Set(std::string_view slot, Expr value, std::optional<Expr> untouched = std::nullopt) {
     if (touched_) value = Where(kernel.In(touched_), value, untouched ? *untouched : State(slot));
     Write(slot, value);
     if (slot == "Param") Write("MasterParam", value);
   }
 
-  void Write(std::string_view slot, Term value) {
+  void Write(std::string_view slot, Expr value) {
     const Result after = setup.Out(absl::StrCat(slot, "Out"), index);
     if (after && setup.Has("SkipUpdate")) value = Where(Number("SkipUpdate"), State(slot), value);
     kernel.Out(after, value);
@@ -86,17 +86,17 @@ void Sgd(Update& op) { op.Set("Param", Descend(op.param(), op.rate(), op.gradien
 void Momentum(Update& op) {
   const std::vector<std::string> methods = op.setup.Strings("regularization_method");
   const std::vector<double> decays = op.setup.Floats("regularization_coeff");
-  const Term param = op.param();
-  Term gradient = op.gradient();
+  const Expr param = op.param();
+  Expr gradient = op.gradient();
   if (const double factor = op.setup.Float("rescale_grad"); factor != 1)
     gradient = gradient * factor;
   if (op.index < std::min(std::ssize(methods), std::ssize(decays)) &&
       methods[op.index] == "l2_decay") {
     gradient = Apply("scale", {param, decays[op.index], gradient});
   }
-  const Term mu = op.kernel.Number("mu");
-  const Term velocity = Apply("scale", {op.State("Velocity"), mu, gradient});
-  const Term direction =
+  const Expr mu = op.kernel.Number("mu");
+  const Expr velocity = Apply("scale", {op.State("Velocity"), mu, gradient});
+  const Expr direction =
       op.setup.Bool("use_nesterov") ? Apply("scale", {velocity, mu, gradient}) : velocity;
   op.Set("Velocity", velocity);
   op.Set("Param", Descend(param, op.rate(), direction));
@@ -105,11 +105,11 @@ void Momentum(Update& op) {
 void Adam(Update& op) {
   const auto beta1 = [&] { return op.kernel.Number("beta1", "Beta1Tensor"); };
   const auto beta2 = [&] { return op.kernel.Number("beta2", "Beta2Tensor"); };
-  const Term gradient = op.gradient();
-  const Term decay1 = beta1();
-  const Term decay2 = beta2();
-  const Term first = Apply("weighted_sum", {op.State("Moment1"), decay1, gradient, 1 - decay1});
-  Term second = Apply("mean_square", {op.State("Moment2"), decay2, gradient, 1 - decay2});
+  const Expr gradient = op.gradient();
+  const Expr decay1 = beta1();
+  const Expr decay2 = beta2();
+  const Expr first = Apply("weighted_sum", {op.State("Moment1"), decay1, gradient, 1 - decay1});
+  Expr second = Apply("mean_square", {op.State("Moment2"), decay2, gradient, 1 - decay2});
   op.Set("Moment1", first);
   op.Set("Moment2", second);
   if (op.setup.Bool("amsgrad")) {
@@ -117,11 +117,11 @@ void Adam(Update& op) {
     op.Set("Moment2Max", second);
   }
   const bool adamw = op.Declares("with_decay");
-  const Term correction = Apply("sqrt", {1 - op.Number("Beta2Pow")});
-  const Term rate = adamw ? op.rate() * op.setup.Float("lr_ratio") : op.rate();
-  const Term epsilon = op.kernel.Number("epsilon", "EpsilonTensor") * correction;
-  const Term direction = Apply("over_root", {first, second, epsilon});
-  Term param = op.param();
+  const Expr correction = Apply("sqrt", {1 - op.Number("Beta2Pow")});
+  const Expr rate = adamw ? op.rate() * op.setup.Float("lr_ratio") : op.rate();
+  const Expr epsilon = op.kernel.Number("epsilon", "EpsilonTensor") * correction;
+  const Expr direction = Apply("over_root", {first, second, epsilon});
+  Expr param = op.param();
   if (adamw && op.setup.Bool("with_decay"))
     param = Descend(param, rate * op.setup.Float("coeff"), param);
   op.Set("Param", Descend(param, rate * correction / (1 - op.Number("Beta1Pow")), direction),

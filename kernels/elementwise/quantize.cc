@@ -22,11 +22,11 @@ absl::StatusOr<Kernel> PrepareQuantize(KernelSetup& setup) {
     kernel.Out("OutScale", Apply("max", {0, kernel.In(scales)}));
     kernel.Over(dims);
   }
-  const Term scale = kernel.In(scales);
+  const Expr scale = kernel.In(scales);
   const double levels = steps.levels;
-  Term x = kernel.In("X");
+  Expr x = kernel.In("X");
   if (steps.rounds) {
-    const Term factor = levels * (1 / Where(scale <= 1e-30, scale + 1e-6, scale));
+    const Expr factor = levels * (1 / Where(scale <= 1e-30, scale + 1e-6, scale));
     x = setup.Int("round_type") == 0
             ? Apply("clip", {Apply("round_to_even", {factor * x}), -levels - 1, levels})
             : Apply("round", {factor * Apply("clip", {x, -scale, scale})});

@@ -111,7 +111,7 @@ absl::StatusOr<Kernel> PrepareDropout(KernelSetup& setup) {
     const bool seeded = setup.Has("Seed") || (setup.Bool("fix_seed") && setup.Int("seed") != 0);
     kernel.Then(DrawingMask(setup, mask, probability), seeded ? Device::kCpu : setup.device());
   }
-  const Term kept = upscales && probability < 1 ? kernel.In(in) / (1 - probability) : kernel.In(in);
+  const Expr kept = upscales && probability < 1 ? kernel.In(in) / (1 - probability) : kernel.In(in);
   kernel.Out(out, forward ? Where(kernel.In(mask), kept, 0) : kept * kernel.In(mask));
   return kernel.Finish();
 }

@@ -12,17 +12,17 @@ namespace {
 // An op that reduces X to Out, or its gradient. The first chain is over X.
 struct Reducer {
   Place Kept(const Place& place) const { return place.As(shape.kept); }
-  Term x() { return kernel.In("X"); }
-  Term out() { return kernel.In(Kept(setup.In("Out"))); }
-  Term dout() { return kernel.In(Kept(setup.In("Out@GRAD"))); }
+  Expr x() { return kernel.In("X"); }
+  Expr out() { return kernel.In(Kept(setup.In("Out"))); }
+  Expr dout() { return kernel.In(Kept(setup.In("Out@GRAD"))); }
 
-  void Give(Term term, Fold fold = Fold::kSum, double divisor = 1) {
+  void Give(Expr term, Fold fold = Fold::kSum, double divisor = 1) {
     kernel.Reduce(Kept(setup.Out("Out")), term, fold, divisor);
   }
-  void GiveGradient(Term term) { kernel.Out("X@GRAD", term); }
+  void GiveGradient(Expr term) { kernel.Out("X@GRAD", term); }
 
   // Ends this chain with a reduction, and starts one over `next` that reads it.
-  Term Through(Term term, const Dims& next, Fold fold = Fold::kSum, double divisor = 1) {
+  Expr Through(Expr term, const Dims& next, Fold fold = Fold::kSum, double divisor = 1) {
     const Place total = kernel.Temporary(shape.kept);
     kernel.Reduce(total, term, fold, divisor);
     kernel.Over(next);
@@ -49,16 +49,16 @@ void Register(std::string_view type, void (*build)(Reducer&)) {
   });
 }
 
-Term Square(Term x) { return Apply("square", {x}); }
-Term Abs(Term x) { return Apply("abs", {x}); }
-Term Same(Term x, Term y) { return Apply("equal", {x, y}); }
+Expr Square(Expr x) { return Apply("square", {x}); }
+Expr Abs(Expr x) { return Apply("abs", {x}); }
+Expr Same(Expr x, Expr y) { return Apply("equal", {x, y}); }
 double CountOf(const Reducer& op) { return static_cast<double>(op.shape.count); }
 
 void PNorm(Reducer& op) {
   const double order = op.setup.Float("porder");
   if (order == 0) return op.Give(1 - Same(op.x(), 0));
   if (std::isinf(order)) return op.Give(Abs(op.x()), order > 0 ? Fold::kMax : Fold::kMin);
-  const Term sum =
+  const Expr sum =
       op.Through(order == 2 ? Square(op.x()) : Apply("pow", {Abs(op.x()), order}), op.shape.kept);
   op.kernel.Out("Out", Apply("pow", {sum, 1 / order}));
 }
@@ -66,7 +66,7 @@ void PNorm(Reducer& op) {
 void Variance(Reducer& op) {
   double correction = op.setup.Float("correction");
   if (correction == 1 && !op.setup.Bool("unbiased")) correction = 0;
-  const Term mean = op.Through(op.kernel.In("x"), op.dims, Fold::kSum, CountOf(op));
+  const Expr mean = op.Through(op.kernel.In("x"), op.dims, Fold::kSum, CountOf(op));
   op.kernel.Reduce(op.Kept(op.setup.Out("out")), Square(op.kernel.In("x") - mean), Fold::kSum,
                    std::max(CountOf(op) - correction, 0.0));
 }

@@ -53,8 +53,8 @@ class BatchNorm {
       Normalize(y, mean, recipe_.In(inverse));
     }
     recipe_.Over(channels_);
-    const Term momentum = recipe_.Number("momentum", "MomentumTensor");
-    const Term variance = Apply("relu", {1 / Apply("square", {recipe_.In(inverse)}) - epsilon_});
+    const Expr momentum = recipe_.Number("momentum", "MomentumTensor");
+    const Expr variance = Apply("relu", {1 / Apply("square", {recipe_.In(inverse)}) - epsilon_});
     recipe_.Out("MeanOut", recipe_.In(In("Mean")) * momentum + recipe_.In(mean) * (1 - momentum));
     recipe_.Out("VarianceOut", recipe_.In(In("Variance")) * momentum + variance * (1 - momentum));
   }
@@ -81,7 +81,7 @@ class BatchNorm {
     recipe_.Reduce(dscale, recipe_.In(dy) * normal());
     recipe_.Reduce(dbias, recipe_.In(dy));
     recipe_.Over(dims_);
-    Term slope = recipe_.In(dy);
+    Expr slope = recipe_.In(dy);
     if (!running) slope = slope - (recipe_.In(dbias) + normal() * recipe_.In(dscale)) / count_;
     recipe_.Out(dx, slope * Scaled(inverse()));
   }
@@ -89,8 +89,8 @@ class BatchNorm {
  private:
   Place In(std::string_view slot) const { return Place(setup_.In(slot)).As(channels_); }
   Place Out(std::string_view slot) { return recipe_.OrTemporary(setup_.Out(slot), channels_); }
-  Term Inverse(const Place& variance) { return Apply("rsqrt", {recipe_.In(variance) + epsilon_}); }
-  Term Scaled(Term factor) { return scale_ ? factor * recipe_.In(scale_) : factor; }
+  Expr Inverse(const Place& variance) { return Apply("rsqrt", {recipe_.In(variance) + epsilon_}); }
+  Expr Scaled(Expr factor) { return scale_ ? factor * recipe_.In(scale_) : factor; }
 
   // Paddle passes a batch of one value through, and learns nothing from it.
   bool Passes(bool running) const { return x_.size == 0 || (!running && count_ == 1); }
@@ -117,8 +117,8 @@ class BatchNorm {
     recipe_.Over(dims_);
   }
 
-  void Normalize(const Place& y, const Place& mean, Term inverse) {
-    const Term scaled = (recipe_.In(x_) - recipe_.In(mean)) * Scaled(inverse);
+  void Normalize(const Place& y, const Place& mean, Expr inverse) {
+    const Expr scaled = (recipe_.In(x_) - recipe_.In(mean)) * Scaled(inverse);
     recipe_.Out(y, setup_.Has("Bias") ? scaled + recipe_.In(In("Bias")) : scaled);
   }
 

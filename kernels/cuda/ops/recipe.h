@@ -10,7 +10,7 @@
 namespace oarlock::cuda {
 
 using elementwise::Apply;
-using elementwise::Term;
+using elementwise::Expr;
 
 class Recipe : public elementwise::KernelBuilder {
  public:

@@ -69,7 +69,7 @@ absl::Status WriteLayerNormGradient(Recipe& recipe) {
   const auto per_row = [&](const Place& place) { return recipe.In(place.As({op.rows, 1})); };
   // These go first, since X@GRAD may take the place of Y@GRAD.
   recipe.Over({op.rows, op.length});
-  const Term dy = recipe.In(grad);
+  const Expr dy = recipe.In(grad);
   recipe.Reduce(
       Place(setup.Out("Scale@GRAD")).As({op.length}),
       dy * (recipe.In(op.x) - per_row(means)) * Apply("rsqrt", {per_row(variances) + op.epsilon}));
