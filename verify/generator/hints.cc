@@ -225,6 +225,8 @@ constexpr Hint kOps[] = {
     {"nll_loss", "X:[N,C] Label:i64[N]<C {Weight:[C]+|}"},
     {"identity_loss", "reduction={0|1|2}"},
     {"bce_loss", "X:[..]=0.25 Label:[..]"},
+    {"huber_loss_grad", "Residual:[..] Out@GRAD:[..]"},
+    {"label_smooth_grad", "Out@GRAD:[..]"},
     {"log_loss", "Predicted:[..]=0.25 Labels:[..]"},
     {"accuracy", "Out:[N,K] Indices:i64[N,K]<3 Label:i64[N,1]<3"},
     {"warpctc", "Logits:[T+2,N,C+2] Label:i32[N,1]=1 LogitsLength:i64[N]=T+2 LabelLength:i64[N]=1"},
