@@ -182,6 +182,7 @@ constexpr AxisRule kAlikeAxes = {.carried = "Condition X Y X1 X2 Out"};
 OARLOCK_SCHEMAS {
   Define("where")
       .In("Condition X Y")
+      .Takes("Condition", kBooleans)
       .Out("Out")
       .Infer(InferWhere)
       .Body([](BodyContext& op) {
