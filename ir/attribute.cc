@@ -8,6 +8,8 @@
 #include "ir/schema.h"
 #include "llvm/ADT/Hashing.h"
 #include "support/dtype.h"
+#include "support/raise.h"
+#include "support/text.h"
 
 namespace oarlock {
 namespace {
@@ -50,6 +52,17 @@ int64_t Truncate(double value) {
 }
 
 uint64_t Bits(double value) { return std::bit_cast<uint64_t>(value); }
+
+// The pass manager declares a pass's options in a schema that no op has.
+[[noreturn, gnu::cold]] void Undeclared(const Schema& schema, std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const AttrList* attrs : {&schema.defaults, &schema.required_attrs, &schema.optional_attrs}) {
+    for (const Attr& attr : *attrs) names.push_back(attr.name.str());
+  }
+  const bool of_op = FindSchema(schema.type.str()) == &schema;
+  Raise(Invalid(schema.type, " has no ", of_op ? "attribute " : "option ", name, " to read",
+                SuggestNearest(name, names)));
+}
 
 }  // namespace
 
@@ -179,7 +192,8 @@ AttrReader::AttrReader(const AttrList& stored, const Schema& schema)
     : stored_(&stored), defaults_(&schema.defaults), schema_(&schema) {}
 
 const AttrValue* AttrReader::Read(std::string_view name) const {
-  return schema_ ? Find(name) : Find(name);
+  if (schema_ && !schema_->FindDeclared(name) && !IsBookkeeping(name)) Undeclared(*schema_, name);
+  return Find(name);
 }
 
 bool AttrReader::HasAttr(std::string_view name) const {

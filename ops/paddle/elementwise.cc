@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
+#include "ir/graph.h"
+#include "ir/schema.h"
 
 namespace oarlock::elementwise {
 namespace {
@@ -29,7 +31,7 @@ absl::StatusOr<Operands> AlignOperands(const OpView& op) {
   const Type x = op.Input("X");
   const Type y = op.Input("Y");
   const int rank = std::max(x.rank(), y.rank());
-  const int64_t axis = op.Find("axis") ? op.Int("axis") : -1;
+  const int64_t axis = op.op().schema()->FindDeclared("axis") ? op.Int("axis") : -1;
   Operands operands;
   OARLOCK_ASSIGN_OR_RETURN(operands.x, AlignDims(x.dims(), axis, rank));
   OARLOCK_ASSIGN_OR_RETURN(operands.y, AlignDims(y.dims(), axis, rank));

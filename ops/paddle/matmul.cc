@@ -177,7 +177,7 @@ absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op) {
 }
 
 absl::Status RefuseHeads(const OpView& op) {
-  const bool has_heads = op.Find("head_number") && op.Int("head_number") > 1;
+  const bool has_heads = AttrReader(op.stored(), nullptr).Int("head_number") > 1;
   return has_heads ? Unsupported("head_number is not supported") : absl::OkStatus();
 }
 

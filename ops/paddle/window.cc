@@ -123,8 +123,8 @@ Dims Window::InputDims() const { return ImageDims(*this, input_channels, &Window
 Dims Window::OutputDims() const { return ImageDims(*this, output_channels, &WindowAxis::output); }
 
 bool IsChannelsLast(const AttrReader& op, std::string_view attr) {
-  if (!op.Find(attr)) return false;  // Most ops have only one of the two.
-  return op.String(attr) == "NHWC" || op.String(attr) == "NDHWC";
+  const AttrValue* format = op.Find(attr);  // Most ops have only one of the two.
+  return format && (*format == AttrValue("NHWC") || *format == AttrValue("NDHWC"));
 }
 
 absl::Status CheckImageRank(const OpView& op, std::string_view slot) {

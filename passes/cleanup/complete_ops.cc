@@ -13,7 +13,8 @@ namespace {
 // In test mode these compute the same as in training, but keep nothing for their gradients.
 bool SkipsByProducts(const Op& op) {
   constexpr std::string_view kTypes[] = {"gru", "lrn", "lstm", "rnn", "sequence_pool"};
-  return std::ranges::count(kTypes, op.type().str()) > 0 && op.attrs().Bool("is_test");
+  return std::ranges::count(kTypes, op.type().str()) > 0 &&
+         AttrReader(op.stored_attrs(), nullptr).Bool("is_test");
 }
 
 bool HasMore(const OpSpec& spec, const Op& op) {

@@ -13,7 +13,8 @@ namespace {
 // A branch without a scalar condition runs if all that it lists is non-empty.
 bool MayDropArguments(const Op& op) {
   return HasEditableArguments(op) &&
-         (HasTrait(op, Trait::kLoop) || op.attrs().Bool("is_scalar_condition"));
+         (HasTrait(op, Trait::kLoop) ||
+          AttrReader(op.stored_attrs(), nullptr).Bool("is_scalar_condition"));
 }
 
 class Liveness {

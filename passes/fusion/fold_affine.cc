@@ -241,8 +241,9 @@ bool ReadNormalization(const Match& match, const WeightLayout& layout, Rewriter&
   map.terms = read("Bias", 0, map.term_sources);
   const std::vector<double> mean = read("Mean", 0, map.term_sources);
   const std::vector<double> variance = read("Variance", 1, map.factor_sources);
+  const double epsilon = op.Input("Variance") ? view.Float("epsilon") : 0;
   for (int64_t c = 0; known && c < layout.channels(); ++c) {
-    map.factors[c] /= std::sqrt(variance[c] + view.Float("epsilon"));
+    map.factors[c] /= std::sqrt(variance[c] + epsilon);
     map.terms[c] -= mean[c] * map.factors[c];
   }
   return known;

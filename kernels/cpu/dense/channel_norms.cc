@@ -1,6 +1,8 @@
 // batch_norm, group_norm, instance_norm, affine_channel and their gradients.
 #include <algorithm>
 
+#include "ir/graph.h"
+#include "ir/schema.h"
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/normalizer.h"
 #include "ops/paddle/normalization.h"
@@ -20,7 +22,9 @@ struct Norm {
         dx(setup.Out("X@GRAD")),
         dscale(setup.Out("Scale@GRAD")),
         dbias(setup.Out("Bias@GRAD")),
-        epsilon(setup.Find("epsilon") ? static_cast<T>(setup.Float("epsilon")) : 0),
+        epsilon(setup.op().schema()->FindDeclared("epsilon")
+                    ? static_cast<T>(setup.Float("epsilon"))
+                    : 0),
         layout(ChannelLayoutOf(setup)),
         scratch(Reserve<T>(setup, Normalizer<T>::ScratchSize(layout.channels))) {}
 

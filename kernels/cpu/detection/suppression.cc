@@ -26,11 +26,11 @@ class Detector {
         per_class_(setup.Int("nms_top_k")),
         per_image_(setup.Int("keep_top_k")),
         min_score_(static_cast<float>(setup.Float("score_threshold"))),
-        max_overlap_(static_cast<float>(setup.Float("nms_threshold"))),
-        eta_(static_cast<float>(setup.Float("nms_eta"))),
-        min_decayed_score_(static_cast<float>(setup.Float("post_threshold"))),
-        sigma_(static_cast<float>(setup.Float("gaussian_sigma"))),
-        gaussian_(setup.Bool("use_gaussian")),
+        max_overlap_(matrix_ ? 0 : static_cast<float>(setup.Float("nms_threshold"))),
+        eta_(matrix_ ? 0 : static_cast<float>(setup.Float("nms_eta"))),
+        min_decayed_score_(matrix_ ? static_cast<float>(setup.Float("post_threshold")) : 0),
+        sigma_(matrix_ ? static_cast<float>(setup.Float("gaussian_sigma")) : 0),
+        gaussian_(matrix_ && setup.Bool("use_gaussian")),
         extra_(setup.Bool("normalized") ? 0 : 1) {}
 
   absl::Status operator()(KernelArgs& args) {
