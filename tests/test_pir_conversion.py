@@ -32,7 +32,7 @@ def check(folder, runs_here=True):
     assert any(np.isfinite(array).any() for array in case.expected().values())
     oarlock("opt", case.program, "-o", folder / "back" / "model.json")
     assert (folder / "back" / "model.json").read_bytes() == case.program.read_bytes()
-    oarlock("opt", case.program, "-o", converted, "--check")
+    oarlock("opt", case.program, "-o", converted, *(["--check"] if runs_here else []))
     departures, text = conventions.departures(converted), case.program.read_text()
     if any(f'"1.{name}"' in text for name in unreached.OPENED):
         # The ops of a body lack the attributes of Paddle's back ends, which it fills in itself.

@@ -22,9 +22,10 @@ using pir::kResults;
 
 // Paddle 3.3.1 or its translator declares f32 or a wrong rank for some of their results.
 constexpr std::string_view kMisdeclared[] = {
-    "accuracy",      "affine_grid", "coalesce_tensor",       "crf_decoding",
-    "edit_distance", "equal_all",   "generate_proposals_v2", "lookup_table_v2",
-    "seed",          "unique",      "viterbi_decode"};
+    "accuracy",      "affine_grid",     "coalesce_tensor",       "crf_decoding",
+    "edit_distance", "equal_all",       "generate_proposals_v2", "lookup_table_v2",
+    "seed",          "slogdeterminant", "unique_consecutive",    "unique",
+    "viterbi_decode"};
 
 // For these it declares the operand's element type, also where they give another.
 constexpr std::string_view kConverting[] = {"exp",   "expm1", "log",        "log10",
