@@ -9,8 +9,8 @@
 #include "desc/model_paths.h"
 #include "desc/npz.h"
 #include "desc/outputs.h"
-#include "kernels/cpu/threads.h"
 #include "runtime/session.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -102,6 +102,9 @@ void CheckShapeOnly(const Op& op, const Expansion& expansion) {
   for (const Use& use : op.operands()) {
     const Value* argument = expansion.operands[use.index()];
     if (argument && !use.ReadsData() && std::ranges::any_of(argument->uses(), &Use::ReadsData)) {
+      // An open length may be known only from what the elements give.
+      if (!std::ranges::all_of(expansion.graph->top().arguments(), &Type::IsStatic, &Value::type))
+        Raise(Undecided("it depends on a size that is open"));
       Raise(Internal("the body of ", op.type(), " reads the elements of ", op.SlotOf(use).name,
                      ", which is marked ShapeOnly"));
     }

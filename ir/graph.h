@@ -232,8 +232,9 @@ struct Sharing {
 // every block, with the slots below.
 inline constexpr std::string_view kUndef = "undef";
 inline constexpr std::string_view kYield = "yield";
-inline constexpr std::string_view kOutputsSlot = "Outputs";      // Top: outputs without a fetch op.
-inline constexpr std::string_view kStateSlot = "State";          // Top: written persistables.
+inline constexpr std::string_view kOutputsSlot =
+    "Outputs";                                           // Those without a fetch op; a fusion's.
+inline constexpr std::string_view kStateSlot = "State";  // Top: written persistables.
 inline constexpr std::string_view kCarriedSlot = "Carried";      // One per carried argument.
 inline constexpr std::string_view kSavedSlot = "Saved";          // For the gradient region.
 inline constexpr std::string_view kGradientsSlot = "Gradients";  // `x@GRAD`, for the op's `x`.
@@ -405,7 +406,7 @@ class Graph {
   uint32_t variable_id_bound_ = 0;
 };
 
-// Visits the ops of a block in order, each before those of its regions.
+// Visits the ops of a block in order, each before those of its regions. A fusion counts as one op.
 void Walk(const Block& block, llvm::function_ref<void(Op&)> visit);
 
 }  // namespace oarlock

@@ -3,9 +3,9 @@
 #include <new>
 
 #include "kernels/backend.h"
-#include "kernels/cpu/threads.h"
 #include "kernels/evaluate.h"
 #include "runtime/machine.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

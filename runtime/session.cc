@@ -9,12 +9,12 @@
 #include "ir/builder.h"
 #include "ir/program.h"
 #include "kernels/backend.h"
-#include "kernels/cpu/threads.h"
 #include "llvm/ADT/StringMap.h"
 #include "runtime/coverage.h"
 #include "runtime/executable.h"
 #include "runtime/machine.h"
 #include "support/raise.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -15,9 +15,9 @@
 #include <thread>
 
 #include "absl/strings/ascii.h"
-#include "kernels/cpu/threads.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -10,7 +10,7 @@ namespace oarlock::codegen {
 namespace {
 
 using elementwise::Chain;
-using elementwise::Step;
+using elementwise::ChainStep;
 
 // Runs the kernel of an op inside a body. It sees no LoD, and its results have static types.
 class Call final : public KernelArgs {
@@ -161,7 +161,7 @@ class Generator {
   Chain ChainOf(const Schedule& schedule, int stage) const {
     const std::vector<int>& members = schedule.stages[stage].nodes;
     Chain chain{schedule.stages[stage].computes_in, flow_.nodes[members[0]].inputs[0].at.dims};
-    const auto add = [&](Step step) {
+    const auto add = [&](ChainStep step) {
       chain.steps.push_back(std::move(step));
       return static_cast<int>(chain.steps.size()) - 1;
     };
@@ -170,11 +170,11 @@ class Generator {
     const auto step_of = [&](const Ref& input) {
       if (schedule.IsInChain(input, stage)) return computed[input.node];
       if (const std::optional<double> number = flow_.nodes[input.node].number)
-        return add({.kind = Step::Kind::kConstant, .number = *number});
+        return add({.kind = ChainStep::Kind::kConstant, .number = *number});
       const auto [entry, added] =
           fetched.try_emplace({input.node, input.at.offset, input.Distinct()});
       if (added)
-        entry->second = add({.kind = Step::Kind::kRead, .place = PlaceOf(schedule, input)});
+        entry->second = add({.kind = ChainStep::Kind::kRead, .place = PlaceOf(schedule, input)});
       return entry->second;
     };
     for (int member : members) {
@@ -183,11 +183,11 @@ class Generator {
       for (const Ref& input : node.inputs) arguments.push_back(step_of(input));
       const int value = computed[member] = node.formula.empty()
                                                ? arguments[0]
-                                               : add({.kind = Step::Kind::kApply,
+                                               : add({.kind = ChainStep::Kind::kApply,
                                                       .arguments = std::move(arguments),
                                                       .formula = node.formula});
       if (!schedule.places[member]) continue;
-      add({.kind = node.kind == Node::kReduce ? Step::Kind::kReduce : Step::Kind::kWrite,
+      add({.kind = node.kind == Node::kReduce ? ChainStep::Kind::kReduce : ChainStep::Kind::kWrite,
            .arguments = {value},
            .place = schedule.places[member],
            .fold = node.fold});

@@ -6,8 +6,8 @@
 #include <numbers>
 #include <vector>
 
-#include "kernels/cpu/threads.h"
 #include "kernels/kernel.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -13,9 +13,9 @@ namespace {
 
 using elementwise::Chain;
 using elementwise::ChainLoop;
+using elementwise::ChainStep;
 using elementwise::Place;
-using elementwise::Step;
-using enum Step::Kind;
+using enum ChainStep::Kind;
 
 // A reduction is split until it has this many threads, while each still has kLeastSteps quads.
 constexpr int64_t kThreads = 128 << 10;
@@ -73,7 +73,7 @@ class Assembler {
       : steps_(chain.steps), chain_(chain), loop_(loop), values_(steps_.size()) {}
 
   // For one reduction, or without one for the writes.
-  absl::StatusOr<Assembled<T>> Run(const Step* reduction) && {
+  absl::StatusOr<Assembled<T>> Run(const ChainStep* reduction) && {
     Program<T>& program = out_.program;
     if (loop_.axes.size() > kMaxChainAxes) return Unsupported("it has too many broadcast axes");
     program.rank = std::max<int>(static_cast<int>(loop_.axes.size()), 1);
@@ -93,7 +93,7 @@ class Assembler {
   int Original(int index) const {
     const Place& place = steps_[index].place;
     if (steps_[index].kind != kRead) return index;
-    const auto same = [&](const Step& step) {
+    const auto same = [&](const ChainStep& step) {
       return step.kind == kRead && step.place.kind == place.kind &&
              step.place.position == place.position && step.place.offset == place.offset &&
              step.place.dims == place.dims;
@@ -102,8 +102,8 @@ class Assembler {
   }
 
   // A read comes just before its first use, which saves registers, and the writes come last.
-  void Schedule(const Step* reduction) {
-    const std::vector<bool> needed = NeededSteps(chain_, [&](const Step& step) {
+  void Schedule(const ChainStep* reduction) {
+    const std::vector<bool> needed = NeededSteps(chain_, [&](const ChainStep& step) {
       return reduction ? &step == reduction : step.kind == kWrite;
     });
     std::vector<int> writes;
@@ -119,7 +119,7 @@ class Assembler {
   }
 
   absl::Status Emit(int index) {
-    const Step& step = steps_[index];
+    const ChainStep& step = steps_[index];
     Program<T>& program = out_.program;
     if (step.kind == kConstant) return AddConstant(index);
     if (step.kind == kReduce) {
@@ -173,7 +173,7 @@ class Assembler {
 
   static absl::Status TooLong() { return Unsupported("its chain is too long for the device"); }
 
-  const std::vector<Step>& steps_;
+  const std::vector<ChainStep>& steps_;
   const Chain& chain_;
   const ChainLoop& loop_;
   std::vector<int> order_;
@@ -187,7 +187,7 @@ class Assembler {
 template <typename T>
 class Reduction {
  public:
-  Reduction(const Step& step, const ChainLoop& loop, Assembled<T> code, KernelSetup& setup)
+  Reduction(const ChainStep& step, const ChainLoop& loop, Assembled<T> code, KernelSetup& setup)
       : code_(std::move(code)), target_(step.place), divisor_(static_cast<Total<T>>(step.number)) {
     const Dims strides = loop.StridesOf(step.place);
     for (int axis = 0; axis < code_.program.rank; ++axis) {
@@ -235,7 +235,7 @@ class Reduction {
 template <typename T>
 absl::StatusOr<Kernel> CompileFor(const Chain& chain, const ChainLoop& loop, KernelSetup& setup) {
   std::vector<Reduction<T>> reductions;
-  for (const Step& step : chain.steps) {
+  for (const ChainStep& step : chain.steps) {
     if (step.kind != kReduce) continue;
     OARLOCK_ASSIGN_OR_RETURN(Assembled<T> code, Assembler<T>(chain, loop).Run(&step));
     reductions.emplace_back(step, loop, std::move(code), setup);

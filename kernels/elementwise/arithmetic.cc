@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "kernels/cpu/elementwise/loops.h"
-#include "kernels/cpu/threads.h"
 #include "kernels/elementwise/builder.h"
 #include "kernels/elementwise/selected_rows.h"
 #include "ops/paddle/elementwise.h"
 #include "ops/paddle/formula.h"
+#include "support/threads.h"
 
 namespace oarlock::elementwise {
 namespace {

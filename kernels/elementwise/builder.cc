@@ -7,12 +7,12 @@
 
 namespace oarlock::elementwise {
 
-using enum Step::Kind;
+using enum ChainStep::Kind;
 
 Expr Apply(std::string_view formula, const std::vector<Expr>& arguments) {
   const auto value = std::ranges::find_if(arguments, &Expr::builder);
   OARLOCK_CHECK(value != arguments.end());
-  Step step{.kind = kApply, .formula = std::string(formula)};
+  ChainStep step{.kind = kApply, .formula = std::string(formula)};
   for (const Expr& argument : arguments) step.arguments.push_back(value->builder->StepOf(argument));
   return value->builder->Add(std::move(step));
 }
@@ -44,7 +44,7 @@ KernelBuilder::KernelBuilder(KernelSetup& setup, std::string_view input)
     : KernelBuilder(setup, setup.Input(input)) {}
 
 void KernelBuilder::Over(const Dims& dims) {
-  const auto has_result = [](const Step& step) {
+  const auto has_result = [](const ChainStep& step) {
     return step.kind == kWrite || step.kind == kReduce;
   };
   if (status_.ok() && std::ranges::any_of(chain_.steps, has_result)) {
@@ -77,7 +77,7 @@ Place KernelBuilder::Temporary(const Dims& dims, DType dtype) {
   return place;
 }
 
-Expr KernelBuilder::Add(Step step) {
+Expr KernelBuilder::Add(ChainStep step) {
   chain_.steps.push_back(std::move(step));
   return {this, static_cast<int>(chain_.steps.size()) - 1};
 }

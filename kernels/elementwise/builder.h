@@ -73,7 +73,7 @@ class KernelBuilder {
  private:
   friend Expr Apply(std::string_view formula, const std::vector<Expr>& arguments);
 
-  Expr Add(Step step);
+  Expr Add(ChainStep step);
   int StepOf(Expr expr);
 
   KernelSetup& setup_;

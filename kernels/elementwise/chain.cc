@@ -4,7 +4,7 @@
 
 namespace oarlock::elementwise {
 
-using enum Step::Kind;
+using enum ChainStep::Kind;
 
 Place::Place(const Operand& operand) {
   if (!operand) return;
@@ -33,10 +33,11 @@ std::byte* Place::Address(const KernelArgs& args) const {
   return kind == Kind::kWorkspace ? args.workspace(position + offset) : nullptr;
 }
 
-std::vector<bool> NeededSteps(const Chain& chain, const std::function<bool(const Step&)>& wanted) {
+std::vector<bool> NeededSteps(const Chain& chain,
+                              const std::function<bool(const ChainStep&)>& wanted) {
   std::vector<bool> needed(chain.steps.size());
   for (size_t i = needed.size(); i-- > 0;) {
-    const Step& step = chain.steps[i];
+    const ChainStep& step = chain.steps[i];
     if (step.kind == kWrite || step.kind == kReduce) needed[i] = wanted(step);
     for (int argument : step.arguments) needed[argument] = needed[argument] || needed[i];
   }
@@ -49,10 +50,10 @@ absl::StatusOr<ChainLoop> ChainLoop::Of(const Chain& chain) {
   loop.size = Product(chain.dims);
   OARLOCK_REQUIRE(loop.size >= 0 && chain.dims.size() <= kMaxRank, "the shape ",
                   ToString(chain.dims), " is too large");
-  loop.needed = NeededSteps(chain, [](const Step&) { return true; });
+  loop.needed = NeededSteps(chain, [](const ChainStep&) { return true; });
   std::vector<const Place*> places;
   for (size_t i = 0; i < chain.steps.size(); ++i) {
-    const Step& step = chain.steps[i];
+    const ChainStep& step = chain.steps[i];
     if (!loop.needed[i] || step.kind == kConstant || step.kind == kApply) continue;
     OARLOCK_RETURN_IF_ERROR(loop.Check(step));
     places.push_back(&step.place);
@@ -89,7 +90,7 @@ bool ChainLoop::Varies(const Place& place, size_t axis) const {
   return from_end <= place.dims.size() && place.dims[place.dims.size() - from_end] != 1;
 }
 
-absl::Status ChainLoop::Check(const Step& step) const {
+absl::Status ChainLoop::Check(const ChainStep& step) const {
   const Place& place = step.place;
   OARLOCK_REQUIRE(place, "an operand is missing");
   if (!ConvertElements(place.dtype, nullptr, DType::kF64, nullptr, 0))

@@ -39,7 +39,7 @@ struct Place {
   int64_t size = 0;  // kDynamic for a result that the kernel allocates.
 };
 
-struct Step {
+struct ChainStep {
   enum class Kind : uint8_t { kRead, kConstant, kApply, kWrite, kReduce };
 
   Kind kind;
@@ -54,11 +54,12 @@ struct Step {
 struct Chain {
   DType dtype;  // f32, f64 or i64. Other element types are converted as they come and go.
   Dims dims;
-  std::vector<Step> steps;
+  std::vector<ChainStep> steps;
 };
 
 // Which steps some write or reduction needs, if `wanted` tells which of those count.
-std::vector<bool> NeededSteps(const Chain& chain, const std::function<bool(const Step&)>& wanted);
+std::vector<bool> NeededSteps(const Chain& chain,
+                              const std::function<bool(const ChainStep&)>& wanted);
 
 // The loop of a chain. Neighbouring axes become one if each tensor varies along both or neither.
 class ChainLoop {
@@ -75,7 +76,7 @@ class ChainLoop {
 
  private:
   bool Varies(const Place& place, size_t axis) const;
-  absl::Status Check(const Step& step) const;
+  absl::Status Check(const ChainStep& step) const;
 
   const Dims* dims_;
   std::vector<size_t> first_axes_;  // The chain's axis at which each of ours starts.

@@ -5,9 +5,9 @@
 #include <random>
 
 #include "kernels/cpu/elementwise/loops.h"
-#include "kernels/cpu/threads.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/elementwise/builder.h"
+#include "support/threads.h"
 
 namespace oarlock::elementwise {
 namespace {

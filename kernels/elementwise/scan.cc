@@ -1,8 +1,8 @@
 // Ops that walk along one axis in order: running sums and products, and the place of an extreme.
-#include "kernels/cpu/threads.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/elementwise/builder.h"
 #include "ops/paddle/reduce.h"
+#include "support/threads.h"
 
 namespace oarlock::elementwise {
 namespace {

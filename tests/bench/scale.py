@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ import numpy as np
 
 from bench import _graphs
 from bench._measure import Failed, Process, launch, print_table
-from support.cli import BINARY
+from support.cli import BINARY, ROOT
 
 MLIR = "21.1.8"
 
@@ -35,9 +34,8 @@ def mlir_opt() -> Path:
     prefix = Path(os.environ["OARLOCK_CACHE"]) / f"mlir-{MLIR}"
     program = prefix / "bin" / "mlir-opt"
     if not program.exists():
-        tool = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
-        create = ["create", "--quiet", "--yes", "--prefix", str(prefix), "--override-channels"]
-        subprocess.run([tool, *create, "-c", "conda-forge", f"mlir={MLIR}"], stdout=2, check=True)
+        make = ROOT / "bazel" / "make_environment.py"
+        subprocess.run([sys.executable, make, prefix, f"mlir=={MLIR}"], check=True)
     return program
 
 

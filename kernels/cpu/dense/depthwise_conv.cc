@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/dense/packed_conv.h"
 #include "kernels/cpu/dense/simd/depthwise.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock {
 

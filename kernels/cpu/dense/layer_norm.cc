@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/simd/lines.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

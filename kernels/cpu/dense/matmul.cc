@@ -5,8 +5,8 @@
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/onednn.h"
 #include "kernels/cpu/dense/packed_matrix.h"
-#include "kernels/cpu/threads.h"
 #include "kernels/geometry/products.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "kernels/cpu/dense/common.h"
-#include "kernels/cpu/threads.h"
 #include "ops/paddle/normalization.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <span>
 
-#include "kernels/cpu/threads.h"
 #include "oneapi/dnnl/dnnl.hpp"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "kernels/cpu/dense/packed_matrix.h"
-#include "kernels/cpu/threads.h"
 #include "ops/fused/packed.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/dense/simd/tiles.h"
 #include "kernels/cpu/tensor/simd.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

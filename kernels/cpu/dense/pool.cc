@@ -5,8 +5,8 @@
 
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/simd/channels.h"
-#include "kernels/cpu/threads.h"
 #include "kernels/geometry/windows.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -1,7 +1,7 @@
 // ShuffleNet's concat, shuffle and split of channels, in one sweep.
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/simd/channels.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -1,7 +1,7 @@
 // softmax, log_softmax and their gradients.
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/simd/lines.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

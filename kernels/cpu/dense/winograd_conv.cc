@@ -11,7 +11,7 @@
 #include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/cpu/dense/simd/winograd.h"
 #include "kernels/cpu/dense/winograd_guard.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -6,7 +6,7 @@
 #include "kernels/cpu/detection/box.h"
 #include "kernels/cpu/tensor/common.h"
 #include "kernels/cpu/tensor/offsets.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock::tensor_ops {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "kernels/cpu/elementwise/tiled_loop.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock::elementwise {
 namespace {
 
-using enum Step::Kind;
+using enum ChainStep::Kind;
 
 constexpr int64_t kTileBytes = 4 << 10;       // Several of these fit the first cache.
 constexpr int64_t kLoneTileBytes = 64 << 10;  // For one step, which has nothing to keep there.
@@ -49,7 +49,7 @@ class Compiler {
 
   uint64_t FullMask() const { return (uint64_t{1} << shape_.axes.size()) - 1; }
 
-  int AddAccess(const Step& step, int argument) {
+  int AddAccess(const ChainStep& step, int argument) {
     Instruction access{.kind = step.kind, .arity = argument < 0 ? 0 : 1, .place = step.place};
     access.arguments[0] = std::max(argument, 0);
     access.element_bytes = static_cast<int64_t>(SizeOf(step.place.dtype));
@@ -72,7 +72,7 @@ class Compiler {
     return Add(std::move(copy), FullMask());
   }
 
-  absl::StatusOr<int> AddFormula(const Step& step, const std::vector<int>& values) {
+  absl::StatusOr<int> AddFormula(const ChainStep& step, const std::vector<int>& values) {
     Instruction apply{.kind = kApply, .arity = static_cast<int>(step.arguments.size())};
     apply.formula = FindFormula(chain_.dtype, step.formula);
     if (!apply.formula) {
@@ -92,9 +92,9 @@ class Compiler {
   // Writes go last, when the tile has been read. Each has a formula of its own to compute it.
   absl::Status Translate() {
     std::vector<int> values(needed_.size());
-    std::vector<std::pair<const Step*, int>> writes;
+    std::vector<std::pair<const ChainStep*, int>> writes;
     for (size_t i = 0; i < needed_.size(); ++i) {
-      const Step& step = chain_.steps[i];
+      const ChainStep& step = chain_.steps[i];
       if (!needed_[i]) continue;
       if (step.kind == kConstant) {
         Instruction constant{.kind = kConstant};
@@ -112,7 +112,7 @@ class Compiler {
           continue;
         }
         const bool taken =
-            std::ranges::count(writes, value, &std::pair<const Step*, int>::second) > 0;
+            std::ranges::count(writes, value, &std::pair<const ChainStep*, int>::second) > 0;
         writes.emplace_back(
             &step, taken || loop_.instructions[value].kind != kApply ? AddCopy(value) : value);
       }

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock::elementwise {
 namespace {
 
-using enum Step::Kind;
+using enum ChainStep::Kind;
 
 constexpr int64_t kTotalBytes = 8;
 

@@ -14,7 +14,7 @@ namespace oarlock::elementwise {
 inline constexpr int64_t kScratchBytes = 32 << 10;
 
 struct Instruction {
-  Step::Kind kind;
+  ChainStep::Kind kind;
   int arity = 0;
   std::array<int, kMaxArity> arguments{};
   Place place;

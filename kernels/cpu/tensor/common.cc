@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock::tensor_ops {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "kernels/cpu/tensor/remap.h"
 #include "kernels/cpu/tensor/simd.h"
-#include "kernels/cpu/threads.h"
 #include "kernels/geometry/resize.h"
+#include "support/threads.h"
 
 namespace oarlock::tensor_ops {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock::tensor_ops {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "kernels/cpu/tensor/common.h"
-#include "kernels/cpu/threads.h"
 #include "ops/prim/prim.h"
+#include "support/threads.h"
 
 namespace oarlock::tensor_ops {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kernels/cpu/tensor/common.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock::tensor_ops {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "kernels/cpu/tensor/simd.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 namespace oarlock::tensor_ops {
 namespace {

@@ -1,5 +1,5 @@
 // batch_norm and its gradient: on cuDNN, or as chains where that has no call.
-#include "kernels/cuda/ops/recipe.h"
+#include "kernels/cuda/ops/staged_kernel.h"
 #include "ops/paddle/normalization.h"
 
 namespace oarlock::cuda {
@@ -12,8 +12,8 @@ constexpr int64_t kMaxBatch = 65535;
 
 class BatchNorm {
  public:
-  explicit BatchNorm(Recipe& recipe)
-      : recipe_(recipe), setup_(recipe.setup), epsilon_(setup_.Float("epsilon")) {
+  explicit BatchNorm(StagedKernel& staged)
+      : recipe_(staged), setup_(staged.setup), epsilon_(setup_.Float("epsilon")) {
     const Type x = setup_.Input("X");
     const int axis = ChannelAxis(setup_, x);
     dims_ = {Product(x.dims(), 0, axis), x.dim(axis), Product(x.dims(), axis + 1, x.rank())};
@@ -105,7 +105,7 @@ class BatchNorm {
     return true;
   }
 
-  // Leaves the recipe in a chain over the image.
+  // Leaves the staged in a chain over the image.
   void Measure(const Place& mean, const Place& inverse) {
     recipe_.Over(dims_);
     recipe_.Reduce(mean, recipe_.In(x_), Fold::kSum, count_);
@@ -122,7 +122,7 @@ class BatchNorm {
     recipe_.Out(y, setup_.Has("Bias") ? scaled + recipe_.In(In("Bias")) : scaled);
   }
 
-  Recipe& recipe_;
+  StagedKernel& recipe_;
   KernelSetup& setup_;
   const double epsilon_;
   Dims dims_;
@@ -136,9 +136,9 @@ class BatchNorm {
 
 OARLOCK_KERNELS {
   Register("batch_norm batch_norm_grad",
-           "X Scale Bias Mean Variance SavedMean SavedVariance Y@GRAD", [](Recipe& recipe) {
-             BatchNorm norm(recipe);
-             recipe.setup.Has("Y@GRAD") ? norm.Backward() : norm.Forward();
+           "X Scale Bias Mean Variance SavedMean SavedVariance Y@GRAD", [](StagedKernel& staged) {
+             BatchNorm norm(staged);
+             staged.setup.Has("Y@GRAD") ? norm.Backward() : norm.Forward();
              return absl::OkStatus();
            });
 }

@@ -2,35 +2,35 @@
 #include "ops/paddle/creation.h"
 
 #include "kernels/cuda/launch.h"
-#include "kernels/cuda/ops/recipe.h"
+#include "kernels/cuda/ops/staged_kernel.h"
 
 namespace oarlock::cuda {
 namespace {
 
-absl::Status FillConstant(Recipe& recipe, const Place& out) {
-  KernelSetup& setup = recipe.setup;
+absl::Status FillConstant(StagedKernel& staged, const Place& out) {
+  KernelSetup& setup = staged.setup;
   if (const Operand given = setup.In("ValueTensor")) {
     // The chain must be of the value's kind: 0.5 is true, and no 0.
-    Recipe spread(setup, given.type.WithDims(out.dims));
+    StagedKernel spread(setup, given.type.WithDims(out.dims));
     spread.Out(out, spread.In(Place(given).As({})));
-    recipe.Then(spread.Finish());
+    staged.Then(spread.Finish());
   } else {
     OARLOCK_ASSIGN_OR_RETURN(const Tensor value, tensor_ops::FillValue(setup, out.dtype));
-    recipe.Then(Filling(out, value));
+    staged.Then(Filling(out, value));
   }
   return absl::OkStatus();
 }
 
-absl::Status Zeros(Recipe& recipe, const Place& out) {
-  recipe.Then(Filling(out, 0));
+absl::Status Zeros(StagedKernel& staged, const Place& out) {
+  staged.Then(Filling(out, 0));
   return absl::OkStatus();
 }
 
-absl::Status AssignValue(Recipe& recipe, const Place& out) {
-  OARLOCK_ASSIGN_OR_RETURN(const Tensor values, tensor_ops::ListedValues(recipe.setup, out.dtype));
+absl::Status AssignValue(StagedKernel& staged, const Place& out) {
+  OARLOCK_ASSIGN_OR_RETURN(const Tensor values, tensor_ops::ListedValues(staged.setup, out.dtype));
   OARLOCK_REQUIRE(values.size() == out.size, "there are ", values.size(), " values for ",
                   ToString(out.dims));
-  recipe.Then(Filling(out, values));
+  staged.Then(Filling(out, values));
   return absl::OkStatus();
 }
 
@@ -45,21 +45,21 @@ Tensor Steps(const OpView& op, const Place& out) {
   return values.Cast(out.dtype);
 }
 
-absl::Status Range(Recipe& recipe, const Place& out) {
-  const OpView& op = recipe.setup;
-  recipe.Then(Filling(out, IsFloat(out.dtype) ? Steps<float>(op, out) : Steps<int64_t>(op, out)));
+absl::Status Range(StagedKernel& staged, const Place& out) {
+  const OpView& op = staged.setup;
+  staged.Then(Filling(out, IsFloat(out.dtype) ? Steps<float>(op, out) : Steps<int64_t>(op, out)));
   return absl::OkStatus();
 }
 
-absl::Status KeepTriangle(Recipe& recipe, const Place& out) {
-  const KernelSetup& setup = recipe.setup;
+absl::Status KeepTriangle(StagedKernel& staged, const Place& out) {
+  const KernelSetup& setup = staged.setup;
   const Operand x = setup.In(setup.Has("X") ? "X" : "Out@GRAD");
   Triangle triangle{.height = x.type.dim(-2),
                     .width = x.type.dim(-1),
                     .diagonal = static_cast<int32_t>(setup.Int("diagonal")),
                     .unit = static_cast<int>(SizeOf(out.dtype)),
                     .lower = setup.Bool("lower")};
-  recipe.Then([=](KernelArgs& args) mutable {
+  staged.Then([=](KernelArgs& args) mutable {
     triangle.source = args.In(x);
     triangle.target = out.Address(args);
     Map(args.stream(), triangle, out.size);

@@ -15,9 +15,9 @@ Selection ChannelsFirst(const Dims& dims, bool channels_last) {
 
 }  // namespace
 
-absl::StatusOr<Images> Images::Of(Recipe& recipe, const Window& window, bool pooling) {
+absl::StatusOr<Images> Images::Of(StagedKernel& staged, const Window& window, bool pooling) {
   Images images;
-  images.recipe_ = &recipe;
+  images.recipe_ = &staged;
   auto& [input, output] = images.sides_;
   input.own = ChannelsFirst(window.InputDims(), window.channels_last);
   output.own = ChannelsFirst(window.OutputDims(), window.channels_last);

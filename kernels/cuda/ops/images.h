@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/ops/recipe.h"
+#include "kernels/cuda/ops/staged_kernel.h"
 #include "ops/paddle/window.h"
 
 namespace oarlock::cuda {
@@ -12,7 +12,7 @@ class Images {
   enum Side : uint8_t { kInput, kOutput };
 
   // Pooling also needs its padding to be less than its window.
-  static absl::StatusOr<Images> Of(Recipe& recipe, const Window& window, bool pooling);
+  static absl::StatusOr<Images> Of(StagedKernel& staged, const Window& window, bool pooling);
 
   const SlidingShape& shape() const { return shape_; }
   bool pads_itself() const { return pads_itself_; }
@@ -30,7 +30,7 @@ class Images {
     Selection copy;
   };
 
-  Recipe* recipe_;
+  StagedKernel* recipe_;
   SlidingShape shape_;
   bool pads_itself_ = false;
   Staging sides_[2];

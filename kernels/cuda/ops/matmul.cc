@@ -1,5 +1,5 @@
 // Matrix products and their gradients, on cuBLASLt.
-#include "kernels/cuda/ops/recipe.h"
+#include "kernels/cuda/ops/staged_kernel.h"
 #include "kernels/geometry/products.h"
 
 namespace oarlock::cuda {
@@ -12,21 +12,21 @@ struct Epilogue {
 };
 
 // cuBLASLt has one stride for a batch, so an operand that repeats along only some axes is spread.
-Place WithOneStride(Recipe& recipe, const Place& operand, Dims own, Dims batch) {
+Place WithOneStride(StagedKernel& staged, const Place& operand, Dims own, Dims batch) {
   if (Product(own) == 1 || own == batch) return operand;
   batch.push_back(operand.size / Product(own));
   own.push_back(batch.back());
-  const Place spread = recipe.Temporary(batch);
-  recipe.Then(Copying(operand, Selection::Broadcast(own, batch), spread, Selection::Whole(batch)));
+  const Place spread = staged.Temporary(batch);
+  staged.Then(Copying(operand, Selection::Broadcast(own, batch), spread, Selection::Whole(batch)));
   return spread;
 }
 
 // Read by columns, a row-major matrix is its transpose, and out' = y' x'.
-absl::Status Multiply(Recipe& recipe, const MatrixProduct& p, const Place& x, const Place& y,
+absl::Status Multiply(StagedKernel& staged, const MatrixProduct& p, const Place& x, const Place& y,
                       const Place& out, const Epilogue& epilogue = {}) {
   if (!out || out.size == 0) return absl::OkStatus();
   if (p.k == 0 && !epilogue.bias && !epilogue.residual) {
-    recipe.Then(Filling(out, 0));
+    staged.Then(Filling(out, 0));
     return absl::OkStatus();
   }
   const GemmShape shape{.m = p.n,
@@ -43,53 +43,53 @@ absl::Status Multiply(Recipe& recipe, const MatrixProduct& p, const Place& x, co
                         .alpha = static_cast<float>(p.alpha)};
   if (p.k == 0 || std::max({shape.m, shape.n, shape.k, shape.batch}) > INT32_MAX)
     return Unsupported("cuBLASLt takes no product of this size");
-  const Place a = WithOneStride(recipe, y, p.y_batch, p.batch);
-  const Place b = WithOneStride(recipe, x, p.x_batch, p.batch);
-  recipe.Then(
-      Calling(recipe.setup, {a, b, epilogue.residual, epilogue.bias, out},
+  const Place a = WithOneStride(staged, y, p.y_batch, p.batch);
+  const Place b = WithOneStride(staged, x, p.x_batch, p.batch);
+  staged.Then(
+      Calling(staged.setup, {a, b, epilogue.residual, epilogue.bias, out},
               [&](Driver& driver, Routine*& call) { return driver.PlanGemm(shape, call); }));
   return absl::OkStatus();
 }
 
-absl::Status WriteProduct(Recipe& recipe) {
-  const KernelSetup& setup = recipe.setup;
+absl::Status WriteProduct(StagedKernel& staged) {
+  const KernelSetup& setup = staged.setup;
   OARLOCK_RETURN_IF_ERROR(RefuseHeads(setup));
   OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(setup));
-  return Multiply(recipe, WithBatchAsRows(product), setup.In("X"), setup.In("Y"), setup.Out("Out"));
+  return Multiply(staged, WithBatchAsRows(product), setup.In("X"), setup.In("Y"), setup.Out("Out"));
 }
 
-absl::Status WriteGradients(Recipe& recipe) {
-  OARLOCK_ASSIGN_OR_RETURN(const auto gradients, GradientProducts(recipe.setup));
+absl::Status WriteGradients(StagedKernel& staged) {
+  OARLOCK_ASSIGN_OR_RETURN(const auto gradients, GradientProducts(staged.setup));
   for (const auto& [product, left, right, out, batch] : gradients) {
     if (!out || batch == product.batch) {
-      OARLOCK_RETURN_IF_ERROR(Multiply(recipe, product, left, right, out));
+      OARLOCK_RETURN_IF_ERROR(Multiply(staged, product, left, right, out));
       continue;
     }
     Dims all = product.batch;
     Dims kept = batch;
     for (Dims* dims : {&all, &kept}) dims->push_back(product.m * product.n);
-    const Place parts = recipe.Temporary(all);
-    OARLOCK_RETURN_IF_ERROR(Multiply(recipe, product, left, right, parts));
-    recipe.Over(all);
-    recipe.Reduce(Place(out).As(kept), recipe.In(parts));
+    const Place parts = staged.Temporary(all);
+    OARLOCK_RETURN_IF_ERROR(Multiply(staged, product, left, right, parts));
+    staged.Over(all);
+    staged.Reduce(Place(out).As(kept), staged.In(parts));
   }
   return absl::OkStatus();
 }
 
-absl::Status WriteFc(Recipe& recipe) {
-  const KernelSetup& setup = recipe.setup;
+absl::Status WriteFc(StagedKernel& staged) {
+  const KernelSetup& setup = staged.setup;
   if (setup.Bool("padding_weights")) return Unsupported("padding_weights is not supported");
   OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(setup));
   const std::string_view activation = setup.String("activation_type");
   const Place out = setup.Out("Out");
-  OARLOCK_RETURN_IF_ERROR(Multiply(recipe, product, setup.In("Input"), setup.In("W"), out,
+  OARLOCK_RETURN_IF_ERROR(Multiply(staged, product, setup.In("Input"), setup.In("W"), out,
                                    {setup.In("Bias"), setup.In("Residual"), activation == "relu"}));
-  recipe.Over(out.dims);
+  staged.Over(out.dims);
   if (activation == "relu6" || activation == "hard_swish") {
-    recipe.Out(out, Apply(activation, {recipe.In(out)}));
+    staged.Out(out, Apply(activation, {staged.In(out)}));
   } else if (activation == "hard_sigmoid") {
-    recipe.Out(out,
-               Apply(activation, {recipe.In(out), setup.Float("slope"), setup.Float("offset")}));
+    staged.Out(out,
+               Apply(activation, {staged.In(out), setup.Float("slope"), setup.Float("offset")}));
   } else if (!activation.empty() && activation != "relu") {
     return Unsupported("activation_type=", activation, " is not supported");
   }

@@ -1,5 +1,5 @@
 // Ops whose results are selections of their operands, and their gradients.
-#include "kernels/cuda/ops/recipe.h"
+#include "kernels/cuda/ops/staged_kernel.h"
 #include "ops/paddle/concat.h"
 #include "ops/paddle/creation.h"
 #include "ops/paddle/rearrange.h"
@@ -19,17 +19,17 @@ absl::StatusOr<Kernel> Writing(const Place& source, const Place& target, const S
 }
 
 void RegisterCopy(std::string_view types, std::string_view input, std::string_view output) {
-  RegisterSingle(types, output, [input](Recipe& recipe, const Place& out) {
-    if (recipe.setup.Has(input)) recipe.Then(Copying(recipe.setup.In(input), out));
+  RegisterSingle(types, output, [input](StagedKernel& staged, const Place& out) {
+    if (staged.setup.Has(input)) staged.Then(Copying(staged.setup.In(input), out));
     return absl::OkStatus();
   });
 }
 
 void RegisterSelection(std::string_view types, SelectionRule rule, std::string_view input = "X",
                        std::string_view output = "Out") {
-  RegisterSingle(types, output, [rule, input](Recipe& recipe, const Place& out) {
-    const Operand x = recipe.setup.In(input);
-    recipe.Then(Reading(x, rule(recipe.setup, x.type), out));
+  RegisterSingle(types, output, [rule, input](StagedKernel& staged, const Place& out) {
+    const Operand x = staged.setup.In(input);
+    staged.Then(Reading(x, rule(staged.setup, x.type), out));
     return absl::OkStatus();
   });
 }
@@ -37,59 +37,59 @@ void RegisterSelection(std::string_view types, SelectionRule rule, std::string_v
 // Sends each element of Out@GRAD back to the place that it was read from.
 void RegisterGradient(std::string_view types, SelectionRule rule,
                       std::string_view output = "X@GRAD") {
-  RegisterSingle(types, output, [rule](Recipe& recipe, const Place& out) {
-    const Place gradient = recipe.setup.In("Out@GRAD");
-    const Selection read = rule(recipe.setup, Type(out.dtype, out.dims));
+  RegisterSingle(types, output, [rule](StagedKernel& staged, const Place& out) {
+    const Place gradient = staged.setup.In("Out@GRAD");
+    const Selection read = rule(staged.setup, Type(out.dtype, out.dims));
     if (read.size() <= out.size) {
-      if (read.size() < out.size) recipe.Then(Filling(out, 0));
-      recipe.Then(Writing(gradient, out, read));
+      if (read.size() < out.size) staged.Then(Filling(out, 0));
+      staged.Then(Writing(gradient, out, read));
       return absl::OkStatus();
     }
     // Only a broadcast reads an element twice.
     Dims kept = read.dims;
     for (size_t axis = 0; axis < kept.size(); ++axis)
       kept[axis] = read.strides[axis] ? kept[axis] : 1;
-    recipe.Over(read.dims);
-    recipe.Reduce(out.As(kept), recipe.In(gradient.As(read.dims)));
+    staged.Over(read.dims);
+    staged.Reduce(out.As(kept), staged.In(gradient.As(read.dims)));
     return absl::OkStatus();
   });
 }
 
 void RegisterJoin(std::string_view type, std::string_view input, std::string_view output) {
-  RegisterSingle(type, output, [input](Recipe& recipe, const Place& out) {
-    KernelSetup& setup = recipe.setup;
+  RegisterSingle(type, output, [input](StagedKernel& staged, const Place& out) {
+    KernelSetup& setup = staged.setup;
     const std::vector<Selection> parts =
         tensor_ops::PartSelections(setup, Type(out.dtype, out.dims));
     for (int i = 0; i < std::ssize(parts); ++i)
-      recipe.Then(Writing(setup.In(input, i), out, parts[i]));
+      staged.Then(Writing(setup.In(input, i), out, parts[i]));
     return absl::OkStatus();
   });
 }
 
 void RegisterSplit(std::string_view types, std::string_view input, std::string_view output) {
-  Register(types, "", [input, output](Recipe& recipe) {
-    const Operand x = recipe.setup.In(input);
-    const std::vector<Selection> parts = tensor_ops::PartSelections(recipe.setup, x.type);
+  Register(types, "", [input, output](StagedKernel& staged) {
+    const Operand x = staged.setup.In(input);
+    const std::vector<Selection> parts = tensor_ops::PartSelections(staged.setup, x.type);
     for (int i = 0; i < std::ssize(parts); ++i) {
-      if (const Result out = recipe.setup.Out(output, i)) recipe.Then(Reading(x, parts[i], out));
+      if (const Result out = staged.setup.Out(output, i)) staged.Then(Reading(x, parts[i], out));
     }
     return absl::OkStatus();
   });
 }
 
-absl::Status SetValue(Recipe& recipe, const Place& out) {
-  KernelSetup& setup = recipe.setup;
+absl::Status SetValue(StagedKernel& staged, const Place& out) {
+  KernelSetup& setup = staged.setup;
   const Operand x = setup.In("Input");
   Place value = setup.In("ValueTensor");
   if (!value) {
     OARLOCK_ASSIGN_OR_RETURN(const Tensor listed, tensor_ops::ListedValues(setup, out.dtype));
-    value = recipe.Temporary(setup.Ints("shape"), out.dtype);
+    value = staged.Temporary(setup.Ints("shape"), out.dtype);
     OARLOCK_REQUIRE(listed.size() == value.size, "there are ", listed.size(), " values for shape ",
                     ToString(value.dims));
-    recipe.Then(Filling(value, listed));
+    staged.Then(Filling(value, listed));
   }
-  recipe.Then(Copying(x, out));
-  recipe.Then(Copying(value, tensor_ops::AssignedSelection(setup, x.type, value.dims), out,
+  staged.Then(Copying(x, out));
+  staged.Then(Copying(value, tensor_ops::AssignedSelection(setup, x.type, value.dims), out,
                       tensor_ops::SliceSelection(setup, x.type)));
   return absl::OkStatus();
 }

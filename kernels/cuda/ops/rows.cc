@@ -1,24 +1,24 @@
 // softmax, layer_norm and their gradients.
 #include "kernels/cuda/launch.h"
-#include "kernels/cuda/ops/recipe.h"
+#include "kernels/cuda/ops/staged_kernel.h"
 
 namespace oarlock::cuda {
 namespace {
 
-absl::Status WriteSoftmax(Recipe& recipe) {
-  const KernelSetup& setup = recipe.setup;
+absl::Status WriteSoftmax(StagedKernel& staged) {
+  const KernelSetup& setup = staged.setup;
   const Operand grad = setup.In("Out@GRAD");
   const Operand x = setup.In(grad ? "Out" : "X");
   const Result out = setup.Out(grad ? "X@GRAD" : "Out");
   const bool logarithm = setup.type().starts_with("log");
   // A 0-D operand gives 1 or 0 whatever it holds.
   if (!out || x.type.size() == 0 || x.type.rank() == 0) {
-    recipe.Then(Filling(out, grad || logarithm ? 0 : 1));
+    staged.Then(Filling(out, grad || logarithm ? 0 : 1));
     return absl::OkStatus();
   }
   OARLOCK_ASSIGN_OR_RETURN(const elementwise::Around shape,
                            elementwise::SplitAround(x.type.dims(), setup.Int("axis")));
-  recipe.Then(!grad ? Softmaxing(x, out, shape, logarithm) : Kernel([=](KernelArgs& args) {
+  staged.Then(!grad ? Softmaxing(x, out, shape, logarithm) : Kernel([=](KernelArgs& args) {
     const SoftmaxGradient gradient{args.In<float>(x),
                                    args.In<float>(grad),
                                    args.Out<float>(out),
@@ -45,10 +45,10 @@ struct Layers {
   int64_t length;
 };
 
-absl::Status WriteLayerNorm(Recipe& recipe) {
-  const KernelSetup& setup = recipe.setup;
+absl::Status WriteLayerNorm(StagedKernel& staged) {
+  const KernelSetup& setup = staged.setup;
   OARLOCK_REQUIRE(setup.Out("Y"), "the output Y is missing");
-  recipe.Then([op = Layers(setup), bias = setup.In("Bias"), y = setup.Out("Y"),
+  staged.Then([op = Layers(setup), bias = setup.In("Bias"), y = setup.Out("Y"),
                means = setup.Out("Mean"), variances = setup.Out("Variance")](KernelArgs& args) {
     Rows(args.stream(),
          LayerNorm{args.In<float>(op.x), args.In<float>(op.scale), args.In<float>(bias),
@@ -60,21 +60,21 @@ absl::Status WriteLayerNorm(Recipe& recipe) {
   return absl::OkStatus();
 }
 
-absl::Status WriteLayerNormGradient(Recipe& recipe) {
-  const KernelSetup& setup = recipe.setup;
+absl::Status WriteLayerNormGradient(StagedKernel& staged) {
+  const KernelSetup& setup = staged.setup;
   const Layers op(setup);
   const Operand grad = setup.In("Y@GRAD");
   const Operand means = setup.In("Mean");
   const Operand variances = setup.In("Variance");
-  const auto per_row = [&](const Place& place) { return recipe.In(place.As({op.rows, 1})); };
+  const auto per_row = [&](const Place& place) { return staged.In(place.As({op.rows, 1})); };
   // These go first, since X@GRAD may take the place of Y@GRAD.
-  recipe.Over({op.rows, op.length});
-  const Expr dy = recipe.In(grad);
-  recipe.Reduce(
+  staged.Over({op.rows, op.length});
+  const Expr dy = staged.In(grad);
+  staged.Reduce(
       Place(setup.Out("Scale@GRAD")).As({op.length}),
-      dy * (recipe.In(op.x) - per_row(means)) * Apply("rsqrt", {per_row(variances) + op.epsilon}));
-  recipe.Reduce(Place(setup.Out("Bias@GRAD")).As({op.length}), dy);
-  recipe.Then([=, dx = setup.Out("X@GRAD")](KernelArgs& args) {
+      dy * (staged.In(op.x) - per_row(means)) * Apply("rsqrt", {per_row(variances) + op.epsilon}));
+  staged.Reduce(Place(setup.Out("Bias@GRAD")).As({op.length}), dy);
+  staged.Then([=, dx = setup.Out("X@GRAD")](KernelArgs& args) {
     Rows(args.stream(),
          LayerNormGradient{args.In<float>(op.x), args.In<float>(op.scale), args.In<float>(means),
                            args.In<float>(variances), args.In<float>(grad), args.Out<float>(dx),

@@ -9,16 +9,16 @@ namespace {
 
 using enum Images::Side;
 
-absl::Status WriteConv(Recipe& recipe) {
-  OARLOCK_ASSIGN_OR_RETURN(const Convolution conv, ConvolutionOf(recipe.setup));
+absl::Status WriteConv(StagedKernel& staged) {
+  OARLOCK_ASSIGN_OR_RETURN(const Convolution conv, ConvolutionOf(staged.setup));
   for (const auto& [computes, a, b, out] : conv.steps) {
     if (out.type.size() == 0 || a.type.size() == 0 || b.type.size() == 0) {
-      recipe.Then(Filling(out, 0));
+      staged.Then(Filling(out, 0));
       continue;
     }
-    OARLOCK_ASSIGN_OR_RETURN(const Images images, Images::Of(recipe, conv.window, false));
+    OARLOCK_ASSIGN_OR_RETURN(const Images images, Images::Of(staged, conv.window, false));
     const auto call = [&](ConvKind kind, std::vector<Place> arrays) {
-      recipe.Then(Calling(recipe.setup, std::move(arrays), [&](Driver& driver, Routine*& routine) {
+      staged.Then(Calling(staged.setup, std::move(arrays), [&](Driver& driver, Routine*& routine) {
         return driver.PlanConv(images.shape(), kind, routine);
       }));
     };
@@ -50,23 +50,23 @@ std::vector<AxisWeights> AverageWeights(const Window& window, const Spans& spans
   return axes;
 }
 
-absl::Status WritePool(Recipe& recipe) {
-  KernelSetup& setup = recipe.setup;
+absl::Status WritePool(StagedKernel& staged) {
+  KernelSetup& setup = staged.setup;
   OARLOCK_ASSIGN_OR_RETURN(const Window window, PoolWindow(setup));
   OARLOCK_ASSIGN_OR_RETURN(const bool maximum, TakesMaximum(setup));
   const Place x = setup.In("X");
   const Place dy = setup.In("Out@GRAD");
   const Place out = setup.Out(dy ? "X@GRAD" : "Out");
   if (!out || out.size == 0 || (dy && dy.size == 0)) {
-    recipe.Then(Filling(out, 0));
+    staged.Then(Filling(out, 0));
     return absl::OkStatus();
   }
   const Spans spans = PoolSpans(setup, window);
   if (!maximum && CoversImage(spans, window)) {
     const auto pixels = static_cast<double>(window.input_pixels());
-    recipe.Over(x.dims);
-    dy ? recipe.Out(out, recipe.In(dy) / pixels)
-       : recipe.Reduce(out, recipe.In(x), elementwise::Fold::kSum, pixels);
+    staged.Over(x.dims);
+    dy ? staged.Out(out, staged.In(dy) / pixels)
+       : staged.Reduce(out, staged.In(x), elementwise::Fold::kSum, pixels);
     return absl::OkStatus();
   }
   const auto is_empty = [](const std::vector<Span>& axis) {
@@ -75,9 +75,9 @@ absl::Status WritePool(Recipe& recipe) {
   if (x.size == 0 || (!maximum && std::ranges::any_of(spans, is_empty)))
     return Unsupported("a window holds no pixel");
   if (maximum && setup.Bool("adaptive")) return Unsupported("cuDNN has no adaptive maximum");
-  OARLOCK_ASSIGN_OR_RETURN(const Images images, Images::Of(recipe, window, true));
+  OARLOCK_ASSIGN_OR_RETURN(const Images images, Images::Of(staged, window, true));
   if (!maximum && (images.pads_itself() || setup.Bool("adaptive")))
-    return BlendAxes(recipe, dy ? dy : x, out, AverageWeights(window, spans), bool{dy});
+    return BlendAxes(staged, dy ? dy : x, out, AverageWeights(window, spans), bool{dy});
 
   const PoolKind kind = maximum                   ? PoolKind::kMax
                         : setup.Bool("exclusive") ? PoolKind::kAverageOfImage
@@ -87,15 +87,15 @@ absl::Status WritePool(Recipe& recipe) {
     arrays.insert(arrays.end(), {images.Read(kOutput, setup.In("Out")), images.Read(kOutput, dy)});
   images.Write(dy ? kInput : kOutput, out, [&](const Place& target) {
     arrays.push_back(target);
-    recipe.Then(Calling(setup, arrays, [&](Driver& driver, Routine*& routine) {
+    staged.Then(Calling(setup, arrays, [&](Driver& driver, Routine*& routine) {
       return driver.PlanPool(images.shape(), kind, bool{dy}, routine);
     }));
   });
   return absl::OkStatus();
 }
 
-absl::Status WriteResize(Recipe& recipe, const Place& out) {
-  const KernelSetup& setup = recipe.setup;
+absl::Status WriteResize(StagedKernel& staged, const Place& out) {
+  const KernelSetup& setup = staged.setup;
   OARLOCK_ASSIGN_OR_RETURN(const std::vector<ResizeTaps> all_taps, ResizeTapsOf(setup));
   std::vector<AxisWeights> axes;
   for (const ResizeTaps& taps : all_taps) {
@@ -105,7 +105,7 @@ absl::Status WriteResize(Recipe& recipe, const Place& out) {
           {static_cast<int32_t>(i / taps.count), taps.sources[i], taps.weights[i]});
   }
   const bool gradient = setup.Has("Out@GRAD");
-  return BlendAxes(recipe, setup.In(gradient ? "Out@GRAD" : "X"), out, std::move(axes), gradient);
+  return BlendAxes(staged, setup.In(gradient ? "Out@GRAD" : "X"), out, std::move(axes), gradient);
 }
 
 }  // namespace

@@ -15,11 +15,11 @@
 namespace oarlock::schedule {
 namespace {
 
-int FirstLateStep(const Flow& flow) {
-  for (int step = 0; step < flow.steps(); ++step) {
-    if (RoleBits(flow.op(step)) & kBackwardRole) return step;
+int FirstLateStep(const Lifetimes& lifetimes) {
+  for (int step = 0; step < lifetimes.steps(); ++step) {
+    if (RoleBits(lifetimes.op(step)) & kBackwardRole) return step;
   }
-  return std::min(flow.Present().peak_time + 1, flow.steps() - 1);
+  return std::min(lifetimes.Present().peak_time + 1, lifetimes.steps() - 1);
 }
 
 // How many multiply-adds go into an element of the op's result; 0 if it is no product.
@@ -34,26 +34,26 @@ int64_t DepthOf(const Op& op) {
 }
 
 // In bytes moved. A core does some eight multiply-adds in the time that it moves one.
-double CostOf(const Flow& flow, const Op& op) {
+double CostOf(const Lifetimes& lifetimes, const Op& op) {
   if (op.schema()->view) return 0;
   double cost = 0;
   for (const Use& use : op.operands()) {
-    if (use.get()) cost += static_cast<double>(flow.BytesOf(use.get()->type()));
+    if (use.get()) cost += static_cast<double>(lifetimes.BytesOf(use.get()->type()));
   }
   const double per_byte = 1 + static_cast<double>(DepthOf(op)) / 8 / sizeof(float);
   for (const Value& result : op.results()) {
-    cost += per_byte * static_cast<double>(flow.BytesOf(result.type()));
+    cost += per_byte * static_cast<double>(lifetimes.BytesOf(result.type()));
   }
   return cost;
 }
 
 }  // namespace
 
-Checkpoints::Checkpoints(const Graph& graph, const Flow& flow)
-    : flow_(flow), split_(FirstLateStep(flow)) {
+Checkpoints::Checkpoints(const Graph& graph, const Lifetimes& lifetimes)
+    : lifetimes_(lifetimes), split_(FirstLateStep(lifetimes)) {
   FindOverwrites(graph);
   FindDroppable();
-  least_ = Schedule(std::vector<bool>(flow.nodes()));
+  least_ = Schedule(std::vector<bool>(lifetimes.nodes()));
   // A target that is too low cuts so often that the cuts themselves take more.
   int worse = 0;
   for (int64_t target = least_.peak; target > 0 && worse < 12; target = target * 9 / 10) {
@@ -69,17 +69,18 @@ bool Checkpoints::NeedsSnapshot(const Value& value) const {
 }
 
 void Checkpoints::FindOverwrites(const Graph& graph) {
-  overwriter_.assign(flow_.nodes(), -1);
+  overwriter_.assign(lifetimes_.nodes(), -1);
   std::vector<const Value*> latest(graph.variable_id_bound());
   for (const Value* argument : graph.top().arguments()) latest[argument->home()->id()] = argument;
-  for (int step = 0; step < flow_.steps(); ++step) {
-    for (const Value& result : flow_.op(step).results()) {
-      if (!flow_.op(step).Writes(result) || !result.home()->persistable()) continue;
+  for (int step = 0; step < lifetimes_.steps(); ++step) {
+    for (const Value& result : lifetimes_.op(step).results()) {
+      if (!lifetimes_.op(step).Writes(result) || !result.home()->persistable()) continue;
       const Value* old = std::exchange(latest[result.home()->id()], &result);
       if (!old) continue;
       overwriter_[old->id()] = step;
       for (const Use& use : old->uses()) {
-        if (flow_.StepOf(use.user()) < split_) must_precede_.Add(flow_.StepOf(use.user()));
+        if (lifetimes_.StepOf(use.user()) < split_)
+          must_precede_.Add(lifetimes_.StepOf(use.user()));
       }
     }
     must_precede_.EndList();
@@ -87,16 +88,16 @@ void Checkpoints::FindOverwrites(const Graph& graph) {
 }
 
 bool Checkpoints::CanRepeat(int step) const {
-  const Op& op = flow_.op(step);
+  const Op& op = lifetimes_.op(step);
   if (step >= split_ || !op.IsPure() || !ControlRegions(op).empty()) return false;
   int64_t gained = 0;
-  for (const int root : flow_.allocations(step)) gained += flow_.node(root).bytes;
+  for (const int root : lifetimes_.allocations(step)) gained += lifetimes_.node(root).bytes;
   for (const Use& use : op.operands()) {
     const Value* operand = use.get();
     if (!operand) continue;
     if (!operand->type().dense()) return false;
     if (NeedsSnapshot(*operand)) {
-      gained -= 2 * flow_.BytesOf(operand->type());
+      gained -= 2 * lifetimes_.BytesOf(operand->type());
     } else if (use.BindsName()) {
       return false;
     }
@@ -105,35 +106,35 @@ bool Checkpoints::CanRepeat(int step) const {
 }
 
 void Checkpoints::FindDroppable() {
-  last_early_read_.assign(flow_.nodes(), -1);
-  saved_.assign(flow_.nodes(), false);
-  droppable_.assign(flow_.nodes(), false);
-  for (int step = 0; step < flow_.steps(); ++step) {
-    const Op& op = flow_.op(step);
+  last_early_read_.assign(lifetimes_.nodes(), -1);
+  saved_.assign(lifetimes_.nodes(), false);
+  droppable_.assign(lifetimes_.nodes(), false);
+  for (int step = 0; step < lifetimes_.steps(); ++step) {
+    const Op& op = lifetimes_.op(step);
     const bool repeatable = CanRepeat(step);
     int64_t largest = 0;
-    for (const int root : flow_.allocations(step)) {
-      largest = std::max(largest, flow_.node(root).bytes);
+    for (const int root : lifetimes_.allocations(step)) {
+      largest = std::max(largest, lifetimes_.node(root).bytes);
     }
-    for (const Flow::Read read : flow_.reads(step)) {
-      largest = std::max(largest, flow_.node(flow_.node(read.node).root).bytes);
+    for (const Lifetimes::Read read : lifetimes_.reads(step)) {
+      largest = std::max(largest, lifetimes_.node(lifetimes_.node(read.node).root).bytes);
     }
     // A small result, such as a mean, is not worth bringing back the large values behind it.
-    for (const int root : flow_.allocations(step)) {
-      droppable_[root] = repeatable && flow_.node(root).bytes * 16 >= largest;
+    for (const int root : lifetimes_.allocations(step)) {
+      droppable_[root] = repeatable && lifetimes_.node(root).bytes * 16 >= largest;
     }
     for (const Value& result : op.results()) {
-      const int root = flow_.node(static_cast<int>(result.id())).root;
+      const int root = lifetimes_.node(static_cast<int>(result.id())).root;
       const auto binds_late = [&](const Use& use) {
-        return flow_.StepOf(use.user()) >= split_ && use.BindsName();
+        return lifetimes_.StepOf(use.user()) >= split_ && use.BindsName();
       };
       if (step < split_ && (!repeatable || !result.type().dense() ||
                             std::ranges::any_of(result.uses(), binds_late))) {
         droppable_[root] = false;
       }
     }
-    for (const Flow::Read read : flow_.reads(step)) {
-      const int root = flow_.node(read.node).root;
+    for (const Lifetimes::Read read : lifetimes_.reads(step)) {
+      const int root = lifetimes_.node(read.node).root;
       if (step < split_) {
         last_early_read_[root] = step;
       } else {
@@ -144,16 +145,16 @@ void Checkpoints::FindDroppable() {
 }
 
 bool Checkpoints::IsLost(int node, const std::vector<bool>& dropped) const {
-  return flow_.node(node).step < split_ && dropped[flow_.node(node).root];
+  return lifetimes_.node(node).step < split_ && dropped[lifetimes_.node(node).root];
 }
 
 // A step is repeated just before it is needed, or before the state that it reads is updated.
 Recomputation Checkpoints::Schedule(std::vector<bool> dropped) const {
-  std::vector<bool> owed(flow_.steps());
-  for (int step = flow_.steps() - 1; step >= 0; --step) {
+  std::vector<bool> owed(lifetimes_.steps());
+  for (int step = lifetimes_.steps() - 1; step >= 0; --step) {
     if (step < split_ && !owed[step]) continue;
-    for (const Flow::Read read : flow_.reads(step)) {
-      if (IsLost(read.node, dropped)) owed[flow_.node(read.node).step] = true;
+    for (const Lifetimes::Read read : lifetimes_.reads(step)) {
+      if (IsLost(read.node, dropped)) owed[lifetimes_.node(read.node).step] = true;
     }
   }
 
@@ -165,11 +166,11 @@ Recomputation Checkpoints::Schedule(std::vector<bool> dropped) const {
     owed[step] = false;
   };
   const auto claim_operands = [&](int step) {
-    for (const Flow::Read read : flow_.reads(step)) {
-      if (IsLost(read.node, dropped)) claim(flow_.node(read.node).step);
+    for (const Lifetimes::Read read : lifetimes_.reads(step)) {
+      if (IsLost(read.node, dropped)) claim(lifetimes_.node(read.node).step);
     }
   };
-  for (int step = split_; step < flow_.steps(); ++step) {
+  for (int step = split_; step < lifetimes_.steps(); ++step) {
     repeats.clear();
     claim_operands(step);
     for (const int reader : must_precede_[step]) claim(reader);
@@ -179,7 +180,7 @@ Recomputation Checkpoints::Schedule(std::vector<bool> dropped) const {
     sequence.insert(sequence.end(), repeats.begin(), repeats.end());
     sequence.push_back(step);
   }
-  const int64_t peak = flow_.Measure(sequence, dropped).peak;
+  const int64_t peak = lifetimes_.Measure(sequence, dropped).peak;
   return {std::move(dropped), std::move(sequence), peak};
 }
 
@@ -190,8 +191,8 @@ std::vector<bool> Checkpoints::Segment(int64_t target) const {
   std::vector<int64_t> saved(split_ + 1);     // By step: the bytes of saved values before it,
   std::vector<int64_t> fixed(split_ + 1);     // and of those that cannot be dropped.
   for (int step = 0; step < split_; ++step) {
-    for (const int root : flow_.allocations(step)) {
-      const int64_t bytes = flow_.node(root).bytes;
+    for (const int root : lifetimes_.allocations(step)) {
+      const int64_t bytes = lifetimes_.node(root).bytes;
       if (saved_[root]) (droppable_[root] ? saved : fixed)[step + 1] += bytes;
       if (!droppable_[root] || last_early_read_[root] < 0) continue;
       crossing[step + 1] += bytes;
@@ -212,10 +213,10 @@ std::vector<bool> Checkpoints::Segment(int64_t target) const {
       if (crossing[at] < crossing[cut]) cut = at;
     }
     for (; begin < cut; ++begin) {
-      for (const int root : flow_.allocations(begin)) {
+      for (const int root : lifetimes_.allocations(begin)) {
         if (!dropped[root] || last_early_read_[root] < cut) continue;
         dropped[root] = false;
-        kept += flow_.node(root).bytes;
+        kept += lifetimes_.node(root).bytes;
       }
     }
   }
@@ -224,20 +225,20 @@ std::vector<bool> Checkpoints::Segment(int64_t target) const {
 
 // The saved roots that least() drops. Each is charged with the temporaries that lead to it.
 std::vector<int> Checkpoints::DearestFirst() const {
-  std::vector<double> cost(flow_.steps());
+  std::vector<double> cost(lifetimes_.steps());
   std::vector<std::pair<double, int>> ranked;
   for (int step = 0; step < split_; ++step) {
     if (!CanRepeat(step)) continue;
-    cost[step] = CostOf(flow_, flow_.op(step));
-    for (const Flow::Read read : flow_.reads(step)) {
-      const int root = flow_.node(read.node).root;
+    cost[step] = CostOf(lifetimes_, lifetimes_.op(step));
+    for (const Lifetimes::Read read : lifetimes_.reads(step)) {
+      const int root = lifetimes_.node(read.node).root;
       if (least_.dropped[root] && !saved_[root]) {
-        cost[step] += std::exchange(cost[flow_.node(read.node).step], 0);
+        cost[step] += std::exchange(cost[lifetimes_.node(read.node).step], 0);
       }
     }
-    for (const int root : flow_.allocations(step)) {
+    for (const int root : lifetimes_.allocations(step)) {
       if (!least_.dropped[root] || !saved_[root]) continue;
-      ranked.emplace_back(cost[step] / static_cast<double>(flow_.node(root).bytes), root);
+      ranked.emplace_back(cost[step] / static_cast<double>(lifetimes_.node(root).bytes), root);
     }
   }
   std::ranges::sort(ranked, std::greater());
@@ -250,7 +251,7 @@ Recomputation Checkpoints::Within(int64_t peak) const {
   const std::vector<int> roots = DearestFirst();
   Recomputation best = least_;
   // Each trial measures the whole program, so a large one gets few, and they take many roots each.
-  int trials = 48 + 2'000'000 / flow_.steps();
+  int trials = 48 + 2'000'000 / lifetimes_.steps();
   for (size_t next = 0, batch = roots.size(); next < roots.size() && trials-- > 0;) {
     batch = std::min(batch, roots.size() - next);
     std::vector<bool> dropped = best.dropped;

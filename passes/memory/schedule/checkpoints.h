@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "passes/memory/schedule/flow.h"
+#include "passes/memory/schedule/lifetimes.h"
 
 namespace oarlock::schedule {
 
@@ -17,7 +17,7 @@ struct Recomputation {
 
 class Checkpoints {
  public:
-  Checkpoints(const Graph& graph, const Flow& flow);
+  Checkpoints(const Graph& graph, const Lifetimes& lifetimes);
 
   // The lowest peak found, whatever it costs.
   const Recomputation& least() const { return least_; }
@@ -36,7 +36,7 @@ class Checkpoints {
   std::vector<bool> Segment(int64_t target) const;
   std::vector<int> DearestFirst() const;
 
-  const Flow& flow_;
+  const Lifetimes& lifetimes_;
   int split_;  // The first late step.
 
   // By node.

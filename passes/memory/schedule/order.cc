@@ -10,7 +10,7 @@
 
 #include "ir/regions.h"
 #include "ir/schema.h"
-#include "passes/memory/schedule/flow.h"
+#include "passes/memory/schedule/lifetimes.h"
 
 namespace oarlock::schedule {
 namespace {
@@ -42,15 +42,15 @@ bool IsBarrier(const Op& op) {
 
 // The steps that must come before each. Those with effects need no edges among themselves, since
 // they are neither hastened nor deferred.
-Lists<int> Predecessors(const Graph& graph, const Flow& flow) {
+Lists<int> Predecessors(const Graph& graph, const Lifetimes& lifetimes) {
   std::vector<const Value*> latest(graph.variable_id_bound());
   for (const Value* argument : graph.top().arguments()) latest[argument->home()->id()] = argument;
   Lists<int> predecessors;
   int barrier = -1;
-  for (int step = 0; step < flow.steps(); ++step) {
-    const Op& op = flow.op(step);
+  for (int step = 0; step < lifetimes.steps(); ++step) {
+    const Op& op = lifetimes.op(step);
     const auto after = [&](const Op* other) {
-      if (other && flow.StepOf(*other) < step) predecessors.Add(flow.StepOf(*other));
+      if (other && lifetimes.StepOf(*other) < step) predecessors.Add(lifetimes.StepOf(*other));
     };
     for (const Use& use : op.operands()) after(use.get() ? use.get()->op() : nullptr);
     // A write stays behind the readers of what its variable held, or that would have to be copied.
@@ -80,22 +80,24 @@ enum class Deferred : uint8_t {
 
 // What every attempt needs to know of the steps.
 struct Constraints {
-  Constraints(const Graph& graph, const Flow& flow)
-      : flow(flow),
-        before(Predecessors(graph, flow)),
-        after(Invert(before, flow.steps())),
-        allocated(flow.steps()) {
-    std::vector<int> last_reader(flow.nodes(), -1);
-    for (int step = 0; step < flow.steps(); ++step) {
+  Constraints(const Graph& graph, const Lifetimes& lifetimes)
+      : lifetimes(lifetimes),
+        before(Predecessors(graph, lifetimes)),
+        after(Invert(before, lifetimes.steps())),
+        allocated(lifetimes.steps()) {
+    std::vector<int> last_reader(lifetimes.nodes(), -1);
+    for (int step = 0; step < lifetimes.steps(); ++step) {
       int64_t read_bytes = 0;
-      for (const Flow::Read read : flow.reads(step)) {
-        const int root = flow.node(read.node).root;
-        if (flow.node(root).bytes == 0 || std::exchange(last_reader[root], step) == step) continue;
+      for (const Lifetimes::Read read : lifetimes.reads(step)) {
+        const int root = lifetimes.node(read.node).root;
+        if (lifetimes.node(root).bytes == 0 || std::exchange(last_reader[root], step) == step)
+          continue;
         roots_read.Add(root);
-        read_bytes += flow.node(root).bytes;
+        read_bytes += lifetimes.node(root).bytes;
       }
       roots_read.EndList();
-      for (const int root : flow.allocations(step)) allocated[step] += flow.node(root).bytes;
+      for (const int root : lifetimes.allocations(step))
+        allocated[step] += lifetimes.node(root).bytes;
       deferred_from.push_back(Classify(step, allocated[step] > read_bytes));
     }
   }
@@ -103,7 +105,7 @@ struct Constraints {
   bool IsConstant(int step) const { return deferred_from[step] == Deferred::kConstants; }
 
   Deferred Classify(int step, bool grows) const {
-    const Op& op = flow.op(step);
+    const Op& op = lifetimes.op(step);
     if (!op.IsPure() || !ControlRegions(op).empty()) return Deferred::kNever;
     const auto is_input = [](const Use& use) {
       return use.get() && use.get()->kind() == ValueKind::kInput;
@@ -115,7 +117,7 @@ struct Constraints {
     return grows ? Deferred::kGrowing : Deferred::kAll;
   }
 
-  const Flow& flow;
+  const Lifetimes& lifetimes;
   Lists<int> before, after;
   Lists<int> roots_read;  // Each once.
   std::vector<int64_t> allocated;
@@ -127,25 +129,25 @@ class Attempt {
   // An op counts as freeing what it allocates if it comes within `slack` bytes of that.
   Attempt(const Constraints& constraints, int64_t slack)
       : constraints_(constraints),
-        flow_(constraints.flow),
+        lifetimes_(constraints.lifetimes),
         slack_(slack),
-        done_(flow_.steps()),
-        awaited_(flow_.steps()),
-        freed_(flow_.steps()),
-        readers_(flow_.nodes()) {
-    for (int step = 0; step < flow_.steps(); ++step) {
+        done_(lifetimes_.steps()),
+        awaited_(lifetimes_.steps()),
+        freed_(lifetimes_.steps()),
+        readers_(lifetimes_.nodes()) {
+    for (int step = 0; step < lifetimes_.steps(); ++step) {
       for (const int other : constraints.before[step]) {
         awaited_[step] += constraints.IsConstant(other) ? 0 : 1;
       }
       for (const int root : constraints.roots_read[step]) readers_[root].Toggle(step, 1);
     }
-    for (int root = 0; root < flow_.nodes(); ++root) {
-      if (readers_[root].count == 1) freed_[readers_[root].steps] += flow_.node(root).bytes;
+    for (int root = 0; root < lifetimes_.nodes(); ++root) {
+      if (readers_[root].count == 1) freed_[readers_[root].steps] += lifetimes_.node(root).bytes;
     }
   }
 
   std::vector<int> Run(Deferred deferred) && {
-    const int yield = flow_.steps() - 1;
+    const int yield = lifetimes_.steps() - 1;
     for (int step = 0; step <= yield; ++step) {
       const std::span<const int> after = constraints_.after[step];
       const bool needed_later = !after.empty() && after.front() != yield;
@@ -189,7 +191,7 @@ class Attempt {
       Readers& readers = readers_[root];
       readers.Toggle(step, -1);
       if (readers.count != 1) continue;
-      freed_[readers.steps] += flow_.node(root).bytes;
+      freed_[readers.steps] += lifetimes_.node(root).bytes;
       HastenIfFree(readers.steps);
     }
     if (!constraints_.IsConstant(step)) {
@@ -210,7 +212,7 @@ class Attempt {
   }
 
   const Constraints& constraints_;
-  const Flow& flow_;
+  const Lifetimes& lifetimes_;
   const int64_t slack_;
   std::vector<bool> done_;
   std::vector<int> awaited_;    // By step: the predecessors, constants aside, that have not run.
@@ -220,9 +222,9 @@ class Attempt {
   std::vector<int> order_;
 };
 
-bool HasUnknownDimension(const Flow& flow) {
-  for (int step = 0; step < flow.steps(); ++step) {
-    for (const Value& result : flow.op(step).results()) {
+bool HasUnknownDimension(const Lifetimes& lifetimes) {
+  for (int step = 0; step < lifetimes.steps(); ++step) {
+    for (const Value& result : lifetimes.op(step).results()) {
       if (result.type().ranked() && !result.type().IsStatic()) return true;
     }
   }
@@ -232,14 +234,14 @@ bool HasUnknownDimension(const Flow& flow) {
 }  // namespace
 
 std::vector<int> FindLeanerOrder(const Graph& graph) {
-  const Flow flow(graph);
-  const Constraints constraints(graph, flow);
+  const Lifetimes lifetimes(graph);
+  const Constraints constraints(graph, lifetimes);
 
   // Where sizes are open, the order must also hold up if they are small and if they are large.
-  std::vector<Flow> extremes;
-  if (HasUnknownDimension(flow)) extremes = {Flow(graph, 1), Flow(graph, 1024)};
+  std::vector<Lifetimes> extremes;
+  if (HasUnknownDimension(lifetimes)) extremes = {Lifetimes(graph, 1), Lifetimes(graph, 1024)};
   const auto holds_up = [&](const std::vector<int>& order) {
-    return std::ranges::all_of(extremes, [&](const Flow& other) {
+    return std::ranges::all_of(extremes, [&](const Lifetimes& other) {
       return other.Measure(order).peak <= other.Present().peak;
     });
   };
@@ -251,11 +253,11 @@ std::vector<int> FindLeanerOrder(const Graph& graph) {
                                                        {Deferred::kGrowing, kScalars},
                                                        {Deferred::kAll, 0}};
   std::vector<int> best;
-  Usage least = flow.Present();
+  Usage least = lifetimes.Present();
   for (const auto& [deferred, slack] : kGuesses) {
     std::vector<int> order = Attempt(constraints, slack).Run(deferred);
     if (std::ranges::is_sorted(order)) continue;
-    const Usage usage = flow.Measure(order);
+    const Usage usage = lifetimes.Measure(order);
     // At an equal peak, only the mildest change is worth making.
     const bool better =
         usage.peak < least.peak || (usage.peak == least.peak && best.empty() &&

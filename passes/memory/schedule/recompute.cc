@@ -13,17 +13,17 @@ namespace oarlock {
 namespace {
 
 using schedule::Checkpoints;
-using schedule::Flow;
+using schedule::Lifetimes;
 using schedule::Recomputation;
 
 constexpr int kAttempts = 8;
 
-// The rewriter's graph is the flow's, or a copy of it.
+// The rewriter's graph is the lifetimes's, or a copy of it.
 class Repeater {
  public:
-  Repeater(Rewriter& rewriter, const Flow& flow, const Checkpoints& checkpoints,
+  Repeater(Rewriter& rewriter, const Lifetimes& lifetimes, const Checkpoints& checkpoints,
            const Recomputation& choice)
-      : rewriter_(rewriter), flow_(flow), checkpoints_(checkpoints), choice_(choice) {
+      : rewriter_(rewriter), lifetimes_(lifetimes), checkpoints_(checkpoints), choice_(choice) {
     for (Op& op : rewriter.graph().top().ops()) ops_.push_back(&op);
   }
 
@@ -63,7 +63,7 @@ class Repeater {
   // works on a copy that is taken before the op.
   void Repeat(int step, Op& before) {
     Op& op = *ops_[step];
-    const Op& model = flow_.op(step);
+    const Op& model = lifetimes_.op(step);
     OpSpec spec(op);
     llvm::SmallDenseMap<const Variable*, Variable*> snapshots;
     size_t index = 0;
@@ -87,7 +87,7 @@ class Repeater {
           result.home = snapshot;
         } else if (op.Writes(original)) {
           result.home = &TemporaryLike(original);
-          if (choice_.dropped[flow_.node(node).root]) dropped[result.home] = &original;
+          if (choice_.dropped[lifetimes_.node(node).root]) dropped[result.home] = &original;
         }
       }
     }
@@ -101,7 +101,7 @@ class Repeater {
   }
 
   Rewriter& rewriter_;
-  const Flow& flow_;
+  const Lifetimes& lifetimes_;
   const Checkpoints& checkpoints_;
   const Recomputation& choice_;
   std::vector<Op*> ops_;  // By step.
@@ -115,13 +115,13 @@ absl::Status RecomputeToFit(Rewriter& rewriter, int64_t budget, const ArenaMeasu
   OARLOCK_ASSIGN_OR_RETURN(const int64_t present, measure(Clone(graph)));
   if (present <= budget) return absl::OkStatus();
 
-  const Flow flow(graph);
-  const Checkpoints checkpoints(graph, flow);
+  const Lifetimes lifetimes(graph);
+  const Checkpoints checkpoints(graph, lifetimes);
   const auto arena_with = [&](const Recomputation& choice) {
     std::unique_ptr<Graph> copy = Clone(graph);
     Record record(*copy);
     Rewriter trial(*copy, record, {.goal = rewriter.goal()});
-    Repeater(trial, flow, checkpoints, choice).Run();
+    Repeater(trial, lifetimes, checkpoints, choice).Run();
     trial.Finish();
     return measure(std::move(copy));
   };
@@ -134,7 +134,7 @@ absl::Status RecomputeToFit(Rewriter& rewriter, int64_t budget, const ArenaMeasu
     const Recomputation choice = last ? checkpoints.least() : checkpoints.Within(target);
     OARLOCK_ASSIGN_OR_RETURN(const int64_t arena, arena_with(choice));
     if (arena <= budget) {
-      Repeater(rewriter, flow, checkpoints, choice).Run();
+      Repeater(rewriter, lifetimes, checkpoints, choice).Run();
       return absl::OkStatus();
     }
     if (last) {
@@ -149,10 +149,10 @@ absl::Status RecomputeToFit(Rewriter& rewriter, int64_t budget, const ArenaMeasu
 }
 
 void RecomputeToShare(Rewriter& rewriter, double share) {
-  const Flow flow(rewriter.graph());
-  const Checkpoints checkpoints(rewriter.graph(), flow);
-  const auto target = static_cast<int64_t>(share * static_cast<double>(flow.Present().peak));
-  Repeater(rewriter, flow, checkpoints, checkpoints.Within(target)).Run();
+  const Lifetimes lifetimes(rewriter.graph());
+  const Checkpoints checkpoints(rewriter.graph(), lifetimes);
+  const auto target = static_cast<int64_t>(share * static_cast<double>(lifetimes.Present().peak));
+  Repeater(rewriter, lifetimes, checkpoints, checkpoints.Within(target)).Run();
 }
 
 }  // namespace oarlock

@@ -1,4 +1,4 @@
-// A kernel for the device is a recipe of chains and stages.
+// A kernel for the device is a list of chains and stages.
 #pragma once
 
 #include <functional>
@@ -12,10 +12,10 @@ namespace oarlock::cuda {
 using elementwise::Apply;
 using elementwise::Expr;
 
-class Recipe : public elementwise::KernelBuilder {
+class StagedKernel : public elementwise::KernelBuilder {
  public:
   // Its chains compute in f32, or else in i64 if `type` holds integers.
-  Recipe(KernelSetup& setup, Type type) : KernelBuilder(setup, type), setup(setup) {}
+  StagedKernel(KernelSetup& setup, Type type) : KernelBuilder(setup, type), setup(setup) {}
 
   void Then(absl::StatusOr<Kernel> stage) { KernelBuilder::Then(std::move(stage), Device::kCuda); }
   // A place for a result that a library writes even if the op lacks it.
@@ -28,11 +28,11 @@ class Recipe : public elementwise::KernelBuilder {
 
 // Op types are separated by spaces. The op's operands in `floats` must be f32.
 void Register(std::string_view types, std::string_view floats,
-              const std::function<absl::Status(Recipe&)>& write);
-// For ops with one result, in `slot`. The recipe is written only if that has elements, and its
+              const std::function<absl::Status(StagedKernel&)>& write);
+// For ops with one result, in `slot`. The staged is written only if that has elements, and its
 // chains have that type and shape.
 void RegisterSingle(std::string_view types, std::string_view slot,
-                    const std::function<absl::Status(Recipe&, const Place&)>& write);
+                    const std::function<absl::Status(StagedKernel&, const Place&)>& write);
 
 // Applies a sparse matrix along each of several axes, or for a gradient their transposes.
 struct AxisWeights {
@@ -41,7 +41,7 @@ struct AxisWeights {
   int64_t target_length;
   std::vector<Weight> weights;
 };
-absl::Status BlendAxes(Recipe& recipe, Place source, const Place& target,
+absl::Status BlendAxes(StagedKernel& staged, Place source, const Place& target,
                        std::vector<AxisWeights> axes, bool gradient);
 
 }  // namespace oarlock::cuda

@@ -1,4 +1,4 @@
-#include "kernels/cuda/ops/recipe.h"
+#include "kernels/cuda/ops/staged_kernel.h"
 
 #include "absl/strings/str_split.h"
 
@@ -13,33 +13,33 @@ void RegisterAll(std::string_view types, const KernelFactory& factory) {
 }  // namespace
 
 void Register(std::string_view types, std::string_view floats,
-              const std::function<absl::Status(Recipe&)>& write) {
+              const std::function<absl::Status(StagedKernel&)>& write) {
   RegisterAll(types, [floats, write](KernelSetup& setup) -> absl::StatusOr<Kernel> {
     for (std::string_view slot : absl::StrSplit(floats, ' ')) {
       const Type type = setup.Input(slot);
       if (type && type.dtype() != DType::kF32) return Unsupported(slot, " is ", type, ", not f32");
     }
-    Recipe recipe(setup, Type(DType::kF32, {}));
-    OARLOCK_RETURN_IF_ERROR(write(recipe));
-    return recipe.Finish();
+    StagedKernel staged(setup, Type(DType::kF32, {}));
+    OARLOCK_RETURN_IF_ERROR(write(staged));
+    return staged.Finish();
   });
 }
 
 void RegisterSingle(std::string_view types, std::string_view slot,
-                    const std::function<absl::Status(Recipe&, const Place&)>& write) {
+                    const std::function<absl::Status(StagedKernel&, const Place&)>& write) {
   RegisterAll(types, [slot, write](KernelSetup& setup) -> absl::StatusOr<Kernel> {
     const Result out = setup.Out(slot);
     if (out && !out.type.IsStatic()) return Unsupported("a result is ", out.type);
-    Recipe recipe(setup, out.type);
-    if (out && out.type.size() > 0) OARLOCK_RETURN_IF_ERROR(write(recipe, out));
-    return recipe.Finish();
+    StagedKernel staged(setup, out.type);
+    if (out && out.type.size() > 0) OARLOCK_RETURN_IF_ERROR(write(staged, out));
+    return staged.Finish();
   });
 }
 
-absl::Status BlendAxes(Recipe& recipe, Place source, const Place& target,
+absl::Status BlendAxes(StagedKernel& staged, Place source, const Place& target,
                        std::vector<AxisWeights> axes, bool gradient) {
   if (source.dtype != DType::kF32) return Unsupported("only f32 is supported");
-  if (axes.empty()) recipe.Then(Copying(source, target));
+  if (axes.empty()) staged.Then(Copying(source, target));
   // The innermost axis has no quads, so it goes where the tensor is smallest when it is enlarged.
   if (!gradient) std::ranges::reverse(axes);
   for (AxisWeights& axis : axes) {
@@ -48,8 +48,8 @@ absl::Status BlendAxes(Recipe& recipe, Place source, const Place& target,
     }
     Dims dims = source.dims;
     const int64_t length = dims[axis.axis] = gradient ? axis.source_length : axis.target_length;
-    const Place next = &axis == &axes.back() ? target : recipe.Temporary(dims);
-    recipe.Then(Blending(source, next, axis.axis, length, std::move(axis.weights)));
+    const Place next = &axis == &axes.back() ? target : staged.Temporary(dims);
+    staged.Then(Blending(source, next, axis.axis, length, std::move(axis.weights)));
     source = next;
   }
   return absl::OkStatus();

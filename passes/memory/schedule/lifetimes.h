@@ -34,7 +34,7 @@ struct Usage {
 };
 
 // Steps are the ops in their present order, the yield last. Nodes are values, by Value::id().
-class Flow {
+class Lifetimes {
  public:
   struct Node {
     int step = -1;      // -1 for an argument.
@@ -43,7 +43,7 @@ class Flow {
   };
 
   // A dimension that is not known counts as `unknown`.
-  explicit Flow(const Graph& graph, Dim unknown = 32);
+  explicit Lifetimes(const Graph& graph, Dim unknown = 32);
 
   int steps() const { return static_cast<int>(ops_.size()); }
   int nodes() const { return static_cast<int>(nodes_.size()); }

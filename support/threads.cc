@@ -1,4 +1,4 @@
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 #include <omp.h>
 

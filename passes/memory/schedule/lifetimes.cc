@@ -1,4 +1,4 @@
-#include "passes/memory/schedule/flow.h"
+#include "passes/memory/schedule/lifetimes.h"
 
 #include <algorithm>
 #include <numeric>
@@ -30,7 +30,7 @@ std::span<Value> Views(const Op& op) {
 
 }  // namespace
 
-Flow::Flow(const Graph& graph, Dim unknown)
+Lifetimes::Lifetimes(const Graph& graph, Dim unknown)
     : unknown_(unknown), steps_(graph.op_id_bound(), -1), nodes_(graph.value_id_bound()) {
   for (int id = 0; id < nodes(); ++id) nodes_[id].root = id;
   for (Op& op : graph.top().ops()) {
@@ -41,7 +41,7 @@ Flow::Flow(const Graph& graph, Dim unknown)
   }
 }
 
-int64_t Flow::BytesOf(Type type) const {
+int64_t Lifetimes::BytesOf(Type type) const {
   if (!type.ranked()) return 0;
   int64_t bytes = static_cast<int64_t>(SizeOf(type.dtype()));
   for (const Dim dim : type.dims()) {
@@ -50,7 +50,7 @@ int64_t Flow::BytesOf(Type type) const {
   return static_cast<int64_t>(llvm::alignTo(std::min(bytes, kMaxBytes), kAlignment));
 }
 
-void Flow::AddResults(const Op& op) {
+void Lifetimes::AddResults(const Op& op) {
   const std::span<Value> views = Views(op);
   for (const Value& result : op.results()) {
     Node& node = nodes_[result.id()];
@@ -66,7 +66,7 @@ void Flow::AddResults(const Op& op) {
   allocations_.EndList();
 }
 
-void Flow::AddReads(const Op& op) {
+void Lifetimes::AddReads(const Op& op) {
   llvm::SmallVector<bool, 16> may_overwrite(op.operands().size());
   llvm::SmallVector<bool, 16> counted(op.results().size());
   int64_t in_place_bytes = 0;
@@ -90,13 +90,13 @@ void Flow::AddReads(const Op& op) {
   in_place_bytes_.push_back(in_place_bytes);
 }
 
-Usage Flow::Present() const {
+Usage Lifetimes::Present() const {
   std::vector<int> sequence(ops_.size());
   std::iota(sequence.begin(), sequence.end(), 0);
   return Measure(sequence);
 }
 
-Usage Flow::Measure(std::span<const int> sequence, const std::vector<bool>& dropped) const {
+Usage Lifetimes::Measure(std::span<const int> sequence, const std::vector<bool>& dropped) const {
   struct Life {
     int last_time = -1;
     bool overwritten = false;
