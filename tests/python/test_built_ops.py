@@ -124,10 +124,12 @@ def test_paddle_finds_all_that_it_looks_up_for_any_gradient(tmp_path):
     """Each op is written with no more than its required operands and attributes."""
     protos = {p.type: p for p in map(descs.pb.OpProto.FromString, core.get_all_op_protos())}
     placeholders = {"string": '""', "bool": "false", "int": "5", "long": "0", "float": "0.0"}
-    lines = ["%x = feed : f32[*]"]
+    lines = ["Out: %x = anything()"]  # Of no known element type, so that every slot takes it.
     for type, schema in cli.report("ops").items():
         if not schema["differentiable"] or type not in protos or "Scope" in str(schema["outputs"]):
             continue
+        if type in ("flash_attn", "fused_rotary_position_embedding", "rms_norm"):
+            continue  # Saving opens their bodies, since Paddle has no CPU kernel for them.
         needed = [slot.name for slot in protos[type].inputs if not slot.dispensable] or ["X"]
         attrs = [
             f"{name} = {placeholders.get(attr['kind'], '[] : ' + attr['kind'])}"
