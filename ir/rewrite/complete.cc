@@ -91,9 +91,13 @@ void AddResults(OpSpec& spec, const Schema& schema, bool by_products_only) {
 void AddWhatTheGradientNeeds(OpSpec& spec, const Schema& schema) {
   if (spec.type == "cast" && !FindAttr(spec.attrs, "use_mkldnn")) spec.Attr("use_mkldnn", false);
   // For these it looks up the optional slots too, so they must be there, if empty.
-  constexpr std::string_view kListEverySlot[] = {
-      "batch_norm", "data_norm",         "expand", "group_norm", "gru", "instance_norm",
-      "layer_norm", "repeat_interleave", "rnn",    "set_value",  "tile"};
+  constexpr std::string_view kListEverySlot[] = {"batch_norm", "bilinear_tensor_product",
+                                                 "data_norm",  "expand",
+                                                 "group_norm", "gru",
+                                                 "gru_unit",   "instance_norm",
+                                                 "layer_norm", "repeat_interleave",
+                                                 "rnn",        "set_value",
+                                                 "tile"};
   if (std::ranges::count(kListEverySlot, spec.type.str()) == 0) return;
   for (const SlotSchema& slot : schema.inputs) {
     if (slot.name != "MomentumTensor" && Operands(spec, slot.name.str()).empty())
