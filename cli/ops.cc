@@ -60,12 +60,18 @@ Json ToJson(const AttrValue& value) {
   return items.empty() ? Json(nullptr) : items[0];
 }
 
+// A gradient op without a body is opaque for the reason that its forward op is.
+std::string_view WhyOpaque(const Schema& schema) {
+  const Schema* forward = FindSchema(schema.gradient_of.str());
+  return forward && !schema.body && schema.opaque.empty() ? forward->opaque : schema.opaque;
+}
+
 void WriteSchema(llvm::json::OStream& json, const Schema& schema) {
   json.attribute("devices", DevicesOf(schema));
   json.attribute("body", bool{schema.body});
   json.attribute("primitive", schema.HasTrait(Trait::kPrimitive));
-  json.attribute("opaque",
-                 schema.opaque.empty() ? Json(nullptr) : Json(std::string(schema.opaque)));
+  const std::string reason(WhyOpaque(schema));
+  json.attribute("opaque", reason.empty() ? Json(nullptr) : Json(reason));
   json.attribute("inputs", Spell(schema.inputs));
   json.attribute("outputs", Spell(schema.outputs));
   json.attributeObject("attrs", [&] {

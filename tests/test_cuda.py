@@ -159,7 +159,7 @@ def test_work_that_stays_on_the_cpu_is_named(tmp_path):
         tmp_path, "%x = feed : f32[20,20]\n%y = tanh(%x)\n%z = inverse(%y)\n%out = tanh(%z)"
     )
     notes = on_host("run", program, "--device", "cuda").stderr
-    assert "these ops run on the CPU: 1 inverse (there is no CUDA kernel)" in notes
+    assert "these ops run on the CPU: 1 inverse (there is no kernel for solve)" in notes
 
 
 @needs_toolkit

@@ -33,9 +33,9 @@ def test_kernels_compute_what_the_bodies_say():
 
 def test_every_op_that_runs_is_drawn():
     """An op that is named here needs a row in verify/generator/hints.cc."""
-    # Only place-on-cuda makes the last two, and tests/test_cuda.py runs it on generated programs.
-    # The first two run as a branch does, and tests/test_control_flow.py has them.
-    assert check("undrawn", 0, 4000).split() == ["pylayer", "pylayer_grad", "to_device", "to_host"]
+    made_by_passes = {"fusion", "to_device", "to_host"}  # Which the networks go through.
+    like_a_branch = {"pylayer", "pylayer_grad"}  # tests/test_control_flow.py has them.
+    assert set(check("undrawn", 0, 4000).split()) == made_by_passes | like_a_branch
 
 
 def test_stock_paddle_agrees_before_and_after_passes(tmp_path):

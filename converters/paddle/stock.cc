@@ -36,8 +36,11 @@ void AddSizes(OpSpec& spec, Emitter& emitter, std::string_view attr, std::string
 }
 
 Term Sized(std::string_view type, Term x, std::string_view list, const Shape& shape) {
-  OpSpec spec(type);
-  AddSizes(spec.In("X", x.get()), x.emitter(), "shape", list, shape);
+  // To reshape2 and expand_v2, a length of 0 means something else.
+  const bool empty = std::ranges::count(DimsOf(shape), 0) > 0;
+  OpSpec spec(empty ? "fill_constant" : type);
+  empty ? spec.Attr("dtype", static_cast<int>(x.dtype())) : spec.In("X", x.get());
+  AddSizes(spec, x.emitter(), "shape", empty ? "ShapeTensorList" : list, shape);
   return x.emitter().Emit(std::move(spec)).main();
 }
 

@@ -95,7 +95,8 @@ void Stream::Rows(int number, const void* functor, int64_t count, int64_t width)
 absl::StatusOr<std::shared_ptr<Routine>> Stream::Plan(
     llvm::function_ref<Error(Driver&, Routine*&)> plan) {
   Routine* routine = nullptr;
-  if (const Error error = plan(*driver_, routine)) return Unsupported(error);
+  // Not Unsupported, after which a far slower kernel from the body would run without a word.
+  if (const Error error = plan(*driver_, routine)) return absl::FailedPreconditionError(error);
   return std::shared_ptr<Routine>(routine, [driver = driver_](Routine* done) { delete done; });
 }
 

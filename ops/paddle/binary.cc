@@ -2,8 +2,6 @@
 #include <algorithm>
 
 #include "ir/axis_rule.h"
-#include "ir/graph.h"
-#include "ir/schema.h"
 #include "ops/paddle/arithmetic.h"
 #include "ops/paddle/elementwise.h"
 #include "ops/paddle/formula.h"
@@ -93,7 +91,7 @@ constexpr Binary kBinaries[] = {
 Shape AlignedShape(const OpTerms& op, std::string_view slot) {
   Shape shape = ShapeOf(op.In(slot));
   const int rank = std::max(op.In("X").rank(), op.In("Y").rank());
-  const int64_t axis = op.op().schema()->FindDeclared("axis") ? op.Int("axis") : -1;
+  const int64_t axis = BroadcastAxis(op);
   if (axis != -1 && std::ssize(shape) < rank) shape.resize(rank - axis, 1);
   return shape;
 }

@@ -27,11 +27,15 @@ absl::StatusOr<Dims> AlignDims(Dims dims, int64_t axis, int rank) {
   return dims;
 }
 
+int64_t BroadcastAxis(const OpView& op) {
+  return op.op().schema()->FindDeclared("axis") && op.Find("axis") ? op.Int("axis") : -1;
+}
+
 absl::StatusOr<Operands> AlignOperands(const OpView& op) {
   const Type x = op.Input("X");
   const Type y = op.Input("Y");
   const int rank = std::max(x.rank(), y.rank());
-  const int64_t axis = op.op().schema()->FindDeclared("axis") ? op.Int("axis") : -1;
+  const int64_t axis = BroadcastAxis(op);
   Operands operands;
   OARLOCK_ASSIGN_OR_RETURN(operands.x, AlignDims(x.dims(), axis, rank));
   OARLOCK_ASSIGN_OR_RETURN(operands.y, AlignDims(y.dims(), axis, rank));
@@ -108,13 +112,6 @@ ShapeRule Alike(std::string_view inputs, std::string_view outputs) {
     for (std::string_view slot : outputs) op.Set(slot, first);
     return RequireAlike(op, inputs);
   };
-}
-
-absl::StatusOr<DType> DTypeFrom(const OpView& op, std::string_view attr, DType fallback) {
-  const int64_t number = op.Int(attr);
-  const DType dtype = number == -1 ? fallback : static_cast<DType>(number);
-  OARLOCK_REQUIRE(SizeOf(dtype) != 0, attr, " is ", number, ", which is no element type");
-  return dtype;
 }
 
 bool IsTest(const OpView& op) { return op.Bool("is_test"); }

@@ -11,6 +11,9 @@ namespace oarlock::elementwise {
 // ones to that rank. With -1 their last axes meet, as in NumPy.
 absl::StatusOr<Dims> AlignDims(Dims dims, int64_t axis, int rank);
 
+// The attribute `axis`; -1 for an op that has none.
+int64_t BroadcastAxis(const OpView& op);
+
 struct Operands {
   Dims x;
   Dims y;
@@ -31,10 +34,6 @@ absl::Status RequireDense(const OpView& op, std::string_view slots);
 absl::Status RequireAlike(const OpView& op, std::string_view slots);
 // The rule that requires that of `inputs`, and gives `outputs` the type of the first.
 ShapeRule Alike(std::string_view inputs, std::string_view outputs);
-
-// The element type that an attribute names; `fallback` for -1.
-absl::StatusOr<DType> DTypeFrom(const OpView& op, std::string_view attr,
-                                DType fallback = DType::kUnknown);
 
 bool IsTest(const OpView& op);
 

@@ -3,8 +3,6 @@
 #include <map>
 
 #include "absl/strings/str_replace.h"
-#include "ir/graph.h"
-#include "ir/schema.h"
 #include "ops/paddle/elementwise.h"
 
 namespace oarlock::elementwise {
@@ -24,8 +22,7 @@ absl::StatusOr<Dims> AlignedDims(const OpView& op, std::string_view slot, int ra
   if (slot == "Alpha") return AlphaDims(op);
   const Type type = op.Input(slot);
   if (type.size() == 1) return Dims(rank, 1);
-  return AlignDims(type.dims(), op.op().schema()->FindDeclared("axis") ? op.Int("axis") : -1,
-                   std::max(rank, type.rank()));
+  return AlignDims(type.dims(), BroadcastAxis(op), std::max(rank, type.rank()));
 }
 
 }  // namespace

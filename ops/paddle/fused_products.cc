@@ -71,8 +71,8 @@ void GruUnit(BodyContext& op) {
   const Term candidate = activated("activation", sums(reset, 2, 1));
   op.Set("Gate", Concat({gates, candidate}, 1));
   op.Set("ResetHiddenPrev", reset);
-  op.Set("Hidden", op.Bool("origin_mode") ? candidate + update * (previous - candidate)
-                                          : previous + update * (candidate - previous));
+  op.Set("Hidden", op.Bool("origin_mode") ? update * previous + (1 - update) * candidate
+                                          : (1 - update) * previous + update * candidate);
 }
 
 Schema& DefineLayer(std::string_view type, std::string_view inputs, std::string_view outputs,

@@ -16,8 +16,9 @@ absl::Status InferSelectInput(ShapeContext& op) {
 }  // namespace
 
 OARLOCK_SCHEMAS {
-  Define(kUndef).Out("Out");
+  Define(kUndef).Out("Out").Opaque("it is part of the graph's own form");
   Define(kYield)
+      .Opaque("it is part of the graph's own form")
       .In("Outputs* State* Carried* Saved* Gradients*")
       .BindsNames("Outputs State Carried Saved Gradients")
       .HasEffect(Effect::kIo);

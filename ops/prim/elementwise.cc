@@ -86,7 +86,10 @@ constexpr Unary kUnaries[] = {
     {"cosh", kInexact, [](Term dy, Term x, Term) { return dy * Conj(Scalar1("sinh", x)); }},
     {"tanh", kInexact, [](Term dy, Term, Term y) { return dy * Conj(1 - y * y); }},
     {"asinh", kInexact, [](Term dy, Term x, Term) { return dy / Conj(Sqrt(x * x + 1)); }},
-    {"acosh", kInexact, [](Term dy, Term x, Term) { return dy / Conj(Sqrt(x - 1) * Sqrt(x + 1)); }},
+    {"acosh", kInexact,
+     [](Term dy, Term x, Term) {
+       return dy / (IsComplex(x) ? Conj(Sqrt(x - 1) * Sqrt(x + 1)) : Sqrt(x * x - 1));
+     }},
     {"atanh", kInexact, [](Term dy, Term x, Term) { return dy / Conj(1 - x * x); }},
     {"erf", kReals, [](Term dy, Term x, Term) { return dy * kErfSlope * Exp(-x * x); }},
     {"erfinv", kReals, [](Term dy, Term, Term y) { return dy / kErfSlope * Exp(y * y); }},

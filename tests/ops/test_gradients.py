@@ -23,6 +23,8 @@ ELSEWHERE = {
     *("batch_fc_grad", "flash_attn_grad", "fused_rms_norm_quant_grad", "lp_pool2d_grad"),
     *("fused_rotary_position_embedding_grad", "fused_softmax_mask_grad", "rms_norm_grad"),
     *("fused_softmax_mask_upper_triangle_grad", "swiglu_grad"),
+    # Paddle runs it only as a view. test_selections.py has its sums.
+    "tensor_unfold_grad",
     # Deliberately no derivative: that of rounding is 0. See test_quantize.py.
     "stright_throuth_estimator_grad",
     # These ops draw numbers, or Paddle has them only for GPUs. See test_random.py and test_loss.py.
@@ -439,6 +441,26 @@ def movement(make):
         {"group": 2},
         forward=lambda x: x[:, [0, 3, 1, 4, 2, 5]],
     )
+    yield op("temporal_shift", normal(2, 4, 1, 1), {"seg_num": 2})
+    for kind in "crop", "crop_tensor":
+        yield op(kind, normal(3, 3), {"shape": [2, 2], "offsets": [1, 0]})
+    yield op("diag_v2", normal(3), {"offset": 1})
+    yield op("diagonal", {"Input": normal(2, 3)}, {"offset": 1})
+    yield op("fill_diagonal", normal(2, 3), {"value": 2.0})
+    yield op("fill_diagonal_tensor", {"X": normal(2, 3), "Y": normal(2)}, grad=["X"])
+    yield op("broadcast_tensors", {"X": [normal(2, 1), normal(1, 3)]}, {}, {"Out": 2})
+    rows = [normal(2, 3), normal(2, 3)]
+    yield op("multiplex", {"X": rows, "Ids": np.int32([[1], [0]])})
+    for kind in "partial_concat", "partial_sum":
+        yield op(kind, {"X": rows}, {"start_index": 1, "length": 2})
+    sources, targets = np.int32([0, 1, 1]), np.int32([1, 0, 1])
+    edges = {"X": rows[0], "Src_index": sources, "Dst_index": targets}
+    yield op("graph_send_recv", edges, {}, ["Out", "Dst_count"], ignore=["Dst_count"])
+    attrs = {"message_op": "MUL"}
+    edges |= {"Y": normal(3, 3)}
+    yield op("graph_send_ue_recv", edges, attrs, ["Out", "Dst_count"], ignore=["Dst_count"])
+    edges = {"x": rows[0], "y": rows[1], "src_index": sources, "dst_index": targets}
+    yield op("graph_send_uv", edges, attrs, ["out"])
     yield op("channel_shuffle", normal(1, 6, 1, 2), {"groups": 2})
     yield op("pixel_shuffle", normal(1, 4, 1, 2), {"upscale_factor": 2})
     yield op("pixel_unshuffle", image, {"downscale_factor": 2})

@@ -194,6 +194,8 @@ def test_stock_paddle_runs_the_export(name, tmp_path):
     want = program(name, tmp_path)
     oarlock("opt", tmp_path / "model.oir", "-o", tmp_path / "stock.pdmodel")
     stock, scope = run_paddle.DescProgram(tmp_path / "stock.pdmodel"), run_paddle.core.Scope()
+    if stock.state:  # Paddle has no op that lists the elements of an f64 constant.
+        run_paddle.load_weights(scope, stock.state, tmp_path / "stock.pdiparams")
     assert_right(stock.step(scope, dict(np.load(tmp_path / "inputs.npz")), list(want)), want, name)
 
 

@@ -8,6 +8,7 @@
 #include "ir/text/printer.h"
 #include "runtime/evaluate.h"
 #include "tests/property/interpret.h"
+#include "verify/as_written.h"
 #include "verify/generator/dice.h"
 
 namespace oarlock {
@@ -32,7 +33,8 @@ bool IsOrdinary(const Tensor& tensor) {
 double Rounding(DType dtype) { return SizeOf(dtype) == 2 ? 1e-2 : 1e-6; }
 
 // Judges results by the reference's. Each element may be off by a little of itself and of its
-// tensor, and by what it moves when the operands are off by a few roundings.
+// tensor, by what rounding does to it inside the body, and by what it moves when the operands are
+// off by a few roundings.
 class Comparison {
  public:
   Comparison(const Op& op, std::span<const Tensor> operands, Tensors want)
@@ -51,7 +53,8 @@ class Comparison {
   absl::Status Judge(const Tensors& got) {
     constexpr int kMostShakings = 24;
     absl::Status status;
-    for (int i = 0; !(status = Compare(got)).ok() && i < kMostShakings; ++i) Shake();
+    for (int i = 0; !(status = Compare(got)).ok() && i < kMostShakings; ++i)
+      Allow(i == 0 ? EvaluateAsWritten(op_, operands_).value_or(want_) : Shaken());
     return status;
   }
 
@@ -76,7 +79,7 @@ class Comparison {
     return absl::OkStatus();
   }
 
-  void Shake() {
+  Tensors Shaken() {
     Tensors shaken(operands_.begin(), operands_.end());
     for (const Use& use : op_.operands()) {
       Tensor& operand = shaken[use.index()];
@@ -87,7 +90,10 @@ class Comparison {
       operand = Tensor::FromDoubles(operand.dtype(), operand.dims(), numbers);
       operand.lod = lod;
     }
-    const Tensors moved = EvaluateByBody(op_, shaken).value_or(want_);
+    return EvaluateByBody(op_, shaken).value_or(want_);
+  }
+
+  void Allow(const Tensors& moved) {
     for (size_t r = 0; r < want_.size(); ++r) {
       const std::vector<double> before = Numbers(want_[r]);
       const std::vector<double> after = Numbers(moved[r]);
@@ -105,28 +111,12 @@ class Comparison {
   Dice dice_{0};
 };
 
-absl::StatusOr<Tensors> Evaluate(const Expansion& body, std::span<const Tensor> operands) {
-  Tensors values(body.graph->value_id_bound());
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (body.operands[i]) values[body.operands[i]->id()] = operands[i];
-  }
-  for (const Op& op : body.graph->top().ops()) {
-    if (op.Is(kYield)) break;
-    Tensors given;
-    for (const Use& use : op.operands())
-      given.push_back(use.get() ? values[use.get()->id()] : Tensor());
-    OARLOCK_ASSIGN_OR_RETURN(const Tensors results, EvaluateByBody(op, given));
-    for (const Value& result : op.results()) values[result.id()] = results[result.index()];
-  }
-  Tensors results;
-  for (const Value* result : body.results)
-    results.push_back(result ? values[result->id()] : Tensor());
-  return results;
-}
-
 absl::Status CheckOp(const Op& op, std::span<const Tensor> operands, const Tensors& got,
                      const KnownValues& known) {
   absl::StatusOr<Tensors> want = EvaluateByBody(op, operands);
+  // A kernel need not look at an op whose results are empty.
+  if (!want.ok() && std::ranges::all_of(got, std::logical_not(), &Tensor::size))
+    return absl::OkStatus();
   if (!want.ok()) return InContext(want.status(), "the reference");
   // Random numbers differ from one kernel to another.
   if (!op.IsPure() || !std::ranges::all_of(operands, IsOrdinary) ||
@@ -143,7 +133,8 @@ absl::Status CheckOp(const Op& op, std::span<const Tensor> operands, const Tenso
     return absl::OkStatus();
   const absl::StatusOr<Expansion> body = Expand(op, known);
   if (IsUndecided(body.status())) return absl::OkStatus();
-  const absl::StatusOr<Tensors> open = body.ok() ? Evaluate(*body, operands) : body.status();
+  const absl::StatusOr<Tensors> open =
+      body.ok() ? EvaluateExpansion(*body, operands, EvaluateByBody) : body.status();
   return InContext(open.ok() ? comparison.Judge(*open) : open.status(), "the body for open sizes");
 }
 

@@ -212,7 +212,8 @@ class Comparison {
       if (undecided) sequences_ = way == 1;
       for (int tame = -1; tame < (has_integers ? std::ssize(kTameIntegers) : 0); ++tame) {
         Cone::Tensors known = Draw(operands, request, tame < 0 ? nullptr : &kTameIntegers[tame]);
-        const absl::StatusOr<Tensor> before = cone_.Evaluate(cone_.old_value(), known);
+        const absl::StatusOr<Tensor> before =
+            cone_.Evaluate(cone_.old_value(), request.sample, known);
         if (before.ok()) return CompareOn(operands, request.sample, known, *before);
         rejection.Update(before.status());
       }
@@ -223,7 +224,7 @@ class Comparison {
   absl::Status CompareOn(const Operands& operands, const Sample& sample,
                          const Cone::Tensors& computed, const Tensor& before) {
     Cone::Tensors known = computed;
-    const absl::StatusOr<Tensor> after = cone_.Evaluate(cone_.new_value(), known);
+    const absl::StatusOr<Tensor> after = cone_.Evaluate(cone_.new_value(), sample, known);
     if (absl::IsInvalidArgument(after.status())) {
       return Wrong(absl::StrCat("can no longer be computed: ", after.status().message()), kInfinity,
                    operands);
@@ -232,7 +233,7 @@ class Comparison {
     if (!before) return *after ? Unsupported("the value is not a tensor") : absl::OkStatus();
     elements_compared_ += before.size();
     const Deviation deviation = judge_.Compare(sample, computed, before, *after);
-    if (!deviation.beyond_rounding) return absl::OkStatus();
+    if (!deviation.beyond_rounding || AreSameAsWritten(sample, computed)) return absl::OkStatus();
     std::string text = deviation.text;
     if (!cone_.leaves().empty()) absl::StrAppend(&text, ", for operands ", sample.name);
     for (const Value* leaf : cone_.leaves()) {
@@ -244,6 +245,16 @@ class Comparison {
                               numbers[deviation.element]);
     }
     return Wrong(text, deviation.error, operands);
+  }
+
+  // An op and its own body are, though the reference computes only the first in f64.
+  bool AreSameAsWritten(Sample sample, const Cone::Tensors& computed) const {
+    sample.as_written = true;
+    Cone::Tensors known;
+    for (const Value* leaf : cone_.leaves()) known[leaf] = computed.lookup(leaf);
+    const absl::StatusOr<Tensor> before = cone_.Evaluate(cone_.old_value(), sample, known);
+    const absl::StatusOr<Tensor> after = cone_.Evaluate(cone_.new_value(), sample, known);
+    return before.ok() && after.ok() && !Deviate("", *before, *after, kSameBits).beyond_rounding;
   }
 
   absl::Status Wrong(std::string_view text, double error, const Operands& operands) {

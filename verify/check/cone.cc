@@ -6,6 +6,7 @@
 #include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
 #include "runtime/evaluate.h"
+#include "verify/as_written.h"
 #include "verify/check/sizing.h"
 
 namespace oarlock::check {
@@ -139,8 +140,8 @@ const Op* Cone::ClosedOp() const {
   return nullptr;
 }
 
-absl::StatusOr<Tensor> Cone::Evaluate(const Value& given, Tensors& known, Shaker* shaker,
-                                      double underflow) const {
+absl::StatusOr<Tensor> Cone::Evaluate(const Value& given, const Sample& sample, Tensors& known,
+                                      Shaker* shaker, double underflow) const {
   const Value& value = Resolve(given);
   if (const auto found = known.find(&value); found != known.end()) return found->second;
   const Op* op = value.op();
@@ -149,14 +150,15 @@ absl::StatusOr<Tensor> Cone::Evaluate(const Value& given, Tensors& known, Shaker
   for (const Use& use : op->operands()) {
     Tensor& operand = operands.emplace_back();
     if (!use.get()) continue;
-    OARLOCK_ASSIGN_OR_RETURN(operand, Evaluate(*use.get(), known, shaker, underflow));
+    OARLOCK_ASSIGN_OR_RETURN(operand, Evaluate(*use.get(), sample, known, shaker, underflow));
     // The rounding inside an op acts like a small change of its operands.
     const bool costly =
         operand.size() > kLargestShakenConstant && constants_.contains(&Resolve(*use.get()));
     if (shaker && use.ReadsData() && !IsSetupData(use) && !IsPlainSum(*op) && !costly)
       operand = shaker->Shake(operand);
   }
-  OARLOCK_ASSIGN_OR_RETURN(const std::vector<Tensor> results, EvaluateByBody(*op, operands));
+  OARLOCK_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                           (sample.as_written ? EvaluateAsWritten : EvaluateByBody)(*op, operands));
   for (const Value& result : op->results()) {
     const Tensor& tensor = results[result.index()];
     known[&result] = shaker && !operands.empty()

@@ -7,6 +7,7 @@
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
 #include "verify/check/noise.h"
+#include "verify/check/samples.h"
 
 namespace oarlock::check {
 
@@ -35,8 +36,8 @@ class Cone {
 
   // `known` must hold the leaves, and gets all that is computed. With a shaker, results also move
   // by up to `underflow`.
-  absl::StatusOr<Tensor> Evaluate(const Value& value, Tensors& known, Shaker* shaker = nullptr,
-                                  double underflow = 0) const;
+  absl::StatusOr<Tensor> Evaluate(const Value& value, const Sample& sample, Tensors& known,
+                                  Shaker* shaker = nullptr, double underflow = 0) const;
 
  private:
   bool MayEnter(const Value& value) const;

@@ -60,7 +60,8 @@ Deviation Judge::Compare(const Sample& sample, const Cone::Tensors& computed, co
   const auto shaken = [&](double strength) {
     Shaker shaker(before.dtype(), seed_, strength);
     Cone::Tensors known = leaves;
-    return cone_.Evaluate(cone_.old_value(), known, &shaker, sample.IsModerate() ? 0 : kUnderflow)
+    return cone_
+        .Evaluate(cone_.old_value(), sample, known, &shaker, sample.IsModerate() ? 0 : kUnderflow)
         .value_or(before);
   };
   Deviation deviation = Deviate(name, before, after, tolerance);
@@ -95,7 +96,7 @@ std::vector<double> Judge::Exemptions(const Sample& sample, const Cone::Tensors&
     for (auto& [leaf, tensor] : known)
       tensor = MapFloats(tensor, [&](double x) { return std::isfinite(x) ? x : number; });
     const std::vector<double> moved =
-        Numbers(cone_.Evaluate(cone_.old_value(), known).value_or(before));
+        Numbers(cone_.Evaluate(cone_.old_value(), sample, known).value_or(before));
     for (size_t i = 0; i < std::min(slack.size(), moved.size()); ++i) {
       if (slack[i] > 0 || moved[i] == old_numbers[i]) continue;
       slack[i] = kInfinity;

@@ -29,6 +29,8 @@ struct Sample {
   double high;
   double integers = 8;  // They lie within plus or minus this.
   double step = 0;
+  // It looks for cancellation or overflow, which must show inside an op too (verify/as_written.h).
+  bool as_written = kind == kHuge || kind == kNearConstants;
 
   // One operand at a time is, and the others are uniform.
   bool HasSpecialOperand() const { return kind >= kZeros; }

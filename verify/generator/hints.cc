@@ -101,6 +101,7 @@ constexpr Hint kOps[] = {
     {"solve triangular_solve", "X:[..,N,N] Y:{[..,N,K]|[N,K]}"},
     {"cholesky_solve", "X:[..,N,K] Y:[..,N,N]+"},
     {"lu_unpack", "X:[..,N,N] Pivots:i32[..,N]=N,1"},
+    {"lu_unpack_grad", "X:[N,N] Pivots:i32[N]=N,1 L@GRAD:[N,N] U@GRAD:[N,N]"},
     {"spectral_norm", "Weight:[N,C] U:[N] V:[C]"},
     {"batch_norm",
      "X:{[N,C,..]|[N,C,..]|[N,..,C] data_layout=NHWC} Scale:[C]! Bias:[C]! Mean:[C] Variance:[C]"},
