@@ -94,7 +94,8 @@ class Region:
         return "\n".join(
             [
                 f"%{name}.x = prim.neg(%x)\n%{name}.y = prim.neg(%y)",
-                f"%{name}.f = fusion([%{name}.x, %{name}.y]) bound(%a : f32[3,4,5], %b : f32[3,4,5]) {{",
+                f"%{name}.f = fusion([%{name}.x, %{name}.y]) "
+                "bound(%a : f32[3,4,5], %b : f32[3,4,5]) {",
                 *self.lines,
                 f"yield {self.values[-1][0]}\n}}\n%{name} = prim.neg(%{name}.f)\nfetch %{name}",
             ]

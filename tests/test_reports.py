@@ -8,13 +8,11 @@ import numpy as np
 import pytest
 
 from support import consumers, corpus, run_paddle
-from support.cli import oarlock, refusal
+from support.cli import oarlock
 
 pytestmark = [pytest.mark.slow, corpus.needs_shared]
 
 SUITE = corpus.SHARED / "suites" / "reports.tar.xz"
-# With what the refusal names.
-NO_KERNEL = {"*stft*": "no CPU kernel"}
 # Paddle 2.6.2 lacks empty tensors in many ops, and truncates casts to half precision. Of the last
 # three it loses the shape as it fetches them, also from the original.
 NOT_IN_PADDLE_2 = ["pir-*empty*", "pir-half-*", "pd-empty-sort", "pd-reshape-empty*"]
@@ -47,10 +45,7 @@ def export(case, folder, pipeline, *flags):
 @pytest.mark.parametrize("name", NAMES)
 def test_run(name, cases, tmp_path):
     case = cases[name]
-    if reasons := [reason for pattern, reason in NO_KERNEL.items() if fnmatch(name, pattern)]:
-        assert reasons[0] in refusal("run", case.program, "--input", case.inputs)
-    else:
-        case.check(case.run(tmp_path))
+    case.check(case.run(tmp_path))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -4,6 +4,7 @@
 #include "ir/names.h"
 #include "ir/rewrite/state.h"
 #include "ir/rewrite/variable_uses.h"
+#include "ir/schema.h"
 
 namespace oarlock {
 
@@ -50,6 +51,11 @@ void Rewriter::Finish() {
   State& state = *state_;
   if (state.open) Commit();
   builder_.DropErasedBlocks();
+  // Paddle's kernels may go wrong if a result has an operand's name, but they never see a
+  // primitive.
+  for (const Op* op : llvm::to_vector(state.maybe_overwriting)) {
+    if (HasTrait(*op, Trait::kPrimitive)) state.maybe_overwriting.erase(op);
+  }
   const auto overwrites = [&](const Op* op) { return !op->erased() && OverwritesOperand(*op); };
   if (llvm::any_of(state.maybe_overwriting, overwrites))
     PutNamesInOrder(graph(), [&](const Op& op) { return !state.maybe_overwriting.contains(&op); });

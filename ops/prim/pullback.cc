@@ -40,6 +40,9 @@ class Backward {
 
  private:
   bool Depends(const Value& value) {
+    // Taking it for an integer would give zeros.
+    if (value.type().dtype() == DType::kUnknown)
+      Raise(Undecided("the type of ", value.name(), " is unknown"));
     if (!(ElementsOf(value.type().dtype()) & kInexact)) return false;
     if (const auto known = depends_.find(&value); known != depends_.end()) return known->second;
     const bool depends = value.op() && std::ranges::any_of(value.op()->operands(), [&](Use& use) {

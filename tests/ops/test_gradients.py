@@ -18,7 +18,7 @@ ELSEWHERE = {
     # Of complex numbers. test_signal.py compares them with Paddle's.
     *(f"{op}_grad" for op in "angle complex real imag fft_c2c fft_c2r fft_r2c stft".split()),
     # tests/test_control_flow.py has their differences.
-    *("while_grad", "conditional_block_grad", "tensor_array_to_tensor_grad"),
+    *("while_grad", "conditional_block_grad", "pylayer_grad", "tensor_array_to_tensor_grad"),
     # Paddle 2.6 cannot run their ops on a CPU; test_layers.py has their differences.
     *("batch_fc_grad", "flash_attn_grad", "fused_rms_norm_quant_grad", "lp_pool2d_grad"),
     *("fused_rotary_position_embedding_grad", "fused_softmax_mask_grad", "rms_norm_grad"),

@@ -196,11 +196,11 @@ def test_flash_attn():
 
 def test_rotary_position_embedding():
     def case(neighbours, time_major, tables):
-        def meaning(q, k, sin=None, cos=None, position_ids=np.arange(3)[None]):
+        def meaning(q, k, sin=None, cos=None, position_ids=((0, 1, 2),)):
             if sin is None:
                 angles = np.arange(3)[:, None] / 100.0 ** (np.arange(4) // 2 / 2)
                 sin, cos = np.sin(angles), np.cos(angles)
-            sin, cos = (table.reshape(-1, 1, 4)[position_ids] for table in (sin, cos))
+            sin, cos = (table.reshape(-1, 1, 4)[np.array(position_ids)] for table in (sin, cos))
             if time_major:
                 sin, cos = sin.swapaxes(0, 1), cos.swapaxes(0, 1)
             partner, sign = [1, 0, 3, 2], [-1, 1, -1, 1]
@@ -244,10 +244,12 @@ def test_oarlocks_own_ops_are_exported_as_ops_that_paddle_runs(tmp_path):
     inputs = {name: normal(*shape) for name, shape in shapes.items()}
     feeds = [f"%{name} = feed : f32{list(shape)}" for name, shape in shapes.items()]
     ops = """
-        %c = packed_conv2d(%x, %w, Bias: %b) {input_channels_first = true, activation_type = "relu6"}
+        %c = packed_conv2d(%x, %w, Bias: %b) {input_channels_first = true,
+            activation_type = "relu6"}
         %d = packed_conv2d(%x, %each, Residual: %x) {groups = 4, paddings = [1, 1]}
         %t = packed_conv2d_transpose(%x, %w) {strides = [2, 2], activation_type = "hard_swish"}
-        %f = packed_fc(%x, %m, Bias: %b, Residual: %d) {in_num_col_dims = 3, activation_type = "hard_sigmoid", slope = 0.1}
+        %f = packed_fc(%x, %m, Bias: %b, Residual: %d) {in_num_col_dims = 3,
+            activation_type = "hard_sigmoid", slope = 0.1}
         %a = fused_attention_qkv(%x, %d, %f, Mask: %m) {scale = 0.5, heads_inner = true}
         %k = fused_attention_qkv(%x, %d, %f) {key_transposed = true}
         %s, %r = shuffle_channels([%x, %d])
