@@ -123,7 +123,7 @@ void Builder::Index(Variable& variable) {
 void Builder::Unindex(const Variable& variable) {
   auto* key = const_cast<Variable*>(&variable);
   if (!variable.block().names_->variables.erase(key) || &variable.block() == &graph_->top()) return;
-  std::erase(graph_->storage_->inner_variables[variable.name()], key);
+  llvm::erase(graph_->storage_->inner_variables[variable.name()], key);
 }
 
 Variable& Builder::AddVariable(Block& block, std::string_view name,

@@ -8,6 +8,7 @@
 #include "ir/builder.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/TinyPtrVector.h"
 #include "llvm/Support/Allocator.h"
 
 namespace oarlock {
@@ -36,7 +37,7 @@ struct Graph::Storage {
   std::unordered_multimap<uint64_t, Signature> signatures;  // By hash.
   std::unordered_multimap<uint64_t, AttrList> attr_lists;
   // The variables of the other blocks, so that no search has to visit every block.
-  llvm::StringMap<std::vector<Variable*>> inner_variables;
+  llvm::StringMap<llvm::TinyPtrVector<Variable*>> inner_variables;
   llvm::StringMap<uint32_t> next_suffix;  // By stem, for fresh names.
   llvm::DenseSet<const Block*> erased_blocks;
   Builder::DerivedTypes derived_types;

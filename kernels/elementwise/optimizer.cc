@@ -211,9 +211,28 @@ absl::StatusOr<Kernel> PrepareSparseUpdate(KernelSetup& setup) {
   return kernel.Finish();
 }
 
+// It lists every gradient of a model, for which a kernel from the body is slow to generate.
+absl::StatusOr<Kernel> PrepareUnscale(KernelSetup& setup) {
+  KernelBuilder kernel(setup, "Scale");
+  const Place found = kernel.Temporary({});
+  kernel.Out(found, 0);
+  for (int i = 0; i < setup.InputCount("X"); ++i) {
+    const Place x = setup.In("X", i);
+    kernel.Over(x.dims);
+    kernel.Reduce(found, 1 - Apply("isfinite_v2", {kernel.In(x)}) + kernel.In(found), Fold::kMax);
+    kernel.Over(x.dims);
+    kernel.Out(setup.Out("Out", i),
+               kernel.In(x) * Where(kernel.In(found) > 0, 0, 1 / kernel.In("Scale")));
+  }
+  kernel.Over({});
+  kernel.Out("FoundInfinite", kernel.In(found) > 0);
+  return kernel.Finish();
+}
+
 }  // namespace
 
 OARLOCK_KERNELS {
+  RegisterForAllDevices("check_finite_and_unscale", PrepareUnscale);
   for (const std::string prefix : {"", "scaled_", "merged_"}) {
     RegisterForAllDevices(prefix + "momentum", std::bind_front(PrepareUpdate, Momentum));
     RegisterForAllDevices(prefix + "adam", std::bind_front(PrepareUpdate, Adam));

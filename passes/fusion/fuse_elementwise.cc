@@ -161,6 +161,7 @@ void FuseChain(Op& op, Rewriter& rewriter, Candidates& candidates) {
 
 // Clipping by the global norm multiplies each gradient by one number.
 void FuseGradientScale(Op& update, Rewriter& rewriter) {
+  if (!update.schema() || update.schema()->role != Role::kOptimizer) return;
   const Value* gradient = update.Input("Grad");
   const Op* product = Holds(gradient, DType::kF32) ? gradient->op() : nullptr;
   if (!product || !product->Is("elementwise_mul") || !gradient->HasOneUse()) return;
