@@ -110,8 +110,9 @@ const AttrValue* FindAttr(const AttrList& attrs, std::string_view name);
 // Attributes that say where an op came from, not what it computes, such as op_role.
 bool IsBookkeeping(std::string_view name);
 
-// Reads an op's attributes, with its schema's defaults for absent ones. An attribute that is in
-// neither, or does not convert, reads as zero or empty.
+// Reads an op's attributes, with its schema's defaults for absent ones. Reading a name that the
+// schema does not declare is an error, which fails the pass; Find and HasAttr take any name. One
+// that is absent and has no default, or does not convert, reads as zero or empty.
 class AttrReader {
  public:
   AttrReader(const AttrList& stored, const AttrList* defaults)
