@@ -47,6 +47,21 @@ Dims SortedAxes(Term x, const Dims& axes) {
   return sorted;
 }
 
+bool HasShape(Term x, const Shape& shape) {
+  return std::ranges::equal(x.dims(), shape,
+                            [](Dim dim, const Size& size) { return MustEqual(dim, size.dim()); });
+}
+
+Term Shaped(OpSpec spec, Term x, const Shape& shape) {
+  SetSizes(spec.In("X", x.get()), "shape", "Sizes", shape);
+  return x.emitter().Emit(std::move(spec)).main();
+}
+
+std::optional<Dims> SizeContents(const OpView& op, int index) {
+  const DType dtype = op.Input("X", index).dtype();
+  return dtype == DType::kI32 || dtype == DType::kI64 ? op.Contents("X", index) : std::nullopt;
+}
+
 Dims Merged(const Dims& a, const Dims& b) {
   if (!MayEqual(a, b)) Raise(Invalid("the shapes ", ToString(a), " and ", ToString(b), " differ"));
   Dims dims = a;

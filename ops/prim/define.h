@@ -19,6 +19,13 @@ int AxisAttr(const OpView& op, int rank);
 // The same axes, counted from the start and sorted.
 Dims SortedAxes(Term x, const Dims& axes);
 
+bool HasShape(Term x, const Shape& shape);
+// Builds the op on `x`, with the attribute `shape`.
+Term Shaped(OpSpec spec, Term x, const Shape& shape);
+// What is known of the elements of X, if they may be sizes. This is how the lengths in a `shape`
+// reach a later reshape.
+std::optional<Dims> SizeContents(const OpView& op, int index = 0);
+
 // The better known of two shapes that must be equal.
 Dims Merged(const Dims& a, const Dims& b);
 void RequireSameElements(Type a, Type b);

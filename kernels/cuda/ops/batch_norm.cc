@@ -13,7 +13,7 @@ constexpr int64_t kMaxBatch = 65535;
 class BatchNorm {
  public:
   explicit BatchNorm(StagedKernel& staged)
-      : recipe_(staged), setup_(staged.setup), epsilon_(setup_.Float("epsilon")) {
+      : staged_(staged), setup_(staged.setup), epsilon_(setup_.Float("epsilon")) {
     const Type x = setup_.Input("X");
     const int axis = ChannelAxis(setup_, x);
     dims_ = {Product(x.dims(), 0, axis), x.dim(axis), Product(x.dims(), axis + 1, x.rank())};
@@ -25,38 +25,38 @@ class BatchNorm {
 
   void Forward() {
     const bool running = UsesRunningStatistics(setup_);
-    const Place y = recipe_.OrTemporary(setup_.Out("Y"), dims_);
+    const Place y = staged_.OrTemporary(setup_.Out("Y"), dims_);
     if (Passes(running)) {
-      recipe_.Then(Copying(x_, y));
+      staged_.Then(Copying(x_, y));
       for (const std::string name : {"Mean", "Variance"}) {
-        recipe_.Then(Copying(In(name), setup_.Out(name + "Out")));
-        recipe_.Then(Filling(setup_.Out("Saved" + name), 0));
+        staged_.Then(Copying(In(name), setup_.Out(name + "Out")));
+        staged_.Then(Filling(setup_.Out("Saved" + name), 0));
       }
       return;
     }
     const Place bias = In("Bias");
     if (running) {
-      recipe_.Over(channels_);
+      staged_.Over(channels_);
       if (setup_.Out("SavedMean").read || setup_.Out("SavedVariance").read) {
-        recipe_.Out("SavedMean", recipe_.In(In("Mean")));
-        recipe_.Out("SavedVariance", Inverse(In("Variance")));
+        staged_.Out("SavedMean", staged_.In(In("Mean")));
+        staged_.Out("SavedVariance", Inverse(In("Variance")));
       }
       if (bias && Call(NormKind::kInference, {x_, scale_, bias, In("Mean"), In("Variance"), y}))
         return;
-      recipe_.Over(dims_);
+      staged_.Over(dims_);
       return Normalize(y, In("Mean"), Inverse(In("Variance")));
     }
     const Place mean = Out("SavedMean");
     const Place inverse = Out("SavedVariance");
     if (!bias || !Call(NormKind::kTraining, {x_, scale_, bias, y, mean, inverse})) {
       Measure(mean, inverse);
-      Normalize(y, mean, recipe_.In(inverse));
+      Normalize(y, mean, staged_.In(inverse));
     }
-    recipe_.Over(channels_);
-    const Expr momentum = recipe_.Number("momentum", "MomentumTensor");
-    const Expr variance = Apply("relu", {1 / Apply("square", {recipe_.In(inverse)}) - epsilon_});
-    recipe_.Out("MeanOut", recipe_.In(In("Mean")) * momentum + recipe_.In(mean) * (1 - momentum));
-    recipe_.Out("VarianceOut", recipe_.In(In("Variance")) * momentum + variance * (1 - momentum));
+    staged_.Over(channels_);
+    const Expr momentum = staged_.Number("momentum", "MomentumTensor");
+    const Expr variance = Apply("relu", {1 / Apply("square", {staged_.In(inverse)}) - epsilon_});
+    staged_.Out("MeanOut", staged_.In(In("Mean")) * momentum + staged_.In(mean) * (1 - momentum));
+    staged_.Out("VarianceOut", staged_.In(In("Variance")) * momentum + variance * (1 - momentum));
   }
 
   void Backward() {
@@ -66,31 +66,31 @@ class BatchNorm {
     const Place dscale = Out("Scale@GRAD");
     const Place dbias = Out("Bias@GRAD");
     if (Passes(running)) {
-      recipe_.Then(Copying(dy, dx));
-      recipe_.Then(Filling(dscale, 0));
-      return recipe_.Then(Filling(dbias, 0));
+      staged_.Then(Copying(dy, dx));
+      staged_.Then(Filling(dscale, 0));
+      return staged_.Then(Filling(dbias, 0));
     }
     const Place mean = In(running ? "Mean" : "SavedMean");
     const Place spread = In(running ? "Variance" : "SavedVariance");
     if (!running && dx &&
         Call(NormKind::kGradient, {x_, scale_, dy, mean, spread, dx, dscale, dbias}))
       return;
-    const auto inverse = [&] { return running ? Inverse(spread) : recipe_.In(spread); };
-    const auto normal = [&] { return (recipe_.In(x_) - recipe_.In(mean)) * inverse(); };
-    recipe_.Over(dims_);
-    recipe_.Reduce(dscale, recipe_.In(dy) * normal());
-    recipe_.Reduce(dbias, recipe_.In(dy));
-    recipe_.Over(dims_);
-    Expr slope = recipe_.In(dy);
-    if (!running) slope = slope - (recipe_.In(dbias) + normal() * recipe_.In(dscale)) / count_;
-    recipe_.Out(dx, slope * Scaled(inverse()));
+    const auto inverse = [&] { return running ? Inverse(spread) : staged_.In(spread); };
+    const auto normal = [&] { return (staged_.In(x_) - staged_.In(mean)) * inverse(); };
+    staged_.Over(dims_);
+    staged_.Reduce(dscale, staged_.In(dy) * normal());
+    staged_.Reduce(dbias, staged_.In(dy));
+    staged_.Over(dims_);
+    Expr slope = staged_.In(dy);
+    if (!running) slope = slope - (staged_.In(dbias) + normal() * staged_.In(dscale)) / count_;
+    staged_.Out(dx, slope * Scaled(inverse()));
   }
 
  private:
   Place In(std::string_view slot) const { return Place(setup_.In(slot)).As(channels_); }
-  Place Out(std::string_view slot) { return recipe_.OrTemporary(setup_.Out(slot), channels_); }
-  Expr Inverse(const Place& variance) { return Apply("rsqrt", {recipe_.In(variance) + epsilon_}); }
-  Expr Scaled(Expr factor) { return scale_ ? factor * recipe_.In(scale_) : factor; }
+  Place Out(std::string_view slot) { return staged_.OrTemporary(setup_.Out(slot), channels_); }
+  Expr Inverse(const Place& variance) { return Apply("rsqrt", {staged_.In(variance) + epsilon_}); }
+  Expr Scaled(Expr factor) { return scale_ ? factor * staged_.In(scale_) : factor; }
 
   // Paddle passes a batch of one value through, and learns nothing from it.
   bool Passes(bool running) const { return x_.size == 0 || (!running && count_ == 1); }
@@ -99,7 +99,7 @@ class BatchNorm {
     if (!scale_ || dims_[0] > kMaxBatch || x_.size > INT32_MAX || epsilon_ < 0) return false;
     const NormShape shape{static_cast<int>(dims_[0]), static_cast<int>(dims_[1]),
                           static_cast<int>(dims_[2]), epsilon_};
-    recipe_.Then(Calling(setup_, std::move(arrays), [&](Driver& driver, Routine*& routine) {
+    staged_.Then(Calling(setup_, std::move(arrays), [&](Driver& driver, Routine*& routine) {
       return driver.PlanNorm(shape, kind, routine);
     }));
     return true;
@@ -107,22 +107,22 @@ class BatchNorm {
 
   // Leaves the staged in a chain over the image.
   void Measure(const Place& mean, const Place& inverse) {
-    recipe_.Over(dims_);
-    recipe_.Reduce(mean, recipe_.In(x_), Fold::kSum, count_);
-    recipe_.Over(dims_);
-    recipe_.Reduce(inverse, Apply("square", {recipe_.In(x_) - recipe_.In(mean)}), Fold::kSum,
+    staged_.Over(dims_);
+    staged_.Reduce(mean, staged_.In(x_), Fold::kSum, count_);
+    staged_.Over(dims_);
+    staged_.Reduce(inverse, Apply("square", {staged_.In(x_) - staged_.In(mean)}), Fold::kSum,
                    count_);
-    recipe_.Over(channels_);
-    recipe_.Out(inverse, Inverse(inverse));
-    recipe_.Over(dims_);
+    staged_.Over(channels_);
+    staged_.Out(inverse, Inverse(inverse));
+    staged_.Over(dims_);
   }
 
   void Normalize(const Place& y, const Place& mean, Expr inverse) {
-    const Expr scaled = (recipe_.In(x_) - recipe_.In(mean)) * Scaled(inverse);
-    recipe_.Out(y, setup_.Has("Bias") ? scaled + recipe_.In(In("Bias")) : scaled);
+    const Expr scaled = (staged_.In(x_) - staged_.In(mean)) * Scaled(inverse);
+    staged_.Out(y, setup_.Has("Bias") ? scaled + staged_.In(In("Bias")) : scaled);
   }
 
-  StagedKernel& recipe_;
+  StagedKernel& staged_;
   KernelSetup& setup_;
   const double epsilon_;
   Dims dims_;

@@ -17,7 +17,7 @@ Selection ChannelsFirst(const Dims& dims, bool channels_last) {
 
 absl::StatusOr<Images> Images::Of(StagedKernel& staged, const Window& window, bool pooling) {
   Images images;
-  images.recipe_ = &staged;
+  images.staged_ = &staged;
   auto& [input, output] = images.sides_;
   input.own = ChannelsFirst(window.InputDims(), window.channels_last);
   output.own = ChannelsFirst(window.OutputDims(), window.channels_last);
@@ -63,9 +63,9 @@ absl::StatusOr<Images> Images::Of(StagedKernel& staged, const Window& window, bo
 Place Images::Read(Side side, const Place& image, double padding) const {
   const Staging& staging = sides_[side];
   if (!staging.needed) return image;
-  const Place copy = recipe_->Temporary(staging.dims);
-  if (staging.copy.size() < copy.size) recipe_->Then(Filling(copy, padding));
-  recipe_->Then(Copying(image, staging.own, copy, staging.copy));
+  const Place copy = staged_->Temporary(staging.dims);
+  if (staging.copy.size() < copy.size) staged_->Then(Filling(copy, padding));
+  staged_->Then(Copying(image, staging.own, copy, staging.copy));
   return copy;
 }
 
@@ -73,10 +73,10 @@ void Images::Write(Side side, const Place& image,
                    llvm::function_ref<void(const Place&)> compute) const {
   const Staging& staging = sides_[side];
   if (!staging.needed) return compute(image);
-  const Place copy = recipe_->Temporary(staging.dims);
+  const Place copy = staged_->Temporary(staging.dims);
   compute(copy);
-  if (staging.own.size() < image.size) recipe_->Then(Filling(image, 0));
-  recipe_->Then(Copying(copy, staging.copy, image, staging.own));
+  if (staging.own.size() < image.size) staged_->Then(Filling(image, 0));
+  staged_->Then(Copying(copy, staging.copy, image, staging.own));
 }
 
 }  // namespace oarlock::cuda

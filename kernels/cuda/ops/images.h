@@ -30,7 +30,7 @@ class Images {
     Selection copy;
   };
 
-  StagedKernel* recipe_;
+  StagedKernel* staged_;
   SlidingShape shape_;
   bool pads_itself_ = false;
   Staging sides_[2];
