@@ -232,11 +232,10 @@ struct Sharing {
 // every block, with the slots below.
 inline constexpr std::string_view kUndef = "undef";
 inline constexpr std::string_view kYield = "yield";
-inline constexpr std::string_view kOutputsSlot =
-    "Outputs";                                           // Those without a fetch op; a fusion's.
-inline constexpr std::string_view kStateSlot = "State";  // Top: written persistables.
-inline constexpr std::string_view kCarriedSlot = "Carried";      // One per carried argument.
-inline constexpr std::string_view kSavedSlot = "Saved";          // For the gradient region.
+inline constexpr std::string_view kOutputsSlot = "Outputs";  // A fusion's; top: those not fetched.
+inline constexpr std::string_view kStateSlot = "State";      // Top: written persistables.
+inline constexpr std::string_view kCarriedSlot = "Carried";  // One per carried argument.
+inline constexpr std::string_view kSavedSlot = "Saved";      // For the gradient region.
 inline constexpr std::string_view kGradientsSlot = "Gradients";  // `x@GRAD`, for the op's `x`.
 
 class Op : public llvm::ilist_node<Op> {

@@ -87,8 +87,9 @@ class Generator {
   }
 
   absl::Status Add(absl::StatusOr<Kernel> kernel) {
-    if (kernel.ok()) kernels_.push_back(*std::move(kernel));
-    return kernel.status();
+    OARLOCK_RETURN_IF_ERROR(kernel.status());
+    kernels_.push_back(*std::move(kernel));
+    return absl::OkStatus();
   }
 
   absl::Status Emit(const Schedule& schedule) {

@@ -63,7 +63,8 @@ Term Round(Term x, Attrs) {
 }
 
 Term Gelu(Term x, Attrs a) {
-  using namespace std::numbers;
+  using std::numbers::inv_sqrtpi;
+  using std::numbers::sqrt2;
   if (!a.Bool("approximate")) return x * 0.5 * (Scalar1("erf", x * (1 / sqrt2)) + 1);
   // (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel.
   return x * Sigmoid(x * (x * x * 0.044715 + 1) * (2 * sqrt2 * inv_sqrtpi));

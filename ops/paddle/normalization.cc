@@ -8,7 +8,10 @@
 namespace oarlock {
 namespace {
 
-using namespace layers;
+using layers::Along;
+using layers::Like;
+using layers::RequireShape;
+using layers::Wide;
 using Slots = std::initializer_list<std::string_view>;
 
 absl::Status CheckSizes(const OpView& op, Slots slots, Dim size) {

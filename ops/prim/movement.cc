@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "ops/prim/define.h"
-#include "ops/prim/selection.h"
 
 namespace oarlock {
 namespace {

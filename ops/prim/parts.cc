@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/prim/define.h"
+#include "ops/prim/selection.h"
 
 namespace oarlock {
 namespace {
