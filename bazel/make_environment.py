@@ -112,3 +112,6 @@ def main(folder: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]).absolute(), sys.argv[2:])
+    # Rattler's threads are still running, and could crash while the interpreter shuts down.
+    sys.stderr.flush()
+    os._exit(0)
