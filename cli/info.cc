@@ -11,6 +11,8 @@
 #include "llvm/Support/JSON.h"
 #include "runtime/session.h"
 #include "support/text.h"
+#include "ir/infer.h"
+#include "runtime/evaluate.h"
 
 namespace oarlock {
 namespace {
@@ -76,6 +78,8 @@ void WriteValues(llvm::json::OStream& json, const char* key, const std::vector<V
         json.attribute("name", std::string(value->name()));
         json.attribute("dtype", NameOf(type.dtype()));
         json.attribute("shape", type.ranked() ? llvm::json::Value(type.dims()) : nullptr);
+        const auto text = [](Dim dim) { return OfDim(dim).ToString(); };
+        json.attribute("dims", type.ranked() ? llvm::json::Value(llvm::json::Array(llvm::map_range(value->type().dims(), text))) : nullptr);
       });
     }
   });
@@ -83,16 +87,20 @@ void WriteValues(llvm::json::OStream& json, const char* key, const std::vector<V
 
 // One row for each, under one heading, up to a limit.
 void AddRows(std::vector<std::vector<std::string>>& rows, const std::string& heading,
-             const std::vector<Value*>& values) {
+             const std::vector<std::string>& items) {
   constexpr size_t kShown = 12;
-  for (size_t i = 0; i < std::min(values.size(), kShown); ++i) {
-    rows.push_back({i == 0 ? heading : "",
-                    absl::StrCat(values[i]->name(), ": ", WithoutSymbols(values[i]->type()))});
+  for (size_t i = 0; i < std::min(items.size(), kShown); ++i)
+    rows.push_back({i == 0 ? heading : "", items[i]});
+  if (items.empty()) rows.push_back({heading, "none"});
+  if (items.size() > kShown) {
+    rows.push_back({"", absl::StrCat("and ", items.size() - kShown, " more; --json lists all")});
   }
-  if (values.empty()) rows.push_back({heading, "none"});
-  if (values.size() > kShown) {
-    rows.push_back({"", absl::StrCat("and ", values.size() - kShown, " more; --json lists all")});
-  }
+}
+
+std::vector<std::string> WithTypes(const std::vector<Value*>& values) {
+  std::vector<std::string> texts;
+  for (const Value* value : values) texts.push_back(absl::StrCat(value->name(), ": ", value->type()));
+  return texts;
 }
 
 class Info : public Command {
@@ -104,11 +112,14 @@ class Info : public Command {
 
   absl::Status Run() override {
     OARLOCK_ASSIGN_OR_RETURN(model_, options_.LoadAsItIs());
-    const Graph& graph = *model_.graph;
+    Graph& graph = *model_.graph;
     if (IsPir(graph)) {
       OARLOCK_ASSIGN_OR_RETURN(lowered_, LowerPirPartly(graph));
     }
-    const Graph& runnable = lowered_ ? *lowered_ : graph;
+    Graph& runnable = lowered_ ? *lowered_ : graph;
+    std::vector<Constraint> constraints;
+    OARLOCK_RETURN_IF_ERROR(InferTypes(runnable, {.evaluate = EvaluateOp, .constraints = &constraints}).status());
+    for (const Constraint& constraint : constraints) constraints_.push_back(constraint.ToString());
     inputs_ = ProgramInputs(runnable);
     outputs_ = ProgramOutputs(runnable);
     missing_ = MissingKernels(runnable);
@@ -126,6 +137,7 @@ class Info : public Command {
       json.attribute("format", FormatOf(model_.graph->info()));
       WriteValues(json, "inputs", inputs_);
       WriteValues(json, "outputs", outputs_);
+      json.attribute("constraints", constraints_);
       json.attribute("ops", summary.ops);
       json.attribute("blocks", model_.graph->blocks().size());
       json.attributeObject("op_counts", [&] {
@@ -148,8 +160,9 @@ class Info : public Command {
                                               Count(std::ssize(summary.persistables), "tensor"),
                                               ", ", FormatBytes(summary.state_bytes), ")")});
     }
-    AddRows(rows, "inputs", inputs_);
-    AddRows(rows, "outputs", outputs_);
+    AddRows(rows, "inputs", WithTypes(inputs_));
+    AddRows(rows, "outputs", WithTypes(outputs_));
+    if (!constraints_.empty()) AddRows(rows, "requires", constraints_);
     rows.push_back({"parameters", DescribeParameters(summary)});
     rows.push_back({"stop_gradient", Count(std::ssize(summary.stop_gradient), "variable")});
     rows.push_back({"cannot run", missing_.empty() ? "nothing" : absl::StrJoin(missing_, ", ")});
@@ -180,6 +193,7 @@ class Info : public Command {
   std::unique_ptr<Graph> lowered_;
   std::vector<Value*> inputs_;
   std::vector<Value*> outputs_;
+  std::vector<std::string> constraints_;
   std::vector<std::string> missing_;
 };
 

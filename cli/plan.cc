@@ -34,6 +34,7 @@ class PlanCommand : public Command {
  private:
   absl::Status Report(std::unique_ptr<Graph> graph) {
     options_.note = model_.note;
+    options_.formula = inputs_.inputs.empty() && inputs_.shapes.empty();
     OARLOCK_ASSIGN_OR_RETURN(options_.shapes, inputs_.Shapes(*graph));
     OARLOCK_ASSIGN_OR_RETURN(const PlanReport report,
                              MakePlan(std::move(graph), pipeline_, options_));

@@ -41,6 +41,7 @@ class RunCommand : public Command {
     OARLOCK_ASSIGN_OR_RETURN(Model model, model_.Load());
     const std::string& program = model.program_path;
     OARLOCK_ASSIGN_OR_RETURN(options_.optimize, pipeline_.Optimizer(*model.graph));
+    options_.per_size = true;
     const auto session = Session::Create(std::move(model.graph), options_);
     OARLOCK_RETURN_IF_ERROR(InContext(session.status(), program));
     const Graph& graph = (*session)->graph();

@@ -7,8 +7,27 @@
 #include "runtime/budget.h"
 #include "runtime/evaluate.h"
 #include "support/byte_count.h"
+#include "passes/memory/formula.h"
+#include "runtime/contract.h"
+#include "ir/builder.h"
 
 namespace oarlock {
+namespace {
+
+// For the program that a Session makes of the graph. Empty if no dimension of it is open.
+absl::StatusOr<std::string> ArenaFormula(const Graph& graph, CompileOptions options) {
+  std::vector<Type> given;
+  for (const auto& [name, type] : options.input_types) given.push_back(type);
+  const InputContract contract(graph, given);
+  if (contract.types() == given) return "";
+  for (auto [input, type] : llvm::zip_equal(options.input_types, contract.types()))
+    input.second = type;
+  options.open = true;
+  OARLOCK_ASSIGN_OR_RETURN(const Compiled compiled, Compile(Clone(graph), options));
+  return PeakBytes(compiled.plan).ToString();
+}
+
+}  // namespace
 
 absl::StatusOr<std::function<absl::Status(Graph&)>> RunSettings::Optimizer(
     const Graph& graph) const {
@@ -25,6 +44,15 @@ absl::StatusOr<std::function<absl::Status(Graph&)>> RunSettings::Optimizer(
     OARLOCK_RETURN_IF_ERROR(PassManager(fixed, {.evaluate = EvaluateOp}).Run(steps));
     return bytes ? FitMemoryBudget(fixed, *bytes, target) : absl::OkStatus();
   };
+}
+
+bool RunSettings::NeedsSizes() const {
+  const auto fits_bytes = [](const PipelineStep& step) {
+    return step.pass->name == "recompute" &&
+           !AttrReader(step.options, nullptr).String("budget").ends_with('%');
+  };
+  return !budget.empty() ||
+         std::ranges::any_of(ParsePipeline(pipeline).value_or(Pipeline()), fits_bytes);
 }
 
 absl::StatusOr<PlanReport> MakePlan(std::unique_ptr<Graph> graph, const RunSettings& settings,
@@ -45,13 +73,17 @@ absl::StatusOr<PlanReport> MakePlan(std::unique_ptr<Graph> graph, const RunSetti
     if (ValuesNamed(*graph, name).empty())
       OARLOCK_RETURN_IF_ERROR(FindLastValue(*graph, name).status());
   }
+  std::string formula;
+  if (options.formula && !settings.NeedsSizes()) {
+    OARLOCK_ASSIGN_OR_RETURN(formula, ArenaFormula(*graph, compiling));
+  }
   OARLOCK_ASSIGN_OR_RETURN(Compiled compiled, Compile(std::move(graph), compiling));
   for (const std::string& name : asked) {
     OARLOCK_REQUIRE(!ValuesNamed(*compiled.graph, name).empty(),
                     "the pipeline has merged or removed ", name,
                     "; -p none plans the program as it is");
   }
-  return ReportPlan(compiled, backend, options);
+  return ReportPlan(compiled, formula, backend, options);
 }
 
 }  // namespace oarlock

@@ -13,8 +13,10 @@ namespace oarlock {
 
 // What running and planning share.
 struct RunSettings {
-  // What to apply to the graph once its inputs' types are fixed; empty if there is nothing.
+  // What to apply to the graph before it is planned; empty if there is nothing.
   absl::StatusOr<std::function<absl::Status(Graph&)>> Optimizer(const Graph& graph) const;
+  // Whether that has to see the sizes of the inputs, as fitting a budget in bytes has.
+  bool NeedsSizes() const;
   const Backend& backend() const { return *FindBackend(device); }
 
   std::string pipeline;  // If empty, the back end's.
@@ -26,6 +28,7 @@ struct PlanOptions {
   std::vector<NamedShape> shapes;     // One for each input, from InputShapes.
   std::vector<std::string> why;       // Variables to explain, in place of the summary.
   std::vector<std::string> in_place;  // Variables whose last write must share memory.
+  bool formula = false;  // The user gave no sizes, so those that are open get one.
   bool all = false;                   // Otherwise long lists are cut short.
   bool json = false;
   bool buffers = false;  // The JSON also lists each buffer of the arena.

@@ -42,8 +42,9 @@ llvm::json::Value NameOrNull(const Value* value) {
 
 class Reporter {
  public:
-  Reporter(const Compiled& compiled, const Backend& backend, bool all)
+  Reporter(const Compiled& compiled, std::string_view formula, const Backend& backend, bool all)
       : plan_(compiled.plan),
+        formula_(formula),
         refusals_(compiled.refusals),
         name_(*compiled.graph),
         rows_(all ? SIZE_MAX : 10) {
@@ -71,6 +72,8 @@ class Reporter {
          {"state", FormatBytes(plan_.state_bytes)}},
         "", "lrl");
     const auto add = [&](const auto&... parts) { absl::StrAppend(&text, parts...); };
+    if (!formula_.empty())
+      add("\nAt any sizes, the arena needs at most ", formula_, " bytes, and the workspace of a kernel\n");
     add("\n", Count(counts_.in_place, "result"), " in place, ", Count(counts_.views, "view"), ", ",
         Count(counts_.parts, "part"), " computed inside a concat\n");
     if (counts_.pooled > 0)
@@ -102,6 +105,7 @@ class Reporter {
 
   void Write(Json& json, std::span<const Value* const> why, bool buffers) const {
     json.attribute("arena_bytes", plan_.arena_bytes);
+    json.attribute("arena_formula", formula_.empty() ? nullptr : llvm::json::Value(std::string(formula_)));
     json.attribute("lower_bound_bytes", plan_.lower_bound_bytes);
     json.attribute("no_reuse_bytes", plan_.no_reuse_bytes);
     json.attribute("state_bytes", plan_.state_bytes);
@@ -169,6 +173,7 @@ class Reporter {
   }
 
   const Plan& plan_;
+  const std::string_view formula_;
   const std::vector<Refusal>& refusals_;
   const OpNamer name_;
   const size_t rows_;  // Of each list.
@@ -179,9 +184,9 @@ class Reporter {
 
 }  // namespace
 
-PlanReport ReportPlan(Compiled& compiled, const Backend& backend, const PlanOptions& options) {
+PlanReport ReportPlan(Compiled& compiled, std::string_view formula, const Backend& backend, const PlanOptions& options) {
   std::ranges::stable_sort(compiled.refusals, std::greater(), &Refusal::bytes);
-  const Reporter reporter(compiled, backend, options.all);
+  const Reporter reporter(compiled, formula, backend, options.all);
   std::vector<const Value*> explained;
   for (const std::string& name : options.why)
     llvm::append_range(explained, ValuesNamed(*compiled.graph, name));

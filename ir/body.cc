@@ -27,7 +27,7 @@ bool ElementsMatter(const Op& op, const Use& use, Type type) {
 }
 
 uint32_t LastSymbol(uint32_t last, const Dims& dims) {
-  for (Dim dim : dims) last = IsSymbol(dim) ? std::max(last, SymbolId(dim)) : last;
+  for (Dim dim : dims) last = std::max(last, LastUnknown(OfElement(dim)));
   return last;
 }
 
@@ -126,15 +126,32 @@ std::vector<const void*> KeyOf(const Op& op, const OpFacts& facts) {
 
 Dims ForOutside(Dims dims, const Expansion& expansion, Dim unknown) {
   for (Dim& dim : dims) {
-    if (IsSymbol(dim) && SymbolId(dim) > expansion.last_outer_symbol) dim = unknown;
+    if (LastUnknown(OfElement(dim)) > expansion.last_outer_symbol) dim = unknown;
   }
   return dims;
 }
 
-void SetByPosition(ShapeContext& op, const std::vector<Type>& types) {
+void SetDerived(ShapeContext& op, const Builder::DerivedTypes::mapped_type& derived) {
+  const auto& [types, constraints] = derived;
   for (const Slot& slot : op.op().signature().outputs) {
     for (uint32_t i = 0; i < slot.size; ++i) op.Set(slot.name.str(), i, types[slot.begin + i]);
   }
+  std::ranges::for_each(constraints, Demand);
+}
+
+// What is cached must follow from the op and its operands alone, and not from earlier constraints.
+absl::StatusOr<Expansion> ExpandAlone(const OpView& op, std::vector<Constraint>& constraints) {
+  ConstraintScope scope(/*nested=*/false);
+  for (const Use& use : op.op().operands()) {
+    for (Dim dim : op.facts().OperandType(op.op(), use.index()).dims()) DemandAtLeast(OfDim(dim), 0);
+  }
+  scope.constraints().clear();
+  absl::StatusOr<Expansion> expansion = Expand(op.op(), op.facts());
+  constraints = std::move(scope.constraints());
+  std::erase_if(constraints, [](const Constraint& constraint) {
+    return !FollowsFromNames(constraint.a) || !FollowsFromNames(constraint.b);
+  });
+  return expansion;
 }
 
 }  // namespace
@@ -236,13 +253,14 @@ absl::Status InferFromBody(ShapeContext& op) {
   Builder::DerivedTypes& cache = Builder(op.op().block().graph()).derived_types();
   std::vector<const void*> key = KeyOf(op.op(), op.facts());
   if (const auto cached = cache.find(key); cached != cache.end()) {
-    SetByPosition(op, cached->second);
+    SetDerived(op, cached->second);
     return absl::OkStatus();
   }
-  const absl::StatusOr<Expansion> expansion = Expand(op.op(), op.facts());
+  Builder::DerivedTypes::mapped_type derived;
+  auto& [types, constraints] = derived;
+  const absl::StatusOr<Expansion> expansion = ExpandAlone(op, constraints);
   if (!expansion.ok())
     return IsUndecided(expansion.status()) ? absl::OkStatus() : expansion.status();
-  std::vector<Type> types;
   for (const Value* result : expansion->results) {
     const Type type = result ? result->type() : Type();
     types.push_back(type.ranked() ? type.WithDims(ForOutside(type.dims(), *expansion, kDynamic))
@@ -252,8 +270,8 @@ absl::Status InferFromBody(ShapeContext& op) {
     op.SetContents(ForOutside(*contents, *expansion, SymbolDim(0)));
     key.clear();
   }
-  SetByPosition(op, types);
-  if (!key.empty()) cache.emplace(std::move(key), std::move(types));
+  SetDerived(op, derived);
+  if (!key.empty()) cache.emplace(std::move(key), std::move(derived));
   return absl::OkStatus();
 }
 

@@ -10,6 +10,7 @@
 
 #include "ir/graph.h"
 #include "ir/op_spec.h"
+#include "ir/dims/constraints.h"
 
 namespace oarlock {
 
@@ -57,13 +58,14 @@ class Builder {
   void SetType(Value& value, Type type) { value.type_ = type; }
   void SetHome(Value& value, Variable* home) { value.home_ = home; }
 
-  // A symbol that this graph has not had from here before.
+  // A symbol for a length that depends on data, which this graph has not had from here before.
   Dim NewSymbol();
   // Keeps NewSymbol from giving those up to this one, which came from another graph.
   void ReserveSymbols(uint32_t last);
 
   // What the shape rules that come from bodies have given, by the op's form and operand types.
-  using DerivedTypes = std::map<std::vector<const void*>, std::vector<Type>>;
+  using DerivedTypes =
+      std::map<std::vector<const void*>, std::pair<std::vector<Type>, std::vector<Constraint>>>;
   DerivedTypes& derived_types();
 
  private:

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/dims/expr.h"
 
 namespace oarlock {
 namespace {
@@ -32,9 +33,9 @@ class Cloner {
 
   void Record(const Value& value, Value& copy) {
     values_[value.id()] = &copy;
-    for (Dim dim : value.type().dims()) {
-      if (IsSymbol(dim)) last_symbol_ = std::max(last_symbol_, SymbolId(dim));
-    }
+    if (value.type().IsStatic()) return;
+    for (Dim dim : value.type().dims())
+      last_symbol_ = std::max(last_symbol_, LastUnknown(OfDim(dim)));
   }
 
   void CopyDeclarations(const Block& block) {

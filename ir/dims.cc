@@ -12,20 +12,31 @@ bool MustEqual(const Dims& a, const Dims& b) {
   return std::ranges::equal(a, b, [](Dim x, Dim y) { return MustEqual(x, y); });
 }
 
+bool Equate(const Dims& a, const Dims& b) {
+  return std::ranges::equal(a, b, [](Dim x, Dim y) { return Equate(x, y); });
+}
+
+Dim Merged(Dim a, Dim b) {
+  const auto worth = [](Dim dim) {
+    return IsKnown(dim) + FollowsFromNames(OfDim(dim)) + !OfDim(dim).is_unknown();
+  };
+  return a == b || worth(a) >= worth(b) ? a : b;
+}
+
+std::string WhyNotEqual(Dim a, Dim b) {
+  const DimExpr x = OfDim(a);
+  const DimExpr y = OfDim(b);
+  if (x == y) return "";
+  if ((x - y).is_number()) return absl::StrCat(x, " is not ", y);
+  if (FollowsFromNames(x - y)) return absl::StrCat("nothing requires that ", x, " == ", y);
+  return absl::StrCat("it is not known whether ", x, " == ", y, ", since ",
+                      FollowsFromNames(x) ? y : x, " does not follow from the inputs' dimensions");
+}
+
 Dim Product(std::span<const Dim> dims) {
-  if (std::ranges::find(dims, 0) != dims.end()) return 0;
-  Dim product = 1;
-  for (Dim dim : dims) {
-    if (dim == 1) continue;
-    if (product == 1) {
-      product = IsKnown(dim) || IsSymbol(dim) ? dim : kDynamic;
-    } else if (!IsKnown(product) || !IsKnown(dim)) {
-      return kDynamic;
-    } else if (__builtin_mul_overflow(product, dim, &product)) {
-      product = INT64_MAX;
-    }
-  }
-  return product;
+  DimExpr product = 1;
+  for (Dim dim : dims) product = product * OfDim(dim);
+  return product.dim();
 }
 
 Dim Product(const Dims& dims, int64_t begin, int64_t end) {
@@ -43,15 +54,9 @@ absl::StatusOr<Dims> Broadcast(const Dims& a, const Dims& b) {
   for (size_t i = 1; i <= result.size(); ++i) {
     const Dim x = i <= a.size() ? a[a.size() - i] : 1;
     const Dim y = i <= b.size() ? b[b.size() - i] : 1;
-    Dim& dim = result[result.size() - i];
-    if (x == 1 || y == 1) {
-      dim = x == 1 ? y : x;
-    } else {
-      OARLOCK_REQUIRE(MayEqual(x, y), "shapes ", ToString(a), " and ", ToString(b),
-                      " do not broadcast");
-      // Either of two unknown dimensions may turn out to be 1.
-      dim = IsKnown(x) || x == y ? x : IsKnown(y) ? y : kDynamic;
-    }
+    OARLOCK_REQUIRE(x == y || Demand({Constraint::kBroadcasts, OfDim(x), OfDim(y)}), "shapes ",
+                    ToString(a), " and ", ToString(b), " do not broadcast");
+    result[result.size() - i] = Broadcast(OfDim(x), OfDim(y)).dim();
   }
   return result;
 }
@@ -59,7 +64,7 @@ absl::StatusOr<Dims> Broadcast(const Dims& a, const Dims& b) {
 std::string ToString(const Dims& dims) {
   std::string text = "[";
   for (Dim dim : dims) {
-    absl::StrAppend(&text, text.size() > 1 ? "," : "", IsSymbol(dim) ? "?" : absl::StrCat(dim));
+    absl::StrAppend(&text, text.size() > 1 ? "," : "", OfElement(dim));
   }
   return text + "]";
 }

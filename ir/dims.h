@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 
+#include "ir/dims/constraints.h"
+#include "ir/dims/expr.h"
 #include "ir/type.h"
 #include "support/status.h"
 
@@ -16,9 +18,17 @@ inline bool MustEqual(Dim a, Dim b) {
 }
 bool MayEqual(const Dims& a, const Dims& b);
 bool MustEqual(const Dims& a, const Dims& b);
+// MayEqual, where an op requires it. It becomes a constraint.
+inline bool Equate(Dim a, Dim b) {
+  return a == b || Demand({Constraint::kEqual, OfDim(a), OfDim(b)});
+}
+bool Equate(const Dims& a, const Dims& b);
+// The better known of two dimensions that have to be equal.
+Dim Merged(Dim a, Dim b);
+// Why the two cannot be shown to be equal, or empty if they can.
+std::string WhyNotEqual(Dim a, Dim b);
 
 // kDynamic if unknown. On overflow the largest number, since kDynamic would pass for any size.
-// One symbol times ones is that symbol.
 Dim Product(std::span<const Dim> dims);
 // Of the axes from `begin` up to `end`.
 Dim Product(const Dims& dims, int64_t begin, int64_t end);
@@ -29,6 +39,6 @@ absl::StatusOr<int> NormalizeAxis(int64_t axis, int rank);
 // NumPy's rule.
 absl::StatusOr<Dims> Broadcast(const Dims& a, const Dims& b);
 
-std::string ToString(const Dims& dims);  // "[2,?,8]"
+std::string ToString(const Dims& dims);  // "[2,?,batch]"
 
 }  // namespace oarlock

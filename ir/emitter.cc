@@ -148,15 +148,12 @@ void Emitter::Infer(Op& op) {
   if (!status.ok()) Raise(InContext(status, op.type().str()));
   Builder builder(*graph_);
   // With a symbol for each unknown, two uses of one size are seen to be equal.
-  const auto name_unknowns = [&](Dims& dims, Dim unknown) {
-    for (Dim& dim : dims) dim = dim == unknown || dim == SymbolDim(0) ? builder.NewSymbol() : dim;
-  };
   for (Value& result : op.results()) {
     Type type = types[result.index()] ? types[result.index()] : result.type();
     if (!type && op.Writes(result) && !op.Is(kUndef)) type = Type::Unranked(TypeKind::kDense);
     if (type.dense() && type.ranked() && !type.IsStatic()) {
       Dims dims = type.dims();
-      name_unknowns(dims, kDynamic);
+      for (Dim& dim : dims) dim = MustEqual(dim, dim) ? dim : builder.NewSymbol();
       type = type.WithDims(dims);
     }
     builder.SetType(result, type);
@@ -167,7 +164,9 @@ void Emitter::Infer(Op& op) {
     const auto stands_in = [](Dim value) { return !IsSymbol(value) && value < INT32_MIN; };
     if (own.empty() || std::ssize(own) != type.size() || std::ranges::any_of(own, stands_in))
       continue;
-    name_unknowns(own, SymbolDim(0));
+    for (Dim& element : own) {
+      if (element == SymbolDim(0)) element = SignedUnknown(builder.NewSymbol()).element();
+    }
     known_->Set(result, {}, std::move(own));
   }
 }

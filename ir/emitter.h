@@ -88,6 +88,8 @@ class Emitter {
 
   Term operator()(Value* value) { return {*this, value}; }
   const KnownValues& known() const { return *known_; }
+  // Says what the one element of a size is, where the shape rules cannot see it.
+  void Know(Term size, DimExpr value) { known_->Set(*size.get(), {}, {value.element()}); }
 
   // Adds the required results that the spec lacks, but for lists, whose length it cannot know.
   Emitted Emit(OpSpec spec);

@@ -221,6 +221,7 @@ struct Sharing {
     kInPlace,  // The result overwrites the operand.
     kView,     // The result is the operand's bytes from `offset`.
     kPart,     // The operand lies in the result, at `offset`.
+    kAppend,   // The result is the operand and more, which goes into room that was left behind it.
   };
   Kind kind;
   int32_t operand;

@@ -9,6 +9,8 @@
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
+#include "ir/dims/equal_names.h"
+#include "ir/dims/inputs.h"
 
 namespace oarlock {
 
@@ -69,17 +71,18 @@ Type TypeOf(const Use* use) { return use && use->get() ? use->get()->type() : Ty
 
 class Inference {
  public:
-  Inference(Graph& graph, const InferOptions& options)
-      : graph_(graph), builder_(graph), options_(options) {}
+  // Starts from the names that are known to be `equal`, and adds to them.
+  Inference(Graph& graph, const InferOptions& options, EqualNames& equal)
+      : graph_(graph), builder_(graph), options_(options), given_equal_(equal), equal_(equal) {}
 
   absl::StatusOr<KnownValues> Run() && {
     FindChangingVariables();
     for (Value* argument : graph_.top().arguments()) InferTopArgument(*argument);
-    // A run compiles each step for the state that it finds. Otherwise types must hold in any step.
     std::vector<Feedback> state;
     for (Value* argument : graph_.top().arguments()) {
       const Use* next = written_state_.lookup(argument->home());
-      if (next && !options_.strict) state.push_back({argument, argument->type(), next});
+      if (next && (!options_.strict || options_.any_step))
+        state.push_back({argument, argument->type(), next});
     }
     OARLOCK_RETURN_IF_ERROR(InferToFixedPoint(graph_.top(), state));
     for (Block* block : graph_.blocks()) {
@@ -107,6 +110,7 @@ class Inference {
 
   void SetType(Value& value, Type type) {
     const auto anonymous = [](Dim dim) { return !MustEqual(dim, dim); };
+    type = equal_.Apply(type);
     if (!type.dense()) {
       type = WithoutSymbols(type);  // The elements of an array need not agree.
     } else if (!type.IsStatic() && std::ranges::any_of(type.dims(), anonymous)) {
@@ -132,6 +136,12 @@ class Inference {
   }
 
   absl::Status InferBlock(const Block& block) {
+    // A region may never run, so its constraints hold only inside it.
+    const bool top = &block == &graph_.top();
+    ConstraintScope scope(/*nested=*/!top);
+    std::vector<Constraint>& constraints = scope.constraints();
+    if (top) equal_ = given_equal_;  // An earlier round saw only the first step's state.
+    size_t learnt = 0;
     for (Op& op : block.ops()) {
       if (op.Is(kUndef)) {
         for (Value& result : op.results()) SetType(result, Type());
@@ -143,6 +153,17 @@ class Inference {
       } else {
         OARLOCK_RETURN_IF_ERROR(InferRegions(op));
       }
+      for (; top && learnt < constraints.size(); ++learnt) {
+        constraints[learnt].op = &op;
+        equal_.Learn(constraints[learnt]);
+      }
+    }
+    if (top && options_.constraints) {
+      *options_.constraints = given_equal_.constraints();
+      std::ranges::copy_if(constraints, std::back_inserter(*options_.constraints),
+                           [](const Constraint& constraint) {
+                             return FollowsFromNames(constraint.a) && FollowsFromNames(constraint.b);
+                           });
     }
     return absl::OkStatus();
   }
@@ -327,6 +348,8 @@ class Inference {
   Graph& graph_;
   Builder builder_;
   const InferOptions& options_;
+  const EqualNames given_equal_;
+  EqualNames& equal_;
   KnownValues known_;
   llvm::DenseMap<const Variable*, const Use*> written_state_;  // With its last value.
   llvm::DenseSet<const Variable*> aliased_;  // Their elements may change behind the graph's back.
@@ -339,7 +362,14 @@ class Inference {
 }  // namespace
 
 absl::StatusOr<KnownValues> InferTypes(Graph& graph, const InferOptions& options) {
-  return Inference(graph, options).Run();
+  const std::vector<Value*> inputs = ProgramInputs(graph);
+  const std::vector<Type> named = NamedTypes(inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) Builder(graph).SetType(*inputs[i], named[i]);
+  EqualNames equal(named);
+  absl::StatusOr<KnownValues> known = Inference(graph, options, equal).Run();
+  // The ops before the one that requires an equality have not seen it yet.
+  if (!known.ok() || equal.constraints().empty()) return known;
+  return Inference(graph, options, equal).Run();
 }
 
 const Tensor* ConstantWeight(const Value& value) {

@@ -46,10 +46,15 @@ struct InferOptions {
   // of inputs. Otherwise an op without a rule keeps the types that its results have, unless the
   // rank of an operand is unknown.
   bool strict = false;
+  // With `strict`: the types also hold in later steps, whose state may have grown.
+  bool any_step = false;
+  // Gets what the ops of the top block require of the inputs' dimensions.
+  std::vector<Constraint>* constraints = nullptr;
 };
 
 // Sets the type of every value from those of the inputs and of the persistables (their weights',
-// if they have any). Each unknown dimension becomes a symbol.
+// if they have any). Each open dimension becomes a symbol. The types hold in every run that does not
+// fail, so they rely on the constraints.
 absl::StatusOr<KnownValues> InferTypes(Graph& graph, const InferOptions& options = {});
 
 // Checks an op without regions against its schema and runs its shape rule. `results` gets a type

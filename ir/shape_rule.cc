@@ -136,6 +136,7 @@ void JoinOverRanks(const Op& op, const OpFacts& facts, bool several, std::vector
   std::vector<Type> supposed;
   Dims contents;
   for (int rank = 0; rank <= kMaxRank; ++rank) {
+    const ConstraintScope only_at_this_rank(/*nested=*/true);
     supposed.assign(results.size(), Type());
     if (!RunRule(op, SupposedRank(facts, rank), supposed, contents).ok()) continue;
     for (size_t i = 0; i < results.size(); ++i) {

@@ -1,8 +1,7 @@
 #include "ir/type.h"
 
-#include <pthread.h>
-
-#include <mutex>
+#include <deque>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
@@ -11,6 +10,9 @@
 #include "absl/types/span.h"
 #include "support/status.h"
 #include "support/tensor.h"
+#include "ir/dims/expr.h"
+#include "ir/type_scope.h"
+#include "support/fork_safe_mutex.h"
 
 namespace oarlock {
 namespace {
@@ -30,37 +32,53 @@ constexpr std::pair<TypeKind, std::string_view> kKindNames[] = {
 };
 
 void AppendDim(std::string* text, Dim dim) {
-  if (dim == kDynamic) {
-    *text += '?';
-  } else if (IsSymbol(dim)) {
-    absl::StrAppend(text, "?", SymbolId(dim));
-  } else {
-    absl::StrAppend(text, dim);
-  }
+  absl::StrAppend(text, dim == kDynamic ? DimExpr::Unknown() : OfElement(dim));
 }
 
+thread_local TypeScope::Table* entered = nullptr;
+
 }  // namespace
+
+struct TypeScope::Table {
+  using Key = std::tuple<TypeKind, DType, bool, absl::Span<const Dim>>;
+
+  const Type::Storage* Find(const Key& key) const {
+    const auto found = index.find(key);
+    return found == index.end() ? nullptr : found->second;
+  }
+
+  const Type::Storage* Add(const Key& key) {
+    const auto& [kind, dtype, ranked, dims] = key;
+    Type::Storage& type = types.emplace_back(kind, dtype, ranked, Dims(dims.begin(), dims.end()));
+    if (ranked) type.size = ByteSize(DType::kU8, dims).value_or(kDynamic);
+    if (ranked && kind == TypeKind::kDense) type.bytes = ByteSize(dtype, dims).value_or(kDynamic);
+    return index[{kind, dtype, ranked, type.dims}] = &type;
+  }
+
+  std::deque<Type::Storage> types;
+  absl::flat_hash_map<Key, const Type::Storage*> index;
+};
+
+TypeScope::TypeScope() : table_(std::make_unique<Table>()) {}
+TypeScope::~TypeScope() = default;
+size_t TypeScope::size() const { return table_->types.size(); }
+
+TypeScope::Entered::Entered(TypeScope& scope)
+    : outer_(std::exchange(entered, scope.table_.get())) {}
+TypeScope::Entered::~Entered() { entered = outer_; }
 
 constinit const Type::Storage Type::kNoType;
 
 Type::Type(TypeKind kind, DType dtype, bool ranked, const Dims& dims) : Type() {
   if (kind == TypeKind::kNone) return;
-  using Key = std::tuple<TypeKind, DType, bool, absl::Span<const Dim>>;
-  static std::mutex mutex;
-  // A child must not inherit the lock from a thread that it lacks.
-  [[maybe_unused]] static const int at_fork =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-  static auto& table = *new absl::flat_hash_map<Key, const Storage*>;
-  const std::scoped_lock lock(mutex);
-  if (auto found = table.find(Key{kind, dtype, ranked, dims}); found != table.end()) {
-    storage_ = found->second;
-    return;
-  }
-  auto* storage = new Storage{kind, dtype, ranked, dims};
-  if (ranked) storage->size = ByteSize(DType::kU8, dims).value_or(kDynamic);
-  if (ranked && kind == TypeKind::kDense) storage->bytes = ByteSize(dtype, dims).value_or(kDynamic);
-  table.emplace(Key{kind, dtype, ranked, storage->dims}, storage);
-  storage_ = storage;
+  const TypeScope::Table::Key key = {kind, dtype, ranked, dims};
+  // There are few types without a rank, and constants of the code may hold them.
+  TypeScope::Table* scope = ranked ? entered : nullptr;
+  if (scope && (storage_ = scope->Find(key))) return;
+  static auto& lasting = *new TypeScope::Table;
+  const std::scoped_lock lock(ForkSafeMutex<Type>());
+  storage_ = lasting.Find(key);
+  if (!storage_) storage_ = (scope ? *scope : lasting).Add(key);
 }
 
 Dim Type::dim(int64_t axis) const {

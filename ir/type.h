@@ -14,8 +14,9 @@
 
 namespace oarlock {
 
-// A number, kDynamic, or a symbol. A symbol stands for one unknown number, so two dimensions with
-// the same symbol are equal; two kDynamic need not be. Any negative dimension is unknown.
+// A number, kDynamic, or a symbol. A symbol stands for an expression of the inputs' dimensions, or
+// for one length that depends on data. Two dimensions with the same symbol are equal; two kDynamic
+// need not be. Any negative dimension is open.
 using Dim = int64_t;
 using Dims = std::vector<Dim>;
 
@@ -72,7 +73,7 @@ class Type {
   Type WithDType(DType dtype) const { return {kind(), dtype, ranked(), dims()}; }
   Type WithKind(TypeKind kind) const { return {kind, dtype(), ranked(), dims()}; }
 
-  // "f32[?1,8]", "f32[?,8]", "f32[*]", "rows<f32[10,8]>", "array<i64[1]>", "scopes", "none".
+  // "f32[past+1,8]", "f32[?,8]", "f32[*]", "rows<f32[10,8]>", "array<i64[1]>", "scopes", "none".
   std::string ToString() const;
 
   // Internal.
@@ -86,6 +87,7 @@ class Type {
   }
 
  private:
+  friend class TypeScope;
   struct Storage {
     TypeKind kind = TypeKind::kNone;
     DType dtype = DType::kUnknown;

@@ -34,6 +34,7 @@
 namespace oarlock {
 
 class Stream;
+class WeightCache;
 
 // Stands for a back end (kernels/backend.h). The default is that of the first.
 enum class Device : uint8_t { kCpu, kCuda, kReference };
@@ -42,7 +43,8 @@ enum class Device : uint8_t { kCpu, kCuda, kReference };
 // workspace lie on the device, and it only puts work on the stream.
 struct DeviceContext {
   Device device = Device::kCpu;
-  Stream* stream = nullptr;  // Null if the kernel will not run.
+  Stream* stream = nullptr;        // Null if the kernel will not run.
+  WeightCache* weights = nullptr;  // Null if no other kernel shares the constant operands.
 };
 
 struct Operand {
@@ -61,6 +63,12 @@ struct Result {
   explicit operator bool() const { return index >= 0; }
 };
 
+// The operands that a kernel reads as they lie, though they are not aligned or not dense.
+struct OperandLayouts {
+  int unaligned = -1;
+  std::vector<std::pair<int, int>> gaps;  // An operand and an axis.
+};
+
 class KernelSetup : public OpView {
  public:
   // `constant` tells by position which operands are.
@@ -70,6 +78,7 @@ class KernelSetup : public OpView {
 
   Device device() const { return target_.device; }
   Stream* stream() const { return target_.stream; }
+  const DeviceContext& target() const { return target_; }
 
   // False if absent, and for a result also if the schema says that it is Unwritten.
   Operand In(std::string_view slot, int index = 0) const;
@@ -81,10 +90,17 @@ class KernelSetup : public OpView {
   int64_t ReserveWorkspace(int64_t bytes);
   int64_t workspace_bytes() const { return workspace_bytes_; }
 
+  // The executor spares the operand a copy.
+  void TakeUnaligned(const Operand& operand) { layouts_.unaligned = operand.index; }
+  // The same if it grows along this axis, and so has gaps (KernelArgs::Pitch).
+  void TakeGaps(const Operand& operand, int axis) { layouts_.gaps.emplace_back(operand.index, axis); }
+  const OperandLayouts& layouts() const { return layouts_; }
+
  private:
   std::function<bool(int)> constant_;
   DeviceContext target_;
   int64_t workspace_bytes_ = 0;
+  OperandLayouts layouts_;
 };
 
 class KernelArgs {
@@ -106,6 +122,9 @@ class KernelArgs {
   // Sizes a result that depends on data or LoD; Out then gives its memory. Does nothing for an
   // absent result, and only checks the dimensions of a static one.
   virtual absl::Status Allocate(const Result& result, const Dims& dims) = 0;
+
+  // The bytes from one index of the axes before that of TakeGaps to the next; 0 if it is dense.
+  virtual int64_t Pitch(const Operand&) const { return 0; }
 
   virtual const Lod& lod(const Operand& operand) const = 0;
   virtual void SetLod(const Result& result, Lod lod) = 0;

@@ -12,6 +12,7 @@ namespace oarlock {
 struct PreparedKernel {
   Kernel kernel;
   int64_t workspace_bytes = 0;
+  OperandLayouts layouts;
   std::vector<Type> results;  // Filled in by PrepareFor only.
 };
 

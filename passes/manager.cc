@@ -10,6 +10,7 @@
 #include "passes/repairs/repairs.h"
 #include "support/interrupt.h"
 #include "support/raise.h"
+#include "ir/dims/inputs.h"
 
 namespace oarlock {
 namespace {
@@ -31,6 +32,15 @@ bool NamesBlock(const Op& op) {
     return (attr.value.kind == AttrKind::kBlock || attr.value.kind == AttrKind::kBlocks) &&
            std::ranges::any_of(attr.value.ints, [](int64_t index) { return index >= 0; });
   });
+}
+
+// Types rely on what the ops require of open inputs, so they may not hold once an op is gone. Any
+// rewrite may end an equality between inputs; other constraints matter only after an edit.
+absl::Status RefreshTypes(Graph& graph, const Evaluator& evaluate, bool edited) {
+  const std::vector<Value*> inputs = ProgramInputs(graph);
+  const bool stale = !std::ranges::equal(NamedTypes(inputs), inputs, {}, {}, &Value::type) ||
+                     (edited && !std::ranges::all_of(inputs, &Type::IsStatic, &Value::type));
+  return stale ? InferTypes(graph, {.evaluate = evaluate}).status() : absl::OkStatus();
 }
 
 int64_t CountOps(const Graph& graph) {
@@ -119,6 +129,7 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
     }
     return absl::OkStatus();
   }
+  OARLOCK_RETURN_IF_ERROR(RefreshTypes(graph_, options_.evaluate, /*edited=*/false));
   if (pipeline[0].pass->name != kAliasPass && FindOp(graph_, std::mem_fn(&Op::HidesAlias))) {
     OARLOCK_ASSIGN_OR_RETURN(Pipeline first, ParsePipeline(kAliasPass));
     first[0].goal = pipeline[0].goal;
@@ -176,6 +187,7 @@ absl::Status PassManager::RunStep(const PipelineStep& step) {
       return absl::AbortedError(
           absl::StrCat("the pass ", pass.name, " left an invalid program: ", status.message()));
     }
+    OARLOCK_RETURN_IF_ERROR(RefreshTypes(graph_, options_.evaluate, pass.is_edit));
     run.ops_after = CountOps(graph_);
     analyses_.clear();
   }

@@ -14,6 +14,7 @@
 #include "runtime/kernel_step.h"
 #include "runtime/recorded_step.h"
 #include "support/interrupt.h"
+#include "runtime/append.h"
 
 namespace oarlock {
 namespace {
@@ -28,6 +29,10 @@ void GivePagesBack(std::byte* data, int64_t bytes) {
   constexpr uintptr_t kPage = 4096;
   const auto skipped = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(data) % kPage);
   if (bytes > skipped) madvise(data + skipped, (bytes - skipped) / kPage * kPage, MADV_DONTNEED);
+}
+
+bool Appends(const Op& op) {
+  return std::ranges::count(op.sharing(), Sharing::kAppend, &Sharing::kind) > 0;
 }
 
 class BlockStep final : public Stretch {
@@ -84,10 +89,30 @@ class BlockStep final : public Stretch {
   Machine& machine_;
 };
 
+// For an op of the executor's that reads the elements of its operands.
+class GapClosingStep final : public Step {
+ public:
+  GapClosingStep(const Op& op, Machine& machine, std::unique_ptr<Step> step)
+      : op_(op), machine_(machine), step_(std::move(step)) {}
+
+  absl::Status Run() override {
+    for (const Use& use : op_.operands()) {
+      if (machine_[use].has_gaps()) machine_[use] = machine_.WithoutGaps(machine_[use]);
+    }
+    return step_->Run();
+  }
+
+ private:
+  const Op& op_;
+  Machine& machine_;
+  const std::unique_ptr<Step> step_;
+};
+
 class Binder {
  public:
   Binder(Compiled& compiled, Machine& machine, std::deque<OpTime>* times)
       : compiled_(compiled), machine_(machine), times_(times), name_(*compiled.graph) {
+    machine.appends = std::ranges::any_of(llvm::make_pointee_range(machine.plan.steps), Appends);
     if (!machine.sanitize && !GivesPagesBack(machine.plan)) return;
     for (const PlannedBuffer& buffer : machine.plan.buffers) {
       if (buffer.space != PlannedBuffer::kArena) continue;
@@ -147,14 +172,21 @@ class Binder {
   absl::StatusOr<std::unique_ptr<Step>> BindOp(const Op& op) {
     if (ControlRegions(op).size() == 1) {
       OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Step> body, Bind(*op.regions()[0]));
-      return MakeRegionStep(op, machine_, std::move(body));
+      return ClosingGaps(op, MakeRegionStep(op, machine_, std::move(body)));
     }
     OARLOCK_REQUIRE(
         FusedBlock(op) || (op.regions().empty() && !FindAttr(op.stored_attrs(), "sub_block")),
         "it must have one block of its own");
     if (RunsAsBuiltin(op, !op.results().empty() && machine_.IsPooled(op.results()[0])))
-      return MakeBuiltinStep(op, machine_);
-    return MakeKernelStep(op, machine_, std::move(compiled_.kernels[op.id()]));
+      return ClosingGaps(op, MakeBuiltinStep(op, machine_));
+    std::unique_ptr<Step> step = MakeKernelStep(op, machine_, std::move(compiled_.kernels[op.id()]));
+    return Appends(op) ? MakeAppendStep(op, machine_, std::move(step)) : std::move(step);
+  }
+
+  absl::StatusOr<std::unique_ptr<Step>> ClosingGaps(const Op& op,
+                                                    absl::StatusOr<std::unique_ptr<Step>> step) {
+    if (!step.ok() || !machine_.appends || op.Is("assign") || op.Is("fetch")) return step;
+    return std::make_unique<GapClosingStep>(op, machine_, *std::move(step));
   }
 
   std::string Description(const Op& op) const {

@@ -143,10 +143,18 @@ absl::StatusOr<std::unique_ptr<Step>> MakeBuiltinStep(const Op& op, Machine& mac
 }
 
 void Output(const Op& op, const Value& value, Machine& machine) {
-  const bool lend = machine.lenders.contains(&op);
+  const bool last = machine.last_fetches.contains(&op);
+  const auto taken = [&](const Cell& cell) {
+    if (last && machine.lends && !cell.has_gaps()) return ViewOf(cell);
+    if (!last || !cell.chunk || !cell.chunk->owner || cell.chunk->growth.runs > 0 || cell.rows)
+      return CopyOf(cell);
+    // A second output of these bytes finds no owner, and gets a copy.
+    Tensor given(cell.type.dtype(), cell.type.dims(), std::move(cell.chunk->owner));
+    if (cell.lod) given.lod = *cell.lod;
+    return given;
+  };
   const auto add = [&](std::string name, const Cell& cell) {
-    if (cell.data)
-      machine.outputs.push_back({std::move(name), lend ? ViewOf(cell) : ViewOf(cell).Copy()});
+    if (cell.data) machine.outputs.push_back({std::move(name), taken(cell)});
   };
   const Cell& cell = machine[value];
   add(std::string(value.name()), cell);

@@ -7,30 +7,6 @@
 
 namespace oarlock {
 
-void Chunk::Release() {
-  if (--references_ > 0) return;
-  if (pool_->poison_)
-    pool_->memory_.Poison(data(), pool_->on_device_, static_cast<int64_t>(capacity_));
-  pool_->free_[capacity_].push_back(this);
-}
-
-ChunkRef Pool::Take(int64_t bytes) {
-  const size_t size = std::max(static_cast<size_t>(bytes), kAlignment);
-  const size_t capacity = llvm::alignTo(size, std::bit_floor(size) / 4);
-  std::vector<Chunk*>& free = free_[capacity];
-  if (!free.empty()) {
-    Chunk* chunk = free.back();
-    free.pop_back();
-    return chunk;
-  }
-  auto chunk = std::make_unique<Chunk>();
-  chunk->pool_ = this;
-  chunk->memory_ = memory_.Reserve(static_cast<int64_t>(capacity), on_device_);
-  chunk->capacity_ = capacity;
-  if (poison_) memory_.Poison(chunk->data(), on_device_, static_cast<int64_t>(capacity));
-  return chunks_.emplace_back(std::move(chunk)).get();
-}
-
 void Cell::LetGo() {
   data = nullptr;
   chunk = nullptr;
@@ -56,6 +32,25 @@ Tensor ViewOf(const Cell& cell) {
   if (cell.lod) tensor.lod = *cell.lod;
   tensor.rows = cell.rows;
   return tensor;
+}
+
+Tensor CopyOf(const Cell& cell) {
+  if (!cell.has_gaps()) return ViewOf(cell).Copy();
+  Tensor copy(cell.type.dtype(), cell.type.dims());
+  CloseGaps(cell, copy.mutable_data());
+  return copy;
+}
+
+void CopyRuns(std::byte* target, int64_t target_pitch, const std::byte* source,
+              int64_t source_pitch, int64_t count, int64_t bytes) {
+  for (int64_t i = 0; i < count; ++i)
+    std::copy_n(source + i * source_pitch, bytes, target + i * target_pitch);
+}
+
+void CloseGaps(const Cell& cell, std::byte* target) {
+  const Growth& growth = cell.chunk->growth;
+  const int64_t bytes = cell.byte_size() / growth.runs;
+  CopyRuns(target, bytes, cell.data, growth.pitch, growth.runs, bytes);
 }
 
 }  // namespace oarlock

@@ -1,4 +1,4 @@
-// Values at run time, and the pool for those that have no place in the plan.
+// Values at run time.
 #pragma once
 
 #include <cstddef>
@@ -9,46 +9,9 @@
 #include "ir/type.h"
 #include "llvm/ADT/IntrusiveRefCntPtr.h"
 #include "runtime/memory.h"
+#include "runtime/pool.h"
 
 namespace oarlock {
-
-class Pool;
-
-class Chunk {
- public:
-  std::byte* data() const { return memory_.get(); }
-  bool unique() const { return references_ == 1; }
-
-  void Retain() { ++references_; }
-  void Release();
-
- private:
-  friend Pool;
-  Pool* pool_ = nullptr;
-  std::shared_ptr<std::byte> memory_;
-  size_t capacity_ = 0;
-  int64_t references_ = 0;
-};
-
-using ChunkRef = llvm::IntrusiveRefCntPtr<Chunk>;
-
-// Keeps freed chunks by size, so that a step which repeats allocates nothing. Sizes are rounded up
-// by at most a quarter, so that a tensor which grows needs few. It must outlive its chunks' users.
-class Pool {
- public:
-  Pool(Memory memory, bool on_device, bool poison)
-      : memory_(memory), on_device_(on_device), poison_(poison) {}
-
-  ChunkRef Take(int64_t bytes);
-
- private:
-  friend Chunk;
-  Memory memory_;
-  bool on_device_;
-  bool poison_;
-  std::vector<std::unique_ptr<Chunk>> chunks_;
-  std::unordered_map<size_t, std::vector<Chunk*>> free_;
-};
 
 // One value. A fixed one has its type and address from the plan; a pooled one gets them when its op
 // runs, and keeps its type after its memory has been let go.
@@ -58,6 +21,8 @@ struct Cell {
   bool defined() const { return bool{type}; }
   // Of a dense tensor or of the rows of a SelectedRows.
   int64_t byte_size() const { return type.size() * static_cast<int64_t>(SizeOf(type.dtype())); }
+  // Only an append makes such a value, and only some kernels can read it as it lies.
+  bool has_gaps() const { return chunk && chunk->growth.runs > 1; }
   void LetGo();
 
   std::byte* data = nullptr;
@@ -76,5 +41,13 @@ Type TypeOf(const Tensor& tensor);
 Cell ViewOf(const Tensor& tensor);
 // Over the cell's memory, with no ownership.
 Tensor ViewOf(const Cell& cell);
+// A dense tensor of its own, from a cell on the host.
+Tensor CopyOf(const Cell& cell);
+
+// Copies `count` runs of `bytes`, which lie a pitch apart on either side.
+void CopyRuns(std::byte* target, int64_t target_pitch, const std::byte* source,
+              int64_t source_pitch, int64_t count, int64_t bytes);
+// To `target`, from a cell that has gaps.
+void CloseGaps(const Cell& cell, std::byte* target);
 
 }  // namespace oarlock

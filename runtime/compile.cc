@@ -22,24 +22,31 @@
 #include "runtime/gradient_check.h"
 #include "runtime/structure.h"
 #include "support/raise.h"
+#include "runtime/contract.h"
 
 namespace oarlock {
 namespace {
 
-absl::Status FixInputTypes(Graph& graph, const CompileOptions& options) {
-  const std::map<std::string_view, Type> types(options.input_types.begin(),
+// One for each of ProgramInputs.
+std::vector<Type> InputTypes(std::span<Value* const> inputs, const CompileOptions& options) {
+  const std::map<std::string_view, Type> given(options.input_types.begin(),
                                                options.input_types.end());
-  for (Value* input : ProgramInputs(graph)) {
-    const auto given = types.find(input->name());
-    if (given == types.end()) continue;
-    // Paddle checks only inputs that ask for it; old programs declare sizes that they do not need.
-    const Type declared = input->home()->type();
-    const bool checked = input->home()->flags().need_check_feed == Flag::kTrue && declared.ranked();
-    OARLOCK_REQUIRE(!checked || MayEqual(declared.dims(), given->second.dims()), "the input ",
-                    input->name(), " is ", given->second, ", but the program wants ", declared);
-    Builder(graph).SetType(*input, given->second);
-  }
-  return absl::OkStatus();
+  std::vector<Type> types;
+  for (const Value* input : inputs)
+    types.push_back(given.contains(input->name()) ? given.at(input->name()) : input->type());
+  return types;
+}
+
+// If it fails, a broken constraint tells best which inputs are at fault.
+absl::StatusOr<KnownValues> InferForInputs(Graph& graph, const CompileOptions& options) {
+  const std::vector<Value*> inputs = ProgramInputs(graph);
+  const std::vector<Type> types = InputTypes(inputs, options);
+  OARLOCK_RETURN_IF_ERROR(CheckDeclared(inputs, types));
+  for (const auto [input, type] : llvm::zip_equal(inputs, types)) Builder(graph).SetType(*input, type);
+  absl::StatusOr<KnownValues> known = InferToRun(graph, options.open);
+  if (known.ok()) return known;
+  const absl::Status broken = InputContract(graph, types).Check(types);
+  return broken.ok() ? known.status() : Invalid(broken.message(), "\n", known.status().message());
 }
 
 absl::Status Place(Compiled& compiled, Device device, const InferOptions& infer) {
@@ -115,19 +122,17 @@ void FetchLast(Graph& graph) {
   for (Op* fetch : fetches) Builder(graph).Move(*fetch, graph.top().yield());
 }
 
-absl::StatusOr<Compiled> CompileOrRaise(std::unique_ptr<Graph> graph,
-                                        const CompileOptions& options) {
-  const InferOptions strict{.evaluate = EvaluateOp, .strict = true};
+InferOptions Strict(bool any_step) {
+  return {.evaluate = EvaluateOp, .strict = true, .any_step = any_step};
+}
+
+absl::StatusOr<Compiled> OptimizeOrRaise(std::unique_ptr<Graph> graph,
+                                         const CompileOptions& options) {
   OARLOCK_RETURN_IF_ERROR(CheckStructure(*graph));
-  OARLOCK_RETURN_IF_ERROR(FixInputTypes(*graph, options));
   Compiled compiled;
   compiled.graph = std::move(graph);
   Graph& program = *compiled.graph;
-  absl::StatusOr<KnownValues> known = InferTypes(program, strict);
-  // An op of an old program may lack what its shape rule needs.
-  if (!known.ok() && PassManager(program, {.evaluate = EvaluateOp}).Run("upgrade").ok())
-    known = InferTypes(program, strict);
-  OARLOCK_ASSIGN_OR_RETURN(compiled.known, std::move(known));
+  OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferForInputs(program, options));
   const bool aliased = HasHiddenAliases(program);
   const std::string repairs = NeededRepairs(program);
   if (!repairs.empty())
@@ -139,8 +144,14 @@ absl::StatusOr<Compiled> CompileOrRaise(std::unique_ptr<Graph> graph,
   if (aliased && HasHiddenAliases(program))
     OARLOCK_RETURN_IF_ERROR(PassManager(program, {.evaluate = EvaluateOp}).Run("explicit-aliases"));
   if (options.optimize || aliased || !repairs.empty()) {
-    OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, strict));
+    OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferTypes(program, Strict(options.open)));
   }
+  return compiled;
+}
+
+absl::StatusOr<Compiled> PlanOrRaise(Compiled compiled, const CompileOptions& options) {
+  Graph& program = *compiled.graph;
+  const InferOptions strict = Strict(compiled.open = options.open);
   if (options.fetch_last) FetchLast(program);
   OARLOCK_RETURN_IF_ERROR(Place(compiled, options.target.device, strict));
   if (options.fresh_memory) {
@@ -158,8 +169,33 @@ absl::StatusOr<Compiled> CompileOrRaise(std::unique_ptr<Graph> graph,
 
 }  // namespace
 
+absl::StatusOr<KnownValues> InferToRun(Graph& graph, bool any_step,
+                                       std::vector<Constraint>* constraints) {
+  InferOptions options = Strict(any_step);
+  options.constraints = constraints;
+  absl::StatusOr<KnownValues> known = InferTypes(graph, options);
+  // An op of an old program may lack what its shape rule needs.
+  if (known.ok() || !PassManager(graph, {.evaluate = EvaluateOp}).Run("upgrade").ok()) return known;
+  return InferTypes(graph, options);
+}
+
+absl::StatusOr<Compiled> Optimize(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+  return Catching([&] { return OptimizeOrRaise(std::move(graph), options); });
+}
+
+absl::StatusOr<Compiled> PlanOptimized(std::unique_ptr<Graph> graph,
+                                       const CompileOptions& options) {
+  return Catching([&]() -> absl::StatusOr<Compiled> {
+    Compiled compiled;
+    OARLOCK_ASSIGN_OR_RETURN(compiled.known, InferForInputs(*graph, options));
+    compiled.graph = std::move(graph);
+    return PlanOrRaise(std::move(compiled), options);
+  });
+}
+
 absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
-  return Catching([&] { return CompileOrRaise(std::move(graph), options); });
+  OARLOCK_ASSIGN_OR_RETURN(Compiled compiled, Optimize(std::move(graph), options));
+  return Catching([&] { return PlanOrRaise(std::move(compiled), options); });
 }
 
 bool CanRun(std::string_view type) {

@@ -17,6 +17,8 @@ struct CompileOptions {
   // By name. An input that is not here keeps its declared type.
   std::vector<std::pair<std::string, Type>> input_types;
   std::function<absl::Status(Graph&)> optimize;  // May be empty.
+  // The plan serves any sizes that the types leave open, and state that grows.
+  bool open = false;
   bool fresh_memory = false;
   // Moves the fetch ops to the end, so that no output is written over before the step ends.
   bool fetch_last = false;
@@ -34,6 +36,7 @@ struct Compiled {
   KnownValues known;
   std::vector<Refusal> refusals;
   Plan plan;
+  bool open = false;  // As in CompileOptions.
   // By op id. None for an op that has to wait for its operands' types.
   std::vector<PreparedKernel> kernels;
 };
@@ -41,6 +44,14 @@ struct Compiled {
 // Fixes the input types, optimises, makes aliases explicit, decides what is in place, plans, and
 // checks the plan.
 absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOptions& options);
+
+// Its two halves. What the first gives may be planned many times, for types that it covers.
+absl::StatusOr<Compiled> Optimize(std::unique_ptr<Graph> graph, const CompileOptions& options);
+absl::StatusOr<Compiled> PlanOptimized(std::unique_ptr<Graph> graph, const CompileOptions& options);
+
+// Strict inference, which upgrades an old program if it has to. The rest is as in InferOptions.
+absl::StatusOr<KnownValues> InferToRun(Graph& graph, bool any_step,
+                                       std::vector<Constraint>* constraints = nullptr);
 
 // Whether ops of this type run on the CPU: by a kernel, by the executor, or by being rewritten.
 bool CanRun(std::string_view type);

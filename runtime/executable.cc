@@ -9,6 +9,9 @@
 #include "runtime/block_step.h"
 #include "runtime/builtins.h"
 #include "runtime/prepare.h"
+#include "ir/type_scope.h"
+#include "kernels/weight_cache.h"
+#include "support/mapping.h"
 
 namespace oarlock {
 namespace {
@@ -27,23 +30,27 @@ struct StateGroup {
 };
 
 // Paddle's files leave most weights unaligned. A table in which rows are only looked up is used
-// where it is mapped, so that it costs no more memory than those rows.
+// where it is mapped, so that it costs no more memory than those rows. The weights of a product are
+// aligned only if its kernel turns out to need that.
 bool MayBeUnaligned(const Value& value) {
   return std::ranges::all_of(value.uses(), [](const Use& use) {
     const Op& user = use.user();
     // A view would hand the address on.
     if (user.SlotOf(use).kind != SlotKind::kRegion)
-      return TakesUnaligned(use) &&
+      return (TakesUnaligned(use) || (HasTrait(user, Trait::kMatrixProduct) && !IsSetupData(use))) &&
              !std::ranges::count(user.sharing(), use.index(), &Sharing::operand);
     const Value& inside = ArgumentOf(use);
     return inside.kind() == ValueKind::kCaptured && MayBeUnaligned(inside);
   });
 }
 
+constexpr size_t kMaxTypes = 1 << 13;  // About a megabyte.
+constexpr int64_t kLargeTable = 16 << 20;
+
 class BoundPlan final : public Executable {
  public:
   BoundPlan(Compiled compiled, const RunOptions& options, Memory memory, StateStore& state,
-            SeedSequence& seeds)
+            SeedSequence& seeds, WeightCache& weights)
       : compiled_(std::move(compiled)),
         graph_(*compiled_.graph),
         plan_(compiled_.plan),
@@ -51,12 +58,12 @@ class BoundPlan final : public Executable {
         machine_(graph_, plan_, memory, seeds, options.sanitize),
         inputs_(ProgramInputs(graph_)),
         copies_(machine_) {
-    machine_.device = options.device;
-    const bool writes_state = !graph_.top().yield().Inputs(kStateSlot).empty();
-    if (!options.lend_outputs || options.sanitize || writes_state) return;
+    machine_.target = {options.device, memory.stream, &weights};
+    machine_.lends = options.lend_outputs && !options.sanitize &&
+                     graph_.top().yield().Inputs(kStateSlot).empty();
     for (const Op& op : llvm::reverse(graph_.top().ops())) {
       if (!op.Is(kYield) && !op.Is("fetch")) break;
-      machine_.lenders.insert(&op);
+      machine_.last_fetches.insert(&op);
     }
   }
 
@@ -76,6 +83,7 @@ class BoundPlan final : public Executable {
   }
 
   absl::StatusOr<std::vector<NamedTensor>> Run(const InputsByName& inputs) override {
+    const TypeScope::Entered entered(types_);
     // Whatever the step reads stays alive until its end, though it may replace it in the store.
     std::vector<Tensor> held;
     for (const Value* input : inputs_)
@@ -83,11 +91,12 @@ class BoundPlan final : public Executable {
     for (const auto& [argument, entry] : replaced_) {
       Attach(*argument,
              held.emplace_back(machine_.Bring(entry->tensor, entry->on_device, false).Aligned()));
+      machine_[*argument].chunk = entry->growing;
     }
     for (const auto& [argument, tensor] : constants_) {
       if (machine_.IsPooled(*argument)) Attach(*argument, tensor);
     }
-    if (!machine_.lenders.empty()) lent_inputs_ = held;
+    if (machine_.lends) lent_inputs_ = held;
     for (const StateGroup& group : groups_) Gather(group);
     for (const Value* value : outside_) machine_[*value].data = machine_.Address(plan_[*value]);
 
@@ -96,10 +105,17 @@ class BoundPlan final : public Executable {
     if (status.ok()) status = Finish();
     OARLOCK_RETURN_IF_ERROR(FinishOnDevice());
     OARLOCK_RETURN_IF_ERROR(status);
+    if (!machine_.lends) machine_.pools[0].Tidy();
+    // The rows that were looked up would pile up over the steps.
+    for (const Tensor& table : tables_) {
+      if (const std::shared_ptr<Mapping> mapping = Mapping::At(table.data()))
+        mapping->DropPages(table.data(), table.byte_size());
+    }
     return std::move(machine_.outputs);
   }
 
   std::vector<OpTime> Profile() const override { return {times_.begin(), times_.end()}; }
+  bool IsCluttered() const override { return types_.size() > kMaxTypes; }
 
  private:
   void BindArena(bool on_device, int64_t begin, int64_t end) {
@@ -168,20 +184,30 @@ class BoundPlan final : public Executable {
       const bool as_it_is = !OnDevice(*argument) && MayBeUnaligned(*argument);
       constants_.emplace_back(argument, as_it_is ? weight : Constant(weight, OnDevice(*argument)));
       Attach(*argument, constants_.back().second);
+      AddConstant(*argument);
+      if (as_it_is && weight.byte_size() >= kLargeTable && compiled_.open)
+        tables_.push_back(weight);
     }
     OARLOCK_REQUIRE(missing.empty(), "there are no weights for ", missing[0],
                     missing.size() > 1 ? absl::StrCat(" and ", missing.size() - 1, " more") : "");
     return absl::OkStatus();
   }
 
-  // Plans share the copy of a weight that was given, but not of one that a pass made.
-  Tensor Constant(const Tensor& weight, bool on_device) {
-    const auto shared = state_.constants.find(weight.data());
-    if (shared == state_.constants.end() || TypeOf(shared->second) != TypeOf(weight))
-      return on_device ? machine_.Bring(weight, false, true) : weight.Aligned();
-    if (!on_device) return shared->second = shared->second.Aligned();
-    Tensor& copy = state_.device_constants[weight.data()];
-    return copy ? copy : copy = machine_.Bring(weight, false, true);
+  void AddConstant(const Value& value) {
+    machine_.constants.insert(&value);
+    for (const Use& use : value.uses()) {
+      if (ControlRegions(use.user()).empty() || use.user().SlotOf(use).kind != SlotKind::kRegion) continue;
+      if (ArgumentOf(use).kind() == ValueKind::kCaptured) AddConstant(ArgumentOf(use));
+    }
+  }
+
+  Tensor Constant(const Tensor& weight, bool on_device) const {
+    WeightCache& cache = *machine_.target.weights;
+    if (!on_device) return AlignedOnce(weight, cache);
+    std::shared_ptr<std::byte>& copy =
+        cache.At(absl::StrCat("device ", weight.byte_size()), weight.data());
+    if (!copy) copy = std::const_pointer_cast<std::byte>(machine_.Bring(weight, false, true).shared_data());
+    return Over(weight, copy);
   }
 
   // Points a value at memory that is not the plan's.
@@ -237,7 +263,11 @@ class BoundPlan final : public Executable {
     for (const Use& use : yield.Inputs(kOutputsSlot)) Output(yield, *use.get(), machine_);
     for (const auto& [value, entry] : copied_out_) {
       const Cell& cell = machine_[*value];
-      if (cell.data) *entry = {machine_.Bring(ViewOf(cell), cell.on_device, false).Copy(), true};
+      if (cell.chunk && cell.chunk->growth.runs > 0) {
+        *entry = {Over(ViewOf(cell), cell.chunk->owner), true, false, cell.chunk};
+      } else if (cell.data) {
+        *entry = {machine_.Bring(ViewOf(cell), cell.on_device, false).Copy(), true};
+      }
     }
     OARLOCK_RETURN_IF_ERROR(copies_.Run());
     for (const StateGroup& group : groups_) {
@@ -250,6 +280,7 @@ class BoundPlan final : public Executable {
     return absl::OkStatus();
   }
 
+  TypeScope types_;  // Of the values in the pool. First, since all else may hold them.
   Compiled compiled_;
   const Graph& graph_;
   const Plan& plan_;
@@ -259,6 +290,7 @@ class BoundPlan final : public Executable {
   const std::vector<Value*> inputs_;
   std::vector<const Value*> outside_;  // Fixed, but not in the arena.
   std::vector<std::pair<const Value*, Tensor>> constants_;
+  std::vector<Tensor> tables_;
   std::vector<Tensor> lent_inputs_;  // An output may be one of them.
   std::vector<StateGroup> groups_;
   // The first and last values of persistables that change their type or size, and get new tensors.
@@ -274,8 +306,8 @@ class BoundPlan final : public Executable {
 absl::StatusOr<std::unique_ptr<Executable>> Executable::Bind(Compiled compiled,
                                                              const RunOptions& options,
                                                              Memory memory, StateStore& state,
-                                                             SeedSequence& seeds) {
-  auto bound = std::make_unique<BoundPlan>(std::move(compiled), options, memory, state, seeds);
+                                                             SeedSequence& seeds, WeightCache& weights) {
+  auto bound = std::make_unique<BoundPlan>(std::move(compiled), options, memory, state, seeds, weights);
   OARLOCK_RETURN_IF_ERROR(bound->Bind(options.profile));
   return bound;
 }

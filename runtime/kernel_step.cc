@@ -9,12 +9,16 @@
 #include "kernels/backend.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/xxhash.h"
+#include "kernels/weight_cache.h"
+#include "absl/cleanup/cleanup.h"
 
 namespace oarlock {
 namespace {
 
-// The preparations that an op keeps when its operands' types vary.
+// The preparations that an op keeps when its operands' types vary. In the top block they vary only
+// from step to step, and each may hold tables as large as an image.
 constexpr size_t kMaxVariants = 16;
+constexpr size_t kMaxTopVariants = 4;
 
 std::string_view BytesOf(const Cell& cell) {
   return cell.data ? std::string_view(reinterpret_cast<const char*>(cell.data), cell.byte_size())
@@ -31,21 +35,29 @@ class KernelStep final : public Step, public KernelArgs {
       : op_(op),
         machine_(machine),
         on_device_(OnDevice(op)),
+        multiplies_(HasTrait(op, Trait::kMatrixProduct)),
         fixed_(std::move(prepared)),
         in_(op.operands().size()),
         out_(op.results().size()),
         lod_set_(op.results().size()) {
     for (const Use& use : op.operands()) {
       operands_.push_back(&machine[use]);
+      constant_.push_back(!fixed_.kernel && use.get() && machine.constants.contains(use.get()));
       if (IsSetupData(use)) setup_data_.push_back(&machine[use]);
     }
     only_views_ = !op.sharing().empty() && !HasTrait(op, Trait::kSetsLod);
     std::vector<const Sharing*> sharings(op.results().size());
-    for (const Sharing& sharing : llvm::reverse(op.sharing())) sharings[sharing.result] = &sharing;
+    for (const Sharing& sharing : llvm::reverse(op.sharing())) {
+      if (sharing.kind != Sharing::kAppend) sharings[sharing.result] = &sharing;
+    }
     for (const Value& result : op.results()) {
       if (!op.Writes(result)) continue;
       const Sharing* sharing = sharings[result.index()];
-      results_.push_back({&result, &machine[result], sharing, machine.IsPooled(result)});
+      const auto is_given_away = [&](const Use& use) {
+        return !machine.lends && !on_device_ && machine.last_fetches.contains(&use.user());
+      };
+      results_.push_back({&result, &machine[result], sharing, machine.IsPooled(result),
+                          std::ranges::any_of(result.uses(), is_given_away)});
       const bool needs_kernel =
           result.HasUses() && result.type().byte_size() != 0 && result.type().size() != 0;
       only_views_ &= (sharing && sharing->kind == Sharing::kView) || !needs_kernel;
@@ -64,13 +76,20 @@ class KernelStep final : public Step, public KernelArgs {
     if (on_device_) stream_->Blame(&op_);
     PreparedKernel* prepared = &fixed_;
     ChunkRef workspace;
+    // A value with gaps is no setup data, which is read before it is known what the kernel takes.
+    for (Cell* cell : setup_data_) {
+      if (cell->has_gaps()) *cell = machine_.WithoutGaps(*cell);
+    }
     if (!fixed_.kernel) {
       OARLOCK_ASSIGN_OR_RETURN(prepared, FindVariant());
       if (prepared->workspace_bytes > 0)
         workspace = machine_.pools[on_device_].Take(prepared->workspace_bytes);
       workspace_ = workspace ? workspace->data() : nullptr;
     }
+    const absl::Cleanup restore = [&] { RestoreOperands(); };
+    if (machine_.appends) CloseGaps(prepared->layouts);
     for (size_t i = 0; i < operands_.size(); ++i) in_[i] = operands_[i]->data;
+    if (multiplies_) AlignWeights(prepared->layouts);
     for (const Output& output : results_) OARLOCK_RETURN_IF_ERROR(Place(output, *prepared));
     if (!only_views_)
       OARLOCK_RETURN_IF_ERROR(machine_.sanitize ? RunSanitized(*prepared)
@@ -96,6 +115,11 @@ class KernelStep final : public Step, public KernelArgs {
     }
     out_[result.index] = cell.data;
     return absl::OkStatus();
+  }
+
+  int64_t Pitch(const Operand& operand) const override {
+    const Cell& cell = *operands_[operand.index];
+    return cell.has_gaps() ? cell.chunk->growth.pitch : 0;
   }
 
   const Lod& lod(const Operand& operand) const override {
@@ -125,12 +149,42 @@ class KernelStep final : public Step, public KernelArgs {
     Cell* cell;
     const Sharing* sharing;
     bool pooled;
+    bool given_away;  // It is an output, which the caller gets without a copy.
   };
   struct Variant {
     std::vector<Type> types;
     std::vector<std::string> setup_data;
     PreparedKernel prepared;
   };
+
+  // The op gets dense copies. The values stay as they are, so that they can go on growing.
+  void CloseGaps(const OperandLayouts& layouts) {
+    for (const Use& use : op_.operands()) {
+      Cell& cell = machine_[use];
+      if (!cell.has_gaps() || !use.ReadsData() ||
+          llvm::is_contained(layouts.gaps, std::pair(use.index(), cell.chunk->growth.axis)))
+        continue;
+      with_gaps_.emplace_back(&cell, std::exchange(cell, machine_.WithoutGaps(cell)));
+    }
+  }
+
+  void RestoreOperands() {
+    for (auto& [cell, original] : with_gaps_) *cell = std::move(original);
+    with_gaps_.clear();
+  }
+
+  // The weights of a product stay where they are mapped, since most kernels only pack them.
+  void AlignWeights(const OperandLayouts& layouts) {
+    for (int i = 0; i < std::ssize(in_); ++i) {
+      const Cell& cell = *operands_[i];
+      if (!cell.data || i == layouts.unaligned ||
+          reinterpret_cast<uintptr_t>(cell.data) % SizeOf(cell.type.dtype()) == 0)
+        continue;
+      aligned_.resize(in_.size());
+      if (!aligned_[i]) aligned_[i] = AlignedOnce(ViewOf(cell), *machine_.target.weights).data();
+      in_[i] = aligned_[i];
+    }
+  }
 
   absl::StatusOr<PreparedKernel*> FindVariant() {
     const auto type_of = [](const Cell* cell) { return cell->type; };
@@ -143,21 +197,14 @@ class KernelStep final : public Step, public KernelArgs {
       variants_.splice(variants_.begin(), variants_, found);
       return &found->prepared;
     }
-    // If every variant packed its own copy of a weight, they would cost more than they save.
-    const bool one_variant =
-        setup_data_.empty() && std::ranges::all_of(op_.operands(), [](const Use& use) {
-          return !use.get() || use.get()->type().IsStatic();
-        });
-    const auto constant = [&](int operand) {
-      return one_variant && ConstantWeight(*op_.operands()[operand].get());
-    };
+    const auto constant = [&](int operand) { return constant_[operand]; };
     Variant variant;
     OARLOCK_ASSIGN_OR_RETURN(
         variant.prepared,
-        PrepareFor(op_, operands_, constant, TargetOf(op_, {machine_.device, stream_})));
+        PrepareFor(op_, operands_, constant, TargetOf(op_, machine_.target)));
     for (const Cell* cell : operands_) variant.types.push_back(cell->type);
     for (const Cell* cell : setup_data_) variant.setup_data.emplace_back(BytesOf(*cell));
-    if (variants_.size() == kMaxVariants) variants_.pop_back();
+    if (variants_.size() == (op_.block().owner() ? kMaxVariants : kMaxTopVariants)) variants_.pop_back();
     variants_.push_front(std::move(variant));
     return &variants_.front().prepared;
   }
@@ -173,6 +220,9 @@ class KernelStep final : public Step, public KernelArgs {
                source && MayShare(*source, *output.sharing, type)) {
       cell = machine_.Keep(*source);
       cell.type = type;
+    } else if (output.given_away && !only_views_ && type.IsStatic()) {
+      cell = {.type = type, .chunk = Chunk::Own(type.byte_size())};
+      cell.data = cell.chunk->data();
     } else {
       cell = type.IsStatic() ? machine_.Allocate(type, on_device_) : Cell();
       OARLOCK_REQUIRE(!only_views_ || !source || !source->defined(), "its result, of type ", type,
@@ -233,10 +283,14 @@ class KernelStep final : public Step, public KernelArgs {
   const Op& op_;
   Machine& machine_;
   const bool on_device_;
+  const bool multiplies_;
   PreparedKernel fixed_;
   std::list<Variant> variants_;  // The latest first.
   std::vector<const Cell*> operands_;
-  std::vector<const Cell*> setup_data_;
+  std::vector<Cell*> setup_data_;
+  std::vector<bool> constant_;
+  std::vector<const void*> aligned_;
+  std::vector<std::pair<Cell*, Cell>> with_gaps_;
   std::vector<Output> results_;
   std::vector<const void*> in_;
   std::vector<void*> out_;

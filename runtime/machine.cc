@@ -48,6 +48,13 @@ Cell Machine::Keep(const Cell& cell) {
   return cell.chunk || !cell.data ? cell : Duplicate(cell, cell.on_device);
 }
 
+Cell Machine::WithoutGaps(const Cell& cell) {
+  if (!cell.has_gaps()) return cell;
+  Cell dense = Allocate(cell.type);
+  CloseGaps(cell, dense.data);
+  return dense;
+}
+
 Cell Machine::Duplicate(const Cell& cell, bool on_device) {
   Cell copy = cell;
   copy.on_device = on_device;

@@ -10,6 +10,7 @@
 #include "passes/memory/plan.h"
 #include "runtime/cell.h"
 #include "support/status.h"
+#include "llvm/ADT/DenseSet.h"
 
 namespace oarlock {
 
@@ -37,6 +38,8 @@ struct Machine : Memory {
   Cell Zeros(Type type);
   // A cell that stays as it is whatever later ops do: the same chunk, or else a copy.
   Cell Keep(const Cell& cell);
+  // The cell itself, or a dense copy if it has gaps.
+  Cell WithoutGaps(const Cell& cell);
   // Gives `target` the contents of `source`, by reference if it is pooled and on the same side,
   // and by copying if not.
   absl::Status Store(const Cell& source, const Value& target);
@@ -46,16 +49,19 @@ struct Machine : Memory {
   const Plan& plan;
   SeedSequence& seeds;
   const bool sanitize;
-  Device device = {};
+  DeviceContext target;
+  bool appends = false;             // Only then may a cell have gaps.
   bool has_lod = false;             // Until some tensor has one, no op spends time on it.
   int64_t state_moves = 0;          // How often a buffer of state has changed its address.
   Pool pools[2];                    // The host's, and the device's.
   std::vector<std::byte*> buffers;  // The address of each of the plan's.
   std::vector<Cell> cells;          // By value id.
   Cell absent;
+  llvm::DenseSet<const Value*> constants;  // The weights that nothing writes, and their captures.
   std::vector<NamedTensor> outputs;
-  // The ops whose outputs are not copied, since nothing writes memory after them.
-  llvm::SmallPtrSet<const Op*, 4> lenders;
+  // The ops whose outputs need no copy, since nothing writes memory after them.
+  llvm::SmallPtrSet<const Op*, 4> last_fetches;
+  bool lends = false;  // As RunOptions::lend_outputs. Otherwise those outputs are given away.
 
  private:
   Cell Duplicate(const Cell& cell, bool on_device);

@@ -6,6 +6,13 @@
 
 namespace oarlock {
 
+Tensor Over(const Tensor& tensor, std::shared_ptr<const std::byte> elements) {
+  Tensor moved(tensor.dtype(), tensor.dims(), std::move(elements));
+  moved.lod = tensor.lod;
+  moved.rows = tensor.rows;
+  return moved;
+}
+
 std::shared_ptr<std::byte> Memory::Reserve(int64_t bytes, bool on_device) const {
   return on_device ? stream->Allocate(bytes) : AllocateBytes(bytes);
 }

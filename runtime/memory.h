@@ -10,6 +10,9 @@
 
 namespace oarlock {
 
+// The same tensor, with its elements somewhere else.
+Tensor Over(const Tensor& tensor, std::shared_ptr<const std::byte> elements);
+
 class Memory {
  public:
   // Without a stream there is no device.

@@ -2,6 +2,7 @@
 
 #include "ir/devices.h"
 #include "kernels/backend.h"
+#include "kernels/weight_cache.h"
 
 namespace oarlock {
 namespace {
@@ -30,12 +31,20 @@ class CellFacts : public OpFacts {
 }  // namespace
 
 DeviceContext TargetOf(const Op& op, DeviceContext target) {
-  return !BackendOf(target.device).has_own_memory() || OnDevice(op) ? target : DeviceContext();
+  return !BackendOf(target.device).has_own_memory() || OnDevice(op) ? target : DeviceContext{.weights = target.weights};
 }
 
 absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* const> operands,
                                           std::function<bool(int)> constant, DeviceContext target) {
   return PrepareFor(op, CellFacts(op, operands), std::move(constant), target);
+}
+
+Tensor AlignedOnce(const Tensor& weight, WeightCache& cache) {
+  if (reinterpret_cast<uintptr_t>(weight.data()) % SizeOf(weight.dtype()) == 0) return weight;
+  std::shared_ptr<std::byte>& copy =
+      cache.At(absl::StrCat("aligned ", weight.byte_size()), weight.data());
+  if (!copy) copy = std::const_pointer_cast<std::byte>(weight.Copy().shared_data());
+  return Over(weight, copy);
 }
 
 std::shared_ptr<const Lod> InheritedLod(std::span<const Cell* const> operands, Type result) {

@@ -15,12 +15,14 @@
 #include "runtime/machine.h"
 #include "support/raise.h"
 #include "support/threads.h"
+#include "runtime/optimized.h"
+#include "llvm/ADT/DenseSet.h"
 
 namespace oarlock {
 namespace {
 
-// Each has an arena and packed weights of its own.
-constexpr size_t kMaxExecutables = 4;
+// Each has packed weights of its own.
+constexpr size_t kMaxPrograms = 4;
 
 // Python's stack traces are most of a model's bytes, and each copy and rewrite would carry them.
 void DropCallStacks(Graph& graph) {
@@ -39,32 +41,31 @@ absl::Status RequireKernels(const Graph& graph) {
   return Unsupported("there is no CPU kernel for ", absl::StrJoin(missing, ", "));
 }
 
-class CachingSession final : public Session {
+class StatefulSession final : public Session {
  public:
-  CachingSession(std::unique_ptr<Graph> graph, RunOptions options, std::unique_ptr<Stream> stream)
+  StatefulSession(std::unique_ptr<Graph> graph, RunOptions options, std::unique_ptr<Stream> stream)
       : stream_(std::move(stream)),
         memory_(stream_.get()),
         graph_(std::move(graph)),
         options_(std::move(options)),
         inputs_(ProgramInputs(*graph_)),
         seeds_(options_.seed) {
+    llvm::DenseSet<const Variable*> written;
     // What the program writes takes the place of the graph's weight, which would double the state.
     for (const Use& use : graph_->top().yield().Inputs(kStateSlot)) {
       Variable& variable = *use.get()->home();
+      written.insert(&variable);
       if (!variable.weight()) continue;
       Tensor& weight = Builder(*graph_).details(variable).weight;
       weight = weight.Copy();
       state_.entries[std::string(variable.name())] = {weight, true};
     }
     for (const Variable* variable : StateVariables(*graph_)) {
-      const Tensor& weight = variable->weight();
-      StateStore::Entry& entry = state_.entries[std::string(variable->name())];
-      entry.tensor = weight;
-      if (weight && !entry.writable) state_.constants.emplace(weight.data(), weight);
+      state_.entries[std::string(variable->name())].tensor = variable->weight();
     }
     for (const Value* argument : graph_->top().arguments()) {
-      if (argument->kind() == ValueKind::kState)
-        read_state_.push_back(&state_.entries[std::string(argument->name())]);
+      if (argument->kind() == ValueKind::kState && written.contains(argument->home()))
+        changing_state_.push_back(&state_.entries[std::string(argument->name())]);
     }
     for (const Value* output : ProgramOutputs(*graph_))
       output_order_.try_emplace(output->name(), output_order_.size());
@@ -77,8 +78,11 @@ class CachingSession final : public Session {
     try {
       InputsByName by_name;
       for (const auto& [name, tensor] : inputs) by_name.try_emplace(name, &tensor);
-      OARLOCK_ASSIGN_OR_RETURN(Executable * executable, ExecutableFor(by_name));
-      OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, executable->Run(by_name));
+      OARLOCK_ASSIGN_OR_RETURN(std::vector<const Tensor*> tensors, InputTensors(by_name));
+      OARLOCK_ASSIGN_OR_RETURN(OptimizedProgram * program, ProgramFor(tensors));
+      // A persistable may have grown in the last step.
+      for (const StateStore::Entry* entry : changing_state_) tensors.push_back(&entry->tensor);
+      OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> outputs, program->Run(by_name, tensors));
       return InOrder(std::move(outputs));
     } catch (const Raised& raised) {
       return raised.status;
@@ -94,7 +98,7 @@ class CachingSession final : public Session {
   absl::StatusOr<std::vector<NamedTensor>> State() const override {
     std::vector<NamedTensor> state;
     for (const Variable* variable : StateVariables(*graph_)) {
-      const Tensor tensor = OnHost(state_.entries.find(variable->name())->second);
+      const Tensor tensor = state_.entries.find(variable->name())->second.OnHost(memory_);
       if (tensor) state.push_back({std::string(variable->name()), tensor});
     }
     OARLOCK_RETURN_IF_ERROR(memory_.status());
@@ -102,18 +106,12 @@ class CachingSession final : public Session {
   }
 
   std::vector<OpTime> Profile() const override {
-    return cache_.empty() ? std::vector<OpTime>() : cache_.front().executable->Profile();
+    return programs_.empty() ? std::vector<OpTime>() : programs_.front()->Profile();
   }
 
  private:
-  struct Cached {
-    std::vector<Type> types;  // Of the inputs, then of the persistables that a step reads.
-    int threads;              // Kernels divide their work and their workspace by it.
-    std::unique_ptr<Executable> executable;
-  };
-
-  absl::StatusOr<std::vector<Type>> InputTypes(const InputsByName& inputs) const {
-    std::vector<Type> types;
+  absl::StatusOr<std::vector<const Tensor*>> InputTensors(const InputsByName& inputs) const {
+    std::vector<const Tensor*> tensors;
     std::vector<std::string> missing;
     for (const Value* input : inputs_) {
       const Tensor* given = inputs.lookup(input->name());
@@ -122,63 +120,27 @@ class CachingSession final : public Session {
         missing.push_back(absl::StrCat(input->name(), " (", declared, ")"));
         continue;
       }
-      types.push_back(TypeOf(*given));
+      tensors.push_back(given);
     }
     OARLOCK_REQUIRE(missing.empty(), "no value is given for the input",
                     missing.size() > 1 ? "s " : " ", absl::StrJoin(missing, ", "));
-    return types;
+    return tensors;
   }
 
-  absl::StatusOr<Executable*> ExecutableFor(const InputsByName& inputs) {
-    OARLOCK_ASSIGN_OR_RETURN(std::vector<Type> types, InputTypes(inputs));
-    // A persistable may have grown in the last step.
-    for (const StateStore::Entry* entry : read_state_) types.push_back(TypeOf(entry->tensor));
-    const auto fits = [&](const Cached& cached) {
-      return cached.types == types && cached.threads == ThreadCount();
-    };
-    if (const auto found = std::ranges::find_if(cache_, fits); found != cache_.end()) {
-      cache_.splice(cache_.begin(), cache_, found);
-      return found->executable.get();
+  absl::StatusOr<OptimizedProgram*> ProgramFor(std::span<const Tensor* const> inputs) {
+    const auto covers = [&](const auto& program) { return program->contract().Covers(inputs); };
+    if (const auto found = std::ranges::find_if(programs_, covers); found != programs_.end()) {
+      programs_.splice(programs_.begin(), programs_, found);
+      return found->get();
     }
-    if (cache_.size() == kMaxExecutables) cache_.pop_back();
-    CompileOptions options{
-        .optimize = options_.optimize,
-        .fresh_memory = options_.fresh_memory,
-        .fetch_last = options_.lend_outputs && graph_->top().yield().Inputs(kStateSlot).empty(),
-        .to_run = true,
-        .target = {options_.device, stream_.get()}};
-    options.edit_sharing = options_.edit_sharing;
-    for (size_t i = 0; i < inputs_.size(); ++i)
-      options.input_types.emplace_back(inputs_[i]->name(), types[i]);
-    OARLOCK_ASSIGN_OR_RETURN(Compiled compiled, Compile(CloneWithState(), options));
-    if (stream_ && options_.note) NoteHostWork(compiled);
+    std::vector<Type> types;
+    for (const Tensor* input : inputs) types.push_back(TypeOf(*input));
+    OARLOCK_RETURN_IF_ERROR(CheckDeclared(inputs_, types));
+    if (programs_.size() == kMaxPrograms) programs_.pop_back();
     OARLOCK_ASSIGN_OR_RETURN(
-        std::unique_ptr<Executable> executable,
-        Executable::Bind(std::move(compiled), options_, memory_, state_, seeds_));
-    return cache_.emplace_front(std::move(types), ThreadCount(), std::move(executable))
-        .executable.get();
-  }
-
-  void NoteHostWork(const Compiled& compiled) const {
-    const auto work = WorkLeftOnHost(BackendOf(options_.device), *compiled.graph, compiled.known);
-    const auto describe = [](std::string* text, const auto& entry) {
-      absl::StrAppend(text, entry.second, " ", entry.first);
-    };
-    if (!work.empty())
-      options_.note("these ops run on the CPU: " + absl::StrJoin(work, ", ", describe));
-  }
-
-  Tensor OnHost(const StateStore::Entry& entry) const {
-    return memory_.Bring(entry.tensor, entry.on_device, false);
-  }
-
-  std::unique_ptr<Graph> CloneWithState() const {
-    std::unique_ptr<Graph> copy = Clone(*graph_);
-    for (Variable* variable : StateVariables(*copy)) {
-      const StateStore::Entry& entry = state_.entries.find(variable->name())->second;
-      if (entry.writable) Builder(*copy).details(*variable).weight = OnHost(entry);
-    }
-    return copy;
+        std::unique_ptr<OptimizedProgram> program,
+        OptimizedProgram::Create(*graph_, types, {options_, memory_, state_, seeds_}));
+    return programs_.emplace_front(std::move(program)).get();
   }
 
   // By `col`, where the executor has them in the order of their ops. Of a name that is fetched
@@ -203,9 +165,9 @@ class CachingSession final : public Session {
   const std::vector<Value*> inputs_;
   llvm::StringMap<unsigned> output_order_;
   StateStore state_;
-  std::vector<const StateStore::Entry*> read_state_;
+  std::vector<const StateStore::Entry*> changing_state_;  // What a step reads and writes.
   SeedSequence seeds_;
-  std::list<Cached> cache_;  // The latest first.
+  std::list<std::unique_ptr<OptimizedProgram>> programs_;  // The latest first.
 };
 
 }  // namespace
@@ -226,7 +188,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(std::unique_ptr<Graph> 
     OARLOCK_ASSIGN_OR_RETURN(stream, backend.open(options.tf32));
   }
   DropCallStacks(*graph);
-  return std::make_unique<CachingSession>(std::move(graph), std::move(options), std::move(stream));
+  return std::make_unique<StatefulSession>(std::move(graph), std::move(options), std::move(stream));
 }
 
 std::vector<std::string> MissingKernels(const Graph& graph) {

@@ -1,4 +1,4 @@
-// Runs a program: optimises and plans it for the shapes that it is given, and keeps its state.
+// Runs a program: optimises it once, for inputs of any size, and keeps its state.
 #pragma once
 
 #include <functional>
@@ -15,8 +15,10 @@
 namespace oarlock {
 
 struct RunOptions {
-  // Applied to a copy of the graph once the types of its inputs are fixed. May be empty.
+  // Applied to a copy of the graph, in which the ranks of the inputs are fixed. May be empty.
   std::function<absl::Status(Graph&)> optimize;
+  // Optimises for the sizes of the inputs, and so again whenever they change.
+  bool per_size = false;
   // Every value in a buffer of its own, in place of the plan. The results have the same bits.
   bool fresh_memory = false;
   // Poisons dead buffers, and fails if a kernel changes an input that it did not declare.
@@ -55,8 +57,8 @@ class Session {
   virtual const Graph& graph() const = 0;  // As it was given, but for the weights that it writes.
 
   // One step. Inputs are found by name, must have the declared element types, and are never
-  // written; others are ignored. Returns ProgramOutputs, each name once. The first run with new
-  // input shapes compiles, and the latest few compilations are kept.
+  // written; others are ignored. Returns ProgramOutputs, each name once. The first run
+  // optimises, and a later one only if InputContract does not cover its inputs.
   virtual absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) = 0;
 
   // Each of StateVariables(graph()) that has a value now. Valid until the next Run.

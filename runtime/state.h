@@ -5,21 +5,30 @@
 #include <unordered_map>
 
 #include "support/tensor.h"
+#include "runtime/cell.h"
 
 namespace oarlock {
 
 // The persistables of a session, which all its plans share.
 struct StateStore {
   struct Entry {
+    // The tensor itself, if it lies there and has no gaps.
+    Tensor OnHost(const Memory& memory) const {
+      if (!growing || growing->growth.runs == 1) return memory.Bring(tensor, on_device, false);
+      Tensor dense(tensor.dtype(), tensor.dims());
+      const int64_t bytes = dense.byte_size() / growing->growth.runs;
+      CopyRuns(dense.mutable_data(), bytes, tensor.data(), growing->growth.pitch,
+               growing->growth.runs, bytes);
+      return dense;
+    }
+
     Tensor tensor;
     bool writable = false;  // It is our own memory, not the caller's weight.
     bool on_device = false;
+    ChunkRef growing = nullptr;  // If steps append to it: where it lies, which may be with gaps.
   };
 
   std::map<std::string, Entry, std::less<>> entries;
-  // The given weights by address. One is aligned, by a copy if need be, when a plan first needs it.
-  std::unordered_map<const std::byte*, Tensor> constants;
-  std::unordered_map<const std::byte*, Tensor> device_constants;  // By the same addresses.
 };
 
 }  // namespace oarlock

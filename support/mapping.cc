@@ -102,9 +102,11 @@ std::function<bool()> Mapping::Watch() {
   };
 }
 
-void Mapping::DropPages() {
+void Mapping::DropPages(const void* first, size_t count) {
+  const size_t offset = static_cast<const char*>(first) - begin_;
+  const size_t before = offset % sysconf(_SC_PAGESIZE);
   const std::scoped_lock lock(Mappings().mutex);
-  if (!detached_) madvise(begin_, bytes().size(), MADV_DONTNEED);
+  if (!detached_) madvise(begin_ + offset - before, before + count, MADV_DONTNEED);
 }
 
 int Mapping::Reopen() const {

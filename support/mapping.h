@@ -34,7 +34,8 @@ class Mapping : public std::enable_shared_from_this<Mapping> {
   std::function<bool()> Watch();
 
   // Stops counting the pages as the process's memory, until they are read again.
-  void DropPages();
+  void DropPages() { DropPages(begin_, bytes().size()); }
+  void DropPages(const void* first, size_t count);
   // A new descriptor of the file, for the caller to close, or -1.
   int Reopen() const;
   // Puts a copy in the file's place, at the same address, if there is memory for one.

@@ -85,6 +85,7 @@ absl::StatusOr<Outcome> RunSteps(std::unique_ptr<Graph> graph, std::span<const N
   bool aliased = false;
   Walk(graph->top(), [&](const Op& op) { aliased |= op.HidesAlias(); });
   options.threads = 1;
+  options.per_size = true;
   OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
                            Session::Create(std::move(graph), std::move(options)));
   Outcome outcome;

@@ -44,6 +44,7 @@ Suspect SuspectAt(const Op& op, Site site) {
 std::string Explain(const Op& op, const Sharing& sharing) {
   const std::string_view operand = op.operands()[sharing.operand].get()->name();
   const std::string_view result = op.results()[sharing.result].name();
+  if (sharing.kind == Sharing::kAppend) return absl::StrCat(result, " extends ", operand);
   if (sharing.kind == Sharing::kPart) return absl::StrCat(operand, " is computed inside ", result);
   return absl::StrCat(result, sharing.kind == Sharing::kView ? " is a view of " : " overwrites ",
                       operand);

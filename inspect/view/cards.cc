@@ -17,7 +17,7 @@ constexpr size_t kMostWeights = 4;
 
 Card::Line ValueLine(const Value& value) {
   return {value.stop_gradient() ? "stopped" : "value", Label(value.name()),
-          Label(WithoutSymbols(value.type()).ToString())};
+          Label(value.type().ToString())};
 }
 
 void AppendSome(std::vector<Card::Line>& lines, std::vector<Card::Line> more, size_t most,

@@ -8,6 +8,7 @@
 #include "ir/schema.h"
 #include "ir/text/printer.h"
 #include "support/raise.h"
+#include "ir/dims.h"
 
 namespace oarlock {
 namespace {
@@ -100,6 +101,15 @@ void Rewriter::Explain(std::string reason) {
   const Rewrite& rewrite = state_->rewrite;
   record_->remarks_[{root->id(), rewrite.pattern.str()}] = {options_.pass, rewrite.pattern,
                                                             rewrite.site, root, std::move(reason)};
+}
+
+bool Rewriter::RequireEqual(Dim a, Dim b) {
+  return MustEqual(a, b) || (explaining() && Decline(WhyNotEqual(a, b)));
+}
+
+bool Rewriter::RequireEqual(const Dims& a, const Dims& b) {
+  if (a.size() != b.size()) return Decline(ToString(a), " and ", ToString(b), " differ in rank");
+  return std::ranges::equal(a, b, [&](Dim x, Dim y) { return RequireEqual(x, y); });
 }
 
 void Rewriter::BeginEdit() {

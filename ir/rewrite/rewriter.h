@@ -66,6 +66,10 @@ class Rewriter {
     return false;
   }
 
+  // Whether the two are equal at all sizes. If that cannot be shown, it declines with the reason.
+  bool RequireEqual(Dim a, Dim b);
+  bool RequireEqual(const Dims& a, const Dims& b);
+
   // Adds the schema's default attributes and required results, and the bookkeeping of the root (or
   // outside Apply, of `before`). A result without a home gets a fresh one, and without a type the
   // shape rule's. If that rule fails, a later Replace declines.

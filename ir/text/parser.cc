@@ -11,6 +11,7 @@
 #include "ir/text/parser_state.h"
 #include "ir/text/syntax.h"
 #include "ir/verifier.h"
+#include "ir/dims/inputs.h"
 
 namespace oarlock {
 namespace text {
@@ -234,8 +235,8 @@ bool Parser::ParseTopStatement(std::string_view keyword, const char* at) {
   ProgramInfo& info = builder_.info();
   if (keyword == "oir") {
     versioned_ = true;
-    if (const int version = ReadInteger<int>(in_); version != kFormatVersion)
-      in_.Fail(at, "the text is of version ", version, ", and this Oarlock reads version ",
+    if (const int version = ReadInteger<int>(in_); version < 1 || version > kFormatVersion)
+      in_.Fail(at, "the text is of version ", version, ", and this Oarlock reads up to version ",
                kFormatVersion);
   } else if (keyword == "dialect") {
     if (!in_.EatWord("pir")) in_.FailExpecting("pir");
@@ -310,6 +311,22 @@ void Parser::CheckBlocks() {
   }
 }
 
+// Those of the inputs go to their variables. All other dimensions are inferred again.
+void Parser::TakeDimNames() {
+  for (const Value* input : ProgramInputs(graph_)) {
+    Variable& home = *input->home();
+    if (FindAttr(home.details().attrs, kDimNamesAttr)) continue;
+    SetDimNames(home, (DimNamesAttr(input->type().dims()) ? input->type() : home.type()).dims());
+  }
+  const auto forget = [&](Value& value) { builder_.SetType(value, WithoutSymbols(value.type())); };
+  for (const Block* block : graph_.blocks()) {
+    for (Variable* variable : block->variables())
+      builder_.declaration(*variable).type = WithoutSymbols(variable->type());
+    for (Value* argument : block->arguments()) forget(*argument);
+    for (const Op& op : block->ops()) std::ranges::for_each(op.results(), forget);
+  }
+}
+
 absl::Status Parser::Finish() {
   Block& top = graph_.top();
   if (!HasYield(top)) OARLOCK_RETURN_IF_ERROR(SetOutputs(graph_));
@@ -318,6 +335,7 @@ absl::Status Parser::Finish() {
     builder_.Insert(top, nullptr, OpSpec(derived).In(kOutputsSlot, *outputs_));
     builder_.Erase(derived);
   }
+  if (in_.has_read_names()) TakeDimNames();
   // Inference relies on regions that agree with their ops.
   OARLOCK_RETURN_IF_ERROR(Verify(graph_));
   OARLOCK_RETURN_IF_ERROR(InferTypes(graph_).status());

@@ -65,6 +65,7 @@ class Parser {
   Block* ParseBlock(Block* outer, llvm::SmallVectorImpl<Value*>& operands);
   WrittenArguments ParseArguments(Block* outer, llvm::SmallVectorImpl<Value*>& operands);
   void CheckBlocks();
+  void TakeDimNames();
   absl::Status Finish();
 
   Reference ParseReference();

@@ -8,6 +8,8 @@
 #include "ir/text/literals.h"
 #include "ir/text/op_printer.h"
 #include "ir/text/syntax.h"
+#include "ir/dims/inputs.h"
+#include "llvm/ADT/DenseSet.h"
 
 namespace oarlock {
 namespace text {
@@ -43,6 +45,11 @@ class Printer {
 
   void Run() {
     NumberVersions();
+    for (const Value* input : ProgramInputs(graph_)) {
+      const AttrList& attrs = input->home()->details().attrs;
+      if (!attrs.empty() && attrs.back() == DimNamesAttr(input->type().dims()))
+        named_by_type_.insert(input->home());
+    }
     Survey(graph_.top());
     for (const Block* block : graph_.blocks().subspan(1)) {
       if (!block->owner()) Survey(*block);
@@ -71,6 +78,7 @@ class Printer {
         Count& count = counts[value.home()->id()];
         if (count.block != block->index()) count = {block->index(), 0};
         versions_[value.id()] = ++count.writes;
+        has_open_sizes_ |= value.type().ranked() && value.type().size() < 0;
       };
       for (const Value* argument : block->arguments()) {
         if (argument->HasUses() || !IsImplicitArgument(*argument)) number(*argument);
@@ -118,7 +126,7 @@ class Printer {
 
   void PrintHeader() {
     const ProgramInfo& info = graph_.info();
-    absl::StrAppend(&out_, "oir ", kFormatVersion, "\n");
+    absl::StrAppend(&out_, "oir ", has_open_sizes_ ? kFormatVersion : 1, "\n");
     if (info.dialect == ProgramInfo::kPir) out_ += "dialect pir\n";
     if (info.version) absl::StrAppend(&out_, "version ", *info.version, "\n");
     if (info.op_versions) {
@@ -137,12 +145,18 @@ class Printer {
     EndLine();
   }
 
+  // But for the names of its dimensions, if the parser finds those in the type of its input.
+  std::span<const Attr> AttrsOf(const Variable& variable) const {
+    const std::span<const Attr> attrs = variable.details().attrs;
+    return attrs.first(attrs.size() - named_by_type_.contains(&variable));
+  }
+
   bool NeedsLine(const Variable& variable) const {
     const Declaration& declaration = variable.declaration();
     if (brief_) return variable.IsState() || variable.is_parameter() || variable.stop_gradient();
     const VariableDetails& details = variable.details();
     if (declaration.source != Declaration::kImplied || declaration.lod_level != -1 ||
-        !details.attrs.empty() || !details.extra.empty()) {
+        !AttrsOf(variable).empty() || !details.extra.empty()) {
       return true;
     }
     const Block& block = variable.block();
@@ -176,9 +190,9 @@ class Printer {
     if (declaration.lod_level != -1 && (declaration.lod_level != 0 || !brief_))
       absl::StrAppend(&out_, " lod_level ", declaration.lod_level);
     const VariableDetails& details = variable.details();
-    if (!details.attrs.empty() && (!brief_ || OnDevice(variable))) {
+    if (!AttrsOf(variable).empty() && (!brief_ || OnDevice(variable))) {
       const char* separator = " {";
-      for (const Attr& attr : details.attrs)
+      for (const Attr& attr : AttrsOf(variable))
         AppendAttr(out_ += std::exchange(separator, ", "), attr, nullptr, true);
       out_ += '}';
     }
@@ -297,6 +311,8 @@ class Printer {
   std::vector<bool> surveyed_;              // By block.
   // Some block's variables are needed before the text comes to that block.
   bool declare_first_ = false;
+  bool has_open_sizes_ = false;
+  llvm::DenseSet<const Variable*> named_by_type_;
   bool short_feed_ = false;
   bool short_fetch_ = false;
   OpPrinter ops_;

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "ir/text/syntax.h"
+#include "ir/dims/inputs.h"
 
 namespace oarlock::text {
 
@@ -135,17 +136,27 @@ int64_t Scanner::Integer(int64_t min, int64_t max) {
   return ok() ? value : min;
 }
 
+Dim Scanner::ReadDim() {
+  const char* start = Position();
+  Dim number = 0;
+  if (absl::SimpleAtoi(Number(), &number) && Peek() != '*' && Peek() != '/') return number;
+  std::string_view rest(start, end_);
+  const std::optional<DimExpr> expr = ConsumeDimExpr(rest);
+  Rewind(expr ? rest.data() : start);
+  if (!expr) FailExpecting("a dimension such as 8, ? or batch");
+  if (!expr || !IsUserDimName(expr->name().str())) return kDynamic;
+  has_read_names_ = true;
+  return expr->dim();
+}
+
 Type Scanner::ReadTensorType(TypeKind kind, DType dtype) {
   Dims dims;
   bool ranked = true;
   List('[', ']', [&] {
     if (dims.empty() && Eat('*')) {
       ranked = false;
-    } else if (Eat('?')) {
-      Number();
-      dims.push_back(kDynamic);
     } else {
-      dims.push_back(Integer(std::numeric_limits<Dim>::min(), std::numeric_limits<Dim>::max()));
+      dims.push_back(ReadDim());
     }
   });
   return ranked ? Type(kind, dtype, dims) : Type::Unranked(kind, dtype);

@@ -44,7 +44,9 @@ class Scanner {
   std::string_view String();
   std::string_view Number();  // Its spelling: digits, letters, signs and points.
   int64_t Integer(int64_t min, int64_t max);
-  Type ReadType();  // A symbol reads as kDynamic.
+  // An open dimension reads as kDynamic, unless it is a name that a user may have chosen.
+  Type ReadType();
+  bool has_read_names() const { return has_read_names_; }
 
   // Items between brackets, separated by commas.
   void List(char open, char close, llvm::function_ref<void()> item);
@@ -52,6 +54,7 @@ class Scanner {
  private:
   void Report(const char* at, std::string_view message);
   std::string_view PeekBareWord();
+  Dim ReadDim();
   Type ReadTensorType(TypeKind kind, DType dtype);
 
   std::string_view text_;
@@ -59,6 +62,7 @@ class Scanner {
   const char* next_;
   const char* end_;
   int brackets_ = 0;
+  bool has_read_names_ = false;
   absl::Status status_;
   std::deque<std::string> unescaped_;
   // Runs of one type are common, and interning takes a lock.

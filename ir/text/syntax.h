@@ -10,7 +10,8 @@
 
 namespace oarlock::text {
 
-inline constexpr int kFormatVersion = 1;
+// Version 2 adds expressions as dimensions, and `append`. A text without them says version 1.
+inline constexpr int kFormatVersion = 2;
 inline constexpr std::string_view kDefaultRegion = "sub_block";
 
 inline constexpr std::pair<std::string_view, Flag Flags::*> kFlagWords[] = {
@@ -26,7 +27,7 @@ inline constexpr std::pair<std::string_view, ValueKind> kArgumentWords[] = {
 };
 
 // By Sharing::Kind.
-inline constexpr std::string_view kSharingWords[] = {"in_place", "view", "part"};
+inline constexpr std::string_view kSharingWords[] = {"in_place", "view", "part", "append"};
 
 inline bool IsWordByte(char c) {
   return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '@' || c == '/' || c == '$' ||

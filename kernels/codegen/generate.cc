@@ -81,7 +81,7 @@ class Generator {
       return call.inputs[operand].node >= 0 && flow_.nodes[call.inputs[operand].node].constant;
     };
     PreparedKernel prepared = OrRaise(
-        PrepareFor(*call.op, RefFacts(call.inputs), constant, {setup_.device(), setup_.stream()}));
+        PrepareFor(*call.op, RefFacts(call.inputs), constant, setup_.target()));
     call.type = Type(DType::kU8, {prepared.workspace_bytes});
     calls_[index] = std::move(prepared.kernel);
   }

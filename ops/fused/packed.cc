@@ -22,7 +22,7 @@ absl::Status InferPackedConv(ShapeContext& op) {
   const Type residual = op.Input("Residual");
   OARLOCK_REQUIRE(!bias || MayEqual(bias.size(), result.dim(3)), "Bias ", bias,
                   " does not fit the result ", result);
-  OARLOCK_REQUIRE(!residual || MayEqual(residual.dims(), result.dims()), "Residual ", residual,
+  OARLOCK_REQUIRE(!residual || Equate(residual.dims(), result.dims()), "Residual ", residual,
                   " does not fit the result ", result);
   op.Set("Output", result);
   return absl::OkStatus();
@@ -33,7 +33,7 @@ absl::Status InferShuffle(ShapeContext& op) {
   OARLOCK_REQUIRE(x.rank() > 0, "X must have an axis of channels");
   for (const Type other : op.Inputs("X")) {
     OARLOCK_REQUIRE(
-        other.dtype() == x.dtype() && other.rank() == x.rank() && MayEqual(other.dims(), x.dims()),
+        other.dtype() == x.dtype() && other.rank() == x.rank() && Equate(other.dims(), x.dims()),
         "X holds both ", x, " and ", other);
   }
   const Dim channels = Product(Dims{x.dim(-1), op.InputCount("X")});
@@ -44,7 +44,7 @@ absl::Status InferShuffle(ShapeContext& op) {
                   "cannot divide ", channels, " channels into ", groups, " groups and ", parts,
                   " results");
   Dims dims = x.dims();
-  dims.back() = IsKnown(channels) ? channels / parts : kDynamic;
+  dims.back() = (OfDim(channels) / parts).dim();
   for (int i = 0; i < parts; ++i) op.Set("Out", i, x.WithDims(dims));
   return absl::OkStatus();
 }
@@ -121,6 +121,16 @@ bool SuitsWinograd(const Window& window) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   return window.groups == 1 && suits(window.axes[1]) && suits(window.axes[2]);
+}
+
+bool GainsFromWinograd(const Window& window) {
+  // The weights grow fourfold, and with fewer tiles reading them takes longer than is saved.
+  constexpr int64_t kMinTiles = 12;
+  constexpr int64_t kMinPixelsPerTile = 9;
+  if (!IsKnown(window.axes[1].output) || !IsKnown(window.axes[2].output)) return true;
+  const int64_t tiles = (window.axes[1].output + 3) / 4 * ((window.axes[2].output + 3) / 4);
+  return (!IsKnown(window.batch) || window.batch * tiles >= kMinTiles) &&
+         window.output_pixels() >= tiles * kMinPixelsPerTile;
 }
 
 bool IsDepthwise(const Window& window) {

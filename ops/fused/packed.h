@@ -18,6 +18,8 @@ absl::StatusOr<Window> PackedWindow(const OpView& op);
 bool TilesTheImage(const Window& window);
 // Whether it is 3 x 3 with unit steps and one group, as Winograd's algorithm needs.
 bool SuitsWinograd(const Window& window);
+// Whether its images are large enough for that to pay, or may turn out to be.
+bool GainsFromWinograd(const Window& window);
 // Whether each channel is filtered by itself.
 bool IsDepthwise(const Window& window);
 

@@ -47,7 +47,7 @@ void MultiDot(BodyContext& op) {
 
 void MatrixPower(BodyContext& op) {
   Term x = op.In("X");
-  Require(x.rank() >= 2 && MayEqual(x.dim(-1), x.dim(-2)), "X is ", x.type(),
+  Require(x.rank() >= 2 && Equate(x.dim(-1), x.dim(-2)), "X is ", x.type(),
           ", but must hold square matrices");
   if (op.Int("n") < 0) x = op.Call("inverse", {x});
   Term power;
@@ -69,7 +69,7 @@ void Cross(BodyContext& op) {
     Require(axis < x.rank(), "X is ", x.type(), ", which has no axis of length 3");
     if (x.dim(axis) != 3) Raise(Undecided("an open axis may have length 3"));
   }
-  Require(MayEqual(x.dim(axis), 3), "axis ", axis, " of ", x.type(), " does not have length 3");
+  Require(Equate(x.dim(axis), 3), "axis ", axis, " of ", x.type(), " does not have length 3");
   const auto turned = [&](Term v, int by) {
     return Gather(ReshapeAxes(v, v.Axis(axis), v.Axis(axis) + 1, {3}), {(Iota(op, {3}) + by) % 3},
                   axis);
@@ -109,8 +109,8 @@ Term Bilinear(const OpTerms& op) {
   const Term x = op.In("X");
   const Term y = op.In("Y");
   const Term weight = op.In("Weight");
-  Require(x.rank() == 2 && y.rank() == 2 && weight.rank() == 3 && MayEqual(x.dim(0), y.dim(0)) &&
-              MayEqual(y.dim(1), weight.dim(2)),
+  Require(x.rank() == 2 && y.rank() == 2 && weight.rank() == 3 && Equate(x.dim(0), y.dim(0)) &&
+              Equate(y.dim(1), weight.dim(2)),
           "the weight ", weight.type(), " does not fit ", x.type(), " and ", y.type());
   return SwapAxes(Sum(Dot(x, weight) * y, {-1}), 0, 1);
 }

@@ -22,7 +22,7 @@ inline DType PartType(DType dtype) {
 }
 
 inline void RequireOneShape(Term x, Term y) {
-  Require(MayEqual(x.dims(), y.dims()), x.type(), " and ", y.type(), " differ in shape");
+  Require(Equate(x.dims(), y.dims()), x.type(), " and ", y.type(), " differ in shape");
 }
 
 // The element type of indices that the attribute `dtype` names.

@@ -5,6 +5,7 @@
 #include "ops/paddle/arithmetic.h"
 #include "ops/paddle/elementwise.h"
 #include "ops/paddle/formula.h"
+#include "ops/prim/size_arithmetic.h"
 
 namespace oarlock::elementwise {
 namespace {
@@ -141,9 +142,10 @@ absl::StatusOr<Type> BroadcastType(const OpView& op) {
   return x.WithDims(operands.result);
 }
 
-absl::Status InferArithmetic(ShapeContext& op) {
+absl::Status InferArithmetic(const Binary& binary, ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const Type out, BroadcastType(op));
   op.Set("Out", out);
+  FollowSizes(op, binary.formula);
   return absl::OkStatus();
 }
 
@@ -171,7 +173,8 @@ constexpr AxisRule kBinaryAxes = {.carried = "Out", .broadcast = "X Y"};
 void DefineBinary(const Binary& binary) {
   Schema& forward =
       Define(binary.type).In("X Y").Out("Out").InPlace("X", "Out").InPlace("Y", "Out");
-  forward.Infer(binary.flags & kGivesBool ? InferComparison : InferArithmetic).Axes(kBinaryAxes);
+  forward.Infer(std::bind_front(InferArithmetic, std::cref(binary))).Axes(kBinaryAxes);
+  if (binary.flags & kGivesBool) forward.Infer(InferComparison);
   forward.Takes("X Y", binary.elements).Body([&binary](BodyContext& op) {
     op.Set("Out", binary.value(Aligned(op, "X"), Aligned(op, "Y")));
   });

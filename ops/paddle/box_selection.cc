@@ -16,7 +16,7 @@ absl::Status InferDetections(ShapeContext& op) {
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "RoisNum", DType::kI32, {kDynamic}));
   // Without Index, "nothing found" is written as [[-1]].
   const Dim width = op.HasOutput("Index") || op.type() == "matrix_nms"
-                        ? AddDims(op.Input("BBoxes").dim(2), 2)
+                        ? (OfDim(op.Input("BBoxes").dim(2)) + 2).dim()
                         : kDynamic;
   op.Set("Out", scores.WithDims({kDynamic, width}));
   op.Set("Index", Type(DType::kI32, {kDynamic, 1}));
@@ -35,7 +35,7 @@ absl::Status InferProposals(ShapeContext& op) {
   const Type scores = op.Input("Scores");
   const DType dtype = scores.dtype();
   Dims deltas = scores.dims();
-  deltas[1] = MultiplyDims(deltas[1], 4);
+  deltas[1] = (OfDim(deltas[1]) * 4).dim();
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "BboxDeltas", dtype, deltas));
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Anchors", dtype, Product(deltas, 1, 4)));
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Variances", dtype, Product(deltas, 1, 4)));
@@ -52,8 +52,8 @@ absl::Status InferCollect(ShapeContext& op) {
   const int counted = op.InputCount("MultiLevelRoIsNum");
   for (int i = 0; i < std::ssize(rois); ++i) {
     const Type scores = op.Input("MultiLevelScores", i);
-    OARLOCK_REQUIRE(MayEqual(rois[i].dims(), {kDynamic, 4}) && scores.dtype() == rois[i].dtype() &&
-                        MayEqual(scores.size(), rois[i].dim(0)),
+    OARLOCK_REQUIRE(Equate(rois[i].dims(), {kDynamic, 4}) && scores.dtype() == rois[i].dtype() &&
+                        Equate(scores.size(), rois[i].dim(0)),
                     "level ", i, " has boxes ", rois[i], " and scores ", scores);
     OARLOCK_REQUIRE(counted == 0 || op.Input("MultiLevelRoIsNum", i).dtype() == DType::kI32,
                     "level ", i, " has no i32 counts in MultiLevelRoIsNum");

@@ -148,7 +148,7 @@ absl::StatusOr<Type> PooledBoxes(const OpView& op, Type x) {
   OARLOCK_REQUIRE(x.dim(2) != 0 && x.dim(3) != 0, "X is ", x, ", which has no pixels");
   if (op.type().starts_with("psroi")) {
     dims[1] = op.Int("output_channels");
-    OARLOCK_REQUIRE(dims[1] > 0 && MayEqual(x.dim(1), Product(dims, 1, 4)), "X is ", x,
+    OARLOCK_REQUIRE(dims[1] > 0 && Equate(x.dim(1), Product(dims, 1, 4)), "X is ", x,
                     ", but needs a channel for each bin of each of ", dims[1], " output_channels");
   }
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "Argmax", DType::kI64, dims));

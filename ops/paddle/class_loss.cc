@@ -174,7 +174,7 @@ absl::Status InferCtc(ShapeContext& op) {
   op.Set("WarpCTCGrad", padded ? logits : logits.WithDims({kDynamic, kDynamic, logits.dim(1)}));
   op.Set("Logits@GRAD", logits);
   const Type label = op.Input("Label");
-  OARLOCK_REQUIRE(!label || !padded || (label.rank() == 2 && MayEqual(label.dim(0), sequences)),
+  OARLOCK_REQUIRE(!label || !padded || (label.rank() == 2 && Equate(label.dim(0), sequences)),
                   "Label is ", label, ", but Logits is ", logits);
   return RequireElements(op, "LogitsLength LabelLength Loss@GRAD", sequences);
 }

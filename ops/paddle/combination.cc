@@ -16,7 +16,7 @@ absl::Status InferWhere(ShapeContext& op) {
   const Type x = op.Input("X");
   for (const char* slot : {"Out", "X@GRAD", "Y@GRAD"}) op.Set(slot, x);
   for (const char* slot : {"Condition", "Y"}) {
-    OARLOCK_REQUIRE(MayEqual(op.Input(slot).dims(), x.dims()), slot, " is ", op.Input(slot),
+    OARLOCK_REQUIRE(Equate(op.Input(slot).dims(), x.dims()), slot, " is ", op.Input(slot),
                     ", but X is ", x);
   }
   OARLOCK_RETURN_IF_ERROR(RequireDType(op, "Condition", DType::kBool));

@@ -21,7 +21,7 @@ void AngleGradient(GradientContext& op) {
 }
 
 Term AsComplex(Term x) {
-  Require(MayEqual(x.dim(-1), 2), "X is ", x.type(), ", whose last axis does not hold pairs");
+  Require(Equate(x.dim(-1), 2), "X is ", x.type(), ", whose last axis does not hold pairs");
   const Term pairs = ReshapeAxes(x, x.rank() - 1, x.rank(), {2});
   return Scalar2("complex", Pick(pairs, -1, 0), Pick(pairs, -1, 1));
 }

@@ -22,8 +22,8 @@ absl::StatusOr<Type> Concatenated(const OpView& op) {
     const Dims other = AtLeastVector(part);
     bool fits = other.size() == dims.size();
     for (int i = 0; fits && i < std::ssize(dims); ++i) {
-      fits = i == axis || MayEqual(dims[i], other[i]);
-      dims[i] = i == axis ? AddDims(dims[i], other[i]) : MergeDims(dims[i], other[i]);
+      fits = i == axis || Equate(dims[i], other[i]);
+      dims[i] = i == axis ? (OfDim(dims[i]) + OfDim(other[i])).dim() : Merged(dims[i], other[i]);
     }
     OARLOCK_REQUIRE(fits, parts[0], " and ", part, " do not join along axis ", axis);
   }
@@ -34,8 +34,8 @@ absl::StatusOr<Type> Stacked(const OpView& op, std::string_view slot) {
   OARLOCK_ASSIGN_OR_RETURN(const std::vector<Type> parts, UniformInputs(op, slot));
   Dims dims = parts[0].dims();
   for (Type part : parts) {
-    OARLOCK_REQUIRE(MayEqual(dims, part.dims()), parts[0], " and ", part, " do not stack");
-    std::ranges::transform(dims, part.dims(), dims.begin(), MergeDims);
+    OARLOCK_REQUIRE(Equate(dims, part.dims()), parts[0], " and ", part, " do not stack");
+    std::ranges::transform(dims, part.dims(), dims.begin(), Merged);
   }
   OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(op.Int("axis"), dims.size() + 1));
   dims.insert(dims.begin() + axis, std::ssize(parts));
@@ -88,7 +88,7 @@ ShapeRule Unstacked(std::string_view input, std::string_view output) {
     const Type x = op.Input(input);
     OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(op.Int("axis"), x.rank()));
     const int count = op.OutputCount(output);
-    OARLOCK_REQUIRE(MayEqual(x.dim(axis), count), "axis ", axis, " of ", x, " does not give ",
+    OARLOCK_REQUIRE(Equate(x.dim(axis), count), "axis ", axis, " of ", x, " does not give ",
                     count, " results");
     Dims dims = x.dims();
     dims.erase(dims.begin() + axis);
@@ -102,26 +102,27 @@ absl::StatusOr<Dims> SplitLengths(const OpView& op, Dim total) {
   Dims lengths =
       op.IntsFrom("sections", "", "SectionsTensorList").value_or(Dims(count, SymbolDim(0)));
   if (lengths.empty()) {
-    OARLOCK_REQUIRE(count > 0 && op.Int("num") == count && (!IsKnown(total) || total % count == 0),
-                    "a length of ", total, " does not split into ", count, " results with num ",
-                    op.Int("num"));
-    return Dims(count, count == 1 ? total : IsKnown(total) ? total / count : kDynamic);
+    OARLOCK_REQUIRE(count > 0 && op.Int("num") == count && DemandMultiple(OfDim(total), count),
+                    "a length of ", OfDim(total), " does not split into ", count,
+                    " results with num ", op.Int("num"));
+    return Dims(count, (OfDim(total) / count).dim());
   }
   OARLOCK_REQUIRE(std::ssize(lengths) == count, "there are ", lengths.size(), " sections for ",
                   count, " results");
   const auto rest = std::ranges::find(lengths, -1) - lengths.begin();
   if (rest < count) lengths[rest] = 0;
-  Dim sum = 0;
+  DimExpr sum = 0;
   for (Dim& length : lengths) {
     OARLOCK_REQUIRE(length >= 0 || IsSymbol(length), "a section has length ", length);
     OARLOCK_REQUIRE(!IsKnown(total) || length <= total, "a section is longer than ", total);
-    length = AsDim(length);
-    sum = AddDims(sum, length);
+    // One that turns out to be -1 takes what is left.
+    if (rest == count && !MustBeAtLeast(OfElement(length), 0)) length = kDynamic;
+    sum = sum + OfDim(length);
+    length = OfDim(length).dim();
   }
-  const bool known = IsKnown(total) && IsKnown(sum);
-  OARLOCK_REQUIRE(!known || (rest < count ? sum <= total : sum == total), "the sections add up to ",
-                  sum, ", but the axis has length ", total);
-  if (rest < count) lengths[rest] = known ? total - sum : kDynamic;
+  OARLOCK_REQUIRE(rest < count ? DemandAtLeast(OfDim(total), sum) : Equate(sum.dim(), total),
+                  "the sections add up to ", sum, ", but the axis has length ", total);
+  if (rest < count) lengths[rest] = (OfDim(total) - sum).dim();
   return lengths;
 }
 
@@ -213,7 +214,7 @@ Terms Columns(const BodyContext& op) {
   OrRaise(UniformInputs(op, "X"));
   Terms parts = op.Ins("X");
   for (Term& x : parts) {
-    Require(x.rank() == 2 && MayEqual(x.dims(), op.Input("X").dims()),
+    Require(x.rank() == 2 && Equate(x.dims(), op.Input("X").dims()),
             "X must be matrices of one shape");
     const Size start = op.Int("start_index") + (op.Int("start_index") < 0 ? Length(x, 1) : 0);
     x = SliceAxis(x, 1, start, op.Int("length") < 0 ? Length(x, 1) - start : op.Int("length"));

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "ops/paddle/tensor_bodies.h"
+#include "ops/prim/size_arithmetic.h"
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -37,10 +38,6 @@ absl::StatusOr<Type> TypeFromShape(const OpView& op) {
   if (!shape) return UnknownRank(dtype);
   OARLOCK_ASSIGN_OR_RETURN(const Dims dims, AsDims(*shape));
   return Type(dtype, dims);
-}
-
-bool MayBeShape(Type type) {
-  return IsIndex(type.dtype()) && type.IsStatic() && type.size() <= kMaxRank;
 }
 
 absl::Status InferEmpty(ShapeContext& op) {
@@ -93,11 +90,9 @@ absl::Status InferAssignValue(ShapeContext& op) {
   return absl::OkStatus();
 }
 
-int64_t AsElement(Dim dim) { return IsKnown(dim) || IsSymbol(dim) ? dim : SymbolDim(0); }
-
 absl::Status InferShape(ShapeContext& op) {
   Dims contents = op.Input("Input").dims();
-  for (Dim& dim : contents) dim = AsElement(dim);
+  for (Dim& dim : contents) dim = OfDim(dim).element();
   op.Set("Out", Type(DType::kI32, {std::ssize(contents)}));
   op.SetContents(contents);
   return absl::OkStatus();
@@ -109,7 +104,7 @@ absl::StatusOr<Type> OneHot(const OpView& op, Type x) {
   OARLOCK_REQUIRE(!depth || *depth >= 0, "depth is ", *depth);
   Dims dims = x.dims();
   if (op.type() == "one_hot") {
-    OARLOCK_REQUIRE(!dims.empty() && MayEqual(dims.back(), 1), "X is ", x,
+    OARLOCK_REQUIRE(!dims.empty() && Equate(dims.back(), 1), "X is ", x,
                     ", but its last dimension must be 1");
     dims.pop_back();
   }

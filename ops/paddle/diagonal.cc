@@ -69,7 +69,7 @@ Term FillDiagonal(const OpTerms& op, Term x) {
   const Term row = op.Bool("wrap") ? IotaLike(x, 0) % (width + 1) : IotaLike(x, 0);
   Term filled = (row < width) & (IotaLike(x, -1) == row + Offset(op));
   for (int axis = 1; axis < x.rank() - 1; ++axis) {
-    Require(MayEqual(x.dim(axis), x.dim(0)) && MayEqual(x.dim(axis), x.dim(-1)), "the axes of ",
+    Require(Equate(x.dim(axis), x.dim(0)) && Equate(x.dim(axis), x.dim(-1)), "the axes of ",
             x.type(), " differ in length");
     filled = filled & (IotaLike(x, axis) == row);
   }

@@ -15,7 +15,7 @@ using elementwise::InLike;
 
 Type MatricesIn(const OpView& op, std::string_view slot, bool square) {
   const Type x = op.Input(slot);
-  Require(x.rank() >= 2 && (!square || MayEqual(x.dim(-1), x.dim(-2))), slot, " is ", x,
+  Require(x.rank() >= 2 && (!square || Equate(x.dim(-1), x.dim(-2))), slot, " is ", x,
           ", but must hold ", square ? "square matrices" : "matrices");
   return x;
 }
@@ -33,8 +33,7 @@ Type Each(const OpView& op, const Dims& own) {
 }
 
 Dim Least(Type x) {
-  if (MustEqual(x.dim(-1), x.dim(-2))) return x.dim(-1);
-  return IsKnown(x.dim(-1)) && IsKnown(x.dim(-2)) ? std::min(x.dim(-1), x.dim(-2)) : kDynamic;
+  return Min(OfDim(x.dim(-1)), OfDim(x.dim(-2))).dim();
 }
 
 // Y holds vectors if it has one axis, or the shape of X without the last. Open sizes may leave that
@@ -54,7 +53,7 @@ absl::Status InferSolve(ShapeContext& op) {
   op.Set("Out", Type::Unranked(TypeKind::kDense, x.dtype()));
   if (!vectors) return absl::OkStatus();
   const Dims y = RightSideDims(op);
-  OARLOCK_REQUIRE(y.size() >= 2 && MayEqual(y[y.size() - 2], x.dim(-1)), "Y is ", op.Input("Y"),
+  OARLOCK_REQUIRE(y.size() >= 2 && Equate(y[y.size() - 2], x.dim(-1)), "Y is ", op.Input("Y"),
                   ", which does not fit X, ", x);
   op.Set("Out", Each(op, *vectors ? Dims{x.dim(-1)} : Dims{x.dim(-1), y.back()}));
   return elementwise::RequireDType(op, "Y", x.dtype());

@@ -16,7 +16,7 @@ Type Spliced(Type x, int64_t begin, int64_t end, const Dims& middle) {
 absl::StatusOr<Dims> IndexListDims(const OpView& op, std::string_view slot) {
   OARLOCK_RETURN_IF_ERROR(RequireIndex(op, slot));
   const Type index = op.Input(slot);
-  OARLOCK_REQUIRE(index.rank() < 2 || (index.rank() == 2 && MayEqual(index.dim(1), 1)), slot,
+  OARLOCK_REQUIRE(index.rank() < 2 || (index.rank() == 2 && Equate(index.dim(1), 1)), slot,
                   " is ", index, ", but must be a vector or a column");
   return index.rank() == 0 ? Dims() : Dims{index.dim(0)};
 }
@@ -82,8 +82,8 @@ absl::StatusOr<Type> Scattered(const OpView& op, Type x) {
   Dims dims = Spliced(x, 0, 1, count).dims();
   // Paddle ignores rows of Updates beyond the last index.
   const Type updates = op.Input("Updates");
-  if (!count.empty() && updates.rank() == x.rank() && updates.dim(0) > count[0])
-    dims[0] = updates.dim(0);
+  if (!count.empty() && updates.rank() == x.rank())
+    dims[0] = Max(OfDim(updates.dim(0)), OfDim(count[0])).dim();
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Updates", x.dtype(), Product(dims)));
   return x;
 }
@@ -103,7 +103,7 @@ absl::StatusOr<Type> LookedUp(const OpView& op, Type table) {
   OARLOCK_RETURN_IF_ERROR(RequireIndex(op, "Ids"));
   Dims dims = op.Input("Ids").dims();
   if (!op.type().starts_with("lookup_table_v2")) {
-    OARLOCK_REQUIRE(!dims.empty() && MayEqual(dims.back(), 1), "Ids is ", op.Input("Ids"),
+    OARLOCK_REQUIRE(!dims.empty() && Equate(dims.back(), 1), "Ids is ", op.Input("Ids"),
                     ", but its last dimension must be 1");
     dims.pop_back();
   }
@@ -205,7 +205,7 @@ Term PutAtIndices(const OpTerms& op, Term x, Term value) {
     Term& index = indices[axis];
     if (index.dtype() == DType::kBool) {
       const Shape covered = ShapeOf(table, axis, axis + index.rank());
-      Require(MayEqual(index.dims(), DimsOf(covered)), "the mask ", index.type(), " does not fit ",
+      Require(Equate(index.dims(), DimsOf(covered)), "the mask ", index.type(), " does not fit ",
               x.type());
       table = ReshapeAxes(table, axis, axis + index.rank(), {Count(covered)});
       index = Nonzero(Reshape(index, {Count(covered)}));
@@ -245,7 +245,7 @@ Schema& DefineUpdate(Schema& schema, Term (*rule)(const OpTerms&, Term x, Term u
 
 Term SelectMasked(const OpTerms& op, Term x) {
   const Term mask = op.In("Mask");
-  Require(MayEqual(mask.dims(), x.dims()), "the mask ", mask.type(), " does not fit ", x.type());
+  Require(Equate(mask.dims(), x.dims()), "the mask ", mask.type(), " does not fit ", x.type());
   return Gather(Flatten(x), {Nonzero(Reshape(mask, {Count(ShapeOf(x))}))});
 }
 

@@ -135,7 +135,7 @@ void SegmentPool(BodyContext& op) {
   const std::string_view kind = op.String("pooltype");
   Require(llvm::is_contained({"SUM", "MEAN", "MAX", "MIN"}, kind), "pooltype is '", kind,
           "', not SUM, MEAN, MAX or MIN");
-  Require(MayEqual(ids.dims(), {x.dim(0)}), "SegmentIds is ", ids.type(), ", but X is ", x.type());
+  Require(Equate(ids.dims(), {x.dim(0)}), "SegmentIds is ", ids.type(), ", but X is ", x.type());
   Term out = Totals(GroupCount(ids), ids, x);
   if (kind == "MEAN") out = out / Convert(Max(SegmentSizes(op, x.rank()), 1), x.dtype());
   if (kind == "MAX" || kind == "MIN")

@@ -4,6 +4,8 @@
 #include "ir/axis_rule.h"
 #include "ops/paddle/layers.h"
 #include "ops/paddle/tensor_rules.h"
+#include <bit>
+#include <cmath>
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -157,8 +159,15 @@ absl::StatusOr<std::vector<ResizedAxis>> ResizedAxes(const OpView& op, Type x) {
       OARLOCK_REQUIRE(scaled < static_cast<float>(INT32_MAX), "a scale of ", scale,
                       " is too large");
       sizes[i] = IsKnown(length) ? static_cast<Dim>(scaled) : SymbolDim(0);
+      // A scale of a few bits, such as 2, 3 or 0.25, multiplies exactly.
+      constexpr int kUnit = 1 << 10;
+      if (const float units = scale * kUnit; units < 0x1p30 && units == std::trunc(units)) {
+        const auto whole = static_cast<uint32_t>(units);
+        if (whole >> std::countr_zero(whole) < 16)
+          sizes[i] = (OfDim(length) * OfElement(whole) / kUnit).element();
+      }
     }
-    OARLOCK_REQUIRE(length != 0 && (sizes[i] > 0 || IsSymbol(sizes[i])), "axis ", first + i, " of ",
+    OARLOCK_REQUIRE(DemandAtLeast(OfDim(length), 1) && DemandAtLeast(OfElement(sizes[i]), 1), "axis ", first + i, " of ",
                     x, " cannot be resized to ", sizes[i]);
     axes.push_back({first + i, AsDim(sizes[i]), scale});
   }

@@ -20,7 +20,7 @@ Term Numbers(Emitter& emitter, DType dtype, const Dims& dims, const std::vector<
 
 void RequireShape(const OpView& op, std::string_view slot, const Dims& dims) {
   const Type type = op.Input(slot);
-  if (type && !MayEqual(type.dims(), dims))
+  if (type && !Equate(type.dims(), dims))
     Raise(Invalid(slot, " is ", type, ", but must have the shape ", ToString(dims)));
 }
 

@@ -133,7 +133,7 @@ void SmoothL1(BodyContext& op) {
 void Cosine(BodyContext& op) {
   const Term x = AsRows(op, "X");
   const Term y = AsRows(op, "Y");
-  Require(MayEqual(x.dim(1), y.dim(1)), "cannot compare the rows of ", op.Input("X"), " and ",
+  Require(Equate(x.dim(1), y.dim(1)), "cannot compare the rows of ", op.Input("X"), " and ",
           op.Input("Y"));
   const auto norm = [](Term rows) { return Sqrt(Sum(Square(rows), {1}, true)); };
   const Term products = Sum(x * BroadcastTo(y, ShapeOf(x)), {1}, true);

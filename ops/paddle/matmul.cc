@@ -9,7 +9,7 @@ namespace oarlock {
 namespace {
 
 absl::Status CheckInner(Dim of_x, Dim of_y, Type x, Type y) {
-  OARLOCK_REQUIRE(MayEqual(of_x, of_y), "cannot multiply ", x, " by ", y, ": ", of_x,
+  OARLOCK_REQUIRE(Equate(of_x, of_y), "cannot multiply ", x, " by ", y, ": ", of_x,
                   " columns against ", of_y, " rows");
   return absl::OkStatus();
 }
@@ -67,7 +67,7 @@ absl::Status InferProduct(ShapeContext& op) {
 absl::Status InferProductGrad(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(op));
   const Type grad = op.Input("Out@GRAD");
-  OARLOCK_REQUIRE(MayEqual(grad.size(), Product(product.result)), "Out@GRAD is ", grad,
+  OARLOCK_REQUIRE(Equate(grad.size(), Product(product.result)), "Out@GRAD is ", grad,
                   ", but the product is ", ToString(product.result));
   op.Set("X@GRAD", op.Input("X"));
   op.Set("Y@GRAD", op.Input("Y"));
@@ -77,10 +77,10 @@ absl::Status InferProductGrad(ShapeContext& op) {
 absl::Status InferFc(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const MatrixProduct product, MatrixProductOf(op));
   const Type bias = op.Input("Bias");
-  OARLOCK_REQUIRE(!bias || MayEqual(bias.size(), product.n), "Bias is ", bias, ", but W has ",
+  OARLOCK_REQUIRE(!bias || Equate(bias.size(), product.n), "Bias is ", bias, ", but W has ",
                   product.n, " columns");
   const Type residual = op.Input("Residual");
-  OARLOCK_REQUIRE(!residual || MayEqual(residual.dims(), product.result), "Residual is ", residual,
+  OARLOCK_REQUIRE(!residual || Equate(residual.dims(), product.result), "Residual is ", residual,
                   ", but the product is ", ToString(product.result));
   op.Set("Out", op.Input("Input").WithDims(product.result));
   return absl::OkStatus();
@@ -169,7 +169,7 @@ absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op) {
   }
   if (type == "prim.dot") return Batched(x, false, y, false);
   if (type == "bmm") {
-    OARLOCK_REQUIRE(x.rank() == 3 && y.rank() == 3 && MayEqual(x.dim(0), y.dim(0)),
+    OARLOCK_REQUIRE(x.rank() == 3 && y.rank() == 3 && Equate(x.dim(0), y.dim(0)),
                     "needs two equal batches of matrices, not ", x, " and ", y);
     return Batched(x, false, y, false);
   }

@@ -17,7 +17,7 @@ using Slots = std::initializer_list<std::string_view>;
 absl::Status CheckSizes(const OpView& op, Slots slots, Dim size) {
   for (std::string_view slot : slots) {
     const Type type = op.Input(slot);
-    OARLOCK_REQUIRE(!type || MayEqual(type.size(), size), slot, " is ", type, ", but must have ",
+    OARLOCK_REQUIRE(!type || Equate(type.size(), size), slot, " is ", type, ", but must have ",
                     size, " elements");
   }
   return absl::OkStatus();
@@ -33,7 +33,7 @@ Type Statistics(Type x, const Dims& dims) {
 absl::Status InferAffine(ShapeContext& op, Dim width) {
   const Type x = op.Input("X");
   const Type grad = op.Input("Y@GRAD");
-  OARLOCK_REQUIRE(!grad || MayEqual(grad.dims(), x.dims()), "Y@GRAD is ", grad, ", but X is ", x);
+  OARLOCK_REQUIRE(!grad || Equate(grad.dims(), x.dims()), "Y@GRAD is ", grad, ", but X is ", x);
   op.Set("Y", x);
   op.Set("X@GRAD", x);
   op.Set("Scale@GRAD", op.Has("Scale") ? op.Input("Scale") : Statistics(x, {width}));

@@ -40,14 +40,13 @@ absl::StatusOr<Type> Padded(const OpView& op, Type x) {
     const Dim length = x.dim(i / 2);
     Dim& dim = dims[i / 2];
     if (padding == 0) continue;
-    if (IsSymbol(padding) || !IsKnown(dim)) {
-      dim = kDynamic;
-      continue;
-    }
-    const bool has_source = constant || (mode == "reflect" ? padding < length : length > 0);
-    OARLOCK_REQUIRE(has_source && padding >= -dim && padding < INT32_MAX, "axis ", i / 2, " of ", x,
-                    " cannot be padded by ", padding);
-    dim += padding;
+    const DimExpr added = OfElement(padding);
+    const DimExpr padded = OfDim(dim) + added;
+    const DimExpr source = mode == "reflect" ? added + 1 : 1;
+    const bool has_source = constant || IsSymbol(padding) || DemandAtLeast(OfDim(length), source);
+    OARLOCK_REQUIRE(has_source && padding < INT32_MAX && DemandAtLeast(padded, 0), "axis ", i / 2,
+                    " of ", x, " cannot be padded by ", added);
+    dim = padded.dim();
   }
   return x.WithDims(dims);
 }
@@ -57,9 +56,9 @@ absl::StatusOr<Type> Unpadded(const OpView& op, Type out) {
   Dims dims = out.dims();
   for (int i = 0; i < 2 * out.rank(); ++i) {
     Dim& dim = dims[i / 2];
-    OARLOCK_REQUIRE(paddings[i] >= 0 && (!IsKnown(dim) || paddings[i] <= dim), "axis ", i / 2,
+    OARLOCK_REQUIRE(paddings[i] >= 0 && DemandAtLeast(OfDim(dim), OfElement(paddings[i])), "axis ", i / 2,
                     " of ", out, " has no padding of ", paddings[i]);
-    if (paddings[i] > 0) dim = IsKnown(dim) ? dim - paddings[i] : kDynamic;
+    dim = (OfDim(dim) - OfElement(paddings[i])).dim();
   }
   return out.WithDims(dims);
 }
@@ -81,14 +80,14 @@ absl::StatusOr<Type> Interleaved(const OpView& op, Type x) {
     OARLOCK_RETURN_IF_ERROR(
         RequireSize(op, "RepeatsTensor", op.Input("RepeatsTensor").dtype(), x.dim(axis)));
   }
-  Dim sum = 0;
+  DimExpr sum = 0;
   for (int64_t count : op.IntsFrom("Repeats", "RepeatsTensor").value_or(Dims{SymbolDim(0)})) {
     OARLOCK_REQUIRE(IsSymbol(count) || (count >= 0 && count < INT32_MAX), "a repeat count is ",
                     count);
-    sum = AddDims(sum, AsDim(count));
+    sum = sum + OfElement(count);
   }
   Dims dims = x.dims();
-  dims[axis] = listed ? sum : MultiplyDims(dims[axis], sum);
+  dims[axis] = (listed ? sum : OfDim(dims[axis]) * sum).dim();
   return x.WithDims(dims);
 }
 

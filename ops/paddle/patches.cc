@@ -41,7 +41,7 @@ Term Fold(const OpTerms& op, Term x) {
   return LinearGradients(x, {image}, [&](const Terms& images) {
     const Term columns = Unfold(op, images[0]);
     const Type fitting = x.type().WithDims({kDynamic, columns.dim(1), columns.dim(2)});
-    Require(MayEqual(x.dims(), fitting.dims()), "X is ", x.type(), ", but must be ", fitting);
+    Require(Equate(x.dims(), fitting.dims()), "X is ", x.type(), ", but must be ", fitting);
     return columns;
   })[0];
 }

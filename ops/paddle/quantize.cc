@@ -23,7 +23,7 @@ absl::Status InferQuantize(ShapeContext& op) {
   op.Set("OutState", op.Has("InState") ? op.Input("InState") : out.WithDims({1}));
   op.Set("OutAccum", op.Has("InAccum") ? op.Input("InAccum") : out.WithDims({1}));
   const Type given = op.Input(op.Has("Scales") ? "Scales" : "Scale");
-  OARLOCK_REQUIRE(!given || MayEqual(given.size(), Product(steps.scale_dims)), "the scales are ",
+  OARLOCK_REQUIRE(!given || Equate(given.size(), Product(steps.scale_dims)), "the scales are ",
                   given, ", but should have the shape ", ToString(steps.scale_dims));
   return RequireElements(op, "InScale InState InAccum", 1);
 }
@@ -92,7 +92,7 @@ absl::Status InferPackedLookUp(ShapeContext& op) {
   OARLOCK_REQUIRE(
       table.dtype() == DType::kF32 && table.rank() == 2 && table.dim(1) != 0 && table.dim(1) != 1,
       "W is ", table, ", but should be an f32 matrix of two columns or more");
-  OARLOCK_REQUIRE(!dims.empty() && MayEqual(dims.back(), 1), "Ids is ", op.Input("Ids"),
+  OARLOCK_REQUIRE(!dims.empty() && Equate(dims.back(), 1), "Ids is ", op.Input("Ids"),
                   ", but its last axis should have length 1");
   dims.back() = IsKnown(table.dim(1)) ? 4 * (table.dim(1) - 2) : kDynamic;
   op.Set("Out", table.WithDims(dims));

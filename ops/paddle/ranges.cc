@@ -6,22 +6,21 @@
 namespace oarlock::tensor_ops {
 namespace {
 
-absl::StatusOr<Dim> IntegerRangeLength(int64_t start, int64_t end, int64_t step) {
-  if (start == 0 && step == 1 && IsSymbol(end)) return AsDim(end);
-  if (IsSymbol(start) || IsSymbol(end) || IsSymbol(step)) return kDynamic;
-  int64_t span = 0;
-  OARLOCK_REQUIRE(!__builtin_sub_overflow(end, start, &span) && !IsSymbol(span),
-                  "the range is too long");
-  OARLOCK_REQUIRE(step != 0 && (span == 0 || (span > 0) == (step > 0)), "step ", step,
-                  " does not lead from ", start, " to ", end);
-  return span / step + (span % step != 0);
+absl::StatusOr<Dim> IntegerRangeLength(DimExpr start, DimExpr end, DimExpr step) {
+  if (!step.is_number()) return kDynamic;
+  const DimExpr sign = step.element() < 0 ? -1 : 1;
+  const DimExpr span = (end - start) * sign;
+  OARLOCK_REQUIRE(step != 0 && DemandAtLeast(span, 0), "step ", step, " does not lead from ", start,
+                  " to ", end);
+  OARLOCK_REQUIRE(span.element() < INT64_MAX / 2, "the range is too long");
+  return ((span - 1) / (step * sign) + 1).dim();
 }
 
 absl::StatusOr<Dim> RangeLength(const OpView& op, DType dtype) {
   if (IsInteger(dtype)) {
     const auto number = [&](std::string_view slot) {
       const Dims contents = op.Contents(slot).value_or(Dims());
-      return contents.empty() ? SymbolDim(0) : contents[0];
+      return contents.empty() ? DimExpr::Unknown() : OfElement(contents[0]);
     };
     return IntegerRangeLength(number("Start"), number("End"), number("Step"));
   }

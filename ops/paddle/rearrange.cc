@@ -49,7 +49,10 @@ absl::StatusOr<Type> Expanded(const OpView& op, Type x) {
     if (dim == -1 && axis >= added) {
       dim = own;
     } else if (IsSymbol(dim)) {
-      dim = IsKnown(own) && own != 1 ? own : AsDim(dim);
+      // It may turn out to be -1.
+      if (axis >= added && !MustBeAtLeast(OfElement(dim), 0)) dim = kDynamic;
+      Demand({Constraint::kBroadcasts, OfDim(own), OfDim(dim)});
+      dim = IsKnown(own) && own != 1 ? own : OfDim(dim).dim();
     } else if (dim < 0 || (own != 1 && !MayEqual(own, dim))) {
       return misfit();
     }
@@ -74,7 +77,7 @@ absl::StatusOr<Type> Tiled(const OpView& op, Type x) {
   OARLOCK_ASSIGN_OR_RETURN(const Dims repeats, AsDims(WithLeadingOnes(*values, x.rank())));
   Dims dims = WithLeadingOnes(x.dims(), repeats.size());
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    dims[axis] = MultiplyDims(dims[axis], repeats[axis]);
+    dims[axis] = Product(Dims{dims[axis], repeats[axis]});
   }
   return x.WithDims(dims);
 }

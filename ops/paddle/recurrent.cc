@@ -13,10 +13,10 @@ absl::StatusOr<Type> CheckSequenceCell(const OpView& op) {
   OARLOCK_RETURN_IF_ERROR(RequireRank(op, "Weight", 2));
   const DType dtype = op.Input("Input").dtype();
   const Dim hidden = op.Input("Weight").dim(0);
-  const Dim width = MultiplyDims(gates, hidden);
+  const Dim width = Product(Dims{gates, hidden});
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "Weight", dtype, {hidden, width}));
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "Input", dtype, {kDynamic, width}));
-  OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Bias", dtype, MultiplyDims(biases, hidden)));
+  OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Bias", dtype, Product(Dims{biases, hidden})));
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "H0", dtype, {kDynamic, hidden}));
   OARLOCK_RETURN_IF_ERROR(RequireType(op, "C0", dtype, {kDynamic, hidden}));
   return Type(dtype, {op.Input("Input").dim(0), hidden});
@@ -46,7 +46,7 @@ absl::Status InferSequenceCellGrad(ShapeContext& op) {
 
 absl::Status CheckListed(const OpView& op, std::string_view slot, int index, Type expected) {
   const Type type = op.Input(slot, index);
-  OARLOCK_REQUIRE(type.dtype() == expected.dtype() && MayEqual(type.dims(), expected.dims()), slot,
+  OARLOCK_REQUIRE(type.dtype() == expected.dtype() && Equate(type.dims(), expected.dims()), slot,
                   "[", index, "] is ", type, ", but must be ", expected);
   return absl::OkStatus();
 }
@@ -109,7 +109,7 @@ absl::Status InferCrfDecoding(ShapeContext& op) {
   const Type x = op.Input("Emission");
   const Dim tags = x.dim(-1);
   OARLOCK_REQUIRE(tags != 0, "Emission has no tags");
-  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Transition", x.dtype(), {AddDims(tags, 2), tags}));
+  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Transition", x.dtype(), {(OfDim(tags) + 2).dim(), tags}));
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Length", DType::kI64, x.dim(0)));
   const Type path(DType::kI64, {x.dim(0), padded ? x.dim(1) : 1});
   op.Set("ViterbiPath", path);

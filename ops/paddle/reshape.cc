@@ -7,45 +7,35 @@
 namespace oarlock::tensor_ops {
 namespace {
 
-// A product of dimensions, as a number times unknown factors.
-struct Factors {
-  explicit Factors(const Dims& dims) {
-    for (Dim dim : dims) {
-      if (IsKnown(dim)) {
-        number = MultiplyDims(number, dim);
-      } else {
-        unknown.push_back(dim);
-      }
+// The dimension that `rest` lacks to have as many elements as `whole`; nothing if none will do.
+std::optional<Dim> MissingDim(Dims whole, const Dims& rest) {
+  // What both have cancels before it is multiplied out.
+  Dims divisors;
+  for (Dim dim : rest) {
+    if (!DemandAtLeast(OfDim(dim), 1)) return std::nullopt;
+    const auto same = std::ranges::find_if(whole, [&](Dim own) { return MustEqual(own, dim); });
+    if (same == whole.end()) {
+      divisors.push_back(dim);
+    } else {
+      whole.erase(same);
     }
   }
+  const DimExpr count = OfDim(Product(whole));
+  const DimExpr divisor = OfDim(Product(divisors));
+  return DemandMultiple(count, divisor) ? std::optional((count / divisor).dim()) : std::nullopt;
+}
 
-  void Cancel(Factors& other) {
-    std::erase_if(unknown, [&](Dim dim) {
-      const auto match = std::ranges::find(other.unknown, dim);
-      if (match == other.unknown.end() || !MustEqual(dim, dim)) return false;
-      other.unknown.erase(match);
-      return true;
-    });
-  }
-
-  Dim number = 1;
-  Dims unknown;
-};
-
-// The dimension that `rest` lacks to have as many elements as `whole`; nothing if none will do.
-std::optional<Dim> MissingDim(const Dims& whole, const Dims& rest) {
-  Factors have(whole);
-  Factors want(rest);
-  have.Cancel(want);
-  if (!want.unknown.empty() || !IsKnown(have.number) || !IsKnown(want.number)) {
-    return have.unknown.empty() && want.unknown.empty() ? std::nullopt : std::optional(kDynamic);
-  }
-  if (want.number == 0) return have.unknown.empty() ? std::nullopt : std::optional(kDynamic);
-  if (have.unknown.empty() || have.number == 0) {
-    if (have.number % want.number != 0) return std::nullopt;
-    return have.number / want.number;
-  }
-  return have.unknown.size() == 1 && have.number == want.number ? have.unknown[0] : kDynamic;
+// For a size that the program computes, and that may turn out to be 0 or -1.
+Dim ComputedDim(Type x, const Dims& shape, int axis) {
+  const DimExpr size = OfElement(shape[axis]);
+  if (!MustBeAtLeast(size, 0) && std::ranges::count(shape, -1) == 0) return kDynamic;
+  if (axis >= x.rank()) return size.dim();
+  // If a size of 0 means that x is empty, and no other size can be 0, what it copies is 0 too.
+  bool others_are_filled = true;
+  for (int i = 0; i < std::ssize(shape); ++i)
+    others_are_filled &= i == axis || MustBeAtLeast(OfElement(shape[i]), 1);
+  const Constraint empties = {Constraint::kMultiple, OfDim(Product(x.dims())), size};
+  return (others_are_filled && empties.Holds() ? size : Or(size, OfDim(x.dim(axis)))).dim();
 }
 
 absl::StatusOr<Type> Reshaped(const OpView& op, Type x) {
@@ -62,19 +52,25 @@ absl::StatusOr<Type> Reshaped(const OpView& op, Type x) {
       dims.push_back(1);
     } else if (value == 0 && axis < x.rank()) {
       dims.push_back(x.dim(axis));
-    } else if (IsSymbol(value) && axis < x.rank() && value != x.dim(axis)) {
-      dims.push_back(kDynamic);  // It may turn out to be 0, which copies the operand's dimension.
     } else if (value >= 0 || IsSymbol(value)) {
-      dims.push_back(AsDim(value));
+      dims.push_back(value >= 0 ? value : ComputedDim(x, *shape, axis));
     } else {
       return misfit();
     }
+  }
+  // A single size of which nothing is known can only be what the others leave.
+  const auto is_filled = [](Dim dim) { return MustBeAtLeast(OfDim(dim), 1); };
+  if (const auto unknown = std::ranges::find(dims, kDynamic);
+      missing < 0 && unknown != dims.end() &&
+      std::ranges::count_if(dims, is_filled) + 1 == std::ssize(dims)) {
+    missing = static_cast<int>(unknown - dims.begin());
+    *unknown = 1;
   }
   if (missing >= 0) {
     const std::optional<Dim> dim = MissingDim(x.dims(), dims);
     if (!dim) return misfit();
     dims[missing] = *dim;
-  } else if (x.IsStatic() && std::ranges::all_of(dims, IsKnown) && Product(dims) != x.size()) {
+  } else if (!Equate(Product(x.dims()), Product(dims))) {
     return misfit();
   }
   return x.WithDims(dims);
@@ -92,7 +88,8 @@ absl::StatusOr<Type> Squeezed(const OpView& op, Type x) {
   // A listed axis goes only if its length is 1, so an open one leaves even the rank unknown.
   Dims dims;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (listed[axis] && !IsKnown(x.dim(axis))) return UnknownRank(x.dtype());
+    const bool may_be_one = !IsKnown(x.dim(axis)) && !MustBeAtLeast(OfDim(x.dim(axis)), 2);
+    if (listed[axis] && may_be_one) return UnknownRank(x.dtype());
     if (!listed[axis] || x.dim(axis) != 1) dims.push_back(x.dim(axis));
   }
   return x.WithDims(dims);

@@ -45,7 +45,7 @@ absl::StatusOr<Type> Convolved(const OpView& op, Type x) {
   OARLOCK_REQUIRE(length > 0 && op.Int("contextStride") == 1,
                   "contextLength must be positive, and contextStride 1");
   OARLOCK_RETURN_IF_ERROR(
-      RequireType(op, "Filter", x.dtype(), {MultiplyDims(length, x.dim(1)), kDynamic}));
+      RequireType(op, "Filter", x.dtype(), {Product(Dims{length, x.dim(1)}), kDynamic}));
   return x.WithDims({x.dim(0), op.Input("Filter").dim(1)});
 }
 
@@ -126,7 +126,7 @@ absl::StatusOr<Type> Concatenated(const OpView& op, Type) {
     OARLOCK_ASSIGN_OR_RETURN(const Type any, WithRows(part, kDynamic));
     OARLOCK_REQUIRE(MayEqual(any.dims(), parts[0].dims()), parts[0], " and ", part,
                     " have different rows");
-    rows = AddDims(rows, part.dim(0));
+    rows = (OfDim(rows) + OfDim(part.dim(0))).dim();
   }
   return WithRows(parts[0], rows);
 }

@@ -15,6 +15,7 @@ struct Range {
   Dim count = kDynamic;
   int64_t step = 1;
   bool dropped = false;  // From the result's dimensions.
+  bool placed = true;    // If not, only its count is known.
 };
 
 // Python's rule, except that with a negative step an end of -1 lies before the first element.
@@ -30,13 +31,34 @@ Range Clamped(Dim length, int64_t start, int64_t end, int64_t step) {
   return {start, span > 0 ? (span - 1) / -step + 1 : 0, step};
 }
 
+// The same for open sizes, whose signs must be known.
+DimExpr OpenCount(DimExpr length, DimExpr start, DimExpr end, int64_t step) {
+  const DimExpr lowest = step > 0 ? 0 : -1;
+  const auto position = [&](DimExpr bound, DimExpr least) {
+    // Programs write the largest integers for "to the end".
+    if (bound.element() >= INT32_MAX) return length;
+    if (bound.is_number() && bound.element() <= -INT32_MAX) return least;
+    if (MustBeAtLeast(bound, least)) return bound;
+    if (MustBeAtLeast(least - 1, bound)) return Max(bound + length, least);
+    return DimExpr::Unknown();
+  };
+  if (step == 1 && end.element() >= INT32_MAX && MustBeAtLeast(-1, start))
+    return Min(length, 0 - start);
+  start = position(start, 0);
+  end = position(end, lowest);
+  const DimExpr span = step > 0 ? Min(end - start, length - start) : Min(start, length - 1) - end;
+  const DimExpr stride = OfElement(std::abs(step));
+  return (Max(span, 0) + stride - 1) / stride;
+}
+
 Range RangeOf(Dim length, int64_t start, int64_t end, int64_t step, bool dropped) {
-  if (IsKnown(length) && !IsSymbol(start) && !IsSymbol(end) && !IsSymbol(step)) {
-    // x[i] is stored as i:i+1, which for the last element is -1:0.
-    return Clamped(length, start, dropped && start == -1 && end == 0 ? length : end, step);
-  }
-  const bool to_end = end >= INT32_MAX || MustEqual(end, length);
-  return {.count = start == 0 && step == 1 && to_end ? length : kDynamic};
+  // x[i] is stored as i:i+1, which for the last element is -1:0.
+  if (dropped && start == -1 && end == 0) end = IsKnown(length) ? length : INT32_MAX;
+  if (IsKnown(length) && !IsSymbol(start) && !IsSymbol(end) && !IsSymbol(step))
+    return Clamped(length, start, end, step);
+  if (IsSymbol(step)) return {.placed = false};
+  return {.count = OpenCount(OfDim(length), OfElement(start), OfElement(end), step).dim(),
+          .placed = false};
 }
 
 bool IsAssignment(const OpView& op) { return op.type().starts_with("set_value"); }
@@ -81,7 +103,7 @@ absl::StatusOr<Type> Sliced(const OpView& op, Type x) {
   Dims dims;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Range& range = ranges[axis];
-    OARLOCK_REQUIRE(!range.dropped || MayEqual(range.count, 1), "the index along axis ", axis,
+    OARLOCK_REQUIRE(!range.dropped || Equate(range.count, 1), "the index along axis ", axis,
                     " picks ", range.count, " elements of ", x, ", but must pick one");
     if (!range.dropped) dims.push_back(range.count);
   }
@@ -95,7 +117,7 @@ absl::Status InferSlice(ShapeContext& op) {
   const std::optional<Dims> contents = ShapeContents(op, "Input");
   if (!contents || x.rank() != 1) return absl::OkStatus();
   const Range range = Ranges(op, x)->front();
-  if (!IsKnown(range.count)) return absl::OkStatus();
+  if (!range.placed) return absl::OkStatus();
   Dims picked(range.count);
   for (int64_t i = 0; i < range.count; ++i) picked[i] = (*contents)[range.start + i * range.step];
   op.SetContents(picked);
@@ -105,7 +127,7 @@ absl::Status InferSlice(ShapeContext& op) {
 std::vector<int64_t> SliceOffset(const OpView& op) {
   const Type x = op.Input("Input");
   const absl::StatusOr<std::vector<Range>> ranges = Ranges(op, x);
-  const auto known = [](const Range& range) { return IsKnown(range.count); };
+  const auto known = [](const Range& range) { return range.placed && IsKnown(range.count); };
   if (!ranges.ok() || !std::ranges::all_of(*ranges, known)) return {};
   return RunOffsets({SliceSelection(op, x)}, x.dtype());
 }

@@ -16,9 +16,10 @@ absl::Status InferRanking(ShapeContext& op) {
   if (x.rank() > 0 && op.type() != "argsort") {
     const Dims k = op.IntsFrom("k", "K").value_or(Dims{SymbolDim(0)});
     OARLOCK_REQUIRE(k.size() == 1, "K must have one element");
-    OARLOCK_REQUIRE((k[0] >= 0 || IsSymbol(k[0])) && (!IsKnown(dims[axis]) || k[0] <= dims[axis]),
-                    "k is ", k[0], ", but axis ", axis, " has length ", dims[axis]);
-    dims[axis] = k[0] == SymbolDim(0) ? kDynamic : k[0];
+    const DimExpr count = OfElement(k[0]);
+    OARLOCK_REQUIRE(DemandAtLeast(count, 0) && DemandAtLeast(OfDim(dims[axis]), count), "k is ",
+                    count, ", but axis ", axis, " has length ", dims[axis]);
+    dims[axis] = count.dim();
   }
   op.Set("Out", x.WithDims(dims));
   op.Set("Indices", Type(DType::kI64, dims));

@@ -1,4 +1,5 @@
 #include "ops/paddle/tensor_rules.h"
+#include "ops/prim/size_arithmetic.h"
 
 #include <string>
 
@@ -15,15 +16,6 @@ absl::StatusOr<Dims> AsDims(const Dims& values) {
   return dims;
 }
 
-Dim AddDims(Dim a, Dim b) {
-  if (a == 0 || b == 0) return a + b;
-  Dim sum = 0;
-  if (!IsKnown(a) || !IsKnown(b)) return kDynamic;
-  return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
-}
-
-Dim MultiplyDims(Dim a, Dim b) { return Product(Dims{a, b}); }
-
 absl::Status RequireRank(const OpView& op, std::string_view slot, int rank) {
   OARLOCK_REQUIRE(op.Input(slot).rank() == rank, slot, " is ", op.Input(slot),
                   ", but must have rank ", rank);
@@ -38,14 +30,14 @@ absl::Status RequireIndex(const OpView& op, std::string_view slot) {
 
 absl::Status RequireType(const OpView& op, std::string_view slot, DType dtype, const Dims& dims) {
   const Type type = op.Input(slot);
-  OARLOCK_REQUIRE(!type || (type.dtype() == dtype && MayEqual(type.dims(), dims)), slot, " is ",
+  OARLOCK_REQUIRE(!type || (type.dtype() == dtype && Equate(type.dims(), dims)), slot, " is ",
                   type, ", but must be ", Type(dtype, dims));
   return absl::OkStatus();
 }
 
 absl::Status RequireSize(const OpView& op, std::string_view slot, DType dtype, Dim size) {
   const Type type = op.Input(slot);
-  OARLOCK_REQUIRE(!type || (type.dtype() == dtype && MayEqual(type.size(), size)), slot, " is ",
+  OARLOCK_REQUIRE(!type || (type.dtype() == dtype && Equate(CountOf(type), size)), slot, " is ",
                   type, ", but must have the elements of ", Type(dtype, {size}));
   return absl::OkStatus();
 }
@@ -68,7 +60,7 @@ absl::StatusOr<DType> DTypeAttr(const OpView& op, std::string_view name) {
 
 std::optional<Dims> ShapeContents(const OpView& op, std::string_view slot, int index) {
   const Type type = op.Input(slot, index);
-  if (!IsIndex(type.dtype()) || !type.IsStatic() || type.size() > kMaxRank) return std::nullopt;
+  if (!MayBeShape(type)) return std::nullopt;
   std::optional<Dims> contents = op.Contents(slot, index);
   if (contents && std::ssize(*contents) != type.size()) return std::nullopt;
   return contents;

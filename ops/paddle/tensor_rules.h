@@ -14,14 +14,8 @@ inline Dim AsDim(int64_t value) { return value == SymbolDim(0) ? kDynamic : valu
 // The same for all of them; no number may be negative.
 absl::StatusOr<Dims> AsDims(const Dims& values);
 
-// kDynamic if unknown, and the largest number on overflow, as for Product.
-Dim AddDims(Dim a, Dim b);
-Dim MultiplyDims(Dim a, Dim b);
 // Of a computed type, whose size() is unknown if it is past the limits.
 inline Dim CountOf(Type type) { return type.ranked() ? Product(type.dims()) : kDynamic; }
-// The better known of two dimensions that have to be equal.
-inline Dim MergeDims(Dim a, Dim b) { return IsKnown(a) || (IsSymbol(a) && !IsKnown(b)) ? a : b; }
-
 inline Type UnknownRank(DType dtype) { return Type::Unranked(TypeKind::kDense, dtype); }
 inline bool IsIndex(DType dtype) { return dtype == DType::kI32 || dtype == DType::kI64; }
 

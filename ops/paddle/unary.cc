@@ -5,6 +5,7 @@
 
 #include "ops/paddle/arithmetic.h"
 #include "ops/paddle/elementwise.h"
+#include "ops/prim/size_arithmetic.h"
 
 namespace oarlock::elementwise {
 namespace {
@@ -88,19 +89,16 @@ absl::Status InferGradientWithNumbers(ShapeContext& op) {
   return RequireElements(op, "FactorTensor Min Max", 1);
 }
 
-bool MayBeShape(Type type) {
-  return (type.dtype() == DType::kI32 || type.dtype() == DType::kI64) && type.IsStatic() &&
-         type.size() <= kMaxRank;
-}
-
-bool ScalesByOne(const OpView& op) {
-  return !op.Has("ScaleTensor") && op.FloatFrom("scale") == 1.0 && op.FloatFrom("bias") == 0.0;
-}
-
 absl::Status InferScale(ShapeContext& op) {
-  if (MayBeShape(op.Input("X")) && ScalesByOne(op)) {
-    if (std::optional<Dims> contents = op.Contents("X")) op.SetContents(*contents);
-  }
+  FollowSizes(op, [&](DimExpr x) {
+    const auto whole = [](std::optional<double> number) {
+      return number && std::abs(*number) < 0x1p24 ? OfElement(static_cast<int64_t>(*number))
+                                                  : DimExpr::Unknown();
+    };
+    const DimExpr scale = whole(op.FloatFrom("scale", "ScaleTensor"));
+    const DimExpr bias = whole(op.FloatFrom("bias"));
+    return op.Bool("bias_after_scale") ? x * scale + bias : (x + bias) * scale;
+  });
   return InferWithNumbers(op);
 }
 
@@ -108,10 +106,7 @@ absl::Status InferCast(ShapeContext& op) {
   const DType dtype = DTypeNamed(op, "out_dtype");
   const Type x = op.Input("X");
   op.Set("Out", x.WithDType(dtype));
-  if (!MayBeShape(x) || !MayBeShape(x.WithDType(dtype))) return absl::OkStatus();
-  std::optional<Dims> contents = op.Contents("X");
-  const auto survives = [](Dim value) { return IsSymbol(value) || std::in_range<int32_t>(value); };
-  if (contents && std::ranges::all_of(*contents, survives)) op.SetContents(*contents);
+  if (MayBeShape(x.WithDType(dtype))) FollowSizes(op, std::identity());
   return absl::OkStatus();
 }
 

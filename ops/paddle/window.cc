@@ -31,7 +31,7 @@ absl::Status SetPerAxis(Window& window, Dim WindowAxis::* field, std::string_vie
   for (int i = 0; i < window.rank; ++i) {
     OARLOCK_REQUIRE(IsSymbol(values[i]) || (values[i] > 0 && values[i] <= kLimit), name,
                     " must be positive, not ", values[i]);
-    SpatialAxes(window)[i].*field = IsSymbol(values[i]) ? kDynamic : values[i];
+    SpatialAxes(window)[i].*field = OfElement(values[i]).dim();
   }
   return absl::OkStatus();
 }
@@ -82,18 +82,22 @@ absl::Status ReadSliding(const OpView& op, Window& window) {
   return absl::OkStatus();
 }
 
-absl::Status SetOutputs(Window& window, bool round_up) {
+absl::Status SetOutputs(const OpView& op, Window& window, bool round_up) {
   for (WindowAxis& axis : SpatialAxes(window)) {
     axis.output = kDynamic;
     if (!IsKnown(axis.kernel)) continue;
-    const Dim growth = axis.pad_before + axis.pad_after - axis.extent();
-    if (IsKnown(axis.input)) {
-      axis.output = (axis.input + growth + (round_up ? axis.stride - 1 : 0)) / axis.stride + 1;
-      OARLOCK_REQUIRE(axis.output > 0, "a window of ", axis.extent(), " does not fit an axis of ",
-                      axis.input);
-    } else if (axis.stride == 1 && growth == -1) {
-      axis.output = axis.input;
-    }
+    const DimExpr input = OfDim(axis.input);
+    const DimExpr stride = OfElement(axis.stride);
+    const bool same = op.String("padding_algorithm") == "SAME";
+    const DimExpr padding = same ? 0 : OfElement(axis.pad_before + axis.pad_after);
+    const DimExpr growth = padding - OfElement(axis.extent()) + (round_up ? stride - 1 : 0);
+    // A first window may hang over the end by less than a stride, if it has a pixel.
+    const DimExpr least = same ? 1 : growth.element() < 0 ? Max(1 - stride - growth, 1) : 0;
+    OARLOCK_REQUIRE(DemandAtLeast(input, least), "a window of ", axis.extent(),
+                    " does not fit an axis of ", axis.input);
+    const DimExpr whole = (input + growth) / stride + 1;
+    const bool may_hang = (least + growth).element() < 0;
+    axis.output = (same ? Max((input + stride - 1) / stride, whole) : may_hang ? Max(whole, 1) : whole).dim();
   }
   return absl::OkStatus();
 }
@@ -136,7 +140,7 @@ absl::Status CheckImageRank(const OpView& op, std::string_view slot) {
 
 absl::Status CheckLike(const OpView& op, std::string_view slot, Type want) {
   const Type type = op.Input(slot);
-  OARLOCK_REQUIRE(!type || (type.dtype() == want.dtype() && MayEqual(type.dims(), want.dims())),
+  OARLOCK_REQUIRE(!type || (type.dtype() == want.dtype() && Equate(type.dims(), want.dims())),
                   slot, " is ", type, ", not ", want);
   return absl::OkStatus();
 }
@@ -168,19 +172,19 @@ absl::StatusOr<bool> TakesMaximum(const OpView& pool) {
 absl::StatusOr<Window> ConvWindow(const OpView& op, Type input) {
   OARLOCK_ASSIGN_OR_RETURN(Window window, OverImageAndFilter(op, input));
   const Type filter = op.Input("Filter");
-  OARLOCK_REQUIRE(MayEqual(window.input_channels, Product(Dims{filter.dim(1), window.groups})),
+  OARLOCK_REQUIRE(Equate(window.input_channels, Product(Dims{filter.dim(1), window.groups})),
                   "the input has ", window.input_channels,
                   " channels, which do not fit the filter ", filter,
                   " with groups=", window.groups);
   window.output_channels = filter.dim(0);
-  OARLOCK_RETURN_IF_ERROR(SetOutputs(window, /*round_up=*/false));
+  OARLOCK_RETURN_IF_ERROR(SetOutputs(op, window, /*round_up=*/false));
   return window;
 }
 
 absl::StatusOr<Window> TransposedConvWindow(const OpView& op, Type input) {
   OARLOCK_ASSIGN_OR_RETURN(Window window, OverImageAndFilter(op, input));
   const Type filter = op.Input("Filter");
-  OARLOCK_REQUIRE(MayEqual(window.output_channels, filter.dim(0)), "the input has ",
+  OARLOCK_REQUIRE(Equate(window.output_channels, filter.dim(0)), "the input has ",
                   window.output_channels, " channels, which do not fit the filter ", filter);
   window.input_channels = Product(Dims{filter.dim(1), window.groups});
   const Dims sizes = op.IntsFrom("output_size").value_or(Dims(window.rank, SymbolDim(0)));
@@ -192,23 +196,24 @@ absl::StatusOr<Window> TransposedConvWindow(const OpView& op, Type input) {
   for (int i = 0; i < window.rank; ++i) {
     WindowAxis& axis = SpatialAxes(window)[i];
     axis.output = axis.input;
-    const bool known = IsKnown(axis.output) && IsKnown(axis.kernel);
-    const Dim least =
-        known ? (axis.output - 1) * axis.stride + axis.extent() - axis.pad_before - axis.pad_after
-              : kDynamic;
-    axis.input = least;
+    const bool padding_is_known = IsKnown(axis.input) || op.String("padding_algorithm") != "SAME";
+    const DimExpr stride = OfElement(axis.stride);
+    const DimExpr least = IsKnown(axis.kernel) && padding_is_known
+                              ? (OfDim(axis.output) - 1) * stride +
+                                    OfElement(axis.extent() - axis.pad_before - axis.pad_after)
+                              : DimExpr::Unknown();
+    DimExpr size = least;
     if (!sizes.empty()) {
-      axis.input = IsKnown(sizes[i]) ? sizes[i] : kDynamic;
-      OARLOCK_REQUIRE(
-          !known || IsSymbol(sizes[i]) || (sizes[i] >= least && sizes[i] < least + axis.stride),
-          "output_size ", sizes[i], " is not in [", least, ", ", least + axis.stride, ")");
-      if (IsSymbol(sizes[i])) continue;
+      size = OfElement(sizes[i]);
+      OARLOCK_REQUIRE(DemandAtLeast(size, least) && DemandAtLeast(least + stride - 1, size),
+                      "output_size ", size, " is not in [", least, ", ", least + stride, ")");
     } else if (!extra.empty()) {
       OARLOCK_REQUIRE(extra[i] >= 0 && extra[i] < std::max(axis.stride, axis.dilation),
                       "output_padding ", extra[i], " must be less than the stride or dilation");
-      if (known) axis.input += extra[i];
+      size = size + OfElement(extra[i]);
     }
-    OARLOCK_REQUIRE(!known || axis.input > 0, "the paddings leave no output");
+    OARLOCK_REQUIRE(DemandAtLeast(size, 1), "the paddings leave no output");
+    axis.input = size.dim();
   }
   return window;
 }
@@ -230,7 +235,7 @@ absl::StatusOr<Window> PoolWindow(const OpView& op, Type input, const std::optio
     for (WindowAxis& axis : SpatialAxes(window)) axis.output = axis.kernel;
   } else if (!global) {
     OARLOCK_RETURN_IF_ERROR(ReadSliding(op, window));
-    OARLOCK_RETURN_IF_ERROR(SetOutputs(window, op.Bool("ceil_mode")));
+    OARLOCK_RETURN_IF_ERROR(SetOutputs(op, window, op.Bool("ceil_mode")));
   }
   return window;
 }

@@ -63,11 +63,9 @@ std::optional<Dims> SizeContents(const OpView& op, int index) {
 }
 
 Dims Merged(const Dims& a, const Dims& b) {
-  if (!MayEqual(a, b)) Raise(Invalid("the shapes ", ToString(a), " and ", ToString(b), " differ"));
+  if (!Equate(a, b)) Raise(Invalid("the shapes ", ToString(a), " and ", ToString(b), " differ"));
   Dims dims = a;
-  for (size_t i = 0; i < dims.size(); ++i) {
-    if (IsKnown(b[i]) || !MustEqual(a[i], a[i])) dims[i] = b[i];
-  }
+  for (size_t i = 0; i < dims.size(); ++i) dims[i] = oarlock::Merged(a[i], b[i]);
   return dims;
 }
 
@@ -79,10 +77,8 @@ Dim WindowCount(Dim length, Dim size, int64_t stride, int64_t dilation) {
   Require(size != 0 && size <= INT32_MAX && stride > 0 && stride <= INT32_MAX && dilation > 0 &&
               dilation <= INT32_MAX,
           "the size, stride and dilation of a window must be positive, and fit 32 bits");
-  if (size == 1 && stride == 1) return length;
-  if (!IsKnown(length) || !IsKnown(size)) return kDynamic;
-  const Dim extent = (size - 1) * dilation + 1;
-  return length < extent ? 0 : (length - extent) / stride + 1;
+  const DimExpr extent = (OfDim(size) - 1) * OfElement(dilation) + 1;
+  return Max((OfDim(length) - extent) / OfElement(stride) + 1, 0).dim();
 }
 
 }  // namespace oarlock::prim

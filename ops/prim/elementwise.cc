@@ -4,6 +4,7 @@
 
 #include "ir/axis_rule.h"
 #include "ops/prim/define.h"
+#include "ops/prim/size_arithmetic.h"
 
 namespace oarlock {
 namespace {
@@ -172,7 +173,10 @@ Type InferComplex(ShapeContext& op) {
 }
 
 void DefineBinary(const Binary& binary) {
-  Schema& schema = DefineElementwise(binary.name, "X Y", Paired);
+  Schema& schema = DefineElementwise(binary.name, "X Y", [&binary](ShapeContext& op) {
+    FollowSizes(op, binary.name);
+    return Paired(op);
+  });
   schema.Takes("X Y", binary.elements).InPlace("Y", "Out");
   if (binary.commutative) schema.Is(Trait::kCommutative);
   if (binary.name == "complex") {

@@ -53,7 +53,7 @@ Term Unbroadcast(Term gradient, const Shape& shape, const Dims& axes) {
 Type InferReshape(ShapeContext& op) {
   const Type x = op.Input("X");
   const Dims dims = ListedDims(op, "shape", "Sizes");
-  if (!MayEqual(Product(dims), Product(x.dims())))
+  if (!Equate(Product(dims), Product(x.dims())))
     Raise(Invalid(x, " cannot take the shape ", ToString(dims)));
   if (const std::optional<Dims> contents = SizeContents(op)) op.SetContents(*contents);
   return x.WithDims(dims);
@@ -88,7 +88,14 @@ Shape BroadcastShapes(const Shape& a, const Shape& b) {
       Raise(Invalid("shapes ", ToString(DimsOf(a)), " and ", ToString(DimsOf(b)),
                     " do not broadcast"));
     }
-    x = y.known() ? y : IfEqual(x, 1, y, x);
+    Demand({Constraint::kBroadcasts, x.expr(), y.expr()});
+    const DimExpr both = Broadcast(x.expr(), y.expr());
+    if (both == x.expr()) continue;
+    if (both == y.expr()) {
+      x = y;
+    } else if (x = IfEqual(x, 1, y, x); !both.is_unknown()) {
+      x.term().emitter().Know(x.term(), both);
+    }
   }
   return shape;
 }

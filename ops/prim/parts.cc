@@ -86,8 +86,8 @@ Type InferPad(ShapeContext& op) {
   Dims dims = x.dims();
   for (int i = 0; i < x.rank(); ++i) {
     if (before[i] == 0 && after[i] == 0 && between[i] == 0) continue;
-    const bool known = IsKnown(dims[i]) && IsKnown(before[i]) && IsKnown(after[i]);
-    dims[i] = known ? (before[i] + Span(dims[i], between[i] + 1) + after[i]).number() : kDynamic;
+    const DimExpr gaps = Max(OfDim(dims[i]) - 1, 0) * OfElement(between[i]);
+    dims[i] = (OfElement(before[i]) + OfDim(dims[i]) + gaps + OfElement(after[i])).dim();
   }
   return x.WithDims(dims);
 }
@@ -109,22 +109,20 @@ Type InferConcat(ShapeContext& op) {
   Require(!parts.empty() && std::ranges::count(parts, Type()) == 0, "an operand is missing");
   const int axis = prim::AxisAttr(op, parts[0].rank());
   Dims dims = parts[0].dims();
-  Dim length = 0;
+  DimExpr length = 0;
   std::optional<Dims> joined = dims.size() == 1 ? std::optional(Dims()) : std::nullopt;
   for (int i = 0; i < std::ssize(parts); ++i) {
     prim::RequireSameElements(parts[0], parts[i]);
     Require(parts[i].rank() == parts[0].rank(), "cannot join ", parts[0], " and ", parts[i]);
     const Dim own = dims[axis] = parts[i].dim(axis);
     dims = prim::Merged(dims, parts[i].dims());
-    length = length == 0                       ? own
-             : IsKnown(length) && IsKnown(own) ? (Size(length) + own).number()
-                                               : kDynamic;
+    length = length + OfDim(own);
     const std::optional<Dims> contents = joined ? SizeContents(op, i) : std::nullopt;
     if (contents) joined->insert(joined->end(), contents->begin(), contents->end());
     if (!contents) joined.reset();
   }
   if (joined) op.SetContents(*joined);
-  dims[axis] = length;
+  dims[axis] = length.dim();
   return parts[0].WithDims(dims);
 }
 

@@ -8,7 +8,7 @@ Type InferDot(ShapeContext& op) {
   const Type a = op.Input("X");
   const Type b = op.Input("Y");
   prim::RequireSameElements(a, b);
-  Require(a.rank() >= 2 && a.rank() == b.rank() && MayEqual(a.dim(-1), b.dim(-2)),
+  Require(a.rank() >= 2 && a.rank() == b.rank() && Equate(a.dim(-1), b.dim(-2)),
           "cannot multiply ", a, " by ", b);
   Dims dims =
       prim::Merged({a.dims().begin(), a.dims().end() - 2}, {b.dims().begin(), b.dims().end() - 2});
@@ -25,7 +25,7 @@ Type InferConv(ShapeContext& op) {
   prim::RequireSameElements(x, filter);
   Require(x.rank() == std::ssize(strides) + 2 && filter.rank() == x.rank() &&
               dilations.size() == strides.size() && groups > 0 &&
-              MayEqual(x.dim(1), Product(Dims{filter.dim(1), groups})) &&
+              Equate(x.dim(1), Product(Dims{filter.dim(1), groups})) &&
               (!IsKnown(filter.dim(0)) || filter.dim(0) % groups == 0),
           "the filter ", filter, " does not fit ", x, " with groups=", groups, " and ",
           strides.size(), " strides");

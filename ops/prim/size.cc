@@ -9,6 +9,10 @@ namespace {
 
 bool Is(const Size& size, int64_t number) { return size.known() && size.number() == number; }
 
+bool AtLeast(const Size& a, const Size& b) {
+  return a.known() && b.known() ? a.number() >= b.number() : MustBeAtLeast(a.expr(), b.expr());
+}
+
 Term TermLike(const Size& size, const Size& other) {
   return size.known() ? Full(other.term().emitter(), size, DType::kI64) : size.term();
 }
@@ -78,22 +82,24 @@ Size operator/(const Size& a, const Size& b) {
 }
 
 Size Max(const Size& a, const Size& b) {
-  return a.known() && b.known() ? std::max(a.number(), b.number()) : Computed("prim.max", a, b);
+  return AtLeast(a, b) ? a : AtLeast(b, a) ? b : Computed("prim.max", a, b);
 }
 
 Size Min(const Size& a, const Size& b) {
-  return a.known() && b.known() ? std::min(a.number(), b.number()) : Computed("prim.min", a, b);
+  return AtLeast(b, a) ? a : AtLeast(a, b) ? b : Computed("prim.min", a, b);
 }
 
 Size IfEqual(const Size& a, const Size& b, const Size& then, const Size& otherwise) {
   if (MustEqual(a, b) || MustEqual(then, otherwise)) return then;
-  return a.known() && b.known() ? otherwise : Chosen(TermLike(a, b) == b, then, otherwise);
+  const bool differ = (a.known() && b.known()) || MustBeAtLeast(a.expr() - b.expr(), 1) ||
+                      MustBeAtLeast(b.expr() - a.expr(), 1);
+  return differ ? otherwise : Chosen(TermLike(a, b) == b, then, otherwise);
 }
 
 Size IfLess(const Size& a, const Size& b, const Size& then, const Size& otherwise) {
-  if (MustEqual(a, b) || MustEqual(then, otherwise)) return otherwise;
-  if (a.known() && b.known()) return a.number() < b.number() ? then : otherwise;
-  return Chosen(TermLike(a, b) < b, then, otherwise);
+  if (AtLeast(a, b) || MustEqual(then, otherwise)) return otherwise;
+  const bool less = (a.known() && b.known()) || MustBeAtLeast(b.expr() - a.expr(), 1);
+  return less ? then : Chosen(TermLike(a, b) < b, then, otherwise);
 }
 
 bool MustEqual(const Size& a, const Size& b) {

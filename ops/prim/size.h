@@ -20,6 +20,7 @@ class Size {
   int64_t number() const;  // Raises Undecided unless it is known.
   Term term() const { return term_; }
   Dim dim() const;  // The number, or its symbol.
+  DimExpr expr() const { return OfElement(dim()); }
 
   // They would have no answer for an open size. See IfEqual, IfLess and MustEqual.
   friend void operator==(const Size&, const Size&) = delete;

@@ -3,6 +3,7 @@
 //
 //   reshape2(x, ShapeTensor: [slice(shape(x)), 8])  ->  reshape2(x) {shape = [0, 8]}
 #include <algorithm>
+#include <map>
 
 #include "ir/dims.h"
 #include "ir/regions.h"
@@ -75,6 +76,22 @@ bool MoveIntoAttribute(Op*& op, const Override& source, const KnownValues& known
   return true;
 }
 
+// Each layer of an exported model asks its own operand for the same sizes.
+void ShareEqualSizes(std::span<Op* const> ops, const KnownValues& known, Rewriter& rewriter) {
+  std::map<std::tuple<const Block*, const void*, Dims>, Value*> earlier;
+  for (Op* op : ops) {
+    Value* result = op->erased() || !op->IsPure() ? nullptr : MainResult(*op);
+    const Dims* contents = result && !known.Data(*result) ? known.Contents(*result) : nullptr;
+    if (!contents || !op->regions().empty() || llvm::is_contained(*contents, SymbolDim(0))) continue;
+    Value*& first = earlier[{&op->block(), result->type().key(), *contents}];
+    if (!first || first->op()->erased()) {
+      first = result;
+    } else if (result->HasUses() && std::ranges::none_of(result->uses(), &Use::BindsName)) {
+      rewriter.Apply("equal-sizes", *op, [&] { return rewriter.Replace(*op, *first); });
+    }
+  }
+}
+
 absl::Status FoldShapes(PassContext& context) {
   Rewriter& rewriter = context.rewriter();
   // What inference knows may come from weights.
@@ -82,8 +99,9 @@ absl::Status FoldShapes(PassContext& context) {
   const std::shared_ptr<const InferredTypes> types = context.Analysis<InferredTypes>();
   OARLOCK_RETURN_IF_ERROR(types->known.status());
   const KnownValues& known = *types->known;
-  // Backwards, so that a reader still sees the values that the analysis knows.
   const std::vector<Op*> ops = EditableOps(context.graph());
+  ShareEqualSizes(ops, known, rewriter);
+  // Backwards, so that a reader still sees the values that the analysis knows.
   for (Op* op : llvm::reverse(ops)) {
     if (op->erased() || op->operands().empty() || !op->regions().empty() || !op->IsPure()) continue;
     const Value* result = MainResult(*op);

@@ -9,6 +9,7 @@
 #include "ir/regions.h"
 #include "passes/pass.h"
 #include "support/text.h"
+#include "ir/dims/inputs.h"
 
 namespace oarlock {
 namespace {
@@ -16,14 +17,20 @@ namespace {
 absl::StatusOr<Dims> ParseDims(std::string_view name, std::string_view text) {
   Dims dims;
   if (absl::ConsumePrefix(&text, "[")) absl::ConsumeSuffix(&text, "]");
-  for (std::string_view item : absl::StrSplit(text, absl::ByAnyChar(",x "), absl::SkipEmpty())) {
-    Dim dim = kDynamic;
-    OARLOCK_REQUIRE(item == "?" || (absl::SimpleAtoi(item, &dim) && dim >= kDynamic),
-                    "the shape of ", name, " must be numbers, with -1 for an open one, not ", text);
-    dims.push_back(dim);
+  for (std::string_view word : absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty())) {
+    if (IsUserDimName(word)) {
+      dims.push_back(DimExpr::Named(word).dim());
+      continue;
+    }
+    for (std::string_view item : absl::StrSplit(word, 'x', absl::SkipEmpty())) {
+      Dim dim = kDynamic;
+      OARLOCK_REQUIRE(item == "?" || (absl::SimpleAtoi(item, &dim) && dim >= kDynamic),
+                      "the shape of ", name, " must be numbers, with a name or -1 for an open one, not ", text);
+      dims.push_back(dim);
+    }
   }
   Dims known = dims;
-  std::erase(known, kDynamic);
+  std::erase_if(known, std::not_fn(IsKnown));
   OARLOCK_REQUIRE(dims.size() <= kMaxRank && ByteSize(DType::kC128, known), "the shape of ", name,
                   " is too large");
   return dims;
@@ -90,6 +97,7 @@ absl::Status SetShapes(PassContext& context) {
     OARLOCK_ASSIGN_OR_RETURN(const Dims dims, ParseDims(name.str(), text.strings[0]));
     narrows &= Narrows(input->type(), dims);
     builder.SetType(*input, input->type().WithDims(dims));
+    SetDimNames(*input->home(), dims);
   }
   InferOptions options{.evaluate = context.rewriter().evaluator(), .strict = true};
   OARLOCK_RETURN_IF_ERROR(InferTypes(graph, options).status());
@@ -120,7 +128,7 @@ absl::Status SetShapes(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("set-shape", "Sets the shapes of inputs, and of all that follows from them")
-      .Pairs("INPUT=1,3,224,224", "An input and its shape; -1 leaves a dimension open")
+      .Pairs("INPUT=1,3,224,224", "An input and its shape; a name, or -1, leaves a dimension open")
       .IsEdit()
       .Run(SetShapes);
 }

@@ -1,12 +1,15 @@
 // softmax(scale * q k^T + mask) v -> fused_attention_qkv, which only Oarlock runs. The transposes
-// that split and join the heads then go into it too.
+// that split and join the heads then go into it too, and so does the repetition of grouped heads.
+// The op broadcasts as its parts do, so it does not matter which open sizes turn out to be equal.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ir/dims.h"
 #include "ops/paddle/matmul.h"
 #include "passes/fusion/arithmetic.h"
 #include "passes/pass.h"
+#include "ops/fused/attention.h"
 
 namespace oarlock {
 namespace {
@@ -17,11 +20,6 @@ Pattern Scaled(const Pattern& x) { return m::Op("scale", {x}).AnyAttrs("scale bi
 
 Pattern Transposed(const Pattern& x, const Dims& axes) {
   return m::Op("transpose2 transpose", {x}).Attr("axis", axes);
-}
-
-bool HasEqualBatches(const Op& op, const MatrixProduct& product) {
-  return op.Input("X")->type().rank() == op.Input("Y")->type().rank() &&
-         MustEqual(product.x_batch, product.y_batch);
 }
 
 Rule Core() {
@@ -42,16 +40,13 @@ Rule Core() {
               return rewriter.Decline("stock Paddle cannot run ", kAttention);
             const Type weights = match[softmax].type();
             const int64_t axis = match.attrs(softmax).Int("axis");
-            if (weights.rank() < 3 || match[scores].type().rank() != weights.rank()) return false;
+            const auto has_rank = [&](const Pattern& x) { return match[x].type().rank() == weights.rank(); };
+            if (weights.rank() < 3 || !has_rank(scores)) return false;
             if (axis != -1 && axis != weights.rank() - 1)
               return rewriter.Decline("the softmax is not over the keys");
             const absl::StatusOr<MatrixProduct> first = MatrixProductOf(OpView(match.op(scores)));
-            const absl::StatusOr<MatrixProduct> second = MatrixProductOf(OpView(match.root()));
-            if (!first.ok() || !second.ok() || !HasEqualBatches(match.op(scores), *first) ||
-                !HasEqualBatches(match.root(), *second) ||
-                !MustEqual(match[scores].type().dims(), weights.dims())) {
-              return rewriter.Decline("the operands may be broadcast");
-            }
+            if (!first.ok() || !has_rank(q) || !has_rank(k) || !has_rank(v))
+              return rewriter.Decline("the operands differ in rank");
             double scale = first->alpha;
             if (match.Find(scaled_scores)) scale *= match.attrs(scaled_scores).Float("scale");
             if (match.Find(factor))
@@ -95,7 +90,7 @@ Rule Heads() {
   const auto attention = [&](const Pattern& keys, bool transposed) {
     return m::Op(kAttention, {q.By(swap), keys, Transposed(v, swap)})
         .AnyInputs()
-        .AnyAttrs("scale")
+        .AnyAttrs("scale group")
         .Attr("key_transposed", transposed);
   };
   const Pattern inner =
@@ -110,13 +105,90 @@ Rule Heads() {
           }};
 }
 
+Rule TransposedKeys() {
+  const Pattern k = m::Any();
+  const Pattern turned = m::Op("transpose2 transpose", {k}).AnyAttrs();
+  const Pattern attention =
+      m::Op(kAttention, {m::Any(), turned}).AnyInputs().Attr("key_transposed", true).AnyAttrs();
+  return {"attention_keys", attention, [=](const Match& match, Rewriter& rewriter) {
+            Dims swap(match[turned].type().rank());
+            std::iota(swap.begin(), swap.end(), 0);
+            std::reverse(swap.end() - std::min<int64_t>(2, std::ssize(swap)), swap.end());
+            if (match.attrs(turned).Ints("axis") != swap) return false;
+            OpSpec spec(match.root());
+            return rewriter.Replace(match.root(),
+                                    spec.In("K", &match[k]).Out("Out").Attr("key_transposed", false));
+          }};
+}
+
+// A tensor in which each head of another comes several times in a row.
+struct RepeatedHeads {
+  // How often; 0 if it is something else.
+  int64_t Repeats(const Match& match, int axis, Rewriter& rewriter) const {
+    const Dims& own = match[heads].type().dims();
+    if (std::ssize(own) <= axis) return 0;
+    if (match.Find(interleaved)) {
+      const int64_t dim = match.attrs(interleaved).Int("dim");
+      return dim == axis || dim == axis - std::ssize(own) ? match.attrs(interleaved).Int("Repeats") : 0;
+    }
+    const Type wide = match[spread].type();
+    const Type result = match[joined].type();
+    if (wide.rank() != std::ssize(own) + 1 || result.rank() != std::ssize(own)) return 0;
+    const Dim repeats = wide.dim(axis + 1);
+    const auto with_axis = [&](Dim length) {
+      Dims dims = own;
+      dims.insert(dims.begin() + axis + 1, length);
+      return dims;
+    };
+    Dims wanted = own;
+    wanted[axis] = Product(Dims{own[axis], repeats});
+    // A reshape takes a length of 0 for another one, which matters only if all is empty.
+    for (int i = 0; i < result.rank(); ++i) {
+      if (Or(OfDim(wanted[i]), OfDim(wide.dim(i))) == OfDim(result.dim(i))) wanted[i] = result.dim(i);
+    }
+    const bool fits = rewriter.RequireEqual(match[raised].type().dims(), with_axis(1)) &&
+                      rewriter.RequireEqual(wide.dims(), with_axis(repeats)) &&
+                      rewriter.RequireEqual(result.dims(), wanted);
+    return fits ? repeats : 0;
+  }
+
+  static Pattern Of(std::string_view types, const Pattern& x) {
+    return m::Op(types, {x}).AnyAttrs().AnyInputs().Shared();
+  }
+
+  Pattern heads = m::Any();
+  Pattern interleaved = m::Op("repeat_interleave", {heads}).AnyAttrs();
+  Pattern raised = Of("unsqueeze2 unsqueeze reshape2 reshape", heads);
+  Pattern spread = Of("expand_v2 expand tile", raised);
+  Pattern joined = Of("reshape2 reshape flatten_contiguous_range", spread);
+  Pattern repeated = m::Either({interleaved, joined});
+};
+
+Rule GroupedHeads() {
+  const RepeatedHeads k;
+  const RepeatedHeads v;
+  const Pattern attention =
+      m::Op(kAttention, {m::Any(), k.repeated, v.repeated}).AnyInputs().Attr("group", 1).AnyAttrs();
+  return {"attention_groups", attention, [=](const Match& match, Rewriter& rewriter) {
+            const int axis = HeadsAxis(match.root().attrs(), match.result().type().rank());
+            const int64_t group = axis < 0 ? 0 : k.Repeats(match, axis, rewriter);
+            if (group < 2 || group > INT32_MAX || v.Repeats(match, axis, rewriter) != group)
+              return false;
+            OpSpec spec(match.root());
+            spec.In("K", &match[k.heads]).In("V", &match[v.heads]).Out("Out");
+            return rewriter.Replace(match.root(), spec.Attr("group", static_cast<int>(group)));
+          }};
+}
+
 }  // namespace
 
 OARLOCK_PASSES {
   DefinePass("fuse-attention",
              "Makes one op of scaled dot-product attention, which only Oarlock runs")
       .Add(Core())
-      .Add(Heads());
+      .Add(Heads())
+      .Add(TransposedKeys())
+      .Add(GroupedHeads());
 }
 
 }  // namespace oarlock

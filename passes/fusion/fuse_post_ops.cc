@@ -62,9 +62,10 @@ Rule Residual() {
             const Type type = match[linear].type();
             if (op.Input("Residual") || &match[other] == &match[linear]) return false;
             if (!match[other].type().dense() || match[other].type().dtype() != type.dtype() ||
-                !type.ranked() || !MustEqual(match[other].type().dims(), type.dims())) {
+                !type.ranked()) {
               return rewriter.Decline(match[other].name(), " may have another shape");
             }
+            if (!rewriter.RequireEqual(match[other].type().dims(), type.dims())) return false;
             if (op.Is("packed_conv2d")) {
               const absl::StatusOr<Window> window = PackedWindow(OpView(op));
               if (!window.ok() || IsDepthwise(*window)) {

@@ -12,14 +12,12 @@ Pattern AlongChannels(std::string_view type, std::vector<Pattern> operands) {
 }
 
 Rule AbsorbConcat() {
-  const Pattern a = m::Any();
-  const Pattern b = m::Any();
+  const Pattern a = m::Any().Rank(4);
+  const Pattern b = m::Any().Rank(4);
   return {"absorb-concat", m::Op("shuffle_channels", {AlongChannels("concat", {a, b})}).AnyAttrs(),
           [=](const Match& match, Rewriter& rewriter) {
             if (match.root().results().size() != 1) return false;
-            if (!match[a].type().IsStatic() || match[a].type() != match[b].type()) {
-              return rewriter.Decline("the two parts may differ in width");
-            }
+            if (!rewriter.RequireEqual(match[a].type().dim(3), match[b].type().dim(3))) return false;
             const std::array parts = {&match[a], &match[b]};
             return rewriter.Replace(match.root(), OpSpec(match.root()).In("X", parts).Out("Out"));
           }};
@@ -31,10 +29,8 @@ Rule AbsorbSplit() {
           [=](const Match& match, Rewriter& rewriter) {
             Op& split = match.root();
             if (match.op(shuffle).results().size() != 1) return false;
-            if (!std::ranges::all_of(split.results(), [&](const Value& part) {
-                  return part.type().IsStatic() && part.type() == match.result().type();
-                })) {
-              return rewriter.Decline("the parts may differ in width");
+            for (const Value& part : split.results()) {
+              if (!rewriter.RequireEqual(part.type().dims(), match.result().type().dims())) return false;
             }
             const std::vector<OpSpec::Result> fresh(split.results().size());
             const Op& fused = rewriter.Create(split, OpSpec(match.op(shuffle)).Out("Out", fresh));

@@ -72,8 +72,11 @@ Rule PackTransposedConv() {
             const Op& conv = match.root();
             const absl::StatusOr<Window> window =
                 TransposedConvWindow(OpView(conv), match[input].type());
-            if (!match.result().type().IsStatic() || !window.ok() || !TilesTheImage(*window)) {
+            if (!window.ok() || !TilesTheImage(*window))
               return rewriter.Decline("its windows may overlap or leave gaps");
+            for (const WindowAxis& axis : window->axes) {
+              if (!rewriter.RequireEqual(axis.input, Product(Dims{axis.output, axis.stride})))
+                return false;
             }
             if (HasOneDnnFusion(conv)) return rewriter.Decline("it has a fusion of Paddle's");
             return rewriter.Replace(match.root(),

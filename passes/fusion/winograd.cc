@@ -1,5 +1,6 @@
 // Has wide 3 x 3 convolutions use Winograd's algorithm, with a quarter of the multiplications.
-// The kernel sums directly wherever the algorithm would spread an outlier or a NaN.
+// The kernel sums directly wherever the algorithm would spread an outlier or a NaN, and where
+// an open image turns out to be small.
 #include "ops/fused/packed.h"
 #include "passes/pass.h"
 
@@ -9,21 +10,15 @@ namespace {
 // With fewer channels the transforms outweigh the product.
 constexpr int64_t kMinInputChannels = 32;
 constexpr int64_t kMinOutputChannels = 16;
-// The weights grow fourfold, and with fewer tiles reading them takes longer than is saved.
-constexpr int64_t kMinTiles = 12;
-constexpr int64_t kMinPixelsPerTile = 9;
 
 bool UseWinograd(const Match& match, Rewriter& rewriter) {
   Op& conv = match.root();
   const absl::StatusOr<Window> window = PackedWindow(OpView(conv));
-  if (!window.ok() || !SuitsWinograd(*window) || !match.result().type().IsStatic()) return false;
+  if (!window.ok() || !SuitsWinograd(*window)) return false;
   if (window->input_channels < kMinInputChannels || window->output_channels < kMinOutputChannels) {
     return rewriter.Decline("it has too few channels");
   }
-  const int64_t tiles = (window->axes[1].output + 3) / 4 * ((window->axes[2].output + 3) / 4);
-  if (window->batch * tiles < kMinTiles || window->output_pixels() < tiles * kMinPixelsPerTile) {
-    return rewriter.Decline("its image is too small");
-  }
+  if (!GainsFromWinograd(*window)) return rewriter.Decline("its image is too small");
   return rewriter.Replace(conv, OpSpec(conv).Out("Output").Attr("winograd", true));
 }
 

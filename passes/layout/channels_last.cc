@@ -180,11 +180,12 @@ std::pair<Value*, int64_t> MatchShuffle(const Op& op) {
   const auto is_reshape = [](const Op* x) { return x && (x->Is("reshape2") || x->Is("reshape")); };
   if (!is_reshape(&op) || !op.Input("X") || !op.Output("Out")) return {};
   const Value* split = TransposedFrom(*op.Input("X"), std::array<int64_t, 5>{0, 2, 1, 3, 4});
-  if (!split || !is_reshape(split->op()) || !split->type().IsStatic()) return {};
+  if (!split || !is_reshape(split->op())) return {};
   Value* x = split->op()->Input("X");
   const Dims& dims = split->type().dims();
-  if (dims.size() != 5 || !x || x->type() != op.Output("Out")->type() ||
-      x->type().dims() != Dims{dims[0], dims[1] * dims[2], dims[3], dims[4]}) {
+  if (dims.size() != 5 || !x || !IsKnown(dims[1]) ||
+      !MustEqual(x->type().dims(), op.Output("Out")->type().dims()) ||
+      !MustEqual(x->type().dims(), {dims[0], Product(dims, 1, 3), dims[3], dims[4]})) {
     return {};
   }
   return {x, dims[1]};

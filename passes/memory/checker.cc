@@ -263,6 +263,13 @@ class Checker {
       const Use& use = op.operands()[sharing.operand];
       const Value& result = op.results()[sharing.result];
       OARLOCK_REQUIRE(op.schema(), "an unknown op shares memory");
+      if (sharing.kind == Sharing::kAppend) {
+        // It writes only behind the operand's bytes, in memory that is counted and so is its own.
+        OARLOCK_REQUIRE(op.Is("concat") && op.operands().size() == op.Inputs("X").size() &&
+                            use.index() == 0 && plan_[result].pooled() && !OnDevice(op),
+                        "it cannot append to ", use.get()->name());
+        continue;
+      }
       if (sharing.kind == Sharing::kInPlace) {
         OARLOCK_REQUIRE(!plan_[result].pooled() || MayOverwrite(op, use),
                         "its schema does not let it overwrite ", use.get()->name());

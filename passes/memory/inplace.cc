@@ -60,6 +60,27 @@ bool IsMisaligned(const Value& value, int64_t offset) {
   return offset % kDeviceAlignment != 0 && OnDevice(value);
 }
 
+const Value* BeforeCopies(const Value* value) {
+  while (value && value->op() && value->op()->Is("assign")) value = value->op()->Input("X");
+  return value;
+}
+
+// Whether a concat extends a value that the next iteration or step will extend again, so that it
+// pays to leave room. Appending changes no element of the operand, so later readers do not matter.
+bool Grows(const Op& op) {
+  const Op& yield = op.block().yield();
+  if (!op.Is("concat") || OnDevice(op) || op.operands().size() != op.Inputs("X").size() ||
+      op.operands().size() < 2 || !yield.Inputs(kSavedSlot).empty() || op.block().forward())
+    return false;
+  const Value* first = BeforeCopies(op.Input("X"));
+  if (!first || first->op() || first->type().IsStatic()) return false;
+  const auto feeds_back = [&](const Use& use) {
+    return use.get() && use.get()->home() == first->home() &&
+           BeforeCopies(use.get()) == op.Output("Out");
+  };
+  return std::ranges::any_of(yield.Inputs(op.block().owner() ? kCarriedSlot : kStateSlot), feeds_back);
+}
+
 class Analysis {
  public:
   Analysis(Graph& graph, const OpFacts& facts)
@@ -202,7 +223,11 @@ class Analysis {
 
   void DecideParts(const Op& op, const SlotPair& pair) {
     const Value* result = op.Output(pair.output.str());
-    if (!HasBytes(result) || IsSettled(*result) || pooled_.contains(*result)) return;
+    if (!HasBytes(result) || IsSettled(*result)) return;
+    if (pooled_.contains(*result)) {
+      if (Grows(op)) sharing_.push_back({Sharing::kAppend, 0, result->index()});
+      return;
+    }
     const std::span<Use> parts = op.Inputs(pair.input.str());
     // State lasts for ever, so it joins only other state and padding.
     const bool all_state = std::ranges::all_of(parts, [&](const Use& use) {
@@ -247,7 +272,9 @@ class Analysis {
         SizeOf(a.type().dtype()) != SizeOf(b.type().dtype()))
       return false;
     if (a.type().IsStatic()) return a.type().size() == b.type().size();
-    return a.type().ranked() && b.type().ranked() && MustEqual(a.type().dims(), b.type().dims());
+    return a.type().ranked() && b.type().ranked() &&
+           (MustEqual(a.type().dims(), b.type().dims()) ||
+            MustEqual(Product(a.type().dims()), Product(b.type().dims())));
   }
 
   // The operands of the op in hand that have some of these bytes, by their position.

@@ -54,6 +54,8 @@ std::string DescribeSharing(const Value& value, std::span<const Refusal> refusal
                             const OpNamer& name) {
   if (const Sharing* sharing = SharingOf(value)) {
     const std::string_view operand = value.op()->operands()[sharing->operand].get()->name();
+    if (sharing->kind == Sharing::kAppend)
+      return absl::StrCat("it is appended in place, to ", operand);
     if (sharing->kind == Sharing::kInPlace)
       return absl::StrCat("it is computed in place, over ", operand);
     return absl::StrCat("it is a view of ", operand,
@@ -105,9 +107,9 @@ SharingCounts CountSharing(const Plan& plan) {
   SharingCounts counts;
   for (const Op* op : plan.steps) {
     for (const Sharing& sharing : op->sharing())
-      ++(sharing.kind == Sharing::kInPlace ? counts.in_place
-         : sharing.kind == Sharing::kView  ? counts.views
-                                           : counts.parts);
+      ++(sharing.kind == Sharing::kPart   ? counts.parts
+         : sharing.kind == Sharing::kView ? counts.views
+                                          : counts.in_place);
     for (const Value& result : op->results())
       counts.pooled +=
           plan[result].pooled() && result.type() && result.type().kind() != TypeKind::kScopes;
@@ -150,7 +152,7 @@ Explanation Explain(const Value& value, const Plan& plan, std::span<const Refusa
       if (sharing.operand != use->index() || sharing.kind == Sharing::kPart) continue;
       explanation.afterwards.push_back(
           absl::StrCat(name(use->user()),
-                       sharing.kind == Sharing::kView ? " views it as " : " overwrites it with ",
+                       sharing.kind == Sharing::kView ? " views it as " : sharing.kind == Sharing::kAppend ? " extends it to " : " overwrites it with ",
                        use->user().results()[sharing.result].name()));
     }
   }

@@ -97,14 +97,16 @@ std::vector<int64_t> Ints(nb::handle numbers) {
   return all;
 }
 
-Tensor ToTensor(nb::handle raw) {
+Tensor ToTensor(nb::handle raw, bool borrow) {
   const DType dtype = ParseDType(Text(raw[0])).value_or(DType::kUnknown);
   const Dims dims = Ints(raw[1]);
   const auto bytes = nb::cast<Bytes>(raw[2]);
   if (ByteSize(dtype, dims) != static_cast<int64_t>(bytes.size()))
     Raise(Invalid("an array is past the limits on rank and size"));
-  Tensor tensor(dtype, dims);
-  std::copy_n(bytes.data(), bytes.size(), tensor.mutable_data<uint8_t>());
+  const auto* data = reinterpret_cast<const std::byte*>(bytes.data());
+  Tensor tensor(dtype, dims, std::shared_ptr<const std::byte>(std::shared_ptr<void>(), data));
+  // Indices are checked before they are used, so another thread must not change them in between.
+  if (!borrow || !IsFloat(dtype) || bytes.size() == 0) tensor = tensor.Copy();
   for (nb::handle level : raw[3]) tensor.lod.push_back(Ints(level));
   if (const nb::object rows = raw[4]; !rows.is_none())
     tensor.rows = std::make_shared<Rows>(Ints(rows[0]), nb::cast<int64_t>(rows[1]));
@@ -120,10 +122,10 @@ nb::object FromTensor(const Tensor& tensor, bool writable) {
       tensor.rows ? nb::make_tuple(List(tensor.rows->ids), tensor.rows->height) : nb::none());
 }
 
-std::vector<NamedTensor> ToTensors(nb::handle arrays) {
+std::vector<NamedTensor> ToTensors(nb::handle arrays, bool borrow) {
   std::vector<NamedTensor> tensors;
   for (const auto [name, raw] : nb::cast<nb::dict>(arrays))
-    tensors.push_back({Text(name), ToTensor(raw)});
+    tensors.push_back({Text(name), ToTensor(raw, borrow)});
   Check(AttachLod(tensors));
   return tensors;
 }

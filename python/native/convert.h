@@ -32,11 +32,12 @@ nb::list List(const Range& numbers) {
 
 // An array crosses as _arrays.Raw: (element type, shape, bytes, LoD, rows and height or None).
 // Python's bytes are copied. Ours are shared, and kept alive by the array.
-Tensor ToTensor(nb::handle raw);
+// With `borrow`, floats are not copied, so the array must outlive the tensor.
+Tensor ToTensor(nb::handle raw, bool borrow = false);
 nb::object FromTensor(const Tensor& tensor, bool writable = false);  // None for no tensor.
 
 // These three are dicts by name.
-std::vector<NamedTensor> ToTensors(nb::handle arrays);  // `x.lod0` goes into the LoD of `x`.
+std::vector<NamedTensor> ToTensors(nb::handle arrays, bool borrow = false);  // `x.lod0` goes into the LoD of `x`.
 nb::dict FromTensors(std::span<const NamedTensor> tensors, bool writable);
 std::vector<NamedShape> ToShapes(nb::handle shapes);
 

@@ -157,6 +157,7 @@ void Bind(nb::module_& module) {
       .def("write_report", SaveReport)
       .def("save", Save)
       .def("to_desc", ToDesc);
+  BindDims(module, store);
   BindWalk(store);
   BindEdits(store);
   BindPasses(store);

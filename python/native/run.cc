@@ -37,7 +37,7 @@ struct Job {
 class Runner {
  public:
   Runner(Store& store, nb::handle settings, nb::handle device, bool fresh_memory, int threads,
-         uint64_t seed)
+         uint64_t seed, bool per_size)
       : job_(store, settings), files_(store.inputs()), seed_(seed) {
     job_.pipeline.device = Text(device);
     RunOptions options{.fresh_memory = fresh_memory,
@@ -49,6 +49,7 @@ class Runner {
       const GuestPasses guests(job_.passes);
       OARLOCK_RETURN_IF_ERROR(job_.Prepare());
       OARLOCK_ASSIGN_OR_RETURN(options.optimize, job_.pipeline.Optimizer(*job_.graph));
+      options.per_size = per_size || job_.pipeline.NeedsSizes();
       OARLOCK_ASSIGN_OR_RETURN(session_, Session::Create(std::move(job_.graph), options));
       return absl::OkStatus();
     });
@@ -58,7 +59,7 @@ class Runner {
   nb::tuple Run(nb::handle arrays, nb::handle shapes, int64_t steps) {
     const bool random = arrays.is_none();
     const std::vector<NamedShape> given_shapes = ToShapes(shapes);
-    std::vector<NamedTensor> inputs = random ? std::vector<NamedTensor>() : ToTensors(arrays);
+    std::vector<NamedTensor> inputs = random ? std::vector<NamedTensor>() : ToTensors(arrays, /*borrow=*/true);
     const Graph& graph = Idle().graph();
     const llvm::SaveAndRestore busy(busy_, true);
     const bool writes_state = !graph.top().yield().Inputs(kStateSlot).empty();
@@ -117,7 +118,7 @@ nb::tuple PlanMemory(Store& store, nb::handle settings, nb::handle shapes, nb::h
   const GuestPasses guests(job.passes);
   const std::vector<NamedShape> given = ToShapes(shapes);
   std::vector<std::string> notes;
-  PlanOptions options{.why = Texts(why), .json = true, .buffers = true};
+  PlanOptions options{.why = Texts(why), .formula = given.empty(), .json = true, .buffers = true};
   PlanReport report;
   WithoutGil([&] {
     OARLOCK_RETURN_IF_ERROR(job.Prepare());
@@ -133,7 +134,7 @@ nb::tuple PlanMemory(Store& store, nb::handle settings, nb::handle shapes, nb::h
 void BindRun(nb::module_& module, nb::class_<Store>& store) {
   store.def("plan", PlanMemory);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<Store&, nb::handle, nb::handle, bool, int, uint64_t>())
+      .def(nb::init<Store&, nb::handle, nb::handle, bool, int, uint64_t, bool>())
       .def("run", &Runner::Run, nb::arg().none(), nb::arg(), nb::arg())
       .def("state", &Runner::State);
 }

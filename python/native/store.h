@@ -87,6 +87,7 @@ class Store {
 };
 
 // The parts of the module, a file each.
+void BindDims(nb::module_& module, nb::class_<Store>& store);
 void BindWalk(nb::class_<Store>& store);
 void BindEdits(nb::class_<Store>& store);
 void BindPasses(nb::class_<Store>& store);

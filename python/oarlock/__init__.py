@@ -7,6 +7,7 @@
 The names in `__all__`, and their members without an underscore, are the public API.
 """
 
+from oarlock._dims import Dim, require_equal
 from oarlock._errors import CheckError, Declined, Error
 from oarlock._expr import Expr, Ops, op
 from oarlock._graph import Op, Region, Value, Variable, Weights
@@ -25,6 +26,7 @@ __all__ = [
     "CheckError",
     "Declined",
     "Diff",
+    "Dim",
     "Error",
     "Expr",
     "Match",
@@ -50,5 +52,6 @@ __all__ = [
     "parse",
     "pass_",
     "regress",
+    "require_equal",
     "rule",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from oarlock._errors import Error
@@ -39,6 +40,7 @@ _NARROW = {"bf16": ("bfloat16", 22), "f8e4m3": ("float8_e4m3fn", 32), "f8e5m2": 
 _NAMES = {long_name: name for name, (long_name, _) in (_TYPES | _NARROW).items()}
 
 
+@cache
 def numpy_type(name: str) -> np.dtype[Any] | None:
     import numpy as np
 
@@ -49,9 +51,14 @@ def numpy_type(name: str) -> np.dtype[Any] | None:
 def type_name(dtype: DTypeLike) -> str:
     import numpy as np
 
-    if np.dtype(dtype).name not in _NAMES:
-        raise TypeError(f"a tensor cannot hold elements of type {np.dtype(dtype)}")
-    return _NAMES[np.dtype(dtype).name]
+    return _name_of(np.dtype(dtype))
+
+
+@cache  # NumPy takes longer to spell a type than a small op takes to run.
+def _name_of(dtype: np.dtype[Any]) -> str:
+    if dtype.name not in _NAMES:
+        raise TypeError(f"a tensor cannot hold elements of type {dtype}")
+    return _NAMES[dtype.name]
 
 
 def named_type(dtype: DTypeLike) -> str:
@@ -82,7 +89,7 @@ def to_raw(given: ArrayLike, declared: str = "") -> Raw:
     import numpy as np
 
     array = np.asarray(given)
-    name = type_name(array.dtype)
+    name = _name_of(array.dtype)
     flat = np.ascontiguousarray(array, None if name in _NARROW else numpy_type(name)).reshape(-1)
     name = declared if _BITS.get(declared) == name else name
     return name, list(array.shape), flat.view(np.uint8), [], None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oarlock import _arrays, _core, _expr, _names
+from oarlock import _arrays, _core, _dims, _expr, _names
 from oarlock._errors import Error, suggestion
 
 if TYPE_CHECKING:
@@ -191,6 +191,11 @@ class Value(_Typed, _expr.Leaf):
     def name(self) -> str:
         """That of its variable, which other values may share; in PIR, an output has its own."""
         return self._store.value_name(self._handle)
+
+    @property
+    def dims(self) -> tuple[_dims.Dim, ...] | None:
+        """Its shape as expressions of the inputs' dimensions; None if the rank is unknown."""
+        return _dims.from_elements(self._store.value_dims(self._handle))
 
     @property
     def variable(self) -> Variable:

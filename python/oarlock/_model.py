@@ -119,7 +119,7 @@ class Model:
 
         A Session takes the same arguments, and keeps the compilation and the state between runs.
         """
-        session = Session(self, pipeline, fetch=fetch, device=device, threads=threads, seed=seed)
+        session = _OneRun(self, pipeline, fetch=fetch, device=device, threads=threads, seed=seed)
         return session.run(inputs, steps=steps, shapes=shapes)
 
     def plan(
@@ -204,10 +204,12 @@ class Model:
 
 
 class Session(_run.Runs):
-    """Runs a model many times: it compiles once for each input shape, and keeps the state.
+    """Runs a model many times: it optimises once, for inputs of any size, and keeps the state.
 
     It takes the model as it is now, and never changes it. One thread may use it at a time.
     """
+
+    _per_size = False
 
     def __init__(
         self,
@@ -233,8 +235,15 @@ class Session(_run.Runs):
             memory == "fresh",
             0 if threads is None else bounded("threads", threads, 1, 1024),
             bounded("seed", seed, 0),
+            self._per_size,
         )
         self._declared = model._input_types()
+
+
+class _OneRun(Session):
+    """Its passes may see the sizes of the inputs."""
+
+    _per_size = True
 
 
 def definitions(passes: Iterable[_passes.Pass]) -> list[Definition]:

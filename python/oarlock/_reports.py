@@ -119,6 +119,8 @@ class Plan:
     buffers: list[Buffer] = field(repr=False)
     why: dict[str, list[str]] = field(repr=False)
     """For each name that was asked about: where its values lie, and why."""
+    arena_formula: str | None = None
+    """Without `shapes`: a bound on the arena in the open dimensions, but for workspace."""
 
 
 def report(data: Mapping[str, Any], log: list[tuple[Any, ...]], caveat: str) -> Report:

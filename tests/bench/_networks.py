@@ -1,4 +1,4 @@
-"""Makes one of the four large inference cases with stock Paddle: _networks.py NAME FOLDER."""
+"""Makes one of the large inference cases with stock Paddle: _networks.py NAME FOLDER."""
 
 import json
 import sys
@@ -82,6 +82,60 @@ class BertBase(nn.Layer):
         return x, self.classifier(paddle.tanh(self.pooler(x[:, 0])))
 
 
+class LlamaBlock(nn.Layer):
+    """With 12 heads of queries, in groups of three for each head of keys and values."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        shapes = {"q": (768, 768), "k": (768, 256), "v": (768, 256), "o": (768, 768)}
+        shapes |= {"gate": (768, 2048), "up": (768, 2048), "down": (2048, 768)}
+        self.linear = nn.LayerDict({n: nn.Linear(*s, bias_attr=False) for n, s in shapes.items()})
+        self.gains = nn.ParameterList([paddle.create_parameter([768], "float32") for _ in "12"])
+
+    def forward(self, x: Tensor, past: list[Tensor], angles: Tensor, mask: Tensor) -> list[Tensor]:
+        def heads(name: str, count: int) -> Tensor:
+            return self.linear[name](normed).reshape([0, 0, count, 64]).transpose([0, 2, 1, 3])
+
+        def turned(x: Tensor) -> Tensor:
+            swapped = paddle.concat([-x[:, :, :, 32:], x[:, :, :, :32]], -1)
+            return x * paddle.cos(angles) + swapped * paddle.sin(angles)
+
+        normed = rms_norm(x, self.gains[0])
+        k = paddle.concat([past[0], turned(heads("k", 4))], 2)
+        v = paddle.concat([past[1], heads("v", 4)], 2)
+        scores = paddle.matmul(turned(heads("q", 12)), k.repeat_interleave(3, 1), transpose_y=True)
+        mixed = paddle.matmul(F.softmax(scores * 0.125 + mask), v.repeat_interleave(3, 1))
+        x = x + self.linear["o"](mixed.transpose([0, 2, 1, 3]).reshape([0, 0, 768]))
+        normed = rms_norm(x, self.gains[1])
+        gated = F.silu(self.linear["gate"](normed)) * self.linear["up"](normed)
+        return [x + self.linear["down"](gated), k, v]
+
+
+def rms_norm(x: Tensor, gain: Tensor) -> Tensor:
+    return x * paddle.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * gain
+
+
+class LlamaStep(nn.Layer):
+    """A decoding step of GPT-2's size, which takes and gives its caches."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tokens, self.angles = nn.Embedding(32000, 768), nn.Embedding(4096, 64)
+        self.blocks = nn.LayerList([LlamaBlock() for _ in range(12)])
+        self.head = nn.Linear(768, 32000, bias_attr=False)
+
+    def forward(self, ids: Tensor, caches: list[Tensor]) -> list[Tensor]:
+        past, length = paddle.shape(caches[0])[2], paddle.shape(ids)[1]
+        places = paddle.arange(past, past + length, dtype="int64")
+        seen = paddle.arange(0, past + length, dtype="int64")
+        mask = (seen.unsqueeze(0) > places.unsqueeze(1)).astype("float32") * -1e9
+        x, angles, grown = self.tokens(ids), self.angles(places), []
+        for i, block in enumerate(self.blocks):
+            x, k, v = block(x, caches[2 * i : 2 * i + 2], angles, mask)
+            grown += [k, v]
+        return [self.head(x), *grown]
+
+
 def randomise(net: nn.Layer, random: np.random.Generator) -> None:
     """Vectors move off their constant, and matrices are drawn so that they keep the variance."""
     for parameter in net.parameters():
@@ -94,6 +148,11 @@ def randomise(net: nn.Layer, random: np.random.Generator) -> None:
         parameter.set_value(new.astype(np.float32))
 
 
+def fetched_names(folder: Path) -> list[str]:
+    program = framework_pb2.ProgramDesc.FromString((folder / "model.pdmodel").read_bytes())
+    return [op.inputs[0].arguments[0] for op in program.blocks[0].ops if op.type == "fetch"]
+
+
 def export(folder: Path, net: nn.Layer, inputs: Arrays, open_axes: int, atol: float) -> None:
     """Saves a case whose first axes are dynamic. Eager Paddle gives the expected values."""
     net.eval()
@@ -104,8 +163,7 @@ def export(folder: Path, net: nn.Layer, inputs: Arrays, open_axes: int, atol: fl
         for name, array in inputs.items()
     ]
     paddle.jit.save(paddle.jit.to_static(net, specs, full_graph=True), str(folder / "model"))
-    program = framework_pb2.ProgramDesc.FromString((folder / "model.pdmodel").read_bytes())
-    fetch = [op.inputs[0].arguments[0] for op in program.blocks[0].ops if op.type == "fetch"]
+    fetch = fetched_names(folder)
     arrays = [x.numpy() for x in (results if isinstance(results, tuple) else [results])]
     for name, contents in ("inputs", inputs), ("expected", dict(zip(fetch, arrays))):
         named: dict[str, Any] = contents
@@ -148,11 +206,24 @@ def make_gpt2(folder: Path, _: str) -> None:
     export(folder, net, {"ids": np.array([PROMPT], np.int64)}, 2, 1e-3)
 
 
+def make_llama_step(folder: Path, _: str) -> None:
+    net = LlamaStep()
+    randomise(net, np.random.default_rng(3))
+    names = [f"{part}{layer}" for layer in range(12) for part in "kv"]
+    caches = [static.InputSpec([None, 4, None, 64], "float32", name) for name in names]
+    specs = [static.InputSpec([None, None], "int64", "ids"), caches]
+    paddle.jit.save(paddle.jit.to_static(net, specs, full_graph=True), str(folder / "model"))
+    empty: dict[str, Any] = {name: np.zeros((1, 4, 1, 64), np.float32) for name in names}
+    np.savez(folder / "inputs.npz", **empty)
+    (folder / "case.json").write_text(json.dumps({"fetch": fetched_names(folder)}))
+
+
 MAKERS: dict[str, Callable[[Path, str], None]] = {
     "mobilenet_v3_large": make_image_model,
     "resnet50": make_image_model,
     "bert-base": make_bert,
     "distilgpt2": make_gpt2,
+    "llama-125m-step": make_llama_step,
 }
 
 if __name__ == "__main__":

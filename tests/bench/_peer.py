@@ -74,7 +74,18 @@ def open_onnxruntime(model: str, threads: int) -> Engine:
     return lambda inputs: dict(zip(fetches, session.run(fetches, {n: inputs[n] for n in feeds})))
 
 
-ENGINES = {"paddle2": open_paddle, "openvino": open_openvino, "onnxruntime": open_onnxruntime}
+def open_oarlock(model: str, threads: int) -> Engine:
+    import oarlock
+
+    return oarlock.Session(oarlock.load(f"{model}.pdmodel"), threads=threads).run
+
+
+ENGINES = {
+    "paddle2": open_paddle,
+    "openvino": open_openvino,
+    "onnxruntime": open_onnxruntime,
+    "oarlock": open_oarlock,
+}
 
 
 def main(engine: str, model: str, inputs_path: str, threads: str, *timing: str) -> None:

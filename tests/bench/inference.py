@@ -57,6 +57,10 @@ def stage(name: str) -> Path:
             (folder / file).write_bytes((source / file).read_bytes())
     elif not (folder / "case.json").exists():
         launch(python_with("model-maker"), HERE / "_networks.py", name, folder)
+    return export_onnx(folder)
+
+
+def export_onnx(folder: Path) -> Path:
     files = ["--model_filename", "model.pdmodel", "--params_filename", "model.pdiparams"]
     target = ["--opset_version", "16", "--save_file", folder / "model.onnx"]
     launch(

@@ -78,6 +78,7 @@ class CompareCommand : public Command {
       OARLOCK_ASSIGN_OR_RETURN(
           options.optimize, RunSettings{.pipeline = pipeline_, .device = "cuda"}.Optimizer(graph));
     }
+    options.per_size = true;
     OARLOCK_ASSIGN_OR_RETURN(const auto session, Session::Create(Clone(graph), std::move(options)));
     Tensors results;
     for (int64_t step = 1; step <= steps_; ++step) {

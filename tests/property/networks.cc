@@ -6,6 +6,7 @@
 #include "tests/property/accuracy.h"
 #include "tests/property/types.h"
 #include "verify/execution.h"
+#include "ir/schema.h"
 
 namespace oarlock {
 namespace {
@@ -42,6 +43,28 @@ absl::Status CheckPipelines(const Graph& graph, std::span<const NamedTensor> inp
   return absl::OkStatus();
 }
 
+// A session that has seen the `first` sizes runs others without a plan for them, and gives the same
+// bits as one that starts with those.
+absl::Status CheckSession(const Graph& graph, std::span<const NamedTensor> first,
+                          std::span<const NamedTensor> second, const Outcome& fresh) {
+  const auto is_random = [](const Op& op) { return op.effect() == Effect::kRandom; };
+  if (!graph.top().yield().Inputs(kStateSlot).empty() || std::ranges::any_of(graph.top().ops(), is_random))
+    return absl::OkStatus();
+  const auto optimize = [](Graph& each) {
+    return PassManager(each, {.evaluate = EvaluateOp}).Run(DefaultRunPipeline(each));
+  };
+  Outcome outcomes[2];
+  for (const bool warmed : {false, true}) {
+    OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
+                             Session::Create(Clone(graph), {.optimize = optimize, .sanitize = true, .threads = 1}));
+    if (warmed) OARLOCK_RETURN_IF_ERROR(session->Run(first).status());
+    OARLOCK_ASSIGN_OR_RETURN(outcomes[warmed].outputs, session->Run(second));
+  }
+  const Deviation worst = CompareOutcomes(outcomes[0], outcomes[1], graph, kSameBits);
+  OARLOCK_REQUIRE(!worst.beyond_rounding, worst.value, " ", worst.text);
+  return AccuracyJudge(graph, second, fresh).Judge(outcomes[1]);
+}
+
 }  // namespace
 
 absl::Status CheckNetwork(const GeneratedProgram& network, uint64_t seed) {
@@ -57,11 +80,15 @@ absl::Status CheckNetwork(const GeneratedProgram& network, uint64_t seed) {
   const auto dims = [](const NamedTensor& input) { return input.tensor.dims(); };
   if (!std::ranges::equal(resized, network.inputs, {}, dims, dims)) {
     // At other sizes the network may well be invalid.
-    if (const absl::StatusOr<Outcome> other = run_fresh(resized); other.ok())
+    const absl::StatusOr<Outcome> other = run_fresh(resized);
+    if (other.ok()) {
       OARLOCK_RETURN_IF_ERROR(InContext(CheckPipelines(graph, resized, *other, true), "resized"));
-    OARLOCK_RETURN_IF_ERROR(InContext(CheckTypes(graph, resized), "resized"));
+      OARLOCK_RETURN_IF_ERROR(
+          InContext(CheckSession(graph, network.inputs, resized, *other), "in one session"));
+    }
+    OARLOCK_RETURN_IF_ERROR(InContext(CheckTypes(graph, resized, other.ok()), "resized"));
   }
-  return CheckTypes(graph, network.inputs);
+  return CheckTypes(graph, network.inputs, /*runs=*/true);
 }
 
 }  // namespace oarlock

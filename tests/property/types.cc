@@ -8,21 +8,27 @@
 #include "runtime/evaluate.h"
 #include "tests/property/interpret.h"
 #include "verify/generator/evaluate_small.h"
+#include "ir/dims/inputs.h"
 
 namespace oarlock {
 namespace {
 
-// Each symbol stands for the first number that it is compared with.
+// Names stand for the sizes of the inputs, and any other symbol for the first number that it is
+// compared with.
 class Symbols {
  public:
+  explicit Symbols(InputSizes sizes) : sizes_(std::move(sizes)) {}
+
   bool Fit(const Dims& claimed, const Dims& found) {
     return std::ranges::equal(claimed, found, [&](Dim claim, Dim number) {
-      if (!IsSymbol(claim)) return claim == number;
+      if (FollowsFromNames(OfElement(claim)))
+        return sizes_.Evaluate(OfElement(claim)).element() == number;
       return !MustEqual(claim, claim) || values_.try_emplace(claim, number).first->second == number;
     });
   }
 
  private:
+  InputSizes sizes_;
   std::map<Dim, Dim> values_;
 };
 
@@ -52,10 +58,20 @@ std::vector<NamedTensor> Resized(const Graph& graph, std::span<const NamedTensor
   return resized;
 }
 
-absl::Status CheckTypes(Graph& graph, std::span<const NamedTensor> inputs) {
-  OARLOCK_ASSIGN_OR_RETURN(const KnownValues known, InferTypes(graph, {.evaluate = EvaluateOp}));
+absl::Status CheckTypes(Graph& graph, std::span<const NamedTensor> inputs, bool runs) {
+  std::vector<Constraint> constraints;
+  OARLOCK_ASSIGN_OR_RETURN(const KnownValues known,
+                           InferTypes(graph, {.evaluate = EvaluateOp, .constraints = &constraints}));
+  const std::vector<Value*> values = ProgramInputs(graph);
+  std::vector<const Dims*> shapes;
+  for (const Value* input : values)
+    shapes.push_back(&std::ranges::find(inputs, input->name(), &NamedTensor::name)->tensor.dims());
+  OARLOCK_ASSIGN_OR_RETURN(InputSizes sizes, InputSizes::Of(values, NamedTypes(values), shapes));
+  if (const absl::Status broken = sizes.Check(constraints); !broken.ok())
+    return runs ? InContext(broken, "it runs, but") : absl::OkStatus();
+
   const std::vector<Tensor> tensors = Interpret(graph, inputs, EvaluateIfSmall);
-  Symbols symbols;
+  Symbols symbols(std::move(sizes));
   for (const Op& op : graph.top().ops()) {
     for (const Value& result : op.results()) {
       const Tensor& tensor = tensors[result.id()];

@@ -16,6 +16,7 @@ std::vector<NamedTensor> Resized(const Graph& graph, std::span<const NamedTensor
 
 // Infers the graph's types, and compares them and the known elements with what its ops compute from
 // these inputs, as far as they run. An op that runs must also pass its rule with the open types.
-absl::Status CheckTypes(Graph& graph, std::span<const NamedTensor> inputs);
+// If the whole graph `runs`, its constraints must hold.
+absl::Status CheckTypes(Graph& graph, std::span<const NamedTensor> inputs, bool runs);
 
 }  // namespace oarlock

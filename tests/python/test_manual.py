@@ -14,7 +14,7 @@ from support.cli import EXAMPLES, ROOT
 from support.package import ENVIRONMENT
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/dimensions.md"])
 def test_the_examples_of_a_page(page, tmp_path):
     source = "\n".join(re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S))
     (tmp_path / "examples").symlink_to(EXAMPLES)

@@ -31,7 +31,7 @@ def test_a_text_of_version_1_opens_whole(name, tmp_path):
 
 
 def test_a_newer_text_is_refused():
-    assert "version 2" in refusal("print", "-", input="oir 2\n")
+    assert "version 3" in refusal("print", "-", input="oir 3\n")
 
 
 def test_passes_that_use_the_public_headers(tmp_path):

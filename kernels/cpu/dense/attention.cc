@@ -13,90 +13,166 @@ namespace oarlock {
 namespace {
 
 constexpr int64_t kQueryBlock = 48;
+// So few queries, as in a step of decoding, read keys and values where they lie.
+constexpr int64_t kFewQueries = 2;
 
-// Where the rows of each head lie.
-struct HeadLayout {
-  int64_t inner_heads;  // 1 unless the heads are inside the length.
-  int64_t length;
-  int64_t width;
+// Where an operand has the matrix for each head of the result.
+class Heads {
+ public:
+  // `batch` is the operand's own, in which each head counts `group` times.
+  Heads(Dims batch, int64_t group, int64_t rows, int64_t columns, bool inner)
+      : batch_(std::move(batch)),
+        group_(group),
+        inner_heads_(inner ? batch_.back() / group : 1),
+        columns_(columns),
+        run_(rows * row_stride()) {}
 
-  int64_t row_stride() const { return inner_heads * width; }
-  int64_t Start(int64_t head) const {
-    return head / inner_heads * length * row_stride() + head % inner_heads * width;
+  int64_t row_stride() const { return inner_heads_ * columns_; }
+
+  // `pitch` is as in KernelArgs, for the axis of the rows.
+  const float* At(const float* data, const Dims& all, int64_t head, int64_t pitch = 0) const {
+    int64_t own = 0;
+    int64_t stride = 1;
+    for (auto axis = std::ssize(all); axis-- > 0; head /= all[axis]) {
+      own += batch_[axis] == 1 ? 0 : head % all[axis] * stride;
+      stride *= batch_[axis];
+    }
+    own /= group_;
+    const int64_t run = pitch > 0 ? pitch / int64_t{sizeof(float)} : run_;
+    return data + own / inner_heads_ * run + own % inner_heads_ * columns_;
   }
+
+ private:
+  Dims batch_;
+  int64_t group_;
+  int64_t inner_heads_;  // 1 unless the heads are inside the length.
+  int64_t columns_;
+  int64_t run_;
 };
 
-// The mask's stride along each axis of the scores, which is 0 where it is repeated.
-Dims MaskStrides(const Operand& mask, size_t rank) {
-  Dims strides(rank, 0);
-  int64_t stride = 1;
-  for (int i = 1; i <= mask.type.rank(); ++i) {
-    if (mask.type.dim(-i) != 1) strides[rank - i] = stride;
-    stride *= mask.type.dim(-i);
-  }
-  return strides;
-}
-
-absl::StatusOr<Kernel> PrepareAttention(KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const Attention shape, AttentionOf(setup));
-  const Operand q = setup.In("Q");
-  const Operand k = setup.In("K");
-  const Operand v = setup.In("V");
-  const Operand mask = setup.In("Mask");
-  const Result out = setup.Out("Out");
-  if (!out || out.type.size() == 0 || shape.keys == 0) return ZeroResults({out});
-
-  const int64_t inner_heads = setup.Bool("heads_inner") ? shape.batch.back() : 1;
-  const HeadLayout queries = {inner_heads, shape.queries, shape.key_width};
-  const HeadLayout keys = {inner_heads, shape.keys, shape.key_width};
-  const HeadLayout values = {inner_heads, shape.keys, shape.value_width};
-  const HeadLayout results = {inner_heads, shape.queries, shape.value_width};
-  const bool key_transposed = setup.Bool("key_transposed");
-  const auto scale = static_cast<float>(setup.Float("scale"));
-  const Dims mask_strides = MaskStrides(mask, shape.batch.size() + 2);
-  std::vector<std::array<int64_t, 3>> scratch(ThreadCount());
-  for (auto& [packed_keys, packed_values, scores] : scratch) {
-    packed_keys = setup.ReserveWorkspace(PackedMatrix::ByteSize(shape.key_width, shape.keys));
-    packed_values = setup.ReserveWorkspace(PackedMatrix::ByteSize(shape.keys, shape.value_width));
-    scores = Reserve<float>(setup, std::min(kQueryBlock, shape.queries) * shape.keys);
+class AttentionKernel {
+ public:
+  AttentionKernel(KernelSetup& setup, Attention shape)
+      : shape_(std::move(shape)),
+        q_(setup.In("Q")),
+        k_(setup.In("K")),
+        v_(setup.In("V")),
+        mask_(setup.In("Mask")),
+        out_(setup.Out("Out")),
+        inner_(setup.Bool("heads_inner")),
+        key_transposed_(setup.Bool("key_transposed")),
+        scale_(static_cast<float>(setup.Float("scale"))),
+        mask_rows_(mask_.type.rank() > 1 ? mask_.type.dim(-2) : 1),
+        mask_columns_(mask_.type.rank() > 0 ? mask_.type.dim(-1) : 1),
+        queries_(shape_.q_batch, 1, shape_.queries, shape_.key_width, inner_),
+        keys_(shape_.k_batch, setup.Int("group"), shape_.keys, shape_.key_width, inner_),
+        values_(shape_.v_batch, setup.Int("group"), shape_.keys, shape_.value_width, inner_),
+        masks_(MaskBatch(), 1, mask_rows_, mask_columns_, false),
+        results_(shape_.batch, 1, shape_.queries, shape_.value_width, inner_) {
+    const int rows = inner_ ? 1 : k_.type.rank() - 2;
+    if (!key_transposed_) setup.TakeGaps(k_, rows);
+    setup.TakeGaps(v_, rows);
+    for (int thread = 0; thread < ThreadCount(); ++thread) {
+      Scratch& scratch = scratch_.emplace_back();
+      scratch.scores = Reserve<float>(setup, std::min(kQueryBlock, shape_.queries) * shape_.keys);
+      if (!packs()) continue;
+      scratch.keys = setup.ReserveWorkspace(PackedMatrix::ByteSize(shape_.key_width, shape_.keys));
+      scratch.values =
+          setup.ReserveWorkspace(PackedMatrix::ByteSize(shape_.keys, shape_.value_width));
+    }
   }
 
-  const auto attend = [=](KernelArgs& args, int64_t head, int thread) {
-    const LineKernels<float>& lines = Lines<float>();
-    PackedMatrix packed_keys(shape.key_width, shape.keys,
-                             args.workspace<float>(scratch[thread][0]));
-    PackedMatrix packed_values(shape.keys, shape.value_width,
-                               args.workspace<float>(scratch[thread][1]));
-    auto* scores = args.workspace<float>(scratch[thread][2]);
-    packed_keys.Pack(args.In<float>(k) + keys.Start(head), key_transposed ? shape.keys : 1,
-                     key_transposed ? 1 : keys.row_stride());
-    packed_values.Pack(args.In<float>(v) + values.Start(head), values.row_stride(), 1);
-    const float* head_mask = args.In<float>(mask);
-    for (int64_t axis = std::ssize(shape.batch), rest = head; axis-- > 0;) {
-      head_mask += rest % shape.batch[axis] * mask_strides[axis];
-      rest /= shape.batch[axis];
-    }
-    for (int64_t first = 0; first < shape.queries; first += kQueryBlock) {
-      const int64_t rows = std::min(kQueryBlock, shape.queries - first);
-      const float* block = args.In<float>(q) + queries.Start(head) + first * queries.row_stride();
-      packed_keys.Multiply(rows, {block, queries.row_stride()}, {scores, shape.keys});
-      for (int64_t i = 0; i < rows; ++i) {
-        float* row = scores + i * shape.keys;
-        const float* row_mask = head_mask + (first + i) * mask_strides[shape.batch.size()];
-        lines.scale_and_mask(row, scale, row_mask, mask_strides.back(), shape.keys);
-        lines.softmax(row, row, shape.keys, 1, /*logarithm=*/false);
-      }
-      float* target = args.Out<float>(out) + results.Start(head) + first * results.row_stride();
-      packed_values.Multiply(rows, {scores, shape.keys}, {target, results.row_stride()});
-    }
-  };
-  return Kernel([=, heads = Product(shape.batch)](KernelArgs& args) {
-    ParallelFor(heads, GrainFor(shape.queries * shape.keys * shape.key_width / 4),
+  absl::Status operator()(KernelArgs& args) const {
+    ParallelFor(Product(shape_.batch), GrainFor(shape_.queries * shape_.keys * shape_.key_width / 4),
                 [&](int64_t first, int64_t last, int thread) {
-                  for (int64_t head = first; head < last; ++head) attend(args, head, thread);
+                  for (int64_t head = first; head < last; ++head) Attend(args, head, scratch_[thread]);
                 });
     return absl::OkStatus();
-  });
+  }
+
+ private:
+  struct Scratch {
+    int64_t scores = 0;
+    int64_t keys = 0;
+    int64_t values = 0;
+  };
+
+  bool packs() const { return shape_.queries > kFewQueries; }
+
+  Dims MaskBatch() const {
+    Dims dims = mask_.type.dims();
+    dims.insert(dims.begin(), shape_.batch.size() + 2 - dims.size(), 1);
+    dims.resize(shape_.batch.size());
+    return dims;
+  }
+
+  void Attend(KernelArgs& args, int64_t head, const Scratch& scratch) const {
+    const LineKernels<float>& lines = Lines<float>();
+    const auto& [batch, q_batch, k_batch, v_batch, queries, keys, key_width, value_width, widens] = shape_;
+    const float* q = queries_.At(args.In<float>(q_), batch, head);
+    const float* k = keys_.At(args.In<float>(k_), batch, head, args.Pitch(k_));
+    const float* v = values_.At(args.In<float>(v_), batch, head, args.Pitch(v_));
+    const float* mask = mask_ ? masks_.At(args.In<float>(mask_), batch, head) : nullptr;
+    auto* out = const_cast<float*>(results_.At(args.Out<float>(out_), batch, head));
+    auto* scores = args.workspace<float>(scratch.scores);
+    const auto weigh = [&](float* row, int64_t query) {
+      const float* row_mask = mask_rows_ == 1 ? mask : mask + query * mask_columns_;
+      lines.scale_and_mask(row, scale_, row_mask, mask_columns_ == 1 ? 0 : 1, keys);
+      lines.softmax(row, row, keys, 1, /*logarithm=*/false);
+    };
+
+    if (!packs()) {
+      for (int64_t i = 0; i < queries; ++i) {
+        const float* query = q + i * queries_.row_stride();
+        if (key_transposed_) {
+          lines.mix(k, key_width, keys, keys, query, scores);
+        } else {
+          lines.dots(k, keys, key_width, keys_.row_stride(), query, scores);
+        }
+        weigh(scores, i);
+        lines.mix(v, keys, value_width, values_.row_stride(), scores, out + i * results_.row_stride());
+      }
+      return;
+    }
+    PackedMatrix packed_keys(key_width, keys, args.workspace<float>(scratch.keys));
+    PackedMatrix packed_values(keys, value_width, args.workspace<float>(scratch.values));
+    packed_keys.Pack(k, key_transposed_ ? keys : 1, key_transposed_ ? 1 : keys_.row_stride());
+    packed_values.Pack(v, values_.row_stride(), 1);
+    for (int64_t first = 0; first < queries; first += kQueryBlock) {
+      const int64_t rows = std::min(kQueryBlock, queries - first);
+      packed_keys.Multiply(rows, {q + first * queries_.row_stride(), queries_.row_stride()},
+                           {scores, keys});
+      for (int64_t i = 0; i < rows; ++i) weigh(scores + i * keys, first + i);
+      packed_values.Multiply(rows, {scores, keys},
+                             {out + first * results_.row_stride(), results_.row_stride()});
+    }
+  }
+
+  Attention shape_;
+  Operand q_;
+  Operand k_;
+  Operand v_;
+  Operand mask_;
+  Result out_;
+  bool inner_;
+  bool key_transposed_;
+  float scale_;
+  int64_t mask_rows_;
+  int64_t mask_columns_;
+  Heads queries_;
+  Heads keys_;
+  Heads values_;
+  Heads masks_;
+  Heads results_;
+  std::vector<Scratch> scratch_;  // By thread.
+};
+
+absl::StatusOr<Kernel> PrepareAttention(KernelSetup& setup) {
+  OARLOCK_ASSIGN_OR_RETURN(Attention shape, AttentionOf(setup));
+  const Result out = setup.Out("Out");
+  if (!out || out.type.size() == 0 || shape.keys == 0) return ZeroResults({out});
+  if (shape.mask_widens) return Unsupported("the mask has more queries or keys than Q and K");
+  return Kernel(AttentionKernel(setup, std::move(shape)));
 }
 
 }  // namespace

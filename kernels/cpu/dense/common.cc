@@ -1,4 +1,5 @@
 #include "kernels/cpu/dense/common.h"
+#include "kernels/weight_cache.h"
 
 #include <algorithm>
 
@@ -32,10 +33,27 @@ absl::StatusOr<Epilogue> EpilogueOf(const OpView& op, std::string_view attr) {
   return Unsupported(attr, "=", name, " is not supported");
 }
 
-bool PackedStorage::NeedsFilling() {
-  if (memory_) return !constant_;
-  memory_ = AllocateBytes(std::max<int64_t>(bytes_, 1));
-  return true;
+PackedStorage::PackedStorage(const KernelSetup& setup, std::string layout, int64_t bytes,
+                             const Operand& weights, const Operand& bias)
+    : cache_(setup.target().weights),
+      layout_(std::move(layout)),
+      bytes_(bytes),
+      weights_(weights),
+      bias_(bias) {}
+
+float* PackedStorage::Get(const KernelArgs& args, llvm::function_ref<void(float*)> fill) {
+  const bool constant = weights_.constant && (!bias_ || bias_.constant);
+  if (!memory_ || !constant) {
+    std::shared_ptr<std::byte>& kept =
+        constant && cache_ ? cache_->At(layout_, args.In(weights_), args.In(bias_)) : memory_;
+    if (!kept || !constant) {
+      const std::shared_ptr<std::byte> memory = kept ? kept : AllocateBytes(bytes_);
+      fill(reinterpret_cast<float*>(memory.get()));
+      kept = memory;
+    }
+    memory_ = kept;
+  }
+  return reinterpret_cast<float*>(memory_.get());
 }
 
 Kernel ZeroResults(std::vector<Result> results) {

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/dense/simd/epilogue.h"
 #include "kernels/kernel.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
 
 namespace oarlock {
 
@@ -15,19 +16,23 @@ KernelFactory ByFloatType(std::vector<std::string_view> slots, KernelFactory for
 // From the name in `attr`, and for hard_sigmoid the attributes `slope` and `offset`.
 absl::StatusOr<Epilogue> EpilogueOf(const OpView& op, std::string_view attr);
 
-// Memory for weights in a kernel's own layout, which it fills once if they are constant.
+// Memory for weights in a kernel's own layout. If they are constant it is filled once, and shared
+// with the kernels for other sizes.
 class PackedStorage {
  public:
-  PackedStorage(int64_t bytes, const Operand& weights, const Operand& bias)
-      : bytes_(bytes), constant_(weights.constant && (!bias || bias.constant)) {}
+  // `layout` is as in WeightCache.
+  PackedStorage(const KernelSetup& setup, std::string layout, int64_t bytes, const Operand& weights,
+                const Operand& bias);
 
-  // Whether the caller must fill it now. The first call allocates.
-  bool NeedsFilling();
-  float* data() const { return reinterpret_cast<float*>(memory_.get()); }
+  // Calls `fill` on it unless it holds these weights already.
+  float* Get(const KernelArgs& args, llvm::function_ref<void(float*)> fill);
 
  private:
+  WeightCache* cache_;
+  std::string layout_;
   int64_t bytes_;
-  bool constant_;
+  Operand weights_;
+  Operand bias_;
   std::shared_ptr<std::byte> memory_;
 };
 

@@ -22,7 +22,7 @@ absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
     if (empty || !std::ranges::all_of(conv.window.axes, IsRegular))
       return Unsupported("oneDNN takes no empty tensor, and no window that hangs over the image");
     OARLOCK_ASSIGN_OR_RETURN(const Routine routine,
-                             OneDnnConv(conv.window, step.computes, step.b.constant));
+                             OneDnnConv(conv.window, step.computes, step.b.constant, setup.target().weights));
     scratch_bytes = std::max(scratch_bytes, routine.scratch_bytes);
     steps.emplace_back(step, routine);
   }

@@ -7,7 +7,7 @@
 
 namespace oarlock {
 
-Kernel DepthwiseConv(const PackedConv& conv) {
+Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
   const WindowAxis y = conv.window.axes[1];
   const WindowAxis x = conv.window.axes[2];
   const int64_t channels = conv.window.groups;
@@ -21,17 +21,17 @@ Kernel DepthwiseConv(const PackedConv& conv) {
       x.stride,     x.dilation,
       x.pad_before, (x.output - 1) * x.stride + x.extent() - x.pad_before - x.input};
   const DepthwiseFunction compute_row = ChooseDepthwise(shape);
-  PackedStorage storage((taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias);
+  PackedStorage storage(setup, conv.Layout("depthwise"), (taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias);
   return [=](KernelArgs& args) mutable {
-    if (storage.NeedsFilling()) {
+    const float* packed = storage.Get(args, [&](float* memory) {
       for (int64_t c = 0; c < channels; ++c) {
-        float* column = storage.data() + c;
+        float* column = memory + c;
         for (int64_t tap = 0; tap < taps; ++tap) {
           column[tap * stride] = args.In<float>(conv.filter)[c * taps + tap];
         }
         column[taps * stride] = conv.bias ? args.In<float>(conv.bias)[c] : 0;
       }
-    }
+    });
     const auto compute_rows = [&](int64_t begin, int64_t end, int) {
       const int64_t row_size = x.input * channels;
       for (int64_t row = begin; row < end; ++row) {
@@ -45,8 +45,8 @@ Kernel DepthwiseConv(const PackedConv& conv) {
                      .input = args.In<float>(conv.input) + input_row * row_size,
                      .input_stride = y.dilation * row_size,
                      .rows = last - first,
-                     .weights = storage.data() + first * x.kernel * stride,
-                     .bias = storage.data() + taps * stride,
+                     .weights = packed + first * x.kernel * stride,
+                     .bias = packed + taps * stride,
                      .weight_stride = stride,
                      .out = args.Out<float>(conv.output) + row * x.output * channels,
                      .epilogue = conv.epilogue});

@@ -34,11 +34,13 @@ struct Argument {
   int id;
   Layout ours;
   bool constant = false;
+  WeightCache* cache = nullptr;
   Layout theirs;
   int64_t offset = -1;  // Of the copy in the scratch memory.
   dnnl::memory outer;
   dnnl::memory inner;
   dnnl::primitive reorder;
+  std::shared_ptr<std::byte> kept;  // The copy of a constant.
 };
 
 class Primitive {
@@ -58,17 +60,14 @@ class Primitive {
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
   void Run(std::array<const std::byte*, 3> arrays, std::byte* scratch) {
-    const bool first = !primitive_;
-    if (first) Generate();
+    if (!primitive_) Generate();
     scratchpad_.set_data_handle(scratch);
     std::array<dnnl_exec_arg_t, 4> bound = {{{DNNL_ARG_SCRATCHPAD, scratchpad_.get()}}};
     for (int i = 0; i < 3; ++i) {
       Argument& argument = arguments_[i];
       argument.outer.set_data_handle(const_cast<std::byte*>(arrays[i]));
       if (argument.offset >= 0) argument.inner.set_data_handle(scratch + argument.offset);
-      if (i < 2 && argument.reorder && (first || !argument.constant)) {
-        Reorder(argument.reorder, argument.outer, argument.inner);
-      }
+      if (i < 2 && argument.reorder && !argument.kept) ReorderOperand(argument, arrays[i]);
       bound[i + 1] = {argument.id, argument.inner.get()};
     }
     Execute(primitive_, bound);
@@ -88,13 +87,23 @@ class Primitive {
     for (Argument& argument : arguments_) {
       argument.inner = argument.outer = Unbound(argument.ours);
       if (argument.theirs == argument.ours) continue;
-      argument.inner =
-          argument.constant ? dnnl::memory(argument.theirs, Engine()) : Unbound(argument.theirs);
+      argument.inner = Unbound(argument.theirs);
       argument.reorder = &argument == &arguments_.back()
                              ? dnnl::reorder(argument.inner, argument.outer)
                              : dnnl::reorder(argument.outer, argument.inner);
     }
     primitive_ = dnnl::primitive(description_);
+  }
+
+  void ReorderOperand(Argument& argument, const std::byte* array) {
+    if (!argument.constant) return Reorder(argument.reorder, argument.outer, argument.inner);
+    const std::vector<uint8_t> layout = argument.theirs.get_blob();
+    std::shared_ptr<std::byte>& kept =
+        argument.cache ? argument.cache->At({layout.begin(), layout.end()}, array) : argument.kept;
+    const std::shared_ptr<std::byte> copy = kept ? kept : AllocateBytes(argument.theirs.get_size());
+    argument.inner.set_data_handle(copy.get());
+    if (!kept) Reorder(argument.reorder, argument.outer, argument.inner);
+    argument.kept = kept = copy;
   }
 
   void Reorder(const dnnl::primitive& reorder, const dnnl::memory& from, const dnnl::memory& to) {
@@ -151,7 +160,7 @@ Layout Matrices(Dims batch, int64_t rows, int64_t columns, bool transposed) {
   return transposed && !vector ? Dense(batch, {rank, rank + 1}) : Dense(batch);
 }
 
-Routine Conv(const Window& window, ConvResult result, bool constant_filter) {
+Routine Conv(const Window& window, ConvResult result, bool constant_filter, WeightCache* cache) {
   Window channels_first = window;
   channels_first.channels_last = false;
   Dims filter_dims = {window.output_channels / window.groups,
@@ -179,7 +188,7 @@ Routine Conv(const Window& window, ConvResult result, bool constant_filter) {
 
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
   const dnnl::primitive_attr attr = WithOurScratchpad();
-  const Argument weights = {DNNL_ARG_WEIGHTS, our_filter, constant_filter};
+  const Argument weights = {DNNL_ARG_WEIGHTS, our_filter, constant_filter, cache};
   const Argument output_grad = {DNNL_ARG_DIFF_DST, our_output};
   const dnnl::convolution_forward::primitive_desc forward(
       Engine(), dnnl::prop_kind::forward_training, kDirect, input, filter, output, strides, gaps,
@@ -232,9 +241,9 @@ Routine Product(const MatrixProduct& product) {
 
 }  // namespace
 
-absl::StatusOr<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter) {
+absl::StatusOr<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter, WeightCache* cache) {
   try {
-    return Conv(window, result, constant_filter);
+    return Conv(window, result, constant_filter, cache);
   } catch (const dnnl::error& error) {
     return Unsupported("oneDNN: ", error.what());
   }

@@ -26,15 +26,17 @@ class DirectConv {
         pixel_stride_(channels_first_ ? 1 : conv.window.input_channels),
         channel_stride_(channels_first_ ? height_ * width_ : 1),
         group_bytes_(PackedMatrix::ByteSize(conv.window.taps() * inputs_, outputs_)),
-        storage_(conv.window.groups * group_bytes_, conv.filter, conv.bias) {
+        storage_(setup, conv.Layout("direct"), conv.window.groups * group_bytes_, conv.filter, conv.bias) {
     if (height_ != y_.input || width_ != x_.input) {
       padded_ = Reserve<float>(setup, conv.window.batch * image_size());
     }
   }
 
   absl::Status operator()(KernelArgs& args) {
-    if (weights_.empty()) FindPatches();
-    if (storage_.NeedsFilling()) Pack(args.In<float>(conv_.filter), args.In<float>(conv_.bias));
+    if (patches_.empty()) FindPatches();
+    float* packed = storage_.Get(args, [&](float* memory) {
+      Pack(args.In<float>(conv_.filter), args.In<float>(conv_.bias), memory);
+    });
     const auto* input = args.In<float>(conv_.input);
     if (padded_ >= 0) input = Pad(input, args.workspace<float>(padded_));
     const auto* residual = args.In<float>(conv_.residual);
@@ -42,7 +44,7 @@ class DirectConv {
     const auto multiply = [&](int64_t first, int64_t last, int) {
       for (int64_t group = first; group < last; ++group) {
         const int64_t column = group * outputs_;
-        weights_[group].Multiply(
+        Weights(packed, group).Multiply(
             window.batch * window.output_pixels(),
             {input + group * inputs_ * channel_stride_, pixel_stride_,
              patches_.empty() ? nullptr : patches_.data(), taps_.empty() ? nullptr : taps_.data()},
@@ -77,12 +79,15 @@ class DirectConv {
     }
   }
 
-  void Pack(const float* filter, const float* bias) {
+  PackedMatrix Weights(float* packed, int64_t group) const {
+    return {conv_.window.taps() * inputs_, outputs_, packed + group * group_bytes_ / sizeof(float),
+            bool{conv_.bias}};
+  }
+
+  void Pack(const float* filter, const float* bias, float* packed) const {
     const int64_t taps = conv_.window.taps();
-    weights_.clear();
     for (int64_t group = 0; group < conv_.window.groups; ++group) {
-      PackedMatrix& matrix = weights_.emplace_back(
-          taps * inputs_, outputs_, storage_.data() + group * group_bytes_ / sizeof(float));
+      PackedMatrix matrix = Weights(packed, group);
       for (int64_t tap = 0; tap < taps; ++tap) {
         matrix.PackRows(tap * inputs_, inputs_, filter + group * outputs_ * inputs_ * taps + tap,
                         taps, inputs_ * taps);
@@ -123,28 +128,26 @@ class DirectConv {
   int64_t group_bytes_;
   int64_t padded_ = -1;  // In the workspace.
   PackedStorage storage_;
-  std::vector<PackedMatrix> weights_;
   std::vector<int64_t> patches_;
   std::vector<int64_t> taps_;
 };
 
 // Each row of the input makes one row of the output for each row of the filter.
-Kernel TiledTransposedConv(const PackedConv& conv) {
+Kernel TiledTransposedConv(const KernelSetup& setup, const PackedConv& conv) {
   const WindowAxis y = conv.window.axes[1];
   const WindowAxis x = conv.window.axes[2];
   const int64_t inputs = conv.window.output_channels;
   const int64_t outputs = conv.window.input_channels;
   const int64_t columns = x.kernel * outputs;
   const int64_t row_bytes = PackedMatrix::ByteSize(inputs, columns);
-  PackedStorage storage(y.kernel * row_bytes, conv.filter, conv.bias);
-  std::vector<PackedMatrix> weights;
-  std::vector<float> line(columns);
-  return [=](KernelArgs& args) mutable {
-    const bool packs = storage.NeedsFilling();
-    if (packs) weights.clear();
-    for (int64_t row = 0; packs && row < y.kernel; ++row) {
-      PackedMatrix& matrix =
-          weights.emplace_back(inputs, columns, storage.data() + row * row_bytes / sizeof(float));
+  PackedStorage storage(setup, conv.Layout("transposed"), y.kernel * row_bytes, conv.filter, conv.bias);
+  const auto weights = [=](float* packed, int64_t row) {
+    return PackedMatrix(inputs, columns, packed + row * row_bytes / sizeof(float), bool{conv.bias});
+  };
+  const auto pack = [=](const KernelArgs& args, float* packed) {
+    std::vector<float> line(columns);
+    for (int64_t row = 0; row < y.kernel; ++row) {
+      PackedMatrix matrix = weights(packed, row);
       for (int64_t i = 0; i < inputs; ++i) {
         for (int64_t j = 0; j < columns; ++j) {
           const int64_t plane = i * outputs + j % outputs;
@@ -156,11 +159,14 @@ Kernel TiledTransposedConv(const PackedConv& conv) {
         line[j] = args.In<float>(conv.bias)[j % outputs];
       matrix.SetBias(conv.bias ? line.data() : nullptr);
     }
+  };
+  return [=](KernelArgs& args) mutable {
+    float* packed = storage.Get(args, [&](float* memory) { pack(args, memory); });
     const auto multiply = [&](int64_t first, int64_t last, int) {
       for (int64_t row = first; row < last; ++row) {
         const float* input = args.In<float>(conv.input) + row / y.kernel * x.output * inputs;
         float* output = args.Out<float>(conv.output) + row * x.output * columns;
-        weights[row % y.kernel].Multiply(x.output, {input, inputs},
+        weights(packed, row % y.kernel).Multiply(x.output, {input, inputs},
                                          {output, columns, nullptr, conv.epilogue});
       }
     };
@@ -176,10 +182,10 @@ absl::StatusOr<Kernel> PreparePackedConv(KernelSetup& setup) {
                            setup.In("Bias"), setup.In("Residual"), setup.Out("Output"),
                            epilogue};
   if (!conv.output || conv.output.type.size() == 0) return ZeroResults({});
-  if (setup.type().ends_with("transpose")) return TiledTransposedConv(conv);
+  if (setup.type().ends_with("transpose")) return TiledTransposedConv(setup, conv);
   if (!setup.Bool("input_channels_first")) {
-    if (setup.Bool("winograd")) return WinogradConv(setup, conv);
-    if (IsDepthwise(window) && !conv.residual) return DepthwiseConv(conv);
+    if (setup.Bool("winograd") && GainsFromWinograd(window)) return WinogradConv(setup, conv);
+    if (IsDepthwise(window) && !conv.residual) return DepthwiseConv(setup, conv);
   }
   return Kernel(DirectConv(setup, conv));
 }

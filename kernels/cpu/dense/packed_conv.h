@@ -7,6 +7,12 @@
 namespace oarlock {
 
 struct PackedConv {
+  // For PackedStorage.
+  std::string Layout(std::string_view method) const {
+    const Dims& dims = filter.type.dims();
+    return absl::StrCat(method, " ", dims[0], " ", dims[1], " ", dims[2], " ", dims[3], " ", window.groups);
+  }
+
   Window window;
   Operand input;
   Operand filter;
@@ -17,7 +23,7 @@ struct PackedConv {
 };
 
 // For a channels-last input and no residual.
-Kernel DepthwiseConv(const PackedConv& conv);
+Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv);
 // For a channels-last input.
 Kernel WinogradConv(KernelSetup& setup, const PackedConv& conv);
 

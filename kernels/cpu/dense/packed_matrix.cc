@@ -6,6 +6,7 @@
 #include "kernels/cpu/dense/simd/tiles.h"
 #include "kernels/cpu/tensor/simd.h"
 #include "support/threads.h"
+#include "support/tensor.h"
 
 namespace oarlock {
 namespace {
@@ -40,28 +41,48 @@ int64_t PackedMatrix::ByteSize(int64_t depth, int64_t columns) {
   return (depth + 1) * Padded(columns) * int64_t{sizeof(float)};
 }
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, float* storage)
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, float* storage, bool has_bias)
     : depth_(depth),
       columns_(columns),
       padded_columns_(Padded(columns)),
       panel_width_(EvenPart(padded_columns_ / Tiles().lanes, Tiles().max_vectors) * Tiles().lanes),
       bias_(storage),
-      panels_(storage + padded_columns_) {}
+      panels_(storage + padded_columns_),
+      has_bias_(has_bias) {}
 
 int64_t PackedMatrix::PaddedWidth(int64_t first_column) const {
   return std::min(panel_width_, padded_columns_ - first_column);
 }
 
-void PackedMatrix::PackRows(int64_t first, int64_t count, const float* source, int64_t row_stride,
-                            int64_t column_stride) {
+void PackedMatrix::PackStored(const std::byte* source, int64_t stride, bool transposed) {
+  if (depth_ == 0 || columns_ == 0) return;
+  constexpr int64_t kPieceElements = 3 << 17;
+  const int64_t lines = transposed ? columns_ : depth_;
+  const int64_t unit = transposed ? panel_width_ : 1;
+  const int64_t step = DivideUp(DivideUp(kPieceElements, stride), unit) * unit;
+  for (int64_t first = 0; first < lines; first += step) {
+    const int64_t count = std::min(step, lines - first);
+    const std::shared_ptr<const std::byte> start(std::shared_ptr<void>(),
+                                                 source + first * stride * sizeof(float));
+    Tensor piece = Tensor(DType::kF32, std::array{count, stride}, start).Copy();
+    if (transposed) {
+      PackBlock(0, depth_, first, count, piece.mutable_data<float>(), 1, stride);
+    } else {
+      PackRows(first, count, piece.mutable_data<float>(), stride, 1);
+    }
+  }
+}
+
+void PackedMatrix::PackBlock(int64_t first, int64_t count, int64_t first_column, int64_t columns,
+                             const float* source, int64_t row_stride, int64_t column_stride) {
   // A wide matrix is read a few whole rows at a time, and a transposed one by its own rows.
   const int64_t step = column_stride == 1 ? 16 : count;
   for (int64_t block = 0; block < count; block += step) {
     const int64_t rows = std::min(step, count - block);
-    for (int64_t column = 0; column < columns_; column += panel_width_) {
+    for (int64_t column = first_column; column < first_column + columns; column += panel_width_) {
       const int64_t width = PaddedWidth(column);
       const int64_t used = std::min(width, columns_ - column);
-      const float* from = source + block * row_stride + column * column_stride;
+      const float* from = source + block * row_stride + (column - first_column) * column_stride;
       float* to = panels_ + column * depth_ + (first + block) * width;
       if (used < width) std::fill_n(to, rows * width, 0.0F);
       if (column_stride == 1) {
@@ -80,7 +101,6 @@ void PackedMatrix::PackRows(int64_t first, int64_t count, const float* source, i
 }
 
 void PackedMatrix::SetBias(const float* bias) {
-  has_bias_ = bias != nullptr;
   if (bias) std::fill(std::copy_n(bias, columns_, bias_), panels_, 0.0F);
 }
 

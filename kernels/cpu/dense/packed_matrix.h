@@ -30,7 +30,7 @@ class PackedMatrix {
   static int64_t ByteSize(int64_t depth, int64_t columns);
 
   // Over ByteSize bytes at kAlignment that the caller owns.
-  PackedMatrix(int64_t depth, int64_t columns, float* storage);
+  PackedMatrix(int64_t depth, int64_t columns, float* storage, bool has_bias = false);
 
   // Element (k, j) is source[k * row_stride + j * column_stride].
   void Pack(const float* source, int64_t row_stride, int64_t column_stride) {
@@ -38,13 +38,21 @@ class PackedMatrix {
   }
   // The same for `count` rows, where `source` is the row `first`.
   void PackRows(int64_t first, int64_t count, const float* source, int64_t row_stride,
-                int64_t column_stride);
+                int64_t column_stride) {
+    PackBlock(first, count, 0, columns_, source, row_stride, column_stride);
+  }
+  // As Pack, from rows that lie `stride` elements apart at any address, or from such columns. The
+  // pages of a mapped file do not pile up in memory.
+  void PackStored(const std::byte* source, int64_t stride, bool transposed);
   void SetBias(const float* bias);  // Null for none.
 
   // out = epilogue(left * this + bias + addend), on several threads if it is large.
   void Multiply(int64_t rows, const LeftMatrix& left, const ProductOutput& out) const;
 
  private:
+  // `source` is the block's first element. The first column starts a panel.
+  void PackBlock(int64_t first, int64_t count, int64_t first_column, int64_t columns,
+                 const float* source, int64_t row_stride, int64_t column_stride);
   void MultiplyPart(int64_t first_row, int64_t last_row, int64_t first_panel, int64_t last_panel,
                     const LeftMatrix& left, const ProductOutput& out) const;
   int64_t PaddedWidth(int64_t first_column) const;
@@ -55,7 +63,7 @@ class PackedMatrix {
   int64_t panel_width_;
   float* bias_;
   float* panels_;
-  bool has_bias_ = false;
+  bool has_bias_;
 };
 
 }  // namespace oarlock

@@ -51,8 +51,9 @@ class Winograd {
         tile_rows_((y_.output + kOutputs - 1) / kOutputs),
         tile_columns_((x_.output + kOutputs - 1) / kOutputs),
         tiles_(conv.window.batch * tile_rows_ * tile_columns_),
-        storage_(kPoints * PackedMatrix::ByteSize(inputs_, outputs_), conv.filter, {}),
-        direct_storage_(PackedMatrix::ByteSize(kTaps * inputs_, outputs_), conv.filter, conv.bias) {
+        matrix_size_(PackedMatrix::ByteSize(inputs_, outputs_) / int64_t{sizeof(float)}),
+        storage_(setup, conv.Layout("winograd"), (kPoints * matrix_size_ + inputs_ + 1) * int64_t{sizeof(float)}, conv.filter, {}),
+        direct_storage_(setup, conv.Layout("direct"), PackedMatrix::ByteSize(kTaps * inputs_, outputs_), conv.filter, conv.bias) {
     const int64_t blocks = BlocksFor(std::ssize(tiles_));
     const int64_t block_tiles = std::min(kMaxBlockTiles, std::ssize(tiles_));
     // An odd number of cache lines, so that the points do not compete for one set of the cache.
@@ -65,11 +66,11 @@ class Winograd {
   }
 
   absl::Status operator()(KernelArgs& args) {
-    if (storage_.NeedsFilling()) Pack(args.In<float>(conv_.filter));
+    packed_ = storage_.Get(args, [&](float* memory) { Pack(args.In<float>(conv_.filter), memory); });
     const size_t even = SortTiles(args);
     InBlocks(args, std::span(tiles_).first(even), &Winograd::RunBlock);
     if (even == tiles_.size()) return absl::OkStatus();
-    if (direct_storage_.NeedsFilling()) PackDirect(args);
+    PrepareDirect(args);
     InBlocks(args, std::span(tiles_).subspan(even), &Winograd::RunDirectBlock);
     return absl::OkStatus();
   }
@@ -118,13 +119,14 @@ class Winograd {
   // Puts the even tiles first, and counts them.
   size_t SortTiles(KernelArgs& args) {
     std::iota(tiles_.begin(), tiles_.end(), 0);
-    if (channel_weights_.empty()) return 0;
+    const float* channel_weights = packed_ + kPoints * matrix_size_;
+    if (channel_weights[inputs_] == 0) return 0;
     float* energies = args.workspace<float>(energies_);
     const int64_t pixels = y_.input * x_.input;
     ParallelFor(
         conv_.window.batch * pixels, GrainFor(inputs_), [&](int64_t first, int64_t last, int) {
           winograd::TransformsOfMachine().energies(args.In<float>(conv_.input) + first * inputs_,
-                                                   last - first, inputs_, channel_weights_.data(),
+                                                   last - first, inputs_, channel_weights,
                                                    energies + first);
         });
     const auto uneven = std::ranges::partition(tiles_, [&](int64_t tile) {
@@ -134,15 +136,18 @@ class Winograd {
     return tiles_.size() - uneven.size();
   }
 
-  void Pack(const float* filter) {
-    channel_weights_ = winograd::ChannelWeights(filter, outputs_, inputs_);
-    if (channel_weights_.empty()) return;
-    const int64_t size = PackedMatrix::ByteSize(inputs_, outputs_) / int64_t{sizeof(float)};
-    weights_.clear();
-    for (int point = 0; point < kPoints; ++point) {
-      weights_.emplace_back(inputs_, outputs_, storage_.data() + point * size);
-    }
-    rows_.resize(kPoints * outputs_);
+  PackedMatrix Weights(float* packed, int64_t point) const {
+    return {inputs_, outputs_, packed + point * matrix_size_};
+  }
+
+  // A matrix for each point, the weights of the channels, and 1 if the filter suits the algorithm.
+  void Pack(const float* filter, float* packed) const {
+    const std::vector<float> channel_weights = winograd::ChannelWeights(filter, outputs_, inputs_);
+    float* tail = packed + kPoints * matrix_size_;
+    std::ranges::copy(channel_weights, tail);
+    tail[inputs_] = channel_weights.empty() ? 0 : 1;
+    if (channel_weights.empty()) return;
+    std::vector<float> lines(kPoints * outputs_);  // One row of each matrix.
     for (int64_t i = 0; i < inputs_; ++i) {
       for (int64_t o = 0; o < outputs_; ++o) {
         const float* g = filter + (o * inputs_ + i) * 9;
@@ -151,23 +156,28 @@ class Winograd {
         for (int x = 0; x < kInputs; ++x) {
           const std::array column = AtPoints(rows[0][x], rows[1][x], rows[2][x]);
           for (int y = 0; y < kInputs; ++y) {
-            rows_[o * kPoints + y * kInputs + x] = static_cast<float>(column[y]);
+            lines[o * kPoints + y * kInputs + x] = static_cast<float>(column[y]);
           }
         }
       }
       for (int point = 0; point < kPoints; ++point) {
-        weights_[point].PackRows(i, 1, rows_.data() + point, 0, kPoints);
+        Weights(packed, point).PackRows(i, 1, lines.data() + point, 0, kPoints);
       }
     }
   }
 
-  void PackDirect(KernelArgs& args) {
-    direct_weights_.emplace(kTaps * inputs_, outputs_, direct_storage_.data());
-    direct_weights_->SetBias(args.In<float>(conv_.bias));
-    taps_.clear();
+  void PrepareDirect(KernelArgs& args) {
+    float* packed = direct_storage_.Get(args, [&](float* memory) {
+      PackedMatrix matrix(kTaps * inputs_, outputs_, memory);
+      matrix.SetBias(args.In<float>(conv_.bias));
+      for (int tap = 0; tap < kTaps; ++tap) {
+        matrix.PackRows(tap * inputs_, inputs_, args.In<float>(conv_.filter) + tap, kTaps,
+                        inputs_ * kTaps);
+      }
+    });
+    if (direct_weights_) return;
+    direct_weights_.emplace(kTaps * inputs_, outputs_, packed, bool{conv_.bias});
     for (int tap = 0; tap < kTaps; ++tap) {
-      direct_weights_->PackRows(tap * inputs_, inputs_, args.In<float>(conv_.filter) + tap, kTaps,
-                                inputs_ * kTaps);
       for (int64_t c = 0; c < inputs_; ++c)
         taps_.push_back((tap / 3 * kInputs + tap % 3) * inputs_ + c);
     }
@@ -188,7 +198,7 @@ class Winograd {
     });
     ParallelFor(kPoints, 1, [&](int64_t first, int64_t last, int) {
       for (int64_t point = first; point < last; ++point) {
-        weights_[point].Multiply(std::ssize(tiles), {points + point * input_stride_, inputs_},
+        Weights(packed_, point).Multiply(std::ssize(tiles), {points + point * input_stride_, inputs_},
                                  {products + point * output_stride_, outputs_});
       }
     });
@@ -250,10 +260,9 @@ class Winograd {
   int64_t output_stride_ = 0;
   int64_t scratch_ = 0;
   int64_t energies_ = 0;
+  int64_t matrix_size_;
   PackedStorage storage_;
-  std::vector<PackedMatrix> weights_;
-  std::vector<float> rows_;  // One row of each matrix, while they are packed.
-  std::vector<float> channel_weights_;
+  float* packed_ = nullptr;
   // Filled when the first uneven tile is met.
   PackedStorage direct_storage_;
   std::optional<PackedMatrix> direct_weights_;

@@ -214,7 +214,41 @@ void LayerNormGrad(const T* x, const T* scale, const T* dy, T mean, T inverse_de
 }
 
 template <typename T>
-constexpr LineKernels<T> kKernels = {Softmax<T>, SoftmaxGrad<T>, ScaleAndMask<T>, LayerNorm<T>,
+void Dots(const T* matrix, int64_t rows, int64_t size, int64_t stride, const T* x, T* y) {
+  for (int64_t row = 0; row < rows; ++row, matrix += stride) {
+    Vector<T> sum = Splat(T{0});
+    ForEachVector<T>(size, [&](int64_t i, int64_t count) OARLOCK_INLINED {
+      sum = hn::MulAdd(LoadSome(matrix + i, count), LoadSome(x + i, count), sum);
+    });
+    y[row] = hn::ReduceSum(hn::ScalableTag<T>(), sum);
+  }
+}
+
+// Four sums at a time, since each has to wait for its last term.
+template <typename T>
+void Mix(const T* matrix, int64_t rows, int64_t size, int64_t stride, const T* x, T* y) {
+  ForEachVector<T>(size, [&](int64_t i, int64_t count) OARLOCK_INLINED {
+    const auto plus = [&](Vector<T> sum, int64_t row) OARLOCK_INLINED {
+      return hn::MulAdd(LoadSome(matrix + row * stride + i, count), Splat(x[row]), sum);
+    };
+    Vector<T> a = Splat(T{0});
+    Vector<T> b = a;
+    Vector<T> c = a;
+    Vector<T> d = a;
+    int64_t row = 0;
+    for (; row + 4 <= rows; row += 4) {
+      a = plus(a, row);
+      b = plus(b, row + 1);
+      c = plus(c, row + 2);
+      d = plus(d, row + 3);
+    }
+    for (; row < rows; ++row) a = plus(a, row);
+    StoreSome(hn::Add(hn::Add(a, b), hn::Add(c, d)), y + i, count);
+  });
+}
+
+template <typename T>
+constexpr LineKernels<T> kKernels = {Softmax<T>, SoftmaxGrad<T>, ScaleAndMask<T>, Dots<T>, Mix<T>, LayerNorm<T>,
                                      LayerNormGrad<T>};
 
 }  // namespace
