@@ -78,7 +78,9 @@ void WriteValues(llvm::json::OStream& json, const char* key, const std::vector<V
         json.attribute("name", std::string(value->name()));
         json.attribute("dtype", NameOf(type.dtype()));
         json.attribute("shape", type.ranked() ? llvm::json::Value(type.dims()) : nullptr);
-        const auto text = [](Dim dim) { return OfDim(dim).ToString(); };
+        const auto text = [](Dim dim) {
+          return FollowsFromNames(OfDim(dim)) ? OfDim(dim).ToString() : "?";
+        };
         json.attribute("dims", type.ranked() ? llvm::json::Value(llvm::json::Array(llvm::map_range(value->type().dims(), text))) : nullptr);
       });
     }

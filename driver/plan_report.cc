@@ -73,7 +73,7 @@ class Reporter {
         "", "lrl");
     const auto add = [&](const auto&... parts) { absl::StrAppend(&text, parts...); };
     if (!formula_.empty())
-      add("\nAt any sizes, the arena needs at most ", formula_, " bytes, and the workspace of a kernel\n");
+      add("\nAt any sizes, at most ", formula_, " bytes are in use at once, workspace aside\n");
     add("\n", Count(counts_.in_place, "result"), " in place, ", Count(counts_.views, "view"), ", ",
         Count(counts_.parts, "part"), " computed inside a concat\n");
     if (counts_.pooled > 0)

@@ -106,7 +106,8 @@ absl::StatusOr<Type> Padded(const OpView& op, Type x) {
 absl::Status InferPad(ShapeContext& op) {
   const Type x = op.Input("X");
   OARLOCK_RETURN_IF_ERROR(Forward(Padded)(op));
-  const Dim size = op.Input("PadValue").size() == 1 ? 1 : Product(x.dims(), 1, x.rank());
+  const Dim given = Product(op.Input("PadValue").dims());
+  const Dim size = MayEqual(given, 1) ? given : Product(x.dims(), 1, x.rank());
   op.Set("Length", Type(DType::kI64, {kDynamic}));
   return RequireSize(op, "PadValue", x.dtype(), size);
 }

@@ -32,8 +32,7 @@ def load(program, **options):
 
 def results(model):
     for op in model.walk():
-        for values in op.outputs.values():
-            yield from ((op, value) for value in values if value.dims is not None)
+        yield from ((op, value) for values in op.outputs.values() for value in values)
 
 
 def draw(model, dice):
@@ -59,6 +58,7 @@ def test_dimensions_are_those_of_real_runs(program):
         pytest.skip("no dimension is open")
     top = set(model.ops)
     last = {value.name: value for op, value in results(model) if op in top}
+    last = {name: value for name, value in last.items() if value.dims is not None}
     dice, compared = random.Random(program.parent.name), 0
     for _ in range(12):
         sizes = draw(model, dice)

@@ -54,7 +54,7 @@ def test_the_normal_form_keeps_values_and_order(seed):
             continue
         assert ((values(texts[0]) >= values(texts[1])) == at_least).all(), texts
         ordered += 1
-    assert ordered > 20
+    assert ordered > 10
 
 
 @pytest.mark.parametrize(

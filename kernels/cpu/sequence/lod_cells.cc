@@ -113,7 +113,6 @@ class StepWeight {
   PackedMatrix Pack(const KernelArgs& args, const float* weight) const {
     PackedMatrix matrix(depth_, columns_, args.workspace<float>(workspace_));
     matrix.Pack(weight, columns_, 1);
-    matrix.SetBias(nullptr);
     return matrix;
   }
 

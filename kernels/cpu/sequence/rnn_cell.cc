@@ -18,7 +18,7 @@ void AddTo(float* sums, const float* terms, int64_t count) {
 // Stores a weight of [columns, depth] and its bias in `storage`, for products with its transpose.
 PackedMatrix Packed(const float* weight, const float* bias, int64_t depth, int64_t columns,
                     float* storage) {
-  PackedMatrix matrix(depth, columns, storage);
+  PackedMatrix matrix(depth, columns, storage, bias != nullptr);
   matrix.Pack(weight, 1, depth);
   matrix.SetBias(bias);
   return matrix;
