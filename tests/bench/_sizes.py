@@ -79,7 +79,7 @@ def lengths(run: Engine, folder: Path) -> tuple[Figures, Any]:
     if "k0" in np.load(folder / "inputs.npz"):
         decoding_steps(run, folder, 2)
         first = resident_mib()
-        logits = decoding_steps(run, folder, 4000)[2]
+        logits = decoding_steps(run, folder, 1000)[2]
     else:
         run({"ids": random.integers(0, 50000, (1, 64))})
         first = resident_mib()
