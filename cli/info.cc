@@ -6,13 +6,13 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "converters/pir/pir.h"
+#include "ir/infer.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/Support/JSON.h"
+#include "runtime/evaluate.h"
 #include "runtime/session.h"
 #include "support/text.h"
-#include "ir/infer.h"
-#include "runtime/evaluate.h"
 
 namespace oarlock {
 namespace {
@@ -81,7 +81,9 @@ void WriteValues(llvm::json::OStream& json, const char* key, const std::vector<V
         const auto text = [](Dim dim) {
           return FollowsFromNames(OfDim(dim)) ? OfDim(dim).ToString() : "?";
         };
-        json.attribute("dims", type.ranked() ? llvm::json::Value(llvm::json::Array(llvm::map_range(value->type().dims(), text))) : nullptr);
+        json.attribute("dims", type.ranked() ? llvm::json::Value(llvm::json::Array(
+                                                   llvm::map_range(value->type().dims(), text)))
+                                             : nullptr);
       });
     }
   });
@@ -101,7 +103,8 @@ void AddRows(std::vector<std::vector<std::string>>& rows, const std::string& hea
 
 std::vector<std::string> WithTypes(const std::vector<Value*>& values) {
   std::vector<std::string> texts;
-  for (const Value* value : values) texts.push_back(absl::StrCat(value->name(), ": ", value->type()));
+  for (const Value* value : values)
+    texts.push_back(absl::StrCat(value->name(), ": ", value->type()));
   return texts;
 }
 
@@ -120,7 +123,8 @@ class Info : public Command {
     }
     Graph& runnable = lowered_ ? *lowered_ : graph;
     std::vector<Constraint> constraints;
-    OARLOCK_RETURN_IF_ERROR(InferTypes(runnable, {.evaluate = EvaluateOp, .constraints = &constraints}).status());
+    OARLOCK_RETURN_IF_ERROR(
+        InferTypes(runnable, {.evaluate = EvaluateOp, .constraints = &constraints}).status());
     for (const Constraint& constraint : constraints) constraints_.push_back(constraint.ToString());
     inputs_ = ProgramInputs(runnable);
     outputs_ = ProgramOutputs(runnable);

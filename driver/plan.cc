@@ -1,15 +1,15 @@
 #include "driver/plan.h"
 
 #include "driver/plan_report.h"
+#include "ir/builder.h"
 #include "ir/program.h"
 #include "passes/manager.h"
+#include "passes/memory/formula.h"
 #include "passes/memory/report.h"
 #include "runtime/budget.h"
+#include "runtime/contract.h"
 #include "runtime/evaluate.h"
 #include "support/byte_count.h"
-#include "passes/memory/formula.h"
-#include "runtime/contract.h"
-#include "ir/builder.h"
 
 namespace oarlock {
 namespace {

@@ -28,7 +28,7 @@ struct PlanOptions {
   std::vector<NamedShape> shapes;     // One for each input, from InputShapes.
   std::vector<std::string> why;       // Variables to explain, in place of the summary.
   std::vector<std::string> in_place;  // Variables whose last write must share memory.
-  bool formula = false;  // The user gave no sizes, so those that are open get one.
+  bool formula = false;               // The user gave no sizes, so those that are open get one.
   bool all = false;                   // Otherwise long lists are cut short.
   bool json = false;
   bool buffers = false;  // The JSON also lists each buffer of the arena.

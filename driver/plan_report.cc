@@ -105,7 +105,8 @@ class Reporter {
 
   void Write(Json& json, std::span<const Value* const> why, bool buffers) const {
     json.attribute("arena_bytes", plan_.arena_bytes);
-    json.attribute("arena_formula", formula_.empty() ? nullptr : llvm::json::Value(std::string(formula_)));
+    json.attribute("arena_formula",
+                   formula_.empty() ? nullptr : llvm::json::Value(std::string(formula_)));
     json.attribute("lower_bound_bytes", plan_.lower_bound_bytes);
     json.attribute("no_reuse_bytes", plan_.no_reuse_bytes);
     json.attribute("state_bytes", plan_.state_bytes);
@@ -184,7 +185,8 @@ class Reporter {
 
 }  // namespace
 
-PlanReport ReportPlan(Compiled& compiled, std::string_view formula, const Backend& backend, const PlanOptions& options) {
+PlanReport ReportPlan(Compiled& compiled, std::string_view formula, const Backend& backend,
+                      const PlanOptions& options) {
   std::ranges::stable_sort(compiled.refusals, std::greater(), &Refusal::bytes);
   const Reporter reporter(compiled, formula, backend, options.all);
   std::vector<const Value*> explained;

@@ -7,6 +7,7 @@ namespace oarlock {
 
 // Sorts the refusals, the costliest first. Each name in `options` must have a value in the graph.
 // `formula` bounds the bytes of the values at any sizes, and may be empty.
-PlanReport ReportPlan(Compiled& compiled, std::string_view formula, const Backend& backend, const PlanOptions& options);
+PlanReport ReportPlan(Compiled& compiled, std::string_view formula, const Backend& backend,
+                      const PlanOptions& options);
 
 }  // namespace oarlock

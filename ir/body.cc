@@ -143,7 +143,8 @@ void SetDerived(ShapeContext& op, const Builder::DerivedTypes::mapped_type& deri
 absl::StatusOr<Expansion> ExpandAlone(const OpView& op, std::vector<Constraint>& constraints) {
   ConstraintScope scope(/*nested=*/false);
   for (const Use& use : op.op().operands()) {
-    for (Dim dim : op.facts().OperandType(op.op(), use.index()).dims()) DemandAtLeast(OfDim(dim), 0);
+    for (Dim dim : op.facts().OperandType(op.op(), use.index()).dims())
+      DemandAtLeast(OfDim(dim), 0);
   }
   scope.constraints().clear();
   absl::StatusOr<Expansion> expansion = Expand(op.op(), op.facts());

@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "ir/dims/constraints.h"
 #include "ir/graph.h"
 #include "ir/op_spec.h"
-#include "ir/dims/constraints.h"
 
 namespace oarlock {
 

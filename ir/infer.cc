@@ -4,13 +4,13 @@
 #include <unordered_map>
 
 #include "ir/builder.h"
+#include "ir/dims/equal_names.h"
+#include "ir/dims/inputs.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
-#include "ir/dims/equal_names.h"
-#include "ir/dims/inputs.h"
 
 namespace oarlock {
 
@@ -160,10 +160,10 @@ class Inference {
     }
     if (top && options_.constraints) {
       *options_.constraints = given_equal_.constraints();
-      std::ranges::copy_if(constraints, std::back_inserter(*options_.constraints),
-                           [](const Constraint& constraint) {
-                             return FollowsFromNames(constraint.a) && FollowsFromNames(constraint.b);
-                           });
+      std::ranges::copy_if(
+          constraints, std::back_inserter(*options_.constraints), [](const Constraint& constraint) {
+            return FollowsFromNames(constraint.a) && FollowsFromNames(constraint.b);
+          });
     }
     return absl::OkStatus();
   }

@@ -53,8 +53,8 @@ struct InferOptions {
 };
 
 // Sets the type of every value from those of the inputs and of the persistables (their weights',
-// if they have any). Each open dimension becomes a symbol. The types hold in every run that does not
-// fail, so they rely on the constraints.
+// if they have any). Each open dimension becomes a symbol. The types hold in every run that does
+// not fail, so they rely on the constraints.
 absl::StatusOr<KnownValues> InferTypes(Graph& graph, const InferOptions& options = {});
 
 // Checks an op without regions against its schema and runs its shape rule. `results` gets a type

@@ -8,11 +8,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "absl/types/span.h"
-#include "support/status.h"
-#include "support/tensor.h"
 #include "ir/dims/expr.h"
 #include "ir/type_scope.h"
 #include "support/fork_safe_mutex.h"
+#include "support/status.h"
+#include "support/tensor.h"
 
 namespace oarlock {
 namespace {

@@ -93,7 +93,9 @@ class KernelSetup : public OpView {
   // The executor spares the operand a copy.
   void TakeUnaligned(const Operand& operand) { layouts_.unaligned = operand.index; }
   // The same if it grows along this axis, and so has gaps (KernelArgs::Pitch).
-  void TakeGaps(const Operand& operand, int axis) { layouts_.gaps.emplace_back(operand.index, axis); }
+  void TakeGaps(const Operand& operand, int axis) {
+    layouts_.gaps.emplace_back(operand.index, axis);
+  }
   const OperandLayouts& layouts() const { return layouts_; }
 
  private:

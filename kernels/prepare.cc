@@ -70,7 +70,8 @@ absl::StatusOr<PreparedKernel> Prepare(const Op& op, const OpFacts& facts,
     KernelSetup setup(op, facts, constant, target);
     absl::StatusOr<Kernel> kernel = Catching([&] { return factory(setup); });
     if (kernel.ok())
-      return PreparedKernel{WithLodRule(setup, *std::move(kernel)), setup.workspace_bytes(), setup.layouts()};
+      return PreparedKernel{WithLodRule(setup, *std::move(kernel)), setup.workspace_bytes(),
+                            setup.layouts()};
     status = kernel.status();
     if (!absl::IsUnimplemented(status)) break;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "ir/dims/inputs.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
@@ -10,7 +11,6 @@
 #include "passes/repairs/repairs.h"
 #include "support/interrupt.h"
 #include "support/raise.h"
-#include "ir/dims/inputs.h"
 
 namespace oarlock {
 namespace {

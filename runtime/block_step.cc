@@ -10,11 +10,11 @@
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "kernels/backend.h"
+#include "runtime/append.h"
 #include "runtime/builtins.h"
 #include "runtime/kernel_step.h"
 #include "runtime/recorded_step.h"
 #include "support/interrupt.h"
-#include "runtime/append.h"
 
 namespace oarlock {
 namespace {
@@ -179,7 +179,8 @@ class Binder {
         "it must have one block of its own");
     if (RunsAsBuiltin(op, !op.results().empty() && machine_.IsPooled(op.results()[0])))
       return ClosingGaps(op, MakeBuiltinStep(op, machine_));
-    std::unique_ptr<Step> step = MakeKernelStep(op, machine_, std::move(compiled_.kernels[op.id()]));
+    std::unique_ptr<Step> step =
+        MakeKernelStep(op, machine_, std::move(compiled_.kernels[op.id()]));
     return Appends(op) ? MakeAppendStep(op, machine_, std::move(step)) : std::move(step);
   }
 

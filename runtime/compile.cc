@@ -18,11 +18,11 @@
 #include "passes/memory/pooled.h"
 #include "passes/repairs/repairs.h"
 #include "runtime/builtins.h"
+#include "runtime/contract.h"
 #include "runtime/evaluate.h"
 #include "runtime/gradient_check.h"
 #include "runtime/structure.h"
 #include "support/raise.h"
-#include "runtime/contract.h"
 
 namespace oarlock {
 namespace {
@@ -42,7 +42,8 @@ absl::StatusOr<KnownValues> InferForInputs(Graph& graph, const CompileOptions& o
   const std::vector<Value*> inputs = ProgramInputs(graph);
   const std::vector<Type> types = InputTypes(inputs, options);
   OARLOCK_RETURN_IF_ERROR(CheckDeclared(inputs, types));
-  for (const auto [input, type] : llvm::zip_equal(inputs, types)) Builder(graph).SetType(*input, type);
+  for (const auto [input, type] : llvm::zip_equal(inputs, types))
+    Builder(graph).SetType(*input, type);
   absl::StatusOr<KnownValues> known = InferToRun(graph, options.open);
   if (known.ok()) return known;
   const absl::Status broken = InputContract(graph, types).Check(types);

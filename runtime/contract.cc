@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/dims.h"
 #include "ir/dims/inputs.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
-#include "runtime/compile.h"
 #include "llvm/ADT/SmallVectorExtras.h"
-#include "ir/dims.h"
+#include "runtime/compile.h"
 #include "runtime/structure.h"
 
 namespace oarlock {
@@ -71,7 +71,8 @@ int64_t InputContract::Infer(std::span<const Type> types) {
   if (!InferToRun(*graph_, /*any_step=*/true, &constraints_).ok()) return INT64_MAX;
   int64_t unranked = 0;
   Walk(graph_->top(), [&](const Op& op) {
-    for (const Value& result : op.results()) unranked += result.type().dense() && !result.type().ranked();
+    for (const Value& result : op.results())
+      unranked += result.type().dense() && !result.type().ranked();
   });
   return unranked;
 }
@@ -88,7 +89,8 @@ absl::Status InputContract::Check(std::span<const Type> given) const {
 }
 
 absl::Status InputContract::Check(std::span<const Tensor* const> given) const {
-  return Check(llvm::map_to_vector<16>(given, [](const Tensor* tensor) { return &tensor->dims(); }));
+  return Check(
+      llvm::map_to_vector<16>(given, [](const Tensor* tensor) { return &tensor->dims(); }));
 }
 
 absl::Status InputContract::Check(std::span<const Dims* const> shapes) const {

@@ -5,12 +5,12 @@
 #include "ir/devices.h"
 #include "ir/program.h"
 #include "ir/regions.h"
+#include "ir/type_scope.h"
 #include "kernels/backend.h"
+#include "kernels/weight_cache.h"
 #include "runtime/block_step.h"
 #include "runtime/builtins.h"
 #include "runtime/prepare.h"
-#include "ir/type_scope.h"
-#include "kernels/weight_cache.h"
 #include "support/mapping.h"
 
 namespace oarlock {
@@ -37,7 +37,8 @@ bool MayBeUnaligned(const Value& value) {
     const Op& user = use.user();
     // A view would hand the address on.
     if (user.SlotOf(use).kind != SlotKind::kRegion)
-      return (TakesUnaligned(use) || (HasTrait(user, Trait::kMatrixProduct) && !IsSetupData(use))) &&
+      return (TakesUnaligned(use) ||
+              (HasTrait(user, Trait::kMatrixProduct) && !IsSetupData(use))) &&
              !std::ranges::count(user.sharing(), use.index(), &Sharing::operand);
     const Value& inside = ArgumentOf(use);
     return inside.kind() == ValueKind::kCaptured && MayBeUnaligned(inside);
@@ -196,7 +197,8 @@ class BoundPlan final : public Executable {
   void AddConstant(const Value& value) {
     machine_.constants.insert(&value);
     for (const Use& use : value.uses()) {
-      if (ControlRegions(use.user()).empty() || use.user().SlotOf(use).kind != SlotKind::kRegion) continue;
+      if (ControlRegions(use.user()).empty() || use.user().SlotOf(use).kind != SlotKind::kRegion)
+        continue;
       if (ArgumentOf(use).kind() == ValueKind::kCaptured) AddConstant(ArgumentOf(use));
     }
   }
@@ -206,7 +208,8 @@ class BoundPlan final : public Executable {
     if (!on_device) return AlignedOnce(weight, cache);
     std::shared_ptr<std::byte>& copy =
         cache.At(absl::StrCat("device ", weight.byte_size()), weight.data());
-    if (!copy) copy = std::const_pointer_cast<std::byte>(machine_.Bring(weight, false, true).shared_data());
+    if (!copy)
+      copy = std::const_pointer_cast<std::byte>(machine_.Bring(weight, false, true).shared_data());
     return Over(weight, copy);
   }
 
@@ -306,8 +309,10 @@ class BoundPlan final : public Executable {
 absl::StatusOr<std::unique_ptr<Executable>> Executable::Bind(Compiled compiled,
                                                              const RunOptions& options,
                                                              Memory memory, StateStore& state,
-                                                             SeedSequence& seeds, WeightCache& weights) {
-  auto bound = std::make_unique<BoundPlan>(std::move(compiled), options, memory, state, seeds, weights);
+                                                             SeedSequence& seeds,
+                                                             WeightCache& weights) {
+  auto bound =
+      std::make_unique<BoundPlan>(std::move(compiled), options, memory, state, seeds, weights);
   OARLOCK_RETURN_IF_ERROR(bound->Bind(options.profile));
   return bound;
 }

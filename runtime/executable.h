@@ -22,7 +22,8 @@ class Executable {
  public:
   static absl::StatusOr<std::unique_ptr<Executable>> Bind(Compiled compiled,
                                                           const RunOptions& options, Memory memory,
-                                                          StateStore& state, SeedSequence& seeds, WeightCache& weights);
+                                                          StateStore& state, SeedSequence& seeds,
+                                                          WeightCache& weights);
   virtual ~Executable() = default;
 
   // `inputs` holds every input of the graph, with a type that it was compiled for.

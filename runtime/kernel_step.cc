@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <list>
 
+#include "absl/cleanup/cleanup.h"
 #include "ir/devices.h"
 #include "ir/infer.h"
 #include "ir/regions.h"
 #include "kernels/backend.h"
+#include "kernels/weight_cache.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/xxhash.h"
-#include "kernels/weight_cache.h"
-#include "absl/cleanup/cleanup.h"
 
 namespace oarlock {
 namespace {
@@ -199,12 +199,12 @@ class KernelStep final : public Step, public KernelArgs {
     }
     const auto constant = [&](int operand) { return constant_[operand]; };
     Variant variant;
-    OARLOCK_ASSIGN_OR_RETURN(
-        variant.prepared,
-        PrepareFor(op_, operands_, constant, TargetOf(op_, machine_.target)));
+    OARLOCK_ASSIGN_OR_RETURN(variant.prepared,
+                             PrepareFor(op_, operands_, constant, TargetOf(op_, machine_.target)));
     for (const Cell* cell : operands_) variant.types.push_back(cell->type);
     for (const Cell* cell : setup_data_) variant.setup_data.emplace_back(BytesOf(*cell));
-    if (variants_.size() == (op_.block().owner() ? kMaxVariants : kMaxTopVariants)) variants_.pop_back();
+    if (variants_.size() == (op_.block().owner() ? kMaxVariants : kMaxTopVariants))
+      variants_.pop_back();
     variants_.push_front(std::move(variant));
     return &variants_.front().prepared;
   }

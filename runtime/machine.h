@@ -6,11 +6,11 @@
 
 #include "ir/graph.h"
 #include "kernels/kernel.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/SmallPtrSet.h"
 #include "passes/memory/plan.h"
 #include "runtime/cell.h"
 #include "support/status.h"
-#include "llvm/ADT/DenseSet.h"
 
 namespace oarlock {
 

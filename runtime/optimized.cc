@@ -47,7 +47,8 @@ void NoteHostWork(const Compiled& compiled, const RunOptions& options) {
   const auto describe = [](std::string* text, const auto& entry) {
     absl::StrAppend(text, entry.second, " ", entry.first);
   };
-  if (!work.empty()) options.note("these ops run on the CPU: " + absl::StrJoin(work, ", ", describe));
+  if (!work.empty())
+    options.note("these ops run on the CPU: " + absl::StrJoin(work, ", ", describe));
 }
 
 }  // namespace
@@ -72,8 +73,7 @@ absl::StatusOr<std::unique_ptr<OptimizedProgram>> OptimizedProgram::Create(
 // These options, and a device's recorded steps, need a plan with every size in it.
 bool OptimizedProgram::MayRunOpen() const {
   const RunOptions& options = host_.options;
-  return !options.fresh_memory && !options.profile && !options.edit_sharing &&
-         !host_.memory.stream;
+  return !options.fresh_memory && !options.profile && !options.edit_sharing && !host_.memory.stream;
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> OptimizedProgram::Compile(std::span<const Type> inputs,

@@ -22,7 +22,8 @@ void Chunk::Release() {
 }
 
 ChunkRef Pool::Take(int64_t bytes) {
-  const auto capacity = static_cast<int64_t>(llvm::alignTo(std::max<int64_t>(bytes, 1), kAlignment));
+  const auto capacity =
+      static_cast<int64_t>(llvm::alignTo(std::max<int64_t>(bytes, 1), kAlignment));
   const auto fits = [&](const Gap& gap) { return gap.end - gap.begin >= capacity; };
   auto gap = std::ranges::find_if(gaps_, fits);
   if (gap == gaps_.end()) {

@@ -44,8 +44,8 @@ class Chunk {
   int64_t references_ = 0;
 };
 
-// An arena whose offsets are chosen as the step runs: the first gap that fits. It is as large as the
-// largest step has needed, whatever sizes came before. It must outlive its chunks' users.
+// An arena whose offsets are chosen as the step runs: the first gap that fits. It is as large as
+// the largest step has needed, whatever sizes came before. It must outlive its chunks' users.
 class Pool {
  public:
   Pool(Memory memory, bool on_device, bool poison)

@@ -31,7 +31,9 @@ class CellFacts : public OpFacts {
 }  // namespace
 
 DeviceContext TargetOf(const Op& op, DeviceContext target) {
-  return !BackendOf(target.device).has_own_memory() || OnDevice(op) ? target : DeviceContext{.weights = target.weights};
+  return !BackendOf(target.device).has_own_memory() || OnDevice(op)
+             ? target
+             : DeviceContext{.weights = target.weights};
 }
 
 absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* const> operands,

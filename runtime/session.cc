@@ -9,14 +9,14 @@
 #include "ir/builder.h"
 #include "ir/program.h"
 #include "kernels/backend.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringMap.h"
 #include "runtime/coverage.h"
 #include "runtime/executable.h"
 #include "runtime/machine.h"
+#include "runtime/optimized.h"
 #include "support/raise.h"
 #include "support/threads.h"
-#include "runtime/optimized.h"
-#include "llvm/ADT/DenseSet.h"
 
 namespace oarlock {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "support/tensor.h"
 #include "runtime/cell.h"
+#include "support/tensor.h"
 
 namespace oarlock {
 

@@ -30,7 +30,10 @@ bool Constraint::Holds() const {
 std::string Constraint::ToString() const {
   if (kind == kBroadcasts && b.is_number()) return absl::StrCat(a, " is ", b, " or 1");
   if (kind == kBroadcasts) return absl::StrCat(a, " == ", b, ", unless one is 1");
-  return absl::StrCat(a, kind == kEqual ? " == " : kind == kAtLeast ? " >= " : " is a multiple of ",
+  return absl::StrCat(a,
+                      kind == kEqual     ? " == "
+                      : kind == kAtLeast ? " >= "
+                                         : " is a multiple of ",
                       b);
 }
 
@@ -42,7 +45,8 @@ bool Demand(const Constraint& constraint) {
   if (symmetric && a.is_number()) return Demand({kind, b, a});
   // So min(n,1) == 1 becomes n >= 1.
   const dims::Node* least = dims::NodeOf(a, dims::Node::kMin);
-  if (least && (kind == Constraint::kAtLeast || (kind == Constraint::kEqual && MustBeAtLeast(b, a)))) {
+  if (least &&
+      (kind == Constraint::kAtLeast || (kind == Constraint::kEqual && MustBeAtLeast(b, a)))) {
     for (Dim operand : least->operands) DemandAtLeast(OfElement(operand), b);
   } else {
     innermost->Add(constraint);

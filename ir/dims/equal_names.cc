@@ -24,10 +24,9 @@ void EqualNames::Learn(const Constraint& constraint) {
   if (terms.size() != 2 || !is_name(terms[0]) || !is_name(terms[1]) ||
       terms[0].coefficient != -terms[1].coefficient)
     return;
-  const auto [kept, dropped] =
-      std::minmax(terms[0].factors[0], terms[1].factors[0], [&](Dim a, Dim b) {
-        return order_.lookup(SymbolId(a)) < order_.lookup(SymbolId(b));
-      });
+  const auto [kept, dropped] = std::minmax(
+      terms[0].factors[0], terms[1].factors[0],
+      [&](Dim a, Dim b) { return order_.lookup(SymbolId(a)) < order_.lookup(SymbolId(b)); });
   for (auto& [name, replacement] : replacements_)
     replacement = replacement == dropped ? kept : replacement;
   replacements_[SymbolId(dropped)] = kept;

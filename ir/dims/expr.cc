@@ -152,7 +152,8 @@ DimExpr operator*(DimExpr a, DimExpr b) {
   const Polynomial right = TermsOf(b);
   for (const Monomial& x : TermsOf(a)) {
     for (const Monomial& y : right) {
-      Monomial& term = terms.emplace_back(Saturated(__int128{x.coefficient} * y.coefficient).element());
+      Monomial& term =
+          terms.emplace_back(Saturated(__int128{x.coefficient} * y.coefficient).element());
       std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors));
     }
   }

@@ -6,10 +6,10 @@
 // always one number. One that would pass kMaxExprSize is unknown, and so is all that follows.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <optional>
 
 #include "ir/symbol.h"
 #include "ir/type.h"

@@ -66,7 +66,8 @@ std::vector<Type> NamedTypes(std::span<Value* const> inputs) {
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       if (IsKnown(dims[axis])) continue;
       const bool named = chosen.size() == dims.size() && IsUserDimName(chosen[axis]);
-      dims[axis] = DimExpr::Named(named ? Symbol(chosen[axis]) : absl::StrCat(stem, ".", axis)).dim();
+      dims[axis] =
+          DimExpr::Named(named ? Symbol(chosen[axis]) : absl::StrCat(stem, ".", axis)).dim();
     }
     types.back() = type.WithDims(dims);
   }
@@ -81,7 +82,8 @@ absl::StatusOr<InputSizes> InputSizes::Of(std::span<Value* const> inputs,
     if (open.dims().size() != shape->size()) continue;
     for (const auto [name, size] : llvm::zip(open.dims(), *shape)) {
       if (IsKnown(name) || !IsKnown(size)) continue;
-      const Source& first = sizes.sources_.try_emplace(SymbolId(name), size, input, shape).first->second;
+      const Source& first =
+          sizes.sources_.try_emplace(SymbolId(name), size, input, shape).first->second;
       OARLOCK_REQUIRE(first.size == size, OfDim(name), " is ", first.size, " in the input ",
                       WithShape(*first.input, first.given), ", but ", size, " in ",
                       WithShape(*input, shape));

@@ -12,7 +12,8 @@
 
 namespace oarlock {
 
-// The attribute of an input's variable that holds the names that the user chose, as "batch,,length".
+// The attribute of an input's variable that holds the names that the user chose, as
+// "batch,,length".
 inline constexpr std::string_view kDimNamesAttr = "dim_names";
 
 // Letters, digits and _, but no digit first.

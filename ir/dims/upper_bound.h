@@ -8,8 +8,8 @@
 
 namespace oarlock {
 
-// A polynomial that is at least as large as some quantity, at all sizes. Unlike an expression it has
-// no divisions, so the bounds of many quantities have one short bound in common.
+// A polynomial that is at least as large as some quantity, at all sizes. Unlike an expression it
+// has no divisions, so the bounds of many quantities have one short bound in common.
 class UpperBound {
  public:
   explicit UpperBound(double number = 0) { terms_[{}] = number; }

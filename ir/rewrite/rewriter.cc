@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
+#include "ir/dims.h"
 #include "ir/regions.h"
 #include "ir/rewrite/state.h"
 #include "ir/schema.h"
 #include "ir/text/printer.h"
 #include "support/raise.h"
-#include "ir/dims.h"
 
 namespace oarlock {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ir/dims/inputs.h"
 #include "ir/infer.h"
 #include "ir/links.h"
 #include "ir/program.h"
@@ -11,7 +12,6 @@
 #include "ir/text/parser_state.h"
 #include "ir/text/syntax.h"
 #include "ir/verifier.h"
-#include "ir/dims/inputs.h"
 
 namespace oarlock {
 namespace text {

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "ir/devices.h"
+#include "ir/dims/inputs.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/text/literals.h"
 #include "ir/text/op_printer.h"
 #include "ir/text/syntax.h"
-#include "ir/dims/inputs.h"
 #include "llvm/ADT/DenseSet.h"
 
 namespace oarlock {

@@ -6,8 +6,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "ir/text/syntax.h"
 #include "ir/dims/inputs.h"
+#include "ir/text/syntax.h"
 
 namespace oarlock::text {
 

@@ -80,8 +80,8 @@ class Generator {
     const auto constant = [&](int operand) {
       return call.inputs[operand].node >= 0 && flow_.nodes[call.inputs[operand].node].constant;
     };
-    PreparedKernel prepared = OrRaise(
-        PrepareFor(*call.op, RefFacts(call.inputs), constant, setup_.target()));
+    PreparedKernel prepared =
+        OrRaise(PrepareFor(*call.op, RefFacts(call.inputs), constant, setup_.target()));
     call.type = Type(DType::kU8, {prepared.workspace_bytes});
     calls_[index] = std::move(prepared.kernel);
   }

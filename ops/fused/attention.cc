@@ -1,8 +1,8 @@
-// softmax(scale * Q K^T + Mask) V, for Q [batch..., queries, width], K and V [batch..., keys, width]
-// and Mask [batch..., queries, keys], which broadcast as they do in those ops.
-// With key_transposed, K is [batch..., width, keys]. With heads_inner, Q, K, V and Out are
-// [batch, length, heads, width], and Mask is still [batch, heads, queries, keys].
-// Each head of K and V, the last axis of the batch, serves `group` heads of Q in a row.
+// softmax(scale * Q K^T + Mask) V, for Q [batch..., queries, width], K and V [batch..., keys,
+// width] and Mask [batch..., queries, keys], which broadcast as they do in those ops. With
+// key_transposed, K is [batch..., width, keys]. With heads_inner, Q, K, V and Out are [batch,
+// length, heads, width], and Mask is still [batch, heads, queries, keys]. Each head of K and V, the
+// last axis of the batch, serves `group` heads of Q in a row.
 #include "ops/fused/attention.h"
 
 #include "ir/body.h"

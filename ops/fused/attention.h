@@ -21,7 +21,9 @@ struct Attention {
 };
 
 // The axis of K and V that holds the heads.
-inline int HeadsAxis(const AttrReader& op, int rank) { return op.Bool("heads_inner") ? 2 : rank - 3; }
+inline int HeadsAxis(const AttrReader& op, int rank) {
+  return op.Bool("heads_inner") ? 2 : rank - 3;
+}
 
 absl::StatusOr<Attention> AttentionOf(const OpView& op);
 

@@ -88,8 +88,8 @@ ShapeRule Unstacked(std::string_view input, std::string_view output) {
     const Type x = op.Input(input);
     OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(op.Int("axis"), x.rank()));
     const int count = op.OutputCount(output);
-    OARLOCK_REQUIRE(Equate(x.dim(axis), count), "axis ", axis, " of ", x, " does not give ",
-                    count, " results");
+    OARLOCK_REQUIRE(Equate(x.dim(axis), count), "axis ", axis, " of ", x, " does not give ", count,
+                    " results");
     Dims dims = x.dims();
     dims.erase(dims.begin() + axis);
     for (int i = 0; i < count; ++i) op.Set(output, i, x.WithDims(dims));

@@ -32,9 +32,7 @@ Type Each(const OpView& op, const Dims& own) {
   return op.Input("X").WithDims(dims);
 }
 
-Dim Least(Type x) {
-  return Min(OfDim(x.dim(-1)), OfDim(x.dim(-2))).dim();
-}
+Dim Least(Type x) { return Min(OfDim(x.dim(-1)), OfDim(x.dim(-2))).dim(); }
 
 // Y holds vectors if it has one axis, or the shape of X without the last. Open sizes may leave that
 // undecided.

@@ -16,8 +16,8 @@ Type Spliced(Type x, int64_t begin, int64_t end, const Dims& middle) {
 absl::StatusOr<Dims> IndexListDims(const OpView& op, std::string_view slot) {
   OARLOCK_RETURN_IF_ERROR(RequireIndex(op, slot));
   const Type index = op.Input(slot);
-  OARLOCK_REQUIRE(index.rank() < 2 || (index.rank() == 2 && Equate(index.dim(1), 1)), slot,
-                  " is ", index, ", but must be a vector or a column");
+  OARLOCK_REQUIRE(index.rank() < 2 || (index.rank() == 2 && Equate(index.dim(1), 1)), slot, " is ",
+                  index, ", but must be a vector or a column");
   return index.rank() == 0 ? Dims() : Dims{index.dim(0)};
 }
 

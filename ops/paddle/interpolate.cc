@@ -1,11 +1,12 @@
 // Ops that resize images.
 #include "ops/paddle/interpolate.h"
 
+#include <bit>
+#include <cmath>
+
 #include "ir/axis_rule.h"
 #include "ops/paddle/layers.h"
 #include "ops/paddle/tensor_rules.h"
-#include <bit>
-#include <cmath>
 
 namespace oarlock::tensor_ops {
 namespace {
@@ -167,8 +168,8 @@ absl::StatusOr<std::vector<ResizedAxis>> ResizedAxes(const OpView& op, Type x) {
           sizes[i] = (OfDim(length) * OfElement(whole) / kUnit).element();
       }
     }
-    OARLOCK_REQUIRE(DemandAtLeast(OfDim(length), 1) && DemandAtLeast(OfElement(sizes[i]), 1), "axis ", first + i, " of ",
-                    x, " cannot be resized to ", sizes[i]);
+    OARLOCK_REQUIRE(DemandAtLeast(OfDim(length), 1) && DemandAtLeast(OfElement(sizes[i]), 1),
+                    "axis ", first + i, " of ", x, " cannot be resized to ", sizes[i]);
     axes.push_back({first + i, AsDim(sizes[i]), scale});
   }
   return axes;

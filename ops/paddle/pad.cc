@@ -56,8 +56,8 @@ absl::StatusOr<Type> Unpadded(const OpView& op, Type out) {
   Dims dims = out.dims();
   for (int i = 0; i < 2 * out.rank(); ++i) {
     Dim& dim = dims[i / 2];
-    OARLOCK_REQUIRE(paddings[i] >= 0 && DemandAtLeast(OfDim(dim), OfElement(paddings[i])), "axis ", i / 2,
-                    " of ", out, " has no padding of ", paddings[i]);
+    OARLOCK_REQUIRE(paddings[i] >= 0 && DemandAtLeast(OfDim(dim), OfElement(paddings[i])), "axis ",
+                    i / 2, " of ", out, " has no padding of ", paddings[i]);
     dim = (OfDim(dim) - OfElement(paddings[i])).dim();
   }
   return out.WithDims(dims);

@@ -109,7 +109,8 @@ absl::Status InferCrfDecoding(ShapeContext& op) {
   const Type x = op.Input("Emission");
   const Dim tags = x.dim(-1);
   OARLOCK_REQUIRE(tags != 0, "Emission has no tags");
-  OARLOCK_RETURN_IF_ERROR(RequireType(op, "Transition", x.dtype(), {(OfDim(tags) + 2).dim(), tags}));
+  OARLOCK_RETURN_IF_ERROR(
+      RequireType(op, "Transition", x.dtype(), {(OfDim(tags) + 2).dim(), tags}));
   OARLOCK_RETURN_IF_ERROR(RequireSize(op, "Length", DType::kI64, x.dim(0)));
   const Type path(DType::kI64, {x.dim(0), padded ? x.dim(1) : 1});
   op.Set("ViterbiPath", path);

@@ -1,7 +1,8 @@
 #include "ops/paddle/tensor_rules.h"
-#include "ops/prim/size_arithmetic.h"
 
 #include <string>
+
+#include "ops/prim/size_arithmetic.h"
 
 namespace oarlock::tensor_ops {
 
@@ -30,8 +31,8 @@ absl::Status RequireIndex(const OpView& op, std::string_view slot) {
 
 absl::Status RequireType(const OpView& op, std::string_view slot, DType dtype, const Dims& dims) {
   const Type type = op.Input(slot);
-  OARLOCK_REQUIRE(!type || (type.dtype() == dtype && Equate(type.dims(), dims)), slot, " is ",
-                  type, ", but must be ", Type(dtype, dims));
+  OARLOCK_REQUIRE(!type || (type.dtype() == dtype && Equate(type.dims(), dims)), slot, " is ", type,
+                  ", but must be ", Type(dtype, dims));
   return absl::OkStatus();
 }
 

@@ -97,7 +97,10 @@ absl::Status SetOutputs(const OpView& op, Window& window, bool round_up) {
                     " does not fit an axis of ", axis.input);
     const DimExpr whole = (input + growth) / stride + 1;
     const bool may_hang = (least + growth).element() < 0;
-    axis.output = (same ? Max((input + stride - 1) / stride, whole) : may_hang ? Max(whole, 1) : whole).dim();
+    axis.output = (same       ? Max((input + stride - 1) / stride, whole)
+                   : may_hang ? Max(whole, 1)
+                              : whole)
+                      .dim();
   }
   return absl::OkStatus();
 }
@@ -140,8 +143,8 @@ absl::Status CheckImageRank(const OpView& op, std::string_view slot) {
 
 absl::Status CheckLike(const OpView& op, std::string_view slot, Type want) {
   const Type type = op.Input(slot);
-  OARLOCK_REQUIRE(!type || (type.dtype() == want.dtype() && Equate(type.dims(), want.dims())),
-                  slot, " is ", type, ", not ", want);
+  OARLOCK_REQUIRE(!type || (type.dtype() == want.dtype() && Equate(type.dims(), want.dims())), slot,
+                  " is ", type, ", not ", want);
   return absl::OkStatus();
 }
 

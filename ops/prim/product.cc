@@ -8,8 +8,8 @@ Type InferDot(ShapeContext& op) {
   const Type a = op.Input("X");
   const Type b = op.Input("Y");
   prim::RequireSameElements(a, b);
-  Require(a.rank() >= 2 && a.rank() == b.rank() && Equate(a.dim(-1), b.dim(-2)),
-          "cannot multiply ", a, " by ", b);
+  Require(a.rank() >= 2 && a.rank() == b.rank() && Equate(a.dim(-1), b.dim(-2)), "cannot multiply ",
+          a, " by ", b);
   Dims dims =
       prim::Merged({a.dims().begin(), a.dims().end() - 2}, {b.dims().begin(), b.dims().end() - 2});
   dims.insert(dims.end(), {a.dim(-2), b.dim(-1)});

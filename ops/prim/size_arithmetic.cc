@@ -57,7 +57,8 @@ void FollowSizes(ShapeContext& op, std::string_view name) {
     return;
   Dims contents(std::max(x.size(), y.size()));
   for (size_t i = 0; i < contents.size(); ++i)
-    contents[i] = function->second(OfElement(x[i % x.size()]), OfElement(y[i % y.size()])).element();
+    contents[i] =
+        function->second(OfElement(x[i % x.size()]), OfElement(y[i % y.size()])).element();
   SetIfUseful(op, std::move(contents));
 }
 

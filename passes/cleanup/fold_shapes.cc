@@ -82,7 +82,8 @@ void ShareEqualSizes(std::span<Op* const> ops, const KnownValues& known, Rewrite
   for (Op* op : ops) {
     Value* result = op->erased() || !op->IsPure() ? nullptr : MainResult(*op);
     const Dims* contents = result && !known.Data(*result) ? known.Contents(*result) : nullptr;
-    if (!contents || !op->regions().empty() || llvm::is_contained(*contents, SymbolDim(0))) continue;
+    if (!contents || !op->regions().empty() || llvm::is_contained(*contents, SymbolDim(0)))
+      continue;
     Value*& first = earlier[{&op->block(), result->type().key(), *contents}];
     if (!first || first->op()->erased()) {
       first = result;

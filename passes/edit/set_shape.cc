@@ -5,11 +5,11 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "ir/dims.h"
+#include "ir/dims/inputs.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "passes/pass.h"
 #include "support/text.h"
-#include "ir/dims/inputs.h"
 
 namespace oarlock {
 namespace {
@@ -25,7 +25,8 @@ absl::StatusOr<Dims> ParseDims(std::string_view name, std::string_view text) {
     for (std::string_view item : absl::StrSplit(word, 'x', absl::SkipEmpty())) {
       Dim dim = kDynamic;
       OARLOCK_REQUIRE(item == "?" || (absl::SimpleAtoi(item, &dim) && dim >= kDynamic),
-                      "the shape of ", name, " must be numbers, with a name or -1 for an open one, not ", text);
+                      "the shape of ", name,
+                      " must be numbers, with a name or -1 for an open one, not ", text);
       dims.push_back(dim);
     }
   }

@@ -1,6 +1,8 @@
 // softmax(scale * q k^T + mask) v -> fused_attention_qkv, which only Oarlock runs. The transposes
 // that split and join the heads then go into it too, and so does the repetition of grouped heads.
 // The op broadcasts as its parts do, so it does not matter which open sizes turn out to be equal.
+#include "ops/fused/attention.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -9,7 +11,6 @@
 #include "ops/paddle/matmul.h"
 #include "passes/fusion/arithmetic.h"
 #include "passes/pass.h"
-#include "ops/fused/attention.h"
 
 namespace oarlock {
 namespace {
@@ -40,7 +41,9 @@ Rule Core() {
               return rewriter.Decline("stock Paddle cannot run ", kAttention);
             const Type weights = match[softmax].type();
             const int64_t axis = match.attrs(softmax).Int("axis");
-            const auto has_rank = [&](const Pattern& x) { return match[x].type().rank() == weights.rank(); };
+            const auto has_rank = [&](const Pattern& x) {
+              return match[x].type().rank() == weights.rank();
+            };
             if (weights.rank() < 3 || !has_rank(scores)) return false;
             if (axis != -1 && axis != weights.rank() - 1)
               return rewriter.Decline("the softmax is not over the keys");
@@ -116,8 +119,8 @@ Rule TransposedKeys() {
             std::reverse(swap.end() - std::min<int64_t>(2, std::ssize(swap)), swap.end());
             if (match.attrs(turned).Ints("axis") != swap) return false;
             OpSpec spec(match.root());
-            return rewriter.Replace(match.root(),
-                                    spec.In("K", &match[k]).Out("Out").Attr("key_transposed", false));
+            return rewriter.Replace(
+                match.root(), spec.In("K", &match[k]).Out("Out").Attr("key_transposed", false));
           }};
 }
 
@@ -129,7 +132,8 @@ struct RepeatedHeads {
     if (std::ssize(own) <= axis) return 0;
     if (match.Find(interleaved)) {
       const int64_t dim = match.attrs(interleaved).Int("dim");
-      return dim == axis || dim == axis - std::ssize(own) ? match.attrs(interleaved).Int("Repeats") : 0;
+      return dim == axis || dim == axis - std::ssize(own) ? match.attrs(interleaved).Int("Repeats")
+                                                          : 0;
     }
     const Type wide = match[spread].type();
     const Type result = match[joined].type();
@@ -144,7 +148,8 @@ struct RepeatedHeads {
     wanted[axis] = Product(Dims{own[axis], repeats});
     // A reshape takes a length of 0 for another one, which matters only if all is empty.
     for (int i = 0; i < result.rank(); ++i) {
-      if (Or(OfDim(wanted[i]), OfDim(wide.dim(i))) == OfDim(result.dim(i))) wanted[i] = result.dim(i);
+      if (Or(OfDim(wanted[i]), OfDim(wide.dim(i))) == OfDim(result.dim(i)))
+        wanted[i] = result.dim(i);
     }
     const bool fits = rewriter.RequireEqual(match[raised].type().dims(), with_axis(1)) &&
                       rewriter.RequireEqual(wide.dims(), with_axis(repeats)) &&

@@ -17,7 +17,8 @@ Rule AbsorbConcat() {
   return {"absorb-concat", m::Op("shuffle_channels", {AlongChannels("concat", {a, b})}).AnyAttrs(),
           [=](const Match& match, Rewriter& rewriter) {
             if (match.root().results().size() != 1) return false;
-            if (!rewriter.RequireEqual(match[a].type().dim(3), match[b].type().dim(3))) return false;
+            if (!rewriter.RequireEqual(match[a].type().dim(3), match[b].type().dim(3)))
+              return false;
             const std::array parts = {&match[a], &match[b]};
             return rewriter.Replace(match.root(), OpSpec(match.root()).In("X", parts).Out("Out"));
           }};
@@ -30,7 +31,8 @@ Rule AbsorbSplit() {
             Op& split = match.root();
             if (match.op(shuffle).results().size() != 1) return false;
             for (const Value& part : split.results()) {
-              if (!rewriter.RequireEqual(part.type().dims(), match.result().type().dims())) return false;
+              if (!rewriter.RequireEqual(part.type().dims(), match.result().type().dims()))
+                return false;
             }
             const std::vector<OpSpec::Result> fresh(split.results().size());
             const Op& fused = rewriter.Create(split, OpSpec(match.op(shuffle)).Out("Out", fresh));

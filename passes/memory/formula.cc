@@ -12,7 +12,8 @@ UpperBound PeakBytes(const Plan& plan) {
   for (const Op* op : plan.steps) {
     for (const Sharing& sharing : op->sharing()) {
       if (sharing.kind == Sharing::kInPlace || sharing.kind == Sharing::kView) {
-        const std::shared_ptr<UpperBound> bytes = held.lookup(op->operands()[sharing.operand].get());
+        const std::shared_ptr<UpperBound> bytes =
+            held.lookup(op->operands()[sharing.operand].get());
         held[&op->results()[sharing.result]] = bytes;
       }
     }

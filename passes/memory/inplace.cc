@@ -78,7 +78,8 @@ bool Grows(const Op& op) {
     return use.get() && use.get()->home() == first->home() &&
            BeforeCopies(use.get()) == op.Output("Out");
   };
-  return std::ranges::any_of(yield.Inputs(op.block().owner() ? kCarriedSlot : kStateSlot), feeds_back);
+  return std::ranges::any_of(yield.Inputs(op.block().owner() ? kCarriedSlot : kStateSlot),
+                             feeds_back);
 }
 
 class Analysis {

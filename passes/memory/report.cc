@@ -150,10 +150,12 @@ Explanation Explain(const Value& value, const Plan& plan, std::span<const Refusa
   for (const Use* use : uses) {
     for (const Sharing& sharing : use->user().sharing()) {
       if (sharing.operand != use->index() || sharing.kind == Sharing::kPart) continue;
-      explanation.afterwards.push_back(
-          absl::StrCat(name(use->user()),
-                       sharing.kind == Sharing::kView ? " views it as " : sharing.kind == Sharing::kAppend ? " extends it to " : " overwrites it with ",
-                       use->user().results()[sharing.result].name()));
+      explanation.afterwards.push_back(absl::StrCat(name(use->user()),
+                                                    sharing.kind == Sharing::kView ? " views it as "
+                                                    : sharing.kind == Sharing::kAppend
+                                                        ? " extends it to "
+                                                        : " overwrites it with ",
+                                                    use->user().results()[sharing.result].name()));
     }
   }
   for (const Refusal& refusal : refusals) {

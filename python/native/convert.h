@@ -37,7 +37,8 @@ Tensor ToTensor(nb::handle raw, bool borrow = false);
 nb::object FromTensor(const Tensor& tensor, bool writable = false);  // None for no tensor.
 
 // These three are dicts by name.
-std::vector<NamedTensor> ToTensors(nb::handle arrays, bool borrow = false);  // `x.lod0` goes into the LoD of `x`.
+std::vector<NamedTensor> ToTensors(nb::handle arrays,
+                                   bool borrow = false);  // `x.lod0` goes into the LoD of `x`.
 nb::dict FromTensors(std::span<const NamedTensor> tensors, bool writable);
 std::vector<NamedShape> ToShapes(nb::handle shapes);
 

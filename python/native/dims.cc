@@ -38,7 +38,8 @@ void BindDims(nb::module_& module, nb::class_<Store>& store) {
       .def("dim_text", [](int64_t a) { return Str(OfElement(a).ToString()); })
       .def("dim_names",
            [](int64_t a) {
-             return List(NamesIn(OfElement(a)), [](DimExpr name) { return Str(name.name().str()); });
+             return List(NamesIn(OfElement(a)),
+                         [](DimExpr name) { return Str(name.name().str()); });
            })
       .def("dim_follows_from_names", [](int64_t a) { return FollowsFromNames(OfElement(a)); })
       .def("dim_add", [](int64_t a, int64_t b) { return (OfElement(a) + OfElement(b)).element(); })

@@ -59,7 +59,8 @@ class Runner {
   nb::tuple Run(nb::handle arrays, nb::handle shapes, int64_t steps) {
     const bool random = arrays.is_none();
     const std::vector<NamedShape> given_shapes = ToShapes(shapes);
-    std::vector<NamedTensor> inputs = random ? std::vector<NamedTensor>() : ToTensors(arrays, /*borrow=*/true);
+    std::vector<NamedTensor> inputs =
+        random ? std::vector<NamedTensor>() : ToTensors(arrays, /*borrow=*/true);
     const Graph& graph = Idle().graph();
     const llvm::SaveAndRestore busy(busy_, true);
     const bool writes_state = !graph.top().yield().Inputs(kStateSlot).empty();

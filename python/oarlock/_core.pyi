@@ -77,7 +77,15 @@ class Store:
 
 class Runner:
     def __init__(
-        self, store: Store, settings: Settings, device: str, fresh: bool, threads: int, seed: int, per_size: bool, /
+        self,
+        store: Store,
+        settings: Settings,
+        device: str,
+        fresh: bool,
+        threads: int,
+        seed: int,
+        per_size: bool,
+        /,
     ) -> None: ...
     def run(
         self, inputs: dict[str, Raw] | None, shapes: Shapes, steps: int, /

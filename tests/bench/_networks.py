@@ -112,7 +112,9 @@ class LlamaBlock(nn.Layer):
 
 
 def rms_norm(x: Tensor, gain: Tensor) -> Tensor:
-    return x * paddle.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5) * gain  # ONNX Runtime assumes it.
+    return (
+        x * paddle.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5) * gain
+    )  # ONNX Runtime assumes it.
 
 
 class LlamaStep(nn.Layer):

@@ -26,7 +26,9 @@ def stage_shared(name: str) -> Path:
     if (folder / "staged").exists():
         return folder
     if name in RECOGNISERS:
-        oarlock("opt", PUBLIC / name, "--random-weights", "-p", "none", "-o", folder / "model.pdmodel")
+        oarlock(
+            "opt", PUBLIC / name, "--random-weights", "-p", "none", "-o", folder / "model.pdmodel"
+        )
         np.savez(folder / "inputs.npz", x=np.zeros((1, 3, RECOGNISERS[name], 1)))
     else:
         shutil.copytree(ROOT.parent / "shared/suites/models" / name, folder, dirs_exist_ok=True)
@@ -51,7 +53,9 @@ def decoding(decoders: dict[str, Path], rounds: int) -> None:
     rows = [["ms", "new length", "known length", "ratio", "200 tokens", "ONNX Runtime", "ratio"]]
     for name, folder in decoders.items():
         (step,) = measure("repeat", folder, ["oarlock"], rounds)
-        ours, theirs = (x["ms"] for x in measure("decode", folder, ["oarlock", "onnxruntime"], rounds))
+        ours, theirs = (
+            x["ms"] for x in measure("decode", folder, ["oarlock", "onnxruntime"], rounds)
+        )
         cells = [f"{step[key]:.3g}" for key in ("new", "known")]
         cells += [f"{step['new'] / step['known']:.2f}", f"{ours:.1f}", f"{theirs:.1f}"]
         rows.append([name, *cells, f"{ours / theirs:.2f}"])

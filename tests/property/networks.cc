@@ -1,12 +1,12 @@
 #include "tests/property/networks.h"
 
 #include "ir/builder.h"
+#include "ir/schema.h"
 #include "passes/manager.h"
 #include "runtime/evaluate.h"
 #include "tests/property/accuracy.h"
 #include "tests/property/types.h"
 #include "verify/execution.h"
-#include "ir/schema.h"
 
 namespace oarlock {
 namespace {
@@ -48,15 +48,17 @@ absl::Status CheckPipelines(const Graph& graph, std::span<const NamedTensor> inp
 absl::Status CheckSession(const Graph& graph, std::span<const NamedTensor> first,
                           std::span<const NamedTensor> second, const Outcome& fresh) {
   const auto is_random = [](const Op& op) { return op.effect() == Effect::kRandom; };
-  if (!graph.top().yield().Inputs(kStateSlot).empty() || std::ranges::any_of(graph.top().ops(), is_random))
+  if (!graph.top().yield().Inputs(kStateSlot).empty() ||
+      std::ranges::any_of(graph.top().ops(), is_random))
     return absl::OkStatus();
   const auto optimize = [](Graph& each) {
     return PassManager(each, {.evaluate = EvaluateOp}).Run(DefaultRunPipeline(each));
   };
   Outcome outcomes[2];
   for (const bool warmed : {false, true}) {
-    OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
-                             Session::Create(Clone(graph), {.optimize = optimize, .sanitize = true, .threads = 1}));
+    OARLOCK_ASSIGN_OR_RETURN(
+        const std::unique_ptr<Session> session,
+        Session::Create(Clone(graph), {.optimize = optimize, .sanitize = true, .threads = 1}));
     if (warmed) OARLOCK_RETURN_IF_ERROR(session->Run(first).status());
     OARLOCK_ASSIGN_OR_RETURN(outcomes[warmed].outputs, session->Run(second));
   }

@@ -2,13 +2,13 @@
 
 #include <map>
 
+#include "ir/dims/inputs.h"
 #include "ir/infer.h"
 #include "ir/program.h"
 #include "runtime/cell.h"
 #include "runtime/evaluate.h"
 #include "tests/property/interpret.h"
 #include "verify/generator/evaluate_small.h"
-#include "ir/dims/inputs.h"
 
 namespace oarlock {
 namespace {
@@ -60,8 +60,9 @@ std::vector<NamedTensor> Resized(const Graph& graph, std::span<const NamedTensor
 
 absl::Status CheckTypes(Graph& graph, std::span<const NamedTensor> inputs, bool runs) {
   std::vector<Constraint> constraints;
-  OARLOCK_ASSIGN_OR_RETURN(const KnownValues known,
-                           InferTypes(graph, {.evaluate = EvaluateOp, .constraints = &constraints}));
+  OARLOCK_ASSIGN_OR_RETURN(
+      const KnownValues known,
+      InferTypes(graph, {.evaluate = EvaluateOp, .constraints = &constraints}));
   const std::vector<Value*> values = ProgramInputs(graph);
   std::vector<const Dims*> shapes;
   for (const Value* input : values)

@@ -5,9 +5,9 @@ import warnings
 from collections import Counter
 
 import numpy as np
-import oarlock
 import pytest
 
+import oarlock
 from support import corpus
 
 PROGRAMS = corpus.programs("made/*", "public/*")

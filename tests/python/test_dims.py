@@ -4,10 +4,10 @@ import itertools
 import random
 
 import numpy as np
-import oarlock
 import pytest
-from oarlock import Dim
 
+import oarlock
+from oarlock import Dim
 from support import run_paddle
 from support.cli import ROOT, refusal, report
 
@@ -87,7 +87,9 @@ def test_a_dim_is_a_number_only_if_it_is_known():
 
 
 def test_a_length_that_depends_on_data_equals_only_itself():
-    model = oarlock.parse("%x = feed : f32[?]\n%a = where_index(%x)\n%b = concat([%a, %a])\nfetch %b")
+    model = oarlock.parse(
+        "%x = feed : f32[?]\n%a = where_index(%x)\n%b = concat([%a, %a])\nfetch %b"
+    )
     found, twice = model.value("a").dims[0], model.value("b").dims[0]
     assert twice == 2 * found and not found.known
     with pytest.raises(oarlock.Declined, match="does not follow from the inputs"):
@@ -125,7 +127,11 @@ def test_a_rule_is_told_why_two_dimensions_may_differ():
     ("cache", "new", "words"),
     [
         ("1,4,64", "1,1,64", ["cache [1,4,64]", "new [1,1,64]", "reshape2 at op 3", "multiple of"]),
-        ("2,3,64", "1,1,64", ["cache [2,3,64]", "new [1,1,64]", "concat at op 2", "cache.0 == new.0"]),
+        (
+            "2,3,64",
+            "1,1,64",
+            ["cache [2,3,64]", "new [1,1,64]", "concat at op 2", "cache.0 == new.0"],
+        ),
     ],
 )
 def test_a_broken_constraint_is_named(cache, new, words):

@@ -31,7 +31,9 @@ def test_the_stub_lists_what_the_extension_has():
     def compare(definitions, real):
         named = {node.name: node for node in definitions if hasattr(node, "name")}
         constants = {node.target.id for node in definitions if isinstance(node, ast.AnnAssign)}
-        assert set(named) - {"__init__"} | constants == {name for name in vars(real) if name[0] != "_"}
+        assert set(named) - {"__init__"} | constants == {
+            name for name in vars(real) if name[0] != "_"
+        }
         for name, node in named.items():
             if isinstance(node, ast.ClassDef):
                 compare(node.body, getattr(real, name))

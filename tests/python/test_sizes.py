@@ -1,9 +1,9 @@
 """One session serves inputs of any size, with the results of a compilation for each."""
 
 import numpy as np
-import oarlock
 import pytest
 
+import oarlock
 from support import corpus
 
 STEP = corpus.SHARED / "suites/models/llama-tiny-step"
@@ -124,7 +124,9 @@ def test_llama_fuses_and_decodes_as_it_does_with_fixed_sizes():
     caches = [value.name for value in model.inputs if value.name != "ids"]
     fused = model.copy()
     fused.apply("run")
-    assert [op.attrs["group"] for op in fused.walk("fused_attention_qkv")] == [2] * (len(caches) // 2)
+    assert [op.attrs["group"] for op in fused.walk("fused_attention_qkv")] == [2] * (
+        len(caches) // 2
+    )
     session, feed = oarlock.Session(model), dict(np.load(STEP / "inputs.npz"))
     for step in range(5):
         got = session.run(feed)

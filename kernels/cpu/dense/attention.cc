@@ -83,9 +83,11 @@ class AttentionKernel {
   }
 
   absl::Status operator()(KernelArgs& args) const {
-    ParallelFor(Product(shape_.batch), GrainFor(shape_.queries * shape_.keys * shape_.key_width / 4),
+    ParallelFor(Product(shape_.batch),
+                GrainFor(shape_.queries * shape_.keys * shape_.key_width / 4),
                 [&](int64_t first, int64_t last, int thread) {
-                  for (int64_t head = first; head < last; ++head) Attend(args, head, scratch_[thread]);
+                  for (int64_t head = first; head < last; ++head)
+                    Attend(args, head, scratch_[thread]);
                 });
     return absl::OkStatus();
   }
@@ -108,7 +110,8 @@ class AttentionKernel {
 
   void Attend(KernelArgs& args, int64_t head, const Scratch& scratch) const {
     const LineKernels<float>& lines = Lines<float>();
-    const auto& [batch, q_batch, k_batch, v_batch, queries, keys, key_width, value_width, widens] = shape_;
+    const auto& [batch, q_batch, k_batch, v_batch, queries, keys, key_width, value_width, widens] =
+        shape_;
     const float* q = queries_.At(args.In<float>(q_), batch, head);
     const float* k = keys_.At(args.In<float>(k_), batch, head, args.Pitch(k_));
     const float* v = values_.At(args.In<float>(v_), batch, head, args.Pitch(v_));
@@ -130,7 +133,8 @@ class AttentionKernel {
           lines.dots(k, keys, key_width, keys_.row_stride(), query, scores);
         }
         weigh(scores, i);
-        lines.mix(v, keys, value_width, values_.row_stride(), scores, out + i * results_.row_stride());
+        lines.mix(v, keys, value_width, values_.row_stride(), scores,
+                  out + i * results_.row_stride());
       }
       return;
     }

@@ -1,7 +1,8 @@
 #include "kernels/cpu/dense/common.h"
-#include "kernels/weight_cache.h"
 
 #include <algorithm>
+
+#include "kernels/weight_cache.h"
 
 namespace oarlock {
 

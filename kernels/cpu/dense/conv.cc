@@ -21,8 +21,9 @@ absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
     const bool empty = !step.out.type.size() || !step.a.type.size() || !step.b.type.size();
     if (empty || !std::ranges::all_of(conv.window.axes, IsRegular))
       return Unsupported("oneDNN takes no empty tensor, and no window that hangs over the image");
-    OARLOCK_ASSIGN_OR_RETURN(const Routine routine,
-                             OneDnnConv(conv.window, step.computes, step.b.constant, setup.target().weights));
+    OARLOCK_ASSIGN_OR_RETURN(
+        const Routine routine,
+        OneDnnConv(conv.window, step.computes, step.b.constant, setup.target().weights));
     scratch_bytes = std::max(scratch_bytes, routine.scratch_bytes);
     steps.emplace_back(step, routine);
   }

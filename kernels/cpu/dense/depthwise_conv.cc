@@ -21,7 +21,8 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
       x.stride,     x.dilation,
       x.pad_before, (x.output - 1) * x.stride + x.extent() - x.pad_before - x.input};
   const DepthwiseFunction compute_row = ChooseDepthwise(shape);
-  PackedStorage storage(setup, conv.Layout("depthwise"), (taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias);
+  PackedStorage storage(setup, conv.Layout("depthwise"),
+                        (taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias);
   return [=](KernelArgs& args) mutable {
     const float* packed = storage.Get(args, [&](float* memory) {
       for (int64_t c = 0; c < channels; ++c) {

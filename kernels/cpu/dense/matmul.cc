@@ -67,23 +67,25 @@ absl::StatusOr<Kernel> PreparePacked(KernelSetup& setup, const MatrixProduct& p,
   const Operand bias = setup.In("Bias");
   const Operand residual = setup.In("Residual");
   const Result out = setup.Out("Out");
-  PackedStorage storage(setup, absl::StrCat("matrix ", p.k, " ", p.n, " ", stride, p.transpose_y ? "T" : ""),
-                        PackedMatrix::ByteSize(p.k, p.n), y, bias);
+  PackedStorage storage(
+      setup, absl::StrCat("matrix ", p.k, " ", p.n, " ", stride, p.transpose_y ? "T" : ""),
+      PackedMatrix::ByteSize(p.k, p.n), y, bias);
   const bool packs_once = y.constant && (!bias || bias.constant);
   if (packs_once) setup.TakeUnaligned(y);
-  return Kernel([=, m = p.m, k = p.k, n = p.n, transposed = p.transpose_y](KernelArgs& args) mutable {
-    if (!out) return absl::OkStatus();
-    float* packed = storage.Get(args, [&](float* memory) {
-      PackedMatrix weights(k, n, memory);
-      weights.SetBias(args.In<float>(bias));
-      if (packs_once) return weights.PackStored(args.In(y), stride, transposed);
-      weights.Pack(args.In<float>(y), transposed ? 1 : stride, transposed ? stride : 1);
-    });
-    PackedMatrix(k, n, packed, bool{bias})
-        .Multiply(m, {args.In<float>(x), k},
-                  {args.Out<float>(out), n, args.In<float>(residual), epilogue});
-    return absl::OkStatus();
-  });
+  return Kernel(
+      [=, m = p.m, k = p.k, n = p.n, transposed = p.transpose_y](KernelArgs& args) mutable {
+        if (!out) return absl::OkStatus();
+        float* packed = storage.Get(args, [&](float* memory) {
+          PackedMatrix weights(k, n, memory);
+          weights.SetBias(args.In<float>(bias));
+          if (packs_once) return weights.PackStored(args.In(y), stride, transposed);
+          weights.Pack(args.In<float>(y), transposed ? 1 : stride, transposed ? stride : 1);
+        });
+        PackedMatrix(k, n, packed, bool{bias})
+            .Multiply(m, {args.In<float>(x), k},
+                      {args.Out<float>(out), n, args.In<float>(residual), epilogue});
+        return absl::OkStatus();
+      });
 }
 
 absl::StatusOr<Kernel> PrepareProduct(KernelSetup& setup) {

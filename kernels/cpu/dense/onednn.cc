@@ -241,7 +241,8 @@ Routine Product(const MatrixProduct& product) {
 
 }  // namespace
 
-absl::StatusOr<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter, WeightCache* cache) {
+absl::StatusOr<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter,
+                                   WeightCache* cache) {
   try {
     return Conv(window, result, constant_filter, cache);
   } catch (const dnnl::error& error) {

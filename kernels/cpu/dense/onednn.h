@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "kernels/geometry/windows.h"
-#include "ops/paddle/matmul.h"
 #include "kernels/weight_cache.h"
+#include "ops/paddle/matmul.h"
 
 namespace oarlock {
 
@@ -19,7 +19,8 @@ struct Routine {
 
 // No array may be empty. Code is generated on the first run, when a constant filter is also
 // reordered for good. `cache` may be null.
-absl::StatusOr<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter, WeightCache* cache);
+absl::StatusOr<Routine> OneDnnConv(const Window& window, ConvResult result, bool constant_filter,
+                                   WeightCache* cache);
 absl::StatusOr<Routine> OneDnnProduct(const MatrixProduct& product);
 
 }  // namespace oarlock

@@ -26,7 +26,8 @@ class DirectConv {
         pixel_stride_(channels_first_ ? 1 : conv.window.input_channels),
         channel_stride_(channels_first_ ? height_ * width_ : 1),
         group_bytes_(PackedMatrix::ByteSize(conv.window.taps() * inputs_, outputs_)),
-        storage_(setup, conv.Layout("direct"), conv.window.groups * group_bytes_, conv.filter, conv.bias) {
+        storage_(setup, conv.Layout("direct"), conv.window.groups * group_bytes_, conv.filter,
+                 conv.bias) {
     if (height_ != y_.input || width_ != x_.input) {
       padded_ = Reserve<float>(setup, conv.window.batch * image_size());
     }
@@ -44,12 +45,13 @@ class DirectConv {
     const auto multiply = [&](int64_t first, int64_t last, int) {
       for (int64_t group = first; group < last; ++group) {
         const int64_t column = group * outputs_;
-        Weights(packed, group).Multiply(
-            window.batch * window.output_pixels(),
-            {input + group * inputs_ * channel_stride_, pixel_stride_,
-             patches_.empty() ? nullptr : patches_.data(), taps_.empty() ? nullptr : taps_.data()},
-            {args.Out<float>(conv_.output) + column, window.output_channels,
-             residual ? residual + column : nullptr, conv_.epilogue});
+        Weights(packed, group)
+            .Multiply(window.batch * window.output_pixels(),
+                      {input + group * inputs_ * channel_stride_, pixel_stride_,
+                       patches_.empty() ? nullptr : patches_.data(),
+                       taps_.empty() ? nullptr : taps_.data()},
+                      {args.Out<float>(conv_.output) + column, window.output_channels,
+                       residual ? residual + column : nullptr, conv_.epilogue});
       }
     };
     ParallelFor(window.groups, 4, multiply);
@@ -140,7 +142,8 @@ Kernel TiledTransposedConv(const KernelSetup& setup, const PackedConv& conv) {
   const int64_t outputs = conv.window.input_channels;
   const int64_t columns = x.kernel * outputs;
   const int64_t row_bytes = PackedMatrix::ByteSize(inputs, columns);
-  PackedStorage storage(setup, conv.Layout("transposed"), y.kernel * row_bytes, conv.filter, conv.bias);
+  PackedStorage storage(setup, conv.Layout("transposed"), y.kernel * row_bytes, conv.filter,
+                        conv.bias);
   const auto weights = [=](float* packed, int64_t row) {
     return PackedMatrix(inputs, columns, packed + row * row_bytes / sizeof(float), bool{conv.bias});
   };
@@ -166,8 +169,8 @@ Kernel TiledTransposedConv(const KernelSetup& setup, const PackedConv& conv) {
       for (int64_t row = first; row < last; ++row) {
         const float* input = args.In<float>(conv.input) + row / y.kernel * x.output * inputs;
         float* output = args.Out<float>(conv.output) + row * x.output * columns;
-        weights(packed, row % y.kernel).Multiply(x.output, {input, inputs},
-                                         {output, columns, nullptr, conv.epilogue});
+        weights(packed, row % y.kernel)
+            .Multiply(x.output, {input, inputs}, {output, columns, nullptr, conv.epilogue});
       }
     };
     ParallelFor(conv.window.batch * y.input, GrainFor(x.output * inputs), multiply);

@@ -10,7 +10,8 @@ struct PackedConv {
   // For PackedStorage.
   std::string Layout(std::string_view method) const {
     const Dims& dims = filter.type.dims();
-    return absl::StrCat(method, " ", dims[0], " ", dims[1], " ", dims[2], " ", dims[3], " ", window.groups);
+    return absl::StrCat(method, " ", dims[0], " ", dims[1], " ", dims[2], " ", dims[3], " ",
+                        window.groups);
   }
 
   Window window;

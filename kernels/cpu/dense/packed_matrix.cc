@@ -5,8 +5,8 @@
 
 #include "kernels/cpu/dense/simd/tiles.h"
 #include "kernels/cpu/tensor/simd.h"
-#include "support/threads.h"
 #include "support/tensor.h"
+#include "support/threads.h"
 
 namespace oarlock {
 namespace {

@@ -52,8 +52,10 @@ class Winograd {
         tile_columns_((x_.output + kOutputs - 1) / kOutputs),
         tiles_(conv.window.batch * tile_rows_ * tile_columns_),
         matrix_size_(PackedMatrix::ByteSize(inputs_, outputs_) / int64_t{sizeof(float)}),
-        storage_(setup, conv.Layout("winograd"), (kPoints * matrix_size_ + inputs_ + 1) * int64_t{sizeof(float)}, conv.filter, {}),
-        direct_storage_(setup, conv.Layout("direct"), PackedMatrix::ByteSize(kTaps * inputs_, outputs_), conv.filter, conv.bias) {
+        storage_(setup, conv.Layout("winograd"),
+                 (kPoints * matrix_size_ + inputs_ + 1) * int64_t{sizeof(float)}, conv.filter, {}),
+        direct_storage_(setup, conv.Layout("direct"),
+                        PackedMatrix::ByteSize(kTaps * inputs_, outputs_), conv.filter, conv.bias) {
     const int64_t blocks = BlocksFor(std::ssize(tiles_));
     const int64_t block_tiles = std::min(kMaxBlockTiles, std::ssize(tiles_));
     // An odd number of cache lines, so that the points do not compete for one set of the cache.
@@ -66,7 +68,8 @@ class Winograd {
   }
 
   absl::Status operator()(KernelArgs& args) {
-    packed_ = storage_.Get(args, [&](float* memory) { Pack(args.In<float>(conv_.filter), memory); });
+    packed_ =
+        storage_.Get(args, [&](float* memory) { Pack(args.In<float>(conv_.filter), memory); });
     const size_t even = SortTiles(args);
     InBlocks(args, std::span(tiles_).first(even), &Winograd::RunBlock);
     if (even == tiles_.size()) return absl::OkStatus();
@@ -198,8 +201,9 @@ class Winograd {
     });
     ParallelFor(kPoints, 1, [&](int64_t first, int64_t last, int) {
       for (int64_t point = first; point < last; ++point) {
-        Weights(packed_, point).Multiply(std::ssize(tiles), {points + point * input_stride_, inputs_},
-                                 {products + point * output_stride_, outputs_});
+        Weights(packed_, point)
+            .Multiply(std::ssize(tiles), {points + point * input_stride_, inputs_},
+                      {products + point * output_stride_, outputs_});
       }
     });
     for_each_tile([&](int64_t i, const Corner& at) {

@@ -248,8 +248,8 @@ void Mix(const T* matrix, int64_t rows, int64_t size, int64_t stride, const T* x
 }
 
 template <typename T>
-constexpr LineKernels<T> kKernels = {Softmax<T>, SoftmaxGrad<T>, ScaleAndMask<T>, Dots<T>, Mix<T>, LayerNorm<T>,
-                                     LayerNormGrad<T>};
+constexpr LineKernels<T> kKernels = {Softmax<T>, SoftmaxGrad<T>, ScaleAndMask<T>, Dots<T>,
+                                     Mix<T>,     LayerNorm<T>,   LayerNormGrad<T>};
 
 }  // namespace
 
