@@ -55,6 +55,17 @@ def _python_package(ctx):
         files.append(ctx.actions.declare_file("oarlock/" + source.basename))
         ctx.actions.symlink(output = files[-1], target_file = source)
 
+    # The stubs of `oarlock.op` list what the build's own schemas say.
+    files.append(ctx.actions.declare_file("oarlock/_op_methods.pyi"))
+    ctx.actions.run_shell(
+        command = 'set -o pipefail; "$1" ops --json | python -I "$2" >"$3"',
+        arguments = [ctx.file.command.path, ctx.file._signatures.path, files[-1].path],
+        inputs = [ctx.file.command, ctx.file._signatures],
+        outputs = [files[-1]],
+        use_default_shell_env = True,
+        mnemonic = "OpStubs",
+    )
+
     # A copy, since Python looks for the package beside the script's real path.
     files.append(ctx.actions.declare_file("oarlock-python"))
     ctx.actions.expand_template(template = ctx.file._launcher, output = files[-1], is_executable = True)
@@ -64,9 +75,11 @@ python_package = rule(
     doc = "The folder oarlock, ready to import, and the command oarlock-python beside it.",
     implementation = _python_package,
     attrs = {
+        "command": attr.label(allow_single_file = True),
         "extension": attr.label(allow_single_file = True),
         "srcs": attr.label_list(allow_files = True),
         "_isolate": attr.label(default = "//python:packing/isolate.py", allow_single_file = True),
         "_launcher": attr.label(default = "@python//:launcher", allow_single_file = True),
+        "_signatures": attr.label(default = "//python:oarlock/_signatures.py", allow_single_file = True),
     },
 )

@@ -1,12 +1,13 @@
 #include <algorithm>
-#include <cmath>
 
 #include "absl/strings/str_join.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "driver/op_report.h"
 #include "ir/schema.h"
 #include "kernels/backend.h"
 #include "llvm/Support/JSON.h"
+#include "ops/summaries.h"
 #include "runtime/compile.h"
 #include "runtime/coverage.h"
 #include "support/text.h"
@@ -15,14 +16,6 @@ namespace oarlock {
 namespace {
 
 using Json = llvm::json::Value;
-
-std::vector<std::string> Spell(const std::vector<SlotSchema>& slots) {
-  std::vector<std::string> names;
-  for (const SlotSchema& slot : slots) {
-    names.push_back(absl::StrCat(slot.name, slot.list ? "*" : slot.optional ? "?" : ""));
-  }
-  return names;
-}
 
 // "Out on X" for a result that may overwrite an operand.
 std::vector<std::string> SharingOf(const Schema& schema) {
@@ -38,26 +31,13 @@ std::vector<std::string> SharingOf(const Schema& schema) {
 
 std::vector<std::string> DevicesOf(const Schema& schema) {
   std::vector<std::string> devices;
-  const std::string_view type = schema.type.str();
   for (const Backend* backend : AllBackends()) {
     // The reference runs whatever the default back end does.
     if (backend == &ReferenceBackend()) continue;
-    if (backend->has_own_memory() ? RunsOn(*backend, schema) : CanRun(type))
+    if (backend->has_own_memory() ? RunsOn(*backend, schema) : CanRun(schema))
       devices.emplace_back(backend->name);
   }
   return devices;
-}
-
-Json ToJson(const AttrValue& value) {
-  llvm::json::Array items;
-  const bool boolean = value.kind == AttrKind::kBool || value.kind == AttrKind::kBools;
-  for (int64_t number : value.ints) items.push_back(boolean ? Json(number != 0) : Json(number));
-  for (double number : value.floats) {
-    items.push_back(std::isfinite(number) ? Json(number) : Json(absl::StrCat(number)));
-  }
-  for (const std::string& text : value.strings) items.push_back(text);
-  if (IsList(value.kind)) return items;
-  return items.empty() ? Json(nullptr) : items[0];
 }
 
 // A gradient op without a body is opaque for the reason that its forward op is.
@@ -72,20 +52,7 @@ void WriteSchema(llvm::json::OStream& json, const Schema& schema) {
   json.attribute("primitive", schema.HasTrait(Trait::kPrimitive));
   const std::string reason(WhyOpaque(schema));
   json.attribute("opaque", reason.empty() ? Json(nullptr) : Json(reason));
-  json.attribute("inputs", Spell(schema.inputs));
-  json.attribute("outputs", Spell(schema.outputs));
-  json.attributeObject("attrs", [&] {
-    for (const AttrList* attrs :
-         {&schema.required_attrs, &schema.defaults, &schema.optional_attrs}) {
-      for (const Attr& attr : *attrs) {
-        json.attributeObject(attr.name.str(), [&] {
-          json.attribute("kind", std::string(NameOf(attr.value.kind)));
-          if (attrs == &schema.defaults) json.attribute("default", ToJson(attr.value));
-          if (attrs == &schema.optional_attrs) json.attribute("optional", true);
-        });
-      }
-    }
-  });
+  WriteInterface(json, schema);
   json.attribute("sharing", SharingOf(schema));
   json.attribute("differentiable", schema.differentiable);
 }
@@ -111,12 +78,13 @@ class Ops : public Command {
     for (const Schema* schema : schemas) {
       std::vector<std::string> details = SharingOf(*schema);
       details.insert(details.begin(),
-                     absl::StrCat(absl::StrJoin(Spell(schema->inputs), " "), " -> ",
-                                  absl::StrJoin(Spell(schema->outputs), " ")));
+                     absl::StrCat(absl::StrJoin(SpellSlots(schema->inputs), " "), " -> ",
+                                  absl::StrJoin(SpellSlots(schema->outputs), " ")));
       rows.push_back({std::string(schema->type.str()), absl::StrJoin(DevicesOf(*schema), " "),
                       absl::StrJoin(details, "; ")});
     }
     PrintTable(rows);
+    if (schemas.size() == 1) PrintText(SummaryOf(*schemas[0]) + "\n");
     return absl::OkStatus();
   }
 

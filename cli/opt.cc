@@ -1,5 +1,6 @@
 #include <cstdio>
 
+#include "absl/strings/str_split.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "desc/model_paths.h"
@@ -16,6 +17,8 @@ class Opt : public Command {
     line.Option("-p,--pipeline", "PIPELINE", pipeline_, "Passes to apply (default: none)");
     line.Option("-o,--output", "OUT", output_,
                 "A .pdmodel, .oir, .pbtxt or .json file; weights go beside it (default: print)");
+    line.Option("--keep-ops", "OPS", kept_ops_,
+                "Your own ops that a .pdmodel keeps, for custom kernels (default: their bodies)");
     line.Flag("--check", options_.check,
               "Check each rewrite, the whole program and a conversion; write nothing if one fails");
     line.Flag("--allow-unchecked", options_.allow_unchecked,
@@ -48,7 +51,8 @@ class Opt : public Command {
     if (!pipeline.empty() || reported) OARLOCK_RETURN_IF_ERROR(Optimize(model, pipeline));
     if (json_ && output_ == "-") return absl::OkStatus();
     std::vector<std::string> notes;
-    OARLOCK_RETURN_IF_ERROR(SaveModel(*model.graph, output_, &model, &notes));
+    const std::vector<std::string> kept = absl::StrSplit(kept_ops_, ',', absl::SkipEmpty());
+    OARLOCK_RETURN_IF_ERROR(SaveModel(*model.graph, output_, &model, &notes, kept));
     for (const std::string& note : notes) Note(note);
     return absl::OkStatus();
   }
@@ -85,6 +89,7 @@ class Opt : public Command {
   ApplyOptions options_;
   std::string pipeline_ = "none";
   std::string output_ = "-";
+  std::string kept_ops_;
   bool report_ = false;
   bool json_ = false;
   bool print_after_change_ = false;

@@ -86,7 +86,7 @@ absl::StatusOr<std::vector<NamedTensor>> InputOptions::Load(const Graph& graph,
   for (const std::string& input : inputs) OARLOCK_RETURN_IF_ERROR(ReadInput(input, graph, arrays));
   OARLOCK_RETURN_IF_ERROR(AttachLod(arrays));
   std::vector<std::string> notes;
-  absl::StatusOr<std::vector<NamedTensor>> fitted = FitInputs(graph, arrays, &notes);
+  absl::StatusOr<std::vector<NamedTensor>> fitted = FitInputs(ProgramInputs(graph), arrays, &notes);
   OARLOCK_RETURN_IF_ERROR(InContext(fitted.status(), absl::StrJoin(inputs, ", ")));
   for (const std::string& note : notes) Note(note);
   return fitted;

@@ -141,20 +141,20 @@ absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& fi
                               nullptr);
 }
 
-absl::Status SaveModel(const Graph& graph, const std::string& path, const Model* source,
-                       std::vector<std::string>* notes) {
+absl::Status SaveModel(const Graph& given, const std::string& path, const Model* source,
+                       std::vector<std::string>* notes, std::span<const std::string> kept_ops) {
   OARLOCK_RETURN_IF_ERROR(CheckModelName(path));
   const ProgramFormat format = FormatOfName(path).value_or(ProgramFormat::kText);
-  if (IsPir(graph) && format != ProgramFormat::kPirJson && format != ProgramFormat::kText) {
-    const absl::StatusOr<std::unique_ptr<Graph>> lowered = LowerPir(graph);
-    OARLOCK_RETURN_IF_ERROR(InContext(lowered.status(), source ? source->program_path : path));
-    return SaveModel(**lowered, path, source, notes);
-  }
+  std::unique_ptr<Graph> stock;
   if (format != ProgramFormat::kPirJson && format != ProgramFormat::kText) {
-    const absl::StatusOr<std::unique_ptr<Graph>> stock = ForStockPaddle(graph);
-    OARLOCK_RETURN_IF_ERROR(InContext(stock.status(), path));
-    if (*stock) return SaveModel(**stock, path, source, notes);
+    absl::StatusOr<std::unique_ptr<Graph>> converted =
+        IsPir(given) ? LowerPir(given) : ForStockPaddle(given, kept_ops);
+    const bool of_source = IsPir(given) && source;
+    OARLOCK_RETURN_IF_ERROR(InContext(converted.status(), of_source ? source->program_path : path));
+    if (IsPir(given)) return SaveModel(**converted, path, source, notes, kept_ops);
+    stock = *std::move(converted);
   }
+  const Graph& graph = stock ? *stock : given;
   const auto save = [&](bool weights_in_text) {
     FileGroup files;
     if (notes) notes->clear();

@@ -34,8 +34,10 @@ absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& opti
 // The extension picks the format, and "-" is text on standard output. Weights, if the graph has
 // them, go beside the program. Either all files are replaced or none, and no other program gets
 // other weights by it. Inputs are replaced only if `path` is the program of `source`.
+// `kept_ops` is as for ForStockPaddle.
 absl::Status SaveModel(const Graph& graph, const std::string& path, const Model* source = nullptr,
-                       std::vector<std::string>* notes = nullptr);
+                       std::vector<std::string>* notes = nullptr,
+                       std::span<const std::string> kept_ops = {});
 // For the caller to commit together with further files, while `graph` lives. It does not lower a
 // PIR program, and leaves out weights that have no place.
 absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& files);

@@ -84,6 +84,7 @@ GraphOrError ReadProgram(const std::string& path) {
 absl::Status WriteProgram(const Graph& graph, ProgramFormat format, int64_t weight_elements,
                           llvm::raw_ostream& out) {
   if (format == ProgramFormat::kText) {
+    OARLOCK_RETURN_IF_ERROR(CheckPrintable(graph));
     PrintGraph(graph, {.weight_elements = weight_elements},
                [&](std::string_view part) { out << part; });
     return absl::OkStatus();

@@ -98,6 +98,8 @@ std::string ApplyReport::Checks() const {
     absl::StrAppend(&text, "checked the whole program on ", Count(checker->runs_compared(), "set"),
                     " of inputs\n");
   }
+  if (const int64_t count = checker->implementations_compared(); count > 0)
+    absl::StrAppend(&text, "checked ", Count(count, "implementation"), " against the body\n");
   for (const std::string& note : checker->notes()) absl::StrAppend(&text, note, "\n");
   return text;
 }

@@ -59,7 +59,7 @@ uint64_t Bits(double value) { return std::bit_cast<uint64_t>(value); }
   for (const AttrList* attrs : {&schema.defaults, &schema.required_attrs, &schema.optional_attrs}) {
     for (const Attr& attr : *attrs) names.push_back(attr.name.str());
   }
-  const bool of_op = FindSchema(schema.type.str()) == &schema;
+  const bool of_op = schema.user || FindSchema(schema.type.str()) == &schema;
   Raise(Invalid(schema.type, " has no ", of_op ? "attribute " : "option ", name, " to read",
                 SuggestNearest(name, names)));
 }

@@ -237,8 +237,14 @@ Terms Inline(const Expansion& expansion, Emitter& emitter, std::span<Value* cons
       for (Value*& value : slot.values) value = value ? copies[value->id()] : nullptr;
     }
     for (OpSpec::Output& slot : spec.outputs) std::ranges::fill(slot.results, OpSpec::Result());
+    AttrList hints;
+    std::erase_if(spec.attrs, [&](const Attr& attr) {
+      const bool is_hint = op.schema() && !op.schema()->FindDeclared(attr.name.str());
+      if (is_hint) hints.push_back(attr);
+      return is_hint;
+    });
     // The emitter may put the slots in another order.
-    const Op& copy = emitter.Emit(std::move(spec)).op();
+    const Op& copy = emitter.Emit(std::move(spec), hints).op();
     for (const Slot& slot : op.signature().outputs) {
       for (uint32_t i = 0; i < slot.size; ++i)
         copies[op.results(slot)[i].id()] = copy.Output(slot.name.str(), i);

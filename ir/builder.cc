@@ -5,6 +5,7 @@
 
 #include "ir/graph_storage.h"
 #include "ir/schema.h"
+#include "ir/user_ops.h"
 #include "llvm/ADT/Hashing.h"
 #include "llvm/Support/StringSaver.h"
 
@@ -41,17 +42,24 @@ bool SameSlots(const std::vector<Slot>& slots, const Specs& specs) {
 
 // Returns how many values the slots hold.
 template <typename Specs>
-uint32_t MakeSlots(const Specs& specs, const std::vector<SlotSchema>* declared,
-                   std::vector<Slot>& slots) {
+uint32_t MakeSlots(const Specs& specs, std::vector<Slot>& slots) {
   uint32_t position = 0;
   for (const auto& spec : specs) {
-    Slot& slot = slots.emplace_back(spec.name, spec.kind, position, SizeOf(spec), spec.names);
-    position += slot.size;
-    if (!declared || slot.kind > SlotKind::kNames) continue;
-    const auto found = std::ranges::find(*declared, slot.name, &SlotSchema::name);
-    if (found != declared->end()) slot.schema = &*found;
+    position += slots.emplace_back(spec.name, spec.kind, position, SizeOf(spec), spec.names).size;
   }
   return position;
+}
+
+void SetSchema(Signature& signature, const Schema& schema) {
+  const auto declare = [](std::vector<Slot>& slots, const std::vector<SlotSchema>& declared) {
+    for (Slot& slot : slots) {
+      const auto found = std::ranges::find(declared, slot.name, &SlotSchema::name);
+      slot.schema = slot.kind > SlotKind::kNames || found == declared.end() ? nullptr : &*found;
+    }
+  };
+  signature.schema = &schema;
+  declare(signature.inputs, schema.inputs);
+  declare(signature.outputs, schema.outputs);
 }
 
 }  // namespace
@@ -195,24 +203,35 @@ void Builder::RemoveArgumentsIf(Block& block, llvm::function_ref<bool(const Valu
   for (Value* value : block.arguments_) value->index_ = index++;
 }
 
-const Signature& Builder::Intern(const OpSpec& spec) {
+const Signature& Builder::Intern(Symbol type, const OpSpec& spec) {
   auto& table = graph_->storage_->signatures;
   const uint64_t hash =
-      HashSlots(HashSlots(llvm::hash_value(spec.type.key()), spec.inputs), spec.outputs);
+      HashSlots(HashSlots(llvm::hash_value(type.key()), spec.inputs), spec.outputs);
   for (auto [entry, end] = table.equal_range(hash); entry != end; ++entry) {
     const Signature& known = entry->second;
-    if (known.type == spec.type && SameSlots(known.inputs, spec.inputs) &&
+    if (known.type == type && SameSlots(known.inputs, spec.inputs) &&
         SameSlots(known.outputs, spec.outputs)) {
       return known;
     }
   }
-  const Schema* schema = FindSchema(spec.type.str());
-  Signature signature{spec.type, schema};
-  signature.num_operands =
-      MakeSlots(spec.inputs, schema ? &schema->inputs : nullptr, signature.inputs);
-  signature.num_results =
-      MakeSlots(spec.outputs, schema ? &schema->outputs : nullptr, signature.outputs);
+  Signature signature{type};
+  signature.num_operands = MakeSlots(spec.inputs, signature.inputs);
+  signature.num_results = MakeSlots(spec.outputs, signature.outputs);
+  const Schema* schema = FindSchema(type.str());
+  if (!schema) schema = FindUserOp(*graph_, type.str());
+  if (schema) SetSchema(signature, *schema);
   return table.emplace(hash, std::move(signature))->second;
+}
+
+void Builder::Bind(const Schema& user_op) {
+  Graph::Storage& storage = *graph_->storage_;
+  storage.user_ops.emplace_back(user_op.self);
+  std::erase_if(graph_->user_ops_, [&](const Schema* old) { return old->type == user_op.type; });
+  graph_->user_ops_.push_back(&user_op);
+  for (auto& [hash, signature] : storage.signatures) {
+    if (signature.type == user_op.type) SetSchema(signature, user_op);
+  }
+  storage.derived_types.clear();
 }
 
 const AttrList& Builder::Intern(const AttrList& attrs) {
@@ -240,7 +259,7 @@ void Builder::Place(Op& op, Block& block, Op* before) {
 Op& Builder::Insert(Block& block, Op* before, const OpSpec& spec) {
   llvm::BumpPtrAllocator& arena = graph_->storage_->arena;
   Op& op = *Make<Op>(arena, 1);
-  op.signature_ = &Intern(spec);
+  op.signature_ = &Intern(spec.user_op ? Adopt(*graph_, *spec.user_op).type : spec.type, spec);
   op.attrs_ = &Intern(spec.attrs);
   op.id_ = graph_->op_id_bound_++;
   op.operands_ = Make<Use>(arena, op.signature_->num_operands);

@@ -16,6 +16,8 @@ namespace oarlock {
 
 class Builder {
  public:
+  class Checkpoint;
+
   explicit Builder(Graph& graph) : graph_(&graph) {}
 
   Graph& graph() const { return *graph_; }
@@ -58,6 +60,9 @@ class Builder {
   void SetType(Value& value, Type type) { value.type_ = type; }
   void SetHome(Value& value, Variable* home) { value.home_ = home; }
 
+  // Makes a user's op the meaning of its type in this graph, also for the ops that are there.
+  void Bind(const Schema& user_op);
+
   // A symbol for a length that depends on data, which this graph has not had from here before.
   Dim NewSymbol();
   // Keeps NewSymbol from giving those up to this one, which came from another graph.
@@ -69,7 +74,7 @@ class Builder {
   DerivedTypes& derived_types();
 
  private:
-  const Signature& Intern(const OpSpec& spec);
+  const Signature& Intern(Symbol type, const OpSpec& spec);
   const AttrList& Intern(const AttrList& attrs);
   void Place(Op& op, Block& block, Op* before);
   void Index(Variable& variable);

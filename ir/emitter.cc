@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/schema.h"
+#include "ir/user_ops.h"
 #include "llvm/ADT/Hashing.h"
 
 namespace oarlock {
@@ -54,7 +55,7 @@ bool AreSame(const OpSpec& a, const OpSpec& b) {
   const auto same_output = [](const OpSpec::Output& x, const OpSpec::Output& y) {
     return x.name == y.name && x.results.size() == y.results.size();
   };
-  return a.type == b.type && a.attrs == b.attrs &&
+  return a.type == b.type && a.user_op == b.user_op && a.attrs == b.attrs &&
          std::ranges::equal(a.inputs, b.inputs, same_input) &&
          std::ranges::equal(a.outputs, b.outputs, same_output);
 }
@@ -123,12 +124,13 @@ Emitter::Emitter(Block& block, KnownValues& known)
 
 Emitter::~Emitter() = default;
 
-Emitted Emitter::Emit(OpSpec spec) {
-  const Schema* schema = FindSchema(spec.type.str());
+Emitted Emitter::Emit(OpSpec spec, const AttrList& hints) {
+  const Schema* schema = ResolveType(spec, *graph_);
   if (schema) {
     CheckNames(spec, *schema);
     AddRequiredResults(spec, *schema);
   }
+  for (const Attr& hint : hints) spec.Attr(hint.name, hint.value);
   const bool shared = MayBeShared(spec, schema);
   const uint64_t hash = Hash(spec);
   for (auto [entry, end] = built_.equal_range(hash); shared && entry != end; ++entry) {

@@ -87,12 +87,14 @@ class Emitter {
   ~Emitter();
 
   Term operator()(Value* value) { return {*this, value}; }
+  Graph& graph() const { return *graph_; }
   const KnownValues& known() const { return *known_; }
   // Says what the one element of a size is, where the shape rules cannot see it.
   void Know(Term size, DimExpr value) { known_->Set(*size.get(), {}, {value.element()}); }
 
   // Adds the required results that the spec lacks, but for lists, whose length it cannot know.
-  Emitted Emit(OpSpec spec);
+  // `hints` are attributes that pass though the schema lacks them.
+  Emitted Emit(OpSpec spec, const AttrList& hints = {});
   Emitted Emit(std::string_view type, const NamedTerms& operands, const AttrList& attrs = {});
   // Operands fill the schema's slots in order, and a list takes all that remain. Gives main().
   Term Call(std::string_view type, const Terms& operands, const AttrList& attrs = {});

@@ -387,6 +387,8 @@ class Graph {
 
   // Internal.
   const ProgramInfo& info() const { return info_; }
+  // The definitions that it has adopted (ir/user_ops.h), though no op may use them now.
+  std::span<const Schema* const> user_ops() const { return user_ops_; }
 
   // Ids are below these bounds and never reused, so an analysis can index a vector with them.
   uint32_t op_id_bound() const { return op_id_bound_; }
@@ -401,6 +403,7 @@ class Graph {
   std::unique_ptr<Storage> storage_;
   std::vector<Block*> blocks_;
   ProgramInfo info_;
+  std::vector<const Schema*> user_ops_;
   uint32_t op_id_bound_ = 0;
   uint32_t value_id_bound_ = 0;
   uint32_t variable_id_bound_ = 0;

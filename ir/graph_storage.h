@@ -40,6 +40,7 @@ struct Graph::Storage {
   llvm::StringMap<llvm::TinyPtrVector<Variable*>> inner_variables;
   llvm::StringMap<uint32_t> next_suffix;  // By stem, for fresh names.
   llvm::DenseSet<const Block*> erased_blocks;
+  std::vector<std::shared_ptr<const Schema>> user_ops;  // All that it has ever had.
   Builder::DerivedTypes derived_types;
   uint32_t last_symbol = 0;
   bool has_sharing = false;

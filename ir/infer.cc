@@ -147,6 +147,7 @@ class Inference {
         for (Value& result : op.results()) SetType(result, Type());
       } else if (ControlRegions(op).empty()) {
         const absl::Status status = op.regions().empty() ? InferOp(op) : InferFusion(op);
+        if (options_.on_op) options_.on_op(op, status);
         // A region may never run; if it does, the executor applies the rule again.
         if (!status.ok() && options_.strict && !block.owner())
           return InContext(status, Describe(op));

@@ -50,6 +50,8 @@ struct InferOptions {
   bool any_step = false;
   // Gets what the ops of the top block require of the inputs' dimensions.
   std::vector<Constraint>* constraints = nullptr;
+  // Hears how the shape rule of each op ends. Of several calls for one op the last counts.
+  std::function<void(const Op&, const absl::Status&)> on_op;
 };
 
 // Sets the type of every value from those of the inputs and of the persistables (their weights',

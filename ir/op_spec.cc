@@ -48,6 +48,7 @@ OpSpec::OpSpec(Symbol type) : type(type) {}
 
 OpSpec::OpSpec(const Op& op)
     : type(op.type()), attrs(op.stored_attrs()), regions(op.regions().begin(), op.regions().end()) {
+  if (op.schema() && op.schema()->user) user_op = op.schema();
   for (const Slot& slot : op.signature().inputs) {
     inputs.push_back({slot.name, slot.kind, {}, slot.names});
     for (const Use& use : op.operands(slot)) inputs.back().values.push_back(use.get());
@@ -64,6 +65,8 @@ OpSpec::OpSpec(OpSpec&&) noexcept = default;
 OpSpec& OpSpec::operator=(const OpSpec&) = default;
 OpSpec& OpSpec::operator=(OpSpec&&) noexcept = default;
 OpSpec::~OpSpec() = default;
+
+const Schema* OpSpec::schema() const { return user_op ? user_op : FindSchema(type.str()); }
 
 OpSpec& OpSpec::In(Symbol slot, Value* value) { return In(slot, std::span(&value, value ? 1 : 0)); }
 
@@ -84,12 +87,11 @@ OpSpec& OpSpec::Out(Symbol slot, std::span<const Result> results) {
 
 OpSpec& OpSpec::Attr(Symbol name, AttrValue value) {
   AttrKind kind = value.kind;
-  if (const Schema* schema = FindSchema(type.str());
-      schema && kind != AttrKind::kVar && kind != AttrKind::kVars) {
-    const AttrValue* declared = schema->FindDeclared(name.str());
+  if (const Schema* known = schema(); known && kind != AttrKind::kVar && kind != AttrKind::kVars) {
+    const AttrValue* declared = known->FindDeclared(name.str());
     if (declared && value.ConvertsTo(declared->kind)) kind = declared->kind;
     if (!declared && name == "values") kind = AttrKind::kScalars;
-    KeepStandInsCurrent(*this, *schema, name, value);
+    if (!user_op) KeepStandInsCurrent(*this, *known, name, value);
   }
   value = value.As(kind);
   for (auto attr = attrs.rbegin(); attr != attrs.rend(); ++attr) {

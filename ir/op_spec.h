@@ -54,6 +54,8 @@ struct OpSpec {
   AttrList attrs;
 
   // Internal.
+  const Schema* schema() const;     // Null for an unknown op.
+  const Schema* user_op = nullptr;  // The definition, if it is a user's. The graph adopts it.
   llvm::SmallVector<Input, 3> inputs;
   llvm::SmallVector<Output, 2> outputs;
   std::vector<Block*> regions;  // The new op takes them from any op that owns them.

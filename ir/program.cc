@@ -47,6 +47,14 @@ llvm::MapVector<const Variable*, Value*> LastWrites(const Block& block) {
   return last;
 }
 
+Symbol Holder(Graph& graph, std::string_view name, TypeKind kind) {
+  for (const Variable* variable : graph.top().variables()) {
+    if (variable->type().kind() == kind) return variable->name();
+  }
+  const Declaration declaration{Type::Unranked(kind), {.persistable = Flag::kTrue}};
+  return Builder(graph).AddFreshVariable(graph.top(), name, declaration).name();
+}
+
 }  // namespace
 
 Role RoleOf(const Op& op) {
@@ -110,6 +118,30 @@ std::vector<Variable*> StateVariables(const Graph& graph) {
   }
   std::ranges::sort(variables, {}, &Variable::name);
   return variables;
+}
+
+OpSpec FeedSpec(Variable& home, Type type) {
+  OpSpec spec("feed");
+  spec.inputs.push_back(
+      {"X", SlotKind::kNames, {}, {Holder(home.block().graph(), "feed", TypeKind::kFeedList)}});
+  return spec.Out("Out", &home, type).Attr("col", 0);
+}
+
+OpSpec FetchSpec(Value& value) {
+  OpSpec spec("fetch");
+  spec.outputs.push_back({"Out",
+                          SlotKind::kNames,
+                          {},
+                          {Holder(value.block().graph(), "fetch", TypeKind::kFetchList)}});
+  return spec.In("X", &value).Attr("col", 0);
+}
+
+std::vector<Value*> WrittenState(const Graph& graph) {
+  std::vector<Value*> state;
+  for (const auto& [variable, value] : LastWrites(graph.top())) {
+    if (variable->persistable()) state.push_back(value);
+  }
+  return state;
 }
 
 absl::StatusOr<Value*> FindLastValue(const Graph& graph, std::string_view name) {

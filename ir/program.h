@@ -12,6 +12,7 @@
 
 namespace oarlock {
 
+struct OpSpec;
 enum class Role : uint8_t;
 enum class SlotRole : uint8_t;
 
@@ -42,6 +43,12 @@ std::vector<Value*> ProgramInputs(const Graph& graph);
 std::vector<Value*> ProgramOutputs(const Graph& graph);
 // The variables of a weights file, in its order.
 std::vector<Variable*> StateVariables(const Graph& graph);
+
+// The ops that take an input and give an output. They declare the list that they name, if need be.
+OpSpec FeedSpec(Variable& home, Type type);
+OpSpec FetchSpec(Value& value);
+// The last write of each persistable, which the top block yields as its state.
+std::vector<Value*> WrittenState(const Graph& graph);
 
 // The last value of that name in the top block; the error suggests a near name.
 absl::StatusOr<Value*> FindLastValue(const Graph& graph, std::string_view name);

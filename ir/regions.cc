@@ -100,6 +100,13 @@ Type Join(Type a, Type b) {
   return a.WithDims(dims);
 }
 
+bool MayBeSameType(Type a, Type b) {
+  if (a.kind() != b.kind()) return false;
+  if (a.dtype() != b.dtype() && a.dtype() != DType::kUnknown && b.dtype() != DType::kUnknown)
+    return false;
+  return !a.ranked() || !b.ranked() || MayEqual(a.dims(), b.dims());
+}
+
 Type WithoutSymbols(Type type) {
   if (std::ranges::none_of(type.dims(), IsSymbol)) return type;
   Dims dims = type.dims();

@@ -47,6 +47,8 @@ std::vector<BoundLink> BoundLinks(const Op& op);
 
 // The most exact type that holds both. A dimension on which they may differ becomes kDynamic.
 Type Join(Type a, Type b);
+// Whether one tensor may have both types.
+bool MayBeSameType(Type a, Type b);
 // Turns symbols into kDynamic, for a type that leaves the scope in which they mean something.
 Type WithoutSymbols(Type type);
 

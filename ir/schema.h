@@ -10,6 +10,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -69,6 +70,7 @@ Elements ElementsOf(DType dtype);
 struct AxisRule;
 class BodyContext;
 class GradientContext;
+struct UserParts;
 
 // These two are declared in ir/body.h. They refuse by raising (support/raise.h).
 using BodyRule = std::function<void(BodyContext&)>;
@@ -193,6 +195,9 @@ struct Schema {
   std::optional<SlotPair> parts;
   const AxisRule* axes = nullptr;
   uint32_t traits = 0;
+  // Only for an op that a user has defined (ir/user_ops.h).
+  std::shared_ptr<UserParts> user;
+  std::weak_ptr<const Schema> self;
 };
 
 // False for an op without a schema.
@@ -206,6 +211,7 @@ Schema& DefineLike(std::string_view type, std::string_view other);
 // The same, but copying only the attributes.
 Schema& DefineWithAttrsOf(std::string_view type, std::string_view other);
 
+// Of the ops that are built in.
 const Schema* FindSchema(std::string_view type);
 std::vector<const Schema*> AllSchemas();  // By type.
 

@@ -1,14 +1,12 @@
 #include "kernels/kernel.h"
 
-#include <map>
-#include <string>
-
 #include "ir/graph.h"
+#include "llvm/ADT/StringMap.h"
 
 namespace oarlock {
 namespace {
 
-using Registry = std::map<std::string, KernelFactory, std::less<>>;
+using Registry = llvm::StringMap<KernelFactory>;
 
 Registry& KernelsOf(Device device) {
   static auto* registries = new Registry[3];
@@ -50,7 +48,7 @@ int64_t KernelSetup::ReserveWorkspace(int64_t bytes) {
 }
 
 void RegisterKernel(Device device, std::string_view type, KernelFactory factory) {
-  if (!KernelsOf(device).try_emplace(std::string(type), std::move(factory)).second) {
+  if (!KernelsOf(device).try_emplace(type, std::move(factory)).second) {
     CheckFailed(__FILE__, __LINE__, absl::StrCat(type, " has two kernels").c_str());
   }
 }

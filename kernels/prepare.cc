@@ -5,8 +5,10 @@
 #include "ir/devices.h"
 #include "ir/infer.h"
 #include "ir/schema.h"
+#include "ir/user_ops.h"
 #include "kernels/body_kernel.h"
 #include "kernels/lod_rules.h"
+#include "kernels/user_kernel.h"
 #include "support/raise.h"
 
 namespace oarlock {
@@ -43,18 +45,23 @@ bool HasBody(const Op& op, const OpFacts& facts) {
 }
 
 // Those to try, in order, until one takes the op.
-std::vector<KernelFactory> FactoriesFor(const Op& op, const OpFacts& facts, Device device) {
-  std::vector<KernelFactory> factories;
+llvm::SmallVector<const KernelFactory*, 3> FactoriesFor(const Op& op, const OpFacts& facts,
+                                                        Device device) {
+  static const auto& by_body = *new KernelFactory(PrepareBody);
+  static const auto& by_user = *new KernelFactory(PrepareImplementation);
+  llvm::SmallVector<const KernelFactory*, 3> factories;
   const auto add = [&](Device owner, std::string_view type) {
-    if (const KernelFactory* factory = FindKernel(owner, type))
-      factories.emplace_back(std::cref(*factory));
+    if (const KernelFactory* factory = FindKernel(owner, type)) factories.push_back(factory);
   };
   const bool has_body = HasBody(op, facts);
+  if (IsImplemented(op.schema()) &&
+      (device == Device::kCpu || (device == Device::kReference && !has_body)))
+    return {&by_user};
   add(device, op.type().str());
   if (has_body) add(device, kAnyBody);
   if (device == Device::kCuda) return factories;
   if (has_body) {
-    factories.emplace_back(PrepareBody);
+    factories.push_back(&by_body);
   } else {
     add(device == Device::kCpu ? Device::kReference : Device::kCpu, op.type().str());
   }
@@ -66,9 +73,9 @@ std::vector<KernelFactory> FactoriesFor(const Op& op, const OpFacts& facts, Devi
 absl::StatusOr<PreparedKernel> Prepare(const Op& op, const OpFacts& facts,
                                        std::function<bool(int)> constant, DeviceContext target) {
   absl::Status status;
-  for (const KernelFactory& factory : FactoriesFor(op, facts, target.device)) {
+  for (const KernelFactory* factory : FactoriesFor(op, facts, target.device)) {
     KernelSetup setup(op, facts, constant, target);
-    absl::StatusOr<Kernel> kernel = Catching([&] { return factory(setup); });
+    absl::StatusOr<Kernel> kernel = Catching([&] { return (*factory)(setup); });
     if (kernel.ok())
       return PreparedKernel{WithLodRule(setup, *std::move(kernel)), setup.workspace_bytes(),
                             setup.layouts()};
@@ -78,8 +85,7 @@ absl::StatusOr<PreparedKernel> Prepare(const Op& op, const OpFacts& facts,
   return status.ok() ? Unsupported("there is no kernel for ", op.type()) : status;
 }
 
-absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, const OpFacts& operands,
-                                          std::function<bool(int)> constant, DeviceContext target) {
+absl::StatusOr<std::vector<Type>> ResultTypesFor(const Op& op, const OpFacts& operands) {
   if (!op.schema() || !op.schema()->infer)
     return Unsupported("there is no shape rule for ", op.type());
   for (const Use& use : op.operands()) {
@@ -92,17 +98,24 @@ absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, const OpFacts& operands,
   std::vector<Type> results;
   Dims contents;
   OARLOCK_RETURN_IF_ERROR(ApplyShapeRule(op, operands, results, contents));
+  return results;
+}
+
+absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, const OpFacts& operands,
+                                          std::function<bool(int)> constant, DeviceContext target) {
+  OARLOCK_ASSIGN_OR_RETURN(std::vector<Type> results, ResultTypesFor(op, operands));
   OARLOCK_ASSIGN_OR_RETURN(PreparedKernel prepared, Prepare(op, WithResults(operands, results),
                                                             std::move(constant), target));
   prepared.results = std::move(results);
   return prepared;
 }
 
-bool HasKernel(Device device, std::string_view type) {
-  const Schema* schema = FindSchema(type);
-  if (FindKernel(device, type) || (schema && schema->body)) return true;
+bool HasKernel(Device device, const Schema& schema) {
+  const std::string_view type = schema.type.str();
+  if (FindKernel(device, type) || schema.body) return true;
   return device != Device::kCuda &&
-         (FindKernel(Device::kCpu, type) || FindKernel(Device::kReference, type));
+         (FindKernel(Device::kCpu, type) || FindKernel(Device::kReference, type) ||
+          IsImplemented(&schema));
 }
 
 absl::StatusOr<Type> AllocatedType(Type result, const Dims& dims) {

@@ -20,13 +20,13 @@ struct PreparedKernel {
 absl::StatusOr<PreparedKernel> Prepare(const Op& op, const OpFacts& facts,
                                        std::function<bool(int)> constant, DeviceContext target);
 
-// For the operands that `operands` tells of, whatever types the graph has. Applies the shape rule
-// first.
+// These two are for the operands that `operands` tells of, whatever types the graph has.
+absl::StatusOr<std::vector<Type>> ResultTypesFor(const Op& op, const OpFacts& operands);
 absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, const OpFacts& operands,
                                           std::function<bool(int)> constant, DeviceContext target);
 
 // Whether Prepare can find a kernel for some ops of this type.
-bool HasKernel(Device device, std::string_view type);
+bool HasKernel(Device device, const Schema& schema);
 
 // The type that KernelArgs::Allocate gives a result.
 absl::StatusOr<Type> AllocatedType(Type result, const Dims& dims);

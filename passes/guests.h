@@ -4,11 +4,13 @@
 
 #include <span>
 
+#include "ir/user_ops.h"
 #include "passes/pass.h"
 
 namespace oarlock {
 
 // While it lives, FindPass and AllPasses also know these passes on this thread, and in its forks.
+// An entry without a name brings a user's op.
 class GuestPasses {
  public:
   explicit GuestPasses(std::span<const Pass> passes);
@@ -18,6 +20,7 @@ class GuestPasses {
 
  private:
   std::span<const Pass> outer_;
+  GuestOps ops_;
 };
 
 // For a rule or a pass that has raised. Bisect then names the op at hand, if there is one, and does

@@ -7,6 +7,7 @@
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
+#include "ir/user_ops.h"
 #include "ir/verifier.h"
 #include "passes/repairs/repairs.h"
 #include "support/interrupt.h"
@@ -115,6 +116,8 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
   OARLOCK_REQUIRE(options_.stop_after.empty() || options_.stop_after == kAliasPass ||
                       std::ranges::any_of(pipeline, is_last),
                   "the pipeline has no pass ", options_.stop_after, " to stop after");
+  if (AdoptGuests(graph_))
+    OARLOCK_RETURN_IF_ERROR(InferTypes(graph_, {.evaluate = options_.evaluate}).status());
   if (pipeline.empty()) return absl::OkStatus();
   // What is checked and repaired below shows only in ProgramDesc's ops.
   const bool lowers = graph_.info().dialect == ProgramInfo::kPir;

@@ -45,6 +45,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        "The default of run and plan; may give ops that only Oarlock runs",
        Goal::kRun,
        {
+           "inline{keep-implemented}",
            "inference",
            "fuse-fc",
            "fuse-attention",
@@ -63,6 +64,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        "The default of run and plan for a program with a backward part",
        Goal::kRun,
        {
+           "inline{keep-implemented}",
            "training",
            "channels-last",
            "fuse-elementwise",
@@ -72,6 +74,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        "The default of run and plan with --device cuda",
        Goal::kRun,
        {
+           "inline{keep-implemented=false}",
            "inference",
            "fuse-fc",
            "fuse-post-ops",
@@ -82,6 +85,7 @@ std::span<const NamedPipeline> NamedPipelines() {
        "The same for a program with a backward part",
        Goal::kRun,
        {
+           "inline{keep-implemented=false}",
            "training",
            "fuse-elementwise",
            "schedule-memory",

@@ -5,16 +5,25 @@
 namespace oarlock {
 namespace {
 
-std::map<std::string, Pass, std::less<>>& Registry() {
-  static auto& registry = *new std::map<std::string, Pass, std::less<>>;
+std::multimap<std::string, Pass, std::less<>>& Registry() {
+  static auto& registry = *new std::multimap<std::string, Pass, std::less<>>;
   return registry;
 }
 
 thread_local std::span<const Pass> guests;
 
+std::vector<const Schema*> OpsOf(std::span<const Pass> passes) {
+  std::vector<const Schema*> ops;
+  for (const Pass& pass : passes) {
+    if (pass.user_op) ops.push_back(pass.user_op.get());
+  }
+  return ops;
+}
+
 }  // namespace
 
-GuestPasses::GuestPasses(std::span<const Pass> passes) : outer_(std::exchange(guests, passes)) {}
+GuestPasses::GuestPasses(std::span<const Pass> passes)
+    : outer_(std::exchange(guests, passes)), ops_(OpsOf(passes)) {}
 
 GuestPasses::~GuestPasses() { guests = outer_; }
 
@@ -53,25 +62,38 @@ Pass& Pass::IsEdit() {
   return *this;
 }
 
-Pass& DefinePass(std::string_view name, std::string_view summary) {
-  auto [entry, added] = Registry().try_emplace(std::string(name));
-  if (!added) CheckFailed(__FILE__, __LINE__, absl::StrCat("two passes are named ", name).c_str());
-  entry->second.name = name;
-  entry->second.summary = summary;
-  return entry->second;
+Pass& Pass::SharesName() {
+  shares_name = true;
+  return *this;
 }
 
-const Pass* FindPass(std::string_view name) {
-  const auto found = Registry().find(name);
-  if (found != Registry().end()) return &found->second;
+Pass& DefinePass(std::string_view name, std::string_view summary) {
+  return Registry().emplace(name, Pass{name, std::string(summary)})->second;
+}
+
+const Pass* FindPass(std::string_view name, std::span<const std::string_view> options) {
+  const Pass* own = nullptr;
+  const Pass* sharing = nullptr;
+  for (auto [entry, end] = Registry().equal_range(name); entry != end; ++entry) {
+    const Pass*& found = entry->second.shares_name ? sharing : own;
+    if (found) CheckFailed(__FILE__, __LINE__, absl::StrCat("two passes are named ", name).c_str());
+    found = &entry->second;
+  }
   const auto guest = std::ranges::find(guests, Symbol(name), &Pass::name);
-  return guest == guests.end() ? nullptr : &*guest;
+  if (!own && !name.empty() && guest != guests.end()) own = &*guest;
+  const auto takes = [&](std::string_view option) {
+    return option == "for" || own->pairs ||
+           std::ranges::count(own->options, option, &PassOption::name);
+  };
+  return own && (!sharing || std::ranges::all_of(options, takes)) ? own : sharing;
 }
 
 std::vector<const Pass*> AllPasses() {
   std::vector<const Pass*> passes;
   for (const auto& [name, pass] : Registry()) passes.push_back(&pass);
-  for (const Pass& guest : guests) passes.push_back(&guest);
+  for (const Pass& guest : guests) {
+    if (!guest.user_op) passes.push_back(&guest);
+  }
   std::ranges::sort(passes, {}, [](const Pass* pass) { return pass->name.str(); });
   return passes;
 }

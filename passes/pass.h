@@ -16,7 +16,9 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/edit/transaction.h"
 #include "ir/match/rule.h"
+#include "ops/user/user_op.h"
 
 namespace oarlock {
 
@@ -76,6 +78,10 @@ struct Pass {
   // The user counts on its effect, so it refuses a program that other passes would leave alone.
   Pass& IsEdit();
 
+  // Internal. Users' passes may have had its name before it did. Theirs then counts, unless a
+  // pipeline gives an option that only this one takes.
+  Pass& SharesName();
+
   // Internal.
   Symbol name;
   std::string summary;
@@ -86,12 +92,14 @@ struct Pass {
   Goal goal = Goal::kUnstated;
   bool changes_flags = false;
   bool is_edit = false;
+  bool shares_name = false;
+  std::shared_ptr<const Schema> user_op;  // If it is no pass, but a guest that brings this op.
 };
 
 Pass& DefinePass(std::string_view name, std::string_view summary);
 
 // Internal.
-const Pass* FindPass(std::string_view name);
+const Pass* FindPass(std::string_view name, std::span<const std::string_view> options = {});
 std::vector<const Pass*> AllPasses();  // By name.
 
 // Its body runs when the program starts, perhaps before the schemas are defined. Once per file.

@@ -110,11 +110,12 @@ absl::Status LeaveOut(std::string_view name, Pipeline& pipeline) {
   OARLOCK_REQUIRE(name.find('{') == name.npos, "-", name, ": a pass is left out by its name alone");
   OARLOCK_REQUIRE(std::ranges::count(NamedPipelines(), name, &NamedPipeline::name) == 0, "-", name,
                   ": only a pass can be left out, and this is a pipeline");
-  const Pass* pass = FindPass(name);
-  if (!pass) return UnknownPass(name);
+  if (!FindPass(name)) return UnknownPass(name);
   OARLOCK_REQUIRE(
-      std::erase_if(pipeline, [&](const PipelineStep& step) { return step.pass == pass; }) > 0, "-",
-      name, ": no step before it is ", name, "; name the pipeline first, as in inference,-cse");
+      std::erase_if(pipeline, [&](const PipelineStep& step) { return step.pass->name == name; }) >
+          0,
+      "-", name, ": no step before it is ", name,
+      "; name the pipeline first, as in inference,-cse");
   return absl::OkStatus();
 }
 
@@ -130,14 +131,17 @@ absl::Status AppendStep(std::string_view text, std::optional<Goal> goal, Pipelin
       OARLOCK_RETURN_IF_ERROR(AppendStep(step, goal.value_or(named->goal), pipeline));
     return absl::OkStatus();
   }
-  const Pass* pass = FindPass(name);
-  if (!pass) return UnknownPass(name);
-  PipelineStep& step = pipeline.emplace_back(pass, AttrList(), goal.value_or(pass->goal));
+  if (!FindPass(name)) return UnknownPass(name);
   std::vector<std::string_view> options;
   if (brace != text.npos) {
     OARLOCK_REQUIRE(text.back() == '}', "expected \",\" after the options of ", name);
     OARLOCK_ASSIGN_OR_RETURN(options, Split(text.substr(brace + 1, text.size() - brace - 2), ';'));
   }
+  std::vector<std::string_view> keys;
+  for (std::string_view option : options)
+    keys.push_back(absl::StripAsciiWhitespace(option.substr(0, option.find('='))));
+  const Pass* pass = FindPass(name, keys);
+  PipelineStep& step = pipeline.emplace_back(pass, AttrList(), goal.value_or(pass->goal));
   for (std::string_view option : options) {
     if (const absl::Status status = ParseOption(option, step); !status.ok())
       return InContext(status, name);

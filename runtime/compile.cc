@@ -199,10 +199,9 @@ absl::StatusOr<Compiled> Compile(std::unique_ptr<Graph> graph, const CompileOpti
   return Catching([&] { return PlanOrRaise(std::move(compiled), options); });
 }
 
-bool CanRun(std::string_view type) {
-  const Schema* schema = FindSchema(type);
-  return schema &&
-         (HasKernel({}, type) || IsBuiltin(type) || schema->effect == Effect::kHiddenAlias);
+bool CanRun(const Schema& schema) {
+  return HasKernel({}, schema) || IsBuiltin(schema.type.str()) ||
+         schema.effect == Effect::kHiddenAlias;
 }
 
 }  // namespace oarlock

@@ -54,6 +54,6 @@ absl::StatusOr<KnownValues> InferToRun(Graph& graph, bool any_step,
                                        std::vector<Constraint>* constraints = nullptr);
 
 // Whether ops of this type run on the CPU: by a kernel, by the executor, or by being rewritten.
-bool CanRun(std::string_view type);
+bool CanRun(const Schema& schema);
 
 }  // namespace oarlock

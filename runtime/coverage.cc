@@ -83,7 +83,7 @@ const Op& Sample(Graph& graph, const Schema& schema, const Dims& dims, int posit
 }  // namespace
 
 std::string WhyNotOn(const Backend& backend, const Op& op, const OpFacts& facts) {
-  if (!HasKernel(backend.device, op.type().str()))
+  if (!op.schema() || !HasKernel(backend.device, *op.schema()))
     return absl::StrCat("there is no ", absl::AsciiStrToUpper(backend.name), " kernel");
   for (const Use& use : op.operands()) {
     if (!use.get() || (!use.ReadsData() && !use.get()->type())) continue;

@@ -197,16 +197,25 @@ class KernelStep final : public Step, public KernelArgs {
       variants_.splice(variants_.begin(), variants_, found);
       return &found->prepared;
     }
-    const auto constant = [&](int operand) { return constant_[operand]; };
-    Variant variant;
-    OARLOCK_ASSIGN_OR_RETURN(variant.prepared,
-                             PrepareFor(op_, operands_, constant, TargetOf(op_, machine_.target)));
+    PreparedKernel prepared;
+    if (only_views_) {
+      OARLOCK_ASSIGN_OR_RETURN(prepared.results, ResultTypesFor(op_, operands_));
+    } else {
+      const auto constant = [&](int operand) { return constant_[operand]; };
+      OARLOCK_ASSIGN_OR_RETURN(
+          prepared, PrepareFor(op_, operands_, constant, TargetOf(op_, machine_.target)));
+    }
+    // The oldest gives its memory to the newest.
+    if (variants_.size() < (op_.block().owner() ? kMaxVariants : kMaxTopVariants))
+      variants_.emplace_back();
+    variants_.splice(variants_.begin(), variants_, std::prev(variants_.end()));
+    Variant& variant = variants_.front();
+    variant.prepared = std::move(prepared);
+    variant.types.clear();
+    variant.setup_data.clear();
     for (const Cell* cell : operands_) variant.types.push_back(cell->type);
     for (const Cell* cell : setup_data_) variant.setup_data.emplace_back(BytesOf(*cell));
-    if (variants_.size() == (op_.block().owner() ? kMaxVariants : kMaxTopVariants))
-      variants_.pop_back();
-    variants_.push_front(std::move(variant));
-    return &variants_.front().prepared;
+    return &variant.prepared;
   }
 
   absl::Status Place(const Output& output, const PreparedKernel& prepared) {

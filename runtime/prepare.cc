@@ -9,18 +9,18 @@ namespace {
 
 class CellFacts : public OpFacts {
  public:
-  CellFacts(const Op& op, std::span<const Cell* const> operands)
-      : operands_(operands), data_(operands.size()) {
+  CellFacts(const Op& op, std::span<const Cell* const> operands) : operands_(operands) {
     for (const Use& use : op.operands()) {
       const Cell& cell = *operands[use.index()];
-      if (cell.type.IsStatic() && cell.data && IsSetupData(use))
-        data_[use.index()] = ViewOf(cell).Copy();
+      if (!cell.type.IsStatic() || !cell.data || !IsSetupData(use)) continue;
+      data_.resize(operands.size());
+      data_[use.index()] = ViewOf(cell).Copy();
     }
   }
 
   Type OperandType(const Op&, int operand) const override { return operands_[operand]->type; }
   const Tensor* Data(const Op&, int operand) const override {
-    return data_[operand] ? &data_[operand] : nullptr;
+    return !data_.empty() && data_[operand] ? &data_[operand] : nullptr;
   }
 
  private:
@@ -34,6 +34,11 @@ DeviceContext TargetOf(const Op& op, DeviceContext target) {
   return !BackendOf(target.device).has_own_memory() || OnDevice(op)
              ? target
              : DeviceContext{.weights = target.weights};
+}
+
+absl::StatusOr<std::vector<Type>> ResultTypesFor(const Op& op,
+                                                 std::span<const Cell* const> operands) {
+  return ResultTypesFor(op, CellFacts(op, operands));
 }
 
 absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* const> operands,

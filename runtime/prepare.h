@@ -11,7 +11,9 @@ namespace oarlock {
 // Where the op runs, in a run on `target`.
 DeviceContext TargetOf(const Op& op, DeviceContext target);
 
-// For these operands, by position.
+// These two are for the given operands, by position.
+absl::StatusOr<std::vector<Type>> ResultTypesFor(const Op& op,
+                                                 std::span<const Cell* const> operands);
 absl::StatusOr<PreparedKernel> PrepareFor(const Op& op, std::span<const Cell* const> operands,
                                           std::function<bool(int)> constant, DeviceContext target);
 

@@ -193,8 +193,11 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(std::unique_ptr<Graph> 
 
 std::vector<std::string> MissingKernels(const Graph& graph) {
   std::set<std::string_view> types;
-  Walk(graph.top(), [&](const Op& op) { types.insert(op.type().str()); });
-  std::erase_if(types, CanRun);
+  llvm::DenseSet<const Signature*> seen;
+  Walk(graph.top(), [&](const Op& op) {
+    if (seen.insert(&op.signature()).second && !(op.schema() && CanRun(*op.schema())))
+      types.insert(op.type().str());
+  });
   return {types.begin(), types.end()};
 }
 

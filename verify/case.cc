@@ -100,7 +100,7 @@ absl::Status CheckConvertedValues(const std::string& program_path) {
   OARLOCK_ASSIGN_OR_RETURN(const std::optional<Outcome> expected, found->Expected(*graph));
   if (!expected) return unknown;
   OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> inputs, found->Inputs());
-  OARLOCK_ASSIGN_OR_RETURN(inputs, FitInputs(*graph, inputs));
+  OARLOCK_ASSIGN_OR_RETURN(inputs, FitInputs(ProgramInputs(*graph), inputs));
   OARLOCK_ASSIGN_OR_RETURN(const Outcome got, RunSteps(Clone(*graph), inputs, found->steps, {}));
   const Deviation deviation = found->Compare(*expected, got, *graph);
   if (!deviation.beyond_rounding) return absl::OkStatus();

@@ -43,13 +43,13 @@ absl::StatusOr<std::vector<NamedTensor>> CompleteInputs(const Graph& graph,
     if (const Tensor tensor = FindTensor(given, input->name()))
       known.push_back({std::string(input->name()), tensor.dims()});
   }
-  if (known.size() == inputs.size()) return FitInputs(graph, given);
+  if (known.size() == inputs.size()) return FitInputs(inputs, given);
   OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedShape> shapes, InputShapes(graph, known));
   OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, RandomInputs(graph, shapes, seed));
   for (NamedTensor& entry : tensors) {
     if (const Tensor tensor = FindTensor(given, entry.name)) entry.tensor = tensor;
   }
-  return FitInputs(graph, tensors);
+  return FitInputs(inputs, tensors);
 }
 
 bool WantsFixedShapes(const Pipeline& pipeline) {

@@ -10,6 +10,7 @@
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
+#include "ir/user_ops.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
@@ -95,6 +96,7 @@ class Importer {
     frames_.clear();
     DistrustOverwrittenDeclarations();
     OARLOCK_RETURN_IF_ERROR(SetOutputs(graph_));
+    AdoptGuests(graph_);
     return InferTypes(graph_).status();
   }
 

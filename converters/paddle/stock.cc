@@ -5,6 +5,7 @@
 
 #include "absl/strings/strip.h"
 #include "ir/rewrite/legalize.h"
+#include "ir/user_ops.h"
 #include "ops/prim/prim.h"
 
 namespace oarlock {
@@ -306,7 +307,20 @@ void ConvertConstant(Conversion& conversion) {
   conversion.Replace({BroadcastTo(emitter(value), AsShape(type.dims()))});
 }
 
+// A custom op of Paddle's takes `float`.
+AttrList ForCustomKernel(const Op& op) {
+  using enum AttrKind;
+  AttrList attrs = op.stored_attrs();
+  for (auto& [name, value] : attrs)
+    value = value.As(value.kind == kDouble    ? kFloat
+                     : value.kind == kDoubles ? kFloats
+                                              : value.kind);
+  return attrs;
+}
+
 bool ConvertPrimitive(Conversion& conversion) {
+  Require(!IsUserOp(conversion.op()) || conversion.op().schema()->body,
+          "it has no body; to keep it for a custom kernel, name it in --keep-ops, or keep_ops=");
   std::string_view name = conversion.op().type().str();
   if (!absl::ConsumePrefix(&name, "prim.")) return false;
   if (name == "constant") return ConvertConstant(conversion), true;
@@ -325,12 +339,26 @@ bool ConvertPrimitive(Conversion& conversion) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Graph>> ForStockPaddle(const Graph& graph) {
-  const auto takes = [](const Op& op) { return !HasTrait(op, Trait::kOarlockOnly); };
+absl::StatusOr<std::unique_ptr<Graph>> ForStockPaddle(const Graph& graph,
+                                                      std::span<const std::string> kept) {
+  const auto is_kept = [&](const Schema* schema) {
+    return schema && schema->user &&
+           (std::ranges::count(kept, schema->type) || std::ranges::count(kept, schema->user->name));
+  };
+  for (const std::string& type : kept) {
+    const auto is_named = [&](const Schema* op) {
+      return op->type == type || op->user->name == type;
+    };
+    OARLOCK_REQUIRE(std::ranges::any_of(graph.user_ops(), is_named), "the op ", type,
+                    " cannot be kept, since the program has no user's op of that name");
+  }
+  const auto takes = [&](const Op& op) {
+    return !HasTrait(op, Trait::kOarlockOnly) || is_kept(op.schema());
+  };
   const auto takes_all = [&](const Block* block) {
     return std::ranges::all_of(block->ops(), takes);
   };
-  if (std::ranges::all_of(graph.blocks(), takes_all)) return nullptr;
+  if (kept.empty() && std::ranges::all_of(graph.blocks(), takes_all)) return nullptr;
   std::unique_ptr<Graph> copy = Clone(graph);
   OARLOCK_ASSIGN_OR_RETURN(KnownValues known, InferTypes(*copy));
   Record record(*copy);
@@ -341,6 +369,9 @@ absl::StatusOr<std::unique_ptr<Graph>> ForStockPaddle(const Graph& graph) {
   OARLOCK_RETURN_IF_ERROR(
       RefuseLeftovers(leftovers, "stock Paddle cannot run these ops; an .oir file keeps them:"));
   rewriter.Finish();
+  Walk(copy->top(), [&](Op& op) {
+    if (is_kept(op.schema())) Builder(*copy).SetAttrs(op, ForCustomKernel(op));
+  });
   return copy;
 }
 

@@ -10,7 +10,8 @@
 namespace oarlock {
 
 // A copy without the ops that only Oarlock runs, or null if there are none. The error lists those
-// that Paddle has no way to say.
-absl::StatusOr<std::unique_ptr<Graph>> ForStockPaddle(const Graph& graph);
+// that Paddle has no way to say. Users' ops that `kept` names stay, for a custom kernel.
+absl::StatusOr<std::unique_ptr<Graph>> ForStockPaddle(const Graph& graph,
+                                                      std::span<const std::string> kept = {});
 
 }  // namespace oarlock

@@ -1,10 +1,13 @@
 #include "inspect/diff/comparison.h"
 
+#include "absl/strings/str_replace.h"
 #include "inspect/diff/attributes.h"
 #include "inspect/diff/order.h"
 #include "inspect/diff/variables.h"
 #include "ir/program.h"
 #include "ir/regions.h"
+#include "ir/text/printer.h"
+#include "ir/user_ops.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/STLExtras.h"
 #include "support/text.h"
@@ -35,6 +38,10 @@ bool ReadsElsewhere(const Flow& flow, const Node& node, const Input& input, int3
       return true;
   }
   return false;
+}
+
+std::string BodyInOneLine(const Op& op) {
+  return absl::StrReplaceAll(PrintDefinition(op), {{"{\n  ", "{"}, {"\n  ", "; "}, {"\n", ""}});
 }
 
 class Comparer {
@@ -74,6 +81,9 @@ class Comparer {
       const auto key = std::pair(left.type.key(), attrs);
       if (!same_attrs_.contains(key)) CompareAttrs(*left.op, *right.op, changes);
       if (changes.empty()) same_attrs_.insert(key);
+      if (changes.empty() && IsUserOp(*left.op) && IsUserOp(*right.op) &&
+          !MeansTheSame(*left.op, *right.op->schema()))
+        changes.push_back({"body", "", BodyInOneLine(*left.op), BodyInOneLine(*right.op)});
     }
     int inherited = 0;
     bool after_change = false;

@@ -24,7 +24,8 @@ struct Difference {
   };
   struct Change {
     // "op_type", "attribute", "operand", "result", "type", "flag", "weight", "name", "order",
-    // "region", "output", or "reader" for an op that reads another value since this came or went.
+    // "region", "output", "body", or "reader" for an op that reads another value since this came or
+    // went.
     std::string what;
     std::string name;  // Which attribute, slot, flag or reader. May be empty.
     std::string a;

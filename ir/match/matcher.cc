@@ -11,7 +11,9 @@
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/SmallPtrSet.h"
+#include "support/raise.h"
 
 namespace oarlock {
 namespace {
@@ -50,11 +52,16 @@ bool AxisIsIdle(const Op& op) {
 
 // On the way through the first choices.
 void CollectOps(const Node& node, llvm::SmallPtrSetImpl<const Node*>& ops) {
-  if (node.kind == Node::kEither && !node.operands.empty())
+  if ((node.kind == Node::kEither || node.kind == Node::kResult) && !node.operands.empty())
     return CollectOps(node.operands[0].node(), ops);
   if (node.kind != Node::kOp || !ops.insert(&node).second) return;
   for (const Pattern& operand : node.operands) CollectOps(operand.node(), ops);
   for (const auto& [slot, operand] : node.named_operands) CollectOps(operand.node(), ops);
+}
+
+// The result of `op` for which a root of a pattern would stand.
+Value* ResultFor(const Node& root, const Op& op) {
+  return root.kind == Node::kResult ? op.Output(root.slot.str(), root.index) : MainResult(op);
 }
 
 class Search {
@@ -63,9 +70,14 @@ class Search {
       : root_(root), rewriter_(rewriter), accept_(accept) {}
 
   bool Run(const Pattern& pattern) {
-    Value* result = MainResult(root_);
-    const Goal goal{&pattern.node(), result, nullptr, nullptr};
-    return result && Solve(&goal);
+    const bool several = pattern.node().kind == Node::kAll;
+    roots_ = several ? std::span(pattern.node().operands) : std::span(&pattern, 1);
+    llvm::SmallVector<Goal, 1> goals(roots_.size());
+    for (size_t i = 0; i < goals.size(); ++i)
+      goals[i] = {&roots_[i].node(), nullptr, nullptr,
+                  i + 1 < goals.size() ? &goals[i + 1] : nullptr};
+    goals[0].value = ResultFor(roots_[0].node(), root_);
+    return goals[0].value && Solve(goals.data());
   }
 
   std::string Verdict() const {
@@ -79,7 +91,7 @@ class Search {
   // The goals that remain form a list on the stack.
   struct Goal {
     const Node* node;
-    Value* value;
+    Value* value;        // Null for a further root, which is yet to be found.
     const Node* reader;  // The op whose operand it is.
     const Goal* rest;
   };
@@ -109,10 +121,54 @@ class Search {
     if (!goal) return Conclude();
     const size_t bindings = bindings_.size();
     const size_t failures = failures_.size();
-    if (Step(*goal)) return true;
+    if (goal->value ? Step(*goal) : FindRoot(*goal)) return true;
     bindings_.truncate(bindings);
     failures_.resize(failures);
     return false;
+  }
+
+  // Tries the ops that lie below the parts which it shares with the earlier roots.
+  bool FindRoot(const Goal& goal) {
+    const std::vector<const Node*> nodes = NodesOf(*goal.node);
+    llvm::SetVector<Op*> ops;
+    bool shares = false;
+    for (const Match::Binding& binding : bindings_) {
+      if (!llvm::is_contained(nodes, binding.node)) continue;
+      shares = true;
+      if (binding.node->kind == Node::kOp) ops.insert(binding.value->op());
+      for (const Use& use : binding.value->uses()) ops.insert(&use.user());
+    }
+    Require(shares || explaining(), "each root of a pattern must share a part with an earlier one");
+    const auto has_part = [&](const Op* op) {
+      return llvm::any_of(nodes, [&](const Node* node) { return HasWantedType(*node, *op); });
+    };
+    // Each step down takes another op of the pattern.
+    for (size_t step = 0, next = 0; step < nodes.size(); ++step) {
+      for (const size_t end = ops.size(); next < end; ++next) {
+        for (const Value& result :
+             has_part(ops[next]) ? ops[next]->results() : std::span<Value>()) {
+          for (const Use& use : result.uses()) ops.insert(&use.user());
+        }
+      }
+    }
+    llvm::SmallVector<Op*> candidates(llvm::make_filter_range(ops, has_part));
+    std::ranges::sort(candidates, [](const Op* a, const Op* b) { return a->IsBefore(*b); });
+    for (const Op* op : candidates) {
+      const Goal found{goal.node, ResultFor(*goal.node, *op), nullptr, goal.rest};
+      if (found.value && !llvm::is_contained(Results(), found.value) && Solve(&found)) return true;
+    }
+    const auto reason = [] { return std::string("there is no op for a further root"); };
+    return Fail(goal.node, reason, goal.node) && Solve(goal.rest);
+  }
+
+  // Of the roots that have been found.
+  llvm::SmallVector<Value*, 1> Results() const {
+    llvm::SmallVector<Value*, 1> results;
+    for (const Pattern& root : roots_) {
+      const auto* bound = std::ranges::find(bindings_, &root.node(), &Match::Binding::node);
+      if (bound != bindings_.end()) results.push_back(bound->value);
+    }
+    return results;
   }
 
   bool Step(const Goal& goal) {
@@ -125,7 +181,14 @@ class Search {
       };
       return (bound->value == &value || Fail(goal.reader, reason)) && Solve(goal.rest);
     }
-    if (node.kind == Node::kOp && !HasWantedType(node, value)) {
+    if (node.kind == Node::kResult && !(value.op() && ResultFor(node, *value.op()) == &value)) {
+      const auto reason = [&] {
+        return absl::StrCat(value.name(), " is not the result ", node.slot, "[", node.index, "]");
+      };
+      return Fail(goal.reader, reason, &node) && Solve(goal.rest);
+    }
+    if (node.kind == Node::kOp &&
+        !(value.op() && HasWantedType(node, *value.op()) && MainResult(*value.op()) == &value)) {
       const auto reason = [&] {
         return absl::StrCat(value.name(), value.op() ? " comes from " : " is an argument",
                             value.op() ? value.op()->type().str() : "", ", wanted ",
@@ -151,15 +214,20 @@ class Search {
           const Goal chosen{&choice.node(), &value, goal.reader, goal.rest};
           return Solve(&chosen);
         });
+      case Node::kResult: {
+        const Goal of_op{&node.operands[0].node(), MainResult(*value.op()), goal.reader, goal.rest};
+        return of_op.value && Solve(&of_op);
+      }
+      case Node::kAll:
+        Raise(Invalid("several roots cannot be an operand"));
       default:
         return CheckConstant(node, value, culprit) && Solve(goal.rest);
     }
   }
 
-  static bool HasWantedType(const Node& node, const Value& value) {
-    const Op* op = value.op();
-    return op && llvm::is_contained(node.types, op->type()) && op->regions().empty() &&
-           MainResult(*op) == &value;
+  static bool HasWantedType(const Node& node, const Op& op) {
+    if (node.user_op) return op.schema() && op.schema()->user == node.user_op->user;
+    return llvm::is_contained(node.types, op.type()) && op.regions().empty();
   }
 
   bool CheckConstant(const Node& node, const Value& value, const Node* culprit) {
@@ -267,9 +335,11 @@ class Search {
 
   bool Conclude() {
     const size_t failures = failures_.size();
+    const llvm::SmallVector<Value*, 1> results = Results();
     for (const Match::Binding& binding : bindings_) {
       const Op* op = binding.value->op();
-      if (binding.node->kind != Node::kOp || binding.node->shared || op == &root_ || failures > 0)
+      if (binding.node->kind != Node::kOp || binding.node->shared || failures > 0 ||
+          std::ranges::count(results, op, &Value::op) > 0)
         continue;
       const Use* use = FindOutsideUse(*op);
       const auto reason = [&] {
@@ -280,7 +350,9 @@ class Search {
       };
       if (use && !Fail(binding.node, reason)) return false;
     }
-    if (!explaining()) return accept_(Match(root_, std::span(bindings_.data(), bindings_.size())));
+    if (!explaining())
+      return accept_(Match(root_, std::span(bindings_.data(), bindings_.size()),
+                           std::span(results.data(), results.size())));
     Score();
     failures_.resize(failures);
     return false;
@@ -308,6 +380,7 @@ class Search {
   }
 
   Op& root_;
+  std::span<const Pattern> roots_;
   Rewriter& rewriter_;
   llvm::function_ref<bool(const Match&)> accept_;  // Null when explaining.
   llvm::SmallVector<Match::Binding, 8> bindings_;

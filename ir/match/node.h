@@ -4,13 +4,12 @@
 #include <optional>
 
 #include "ir/match/pattern.h"
+#include "support/source_line.h"
 
 namespace oarlock {
 
-class Rewriter;
-
 struct Pattern::Node {
-  enum Kind : uint8_t { kAny, kOp, kEither, kConstant, kScalar, kWeight };
+  enum Kind : uint8_t { kAny, kOp, kEither, kConstant, kScalar, kWeight, kResult, kAll };
   struct Condition {
     std::string wanted;
     std::function<bool(const Value&)> holds;
@@ -20,7 +19,9 @@ struct Pattern::Node {
   std::vector<Condition> conditions;
 
   std::vector<Symbol> types;
-  std::vector<Pattern> operands;  // Or the choices, or those that give a weight its flags.
+  std::shared_ptr<const Schema> user_op;  // If the op is a user's.
+  // Or the choices, the roots, the op of a result, or the values that give a weight its flags.
+  std::vector<Pattern> operands;
   std::vector<std::pair<Symbol, Pattern>> named_operands;
   AttrList attrs;
   std::vector<Symbol> free_attrs;
@@ -31,7 +32,14 @@ struct Pattern::Node {
   std::optional<double> value;
   double tolerance = 0;
 
+  // Which result of its op a kResult is.
+  Symbol slot;
+  int index = 0;
+
   // Only in a result.
+  std::vector<std::pair<Symbol, int>> wanted_results;
+  std::string name;  // Of a weight.
+  SourceLine line{std::string()};
   bool own_attrs = false;  // The op may have attributes that its schema lacks.
   Value* given = nullptr;  // A value of the graph, for which a kAny stands.
   Tensor tensor;           // The elements of a constant or a weight; of a number, all its digits.
@@ -44,13 +52,7 @@ std::vector<std::pair<Symbol, size_t>> PositionalSlots(const Schema& schema, siz
 // Attributes that Paddle puts on many ops for its own tools and back ends, such as use_cudnn.
 std::span<const std::string_view> PaddleHints();
 
-// Within Rewriter::Apply: builds `result` before the root, or declines and returns null. Its parts
-// that `match` has bound stand for their values. A number takes the element type of the operand
-// beside it, or else of `like`, the value to be replaced. Raises for an unknown slot or attribute.
-Value* BuildResult(const Pattern& result, Rewriter& rewriter, Op& root, const Value& like,
-                   const Match* match = nullptr);
-// The same, in place of the root's main result.
-bool ReplaceByResult(const Pattern& result, Rewriter& rewriter, Op& root,
-                     const Match* match = nullptr);
+// The node and all below it, each once.
+std::vector<const Pattern::Node*> NodesOf(const Pattern::Node& root);
 
 }  // namespace oarlock

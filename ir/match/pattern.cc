@@ -6,6 +6,7 @@
 #include "ir/dims.h"
 #include "ir/match/node.h"
 #include "ir/schema.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace oarlock {
 namespace {
@@ -30,6 +31,23 @@ std::vector<std::pair<Symbol, size_t>> PositionalSlots(const Schema& schema, siz
       slots.emplace_back(slot.name, i);
   }
   return slots;
+}
+
+std::vector<const Pattern::Node*> NodesOf(const Pattern::Node& root) {
+  llvm::SetVector<const Pattern::Node*, std::vector<const Pattern::Node*>> nodes;
+  nodes.insert(&root);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const Pattern& operand : nodes[i]->operands) nodes.insert(&operand.node());
+    for (const auto& [slot, operand] : nodes[i]->named_operands) nodes.insert(&operand.node());
+  }
+  return nodes.takeVector();
+}
+
+Pattern::Pattern(Value& value) : Pattern(Make({.given = &value})) {}
+
+Pattern Pattern::Result(std::string_view slot, int index) const {
+  node_->wanted_results.emplace_back(slot, index);
+  return Make({.kind = Node::kResult, .operands = {*this}, .slot = slot, .index = index});
 }
 
 Pattern Pattern::Attr(std::string_view name, AttrValue value) const {
@@ -91,6 +109,14 @@ Pattern Op(std::string_view types, std::vector<Pattern> operands) {
 
 Pattern Either(std::vector<Pattern> choices) {
   return Make({.kind = Pattern::Node::kEither, .operands = std::move(choices)});
+}
+
+Pattern All(std::vector<Pattern> roots) {
+  return Make({.kind = Pattern::Node::kAll, .operands = std::move(roots)});
+}
+
+Pattern Const(Tensor tensor) {
+  return Make({.kind = Pattern::Node::kConstant, .tensor = std::move(tensor)});
 }
 
 Pattern Constant() { return Make({.kind = Pattern::Node::kConstant}); }

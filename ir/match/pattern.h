@@ -29,6 +29,13 @@ class Pattern {
   explicit Pattern(std::shared_ptr<Node> node) : node_(std::move(node)) {}
   const Node& node() const { return *node_; }
 
+  // In a result: a value of the graph.
+  Pattern(Value& value);  // NOLINT(google-explicit-constructor)
+
+  // Another result of this op than its main one. A new op gets as many results in a list as are
+  // asked for, or as its attribute `num` or `sections` says.
+  Pattern Result(std::string_view slot, int index = 0) const;
+
   // These change the pattern and return it. The first five are for ops.
   Pattern Attr(std::string_view name, AttrValue value) const;  // Floats compare as f32.
   Pattern AnyAttrs(std::string_view names = "*") const;        // Separated by spaces.
@@ -54,12 +61,17 @@ Pattern Op(std::string_view types, std::vector<Pattern> operands = {});
 // The first that matches.
 Pattern Either(std::vector<Pattern> choices);
 
+// Several roots, each of which shares a part with an earlier one; in a result, a value for each.
+Pattern All(std::vector<Pattern> roots);
+
 // A value whose elements are known (Rewriter::Constant).
 Pattern Constant();
 // A constant with one element.
 Pattern Scalar();
 // A scalar of this value. The tolerance is relative, and by default allows for rounding to f32.
 Pattern Const(double value, double tolerance = 1e-7);
+// In a result: these elements.
+Pattern Const(Tensor tensor);
 
 }  // namespace m
 
@@ -72,10 +84,12 @@ class Match {
     Value* value;
     Tensor constant;
   };
-  Match(Op& root, std::span<const Binding> bindings) : root_(&root), bindings_(bindings) {}
+  Match(Op& root, std::span<const Binding> bindings, std::span<Value* const> results)
+      : root_(&root), bindings_(bindings), results_(results) {}
 
   Op& root() const { return *root_; }
-  Value& result() const { return *bindings_.front().value; }  // Of the root.
+  Value& result() const { return *bindings_.front().value; }    // Of the root.
+  std::span<Value* const> results() const { return results_; }  // Of each root, for m::All.
   Value* Find(const Pattern& pattern) const;  // Null in a choice that was not taken.
   Value& operator[](const Pattern& pattern) const { return *Get(pattern).value; }
   Op& op(const Pattern& pattern) const { return *Get(pattern).value->op(); }
@@ -88,6 +102,7 @@ class Match {
 
   Op* root_;
   std::span<const Binding> bindings_;
+  std::span<Value* const> results_;
 };
 
 }  // namespace oarlock

@@ -1,13 +1,11 @@
-// Builds the result of a rule or an edit, whether C++ or Python has described it.
+#include "ir/match/result.h"
+
 #include <algorithm>
-#include <map>
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "ir/emitter.h"
-#include "ir/match/node.h"
-#include "ir/rewrite/rewriter.h"
 #include "ir/schema.h"
+#include "ir/user_ops.h"
 #include "llvm/ADT/STLExtras.h"
 
 namespace oarlock {
@@ -15,14 +13,11 @@ namespace {
 
 using Node = Pattern::Node;
 
-// Whether an op is all said by its operands, its attributes and new names for its results.
-bool StandsAlone(const Schema& schema) {
-  const auto tied_to_names = [](const SlotSchema& slot) {
-    return slot.names_only || slot.binds_name || slot.kept;
-  };
-  return schema.infer && schema.tied.empty() && schema.effect != Effect::kHiddenAlias &&
-         std::ranges::none_of(schema.inputs, tied_to_names) &&
-         std::ranges::none_of(schema.outputs, tied_to_names);
+// Whether an op is all said by its operands, its attributes and the homes of its results.
+bool MayBeMade(const Schema& schema) {
+  return (schema.infer || schema.user) && schema.effect != Effect::kHiddenAlias &&
+         std::ranges::none_of(schema.inputs, &SlotSchema::names_only) &&
+         std::ranges::none_of(schema.outputs, &SlotSchema::names_only);
 }
 
 // The element types of a slot for conditions or indices. Any other holds data, and gives them all.
@@ -31,164 +26,56 @@ Elements ControlElements(const Schema* schema, Symbol name) {
   return slot && !(slot->elements & kInexact) ? slot->elements : kAnyElements;
 }
 
-// Each method returns null once it has declined.
-class ResultMaker {
- public:
-  ResultMaker(Rewriter& rewriter, Op& root, const Match* match)
-      : rewriter_(rewriter), root_(root), match_(match) {}
+Tensor ExactNumber(const Node& node) {
+  return node.tensor ? node.tensor
+                     : Tensor::FromDoubles(DType::kF64, {}, std::span(&*node.value, 1));
+}
 
-  // A number takes the element type of `like`, and an op without a schema the type `expected`.
-  Value* Make(const Pattern& pattern, Type like, Type expected = {}) {
-    const Node& node = pattern.node();
-    if (Value* given = Given(pattern)) return Available(*given);
-    if (IsNumber(pattern)) return Number(node, like);
-    Value*& made = made_[&node];
-    if (!made) made = node.kind == Node::kOp ? Operation(node, like, expected) : Array(node, like);
-    return made;
-  }
+void WriteTo(OpSpec& spec, Symbol output, std::span<Value* const> values) {
+  std::vector<OpSpec::Result> results;
+  for (const Value* value : values) results.push_back({value->home(), value->type()});
+  spec.Out(output, results);
+}
 
- private:
-  template <typename... Parts>
-  Value* Decline(const Parts&... parts) {
-    rewriter_.Decline(parts...);
-    return nullptr;
-  }
-
-  Value* Given(const Pattern& pattern) const {
-    Value* matched = match_ ? match_->Find(pattern) : nullptr;
-    return matched ? matched : pattern.node().given;
-  }
-
-  bool IsNumber(const Pattern& pattern) const { return pattern.node().value && !Given(pattern); }
-
-  Value* Available(Value& value) {
-    if (&value.block() != &root_.block()) return Decline(value.name(), " is in another block");
-    if (value.op() && !value.op()->IsBefore(root_))
-      return Decline(value.name(), " has not been computed at that point");
-    return &value;
-  }
-
-  Value* Number(const Node& node, Type like) {
-    const Tensor exact = node.tensor
-                             ? node.tensor
-                             : Tensor::FromDoubles(DType::kF64, {}, std::span(&*node.value, 1));
-    const Tensor number = exact.Cast(like.dtype());
-    if (number && !IsFloat(like.dtype()) && number.ToDoubles() != exact.ToDoubles())
-      return Decline(*node.value, " is no ", like.dtype());
-    const Dims dims(std::min(like.rank(), 1), 1);
-    Value* value = number ? rewriter_.CreateConstant(number.Reshaped(dims)) : nullptr;
-    return value ? value : Decline("there is no op for a constant of type ", like.dtype());
-  }
-
-  Value* Array(const Node& node, Type like) {
-    if (!node.tensor) return Decline("the result uses a part that the pattern has not matched");
-    Value* value = node.kind == Node::kConstant ? rewriter_.CreateConstant(node.tensor) : nullptr;
-    if (value) return value;
-    std::vector<const Value*> sources;
-    for (const Pattern& source : node.operands) {
-      if (!sources.emplace_back(Make(source, like))) return nullptr;
+// An operand under the name of an output says which variable that writes. So does a tied one.
+void AddHomes(const Schema& schema, OpSpec& spec) {
+  for (OpSpec::Input& slot : spec.inputs) {
+    const std::span<Value* const> values(slot.values.data(), slot.values.size());
+    for (const SlotPair& pair : schema.tied) {
+      if (pair.input == slot.name) WriteTo(spec, pair.output, values);
     }
-    value = rewriter_.CreateWeight(node.tensor, sources);
-    return value ? value : Decline("this block cannot take a new weight");
+    const SlotSchema* output = schema.FindOutput(slot.name.str());
+    if (!output || schema.FindInput(slot.name.str())) continue;
+    WriteTo(spec, slot.name, values);
+    slot.kind = SlotKind::kKept;
+    if (!output->kept) slot.values.clear();
   }
-
-  // Numbers go last, since each takes the type of the first other operand that plays a like part.
-  bool AddOperands(const Node& node, const Schema* schema, Type like, OpSpec& spec) {
-    std::vector<std::pair<Symbol, Pattern>> operands;
-    if (schema) {
-      for (const auto& [slot, index] : PositionalSlots(*schema, node.operands.size()))
-        operands.emplace_back(slot, node.operands[operands.size()]);
-    }
-    Require(operands.size() == node.operands.size(), spec.type, " has no slot for its operand ",
-            operands.size() + 1, "; name each slot of an op without a schema");
-    llvm::append_range(operands, node.named_operands);
-    std::vector<Value*> values(operands.size());
-    std::map<Elements, Type> neighbours;
-    for (const bool numbers : {false, true}) {
-      for (auto [operand, value] : llvm::zip(operands, values)) {
-        if (IsNumber(operand.second) != numbers) continue;
-        const Elements elements = ControlElements(schema, operand.first);
-        const Type alone = elements == kAnyElements || (elements & ElementsOf(like.dtype()))
-                               ? like
-                               : Type(elements & kIntegers ? DType::kI64 : DType::kBool, {});
-        value = Make(operand.second,
-                     numbers ? neighbours.emplace(elements, alone).first->second : like);
-        if (!value) return false;
-        neighbours.emplace(elements, value->type());
-      }
-    }
-    for (const auto [operand, value] : llvm::zip(operands, values)) {
-      auto slot = std::ranges::find(spec.inputs, operand.first, &OpSpec::Input::name);
-      (slot == spec.inputs.end() ? spec.inputs.emplace_back(operand.first) : *slot)
-          .values.push_back(value);
-    }
-    return true;
+  llvm::erase_if(spec.inputs, [](const OpSpec::Input& slot) { return slot.values.empty(); });
+  for (const SlotSchema& output : schema.outputs) {
+    Require(!output.kept || std::ranges::count(spec.outputs, output.name, &OpSpec::Output::name),
+            spec.type, " changes a variable, so give that as ", output.name);
   }
+}
 
-  Value* Operation(const Node& node, Type like, Type expected) {
-    if (node.types.size() != 1 || !node.free_attrs.empty() || node.any_inputs)
-      return Decline("an op of the result must have one type, and definite attributes and inputs");
-    OpSpec spec(node.types[0]);
-    const std::string_view type = spec.type.str();
-    const Schema* schema = FindSchema(type);
-    if (schema && !StandsAlone(*schema))
-      return Decline(type, " is tied to the names of variables, and cannot be made here");
-    if (!AddOperands(node, schema, like, spec)) return nullptr;
-    if (!schema) spec.Out("Out", nullptr, expected);
-    // Paddle's default is "bilinear" for every kind.
-    if (schema && schema->FindDeclared("interp_method"))
-      spec.Attr("interp_method", type.substr(0, type.find('_')));
-    hints_.clear();
-    for (const Attr& attr : node.attrs) {
-      const bool foreign = schema && !schema->FindDeclared(attr.name.str());
-      if (foreign && (node.own_attrs || llvm::is_contained(PaddleHints(), attr.name.str()))) {
-        hints_.push_back(attr);
-      } else {
-        spec.Attr(attr.name, attr.value);
-      }
-    }
-    return Emit(std::move(spec));
+void AddWantedResults(const Node& node, const Schema* schema, OpSpec& spec) {
+  const auto ensure = [&](Symbol name, size_t count) {
+    auto* slot = std::ranges::find(spec.outputs, name, &OpSpec::Output::name);
+    auto& results = (slot == spec.outputs.end() ? spec.outputs.emplace_back(name) : *slot).results;
+    results.resize(std::max(results.size(), count));
+  };
+  constexpr int64_t kMostResults = 1 << 16;
+  const AttrReader attrs(spec.attrs, nullptr);
+  const int64_t listed = std::max(attrs.Int("num"), std::ssize(attrs.Ints("sections")));
+  Require(listed <= kMostResults, spec.type, " may have at most ", kMostResults, " results");
+  if (schema && listed > 0 && !schema->outputs.empty() && schema->outputs[0].list)
+    ensure(schema->outputs[0].name, listed);
+  for (const auto& [slot, index] : node.wanted_results) {
+    const SlotSchema* declared = schema ? schema->FindOutput(slot.str()) : nullptr;
+    Require(index >= 0 && index < (!declared || declared->list ? kMostResults : 1), spec.type,
+            " has no result ", slot, "[", index, "]");
+    ensure(slot, index + 1);
   }
-
-  // A wrong name is the author's mistake, and an error. A wrong type only rules this site out.
-  Value* Emit(OpSpec spec) {
-    const Symbol type = spec.type;
-    const size_t before = created_;
-    Value* result = nullptr;
-    const absl::Status status = Catching([&] {
-      // The shared emitter does not see the hints, and would take two such ops for one.
-      Emitter apart(rewriter_.graph(), insert_, known_);
-      result = MainResult((hints_.empty() ? emitter_ : apart).Emit(std::move(spec)).op());
-    });
-    if (created_ == before) OrRaise(status);
-    if (!status.ok())
-      return Decline("the new ", type, " is invalid: ",
-                     absl::StripPrefix(status.message(), absl::StrCat(type, ": ")));
-    return result ? result : Decline(type, " has no main result");
-  }
-
-  Op& Create(OpSpec spec) {
-    ++created_;
-    for (const Attr& attr : hints_) spec.Attr(attr.name, attr.value);
-    Op& op = rewriter_.Create(root_, std::move(spec));
-    for (const Use& use : op.operands()) {
-      const Value* value = use.get();
-      if (!value || !value->type().IsStatic() || value->type().size() > kMaxKnownElements) continue;
-      if (const Tensor data = rewriter_.Constant(*value)) known_.Set(*value, data, {});
-    }
-    return op;
-  }
-
-  Rewriter& rewriter_;
-  Op& root_;
-  const Match* match_;
-  KnownValues known_;
-  const Emitter::Insert insert_ = [this](OpSpec spec) -> Op& { return Create(std::move(spec)); };
-  Emitter emitter_{rewriter_.graph(), insert_, known_};
-  std::map<const Node*, Value*> made_;
-  AttrList hints_;  // Of the op being emitted: attributes that pass though its schema lacks them.
-  size_t created_ = 0;
-};
+}
 
 }  // namespace
 
@@ -202,16 +89,146 @@ std::span<const std::string_view> PaddleHints() {
   return hints;
 }
 
-Value* BuildResult(const Pattern& result, Rewriter& rewriter, Op& root, const Value& like,
-                   const Match* match) {
-  return ResultMaker(rewriter, root, match).Make(result, like.type(), like.type());
+ResultMaker::~ResultMaker() = default;
+
+Value& ResultMaker::Make(const Pattern& pattern, Value* like, bool as_like) {
+  const Node& node = pattern.node();
+  if (Value* given = Given(pattern)) return *given;
+  if (node.value) {
+    const Tensor number = ExactNumber(node);
+    return Number(number, like, IsFloat(number.dtype()) ? DType::kF32 : number.dtype());
+  }
+  if (node.kind == Node::kResult) {
+    const Op& op = MakeOp(node.operands[0], like);
+    Value* result = op.Output(node.slot.str(), node.index);
+    if (!result) Raise(Misfit(op.type(), " has no result ", node.slot, "[", node.index, "]"));
+    return *result;
+  }
+  if (node.kind == Node::kOp) {
+    const Op& op = MakeOp(pattern, like, as_like);
+    if (!MainResult(op)) Raise(Misfit(op.type(), " has no main result"));
+    return *MainResult(op);
+  }
+  Require(node.kind != Node::kAll, "several values stand where one is needed");
+  const auto made = arrays_.find(&node);
+  if (Value* value = made == arrays_.end() ? nullptr : Reuse(*made->second.second)) return *value;
+  Value& value = Array(node, like);
+  arrays_.insert_or_assign(&node, std::pair(pattern, &value));
+  return value;
 }
 
-bool ReplaceByResult(const Pattern& result, Rewriter& rewriter, Op& root, const Match* match) {
-  const Value* old_value = MainResult(root);
-  if (!old_value) return rewriter.Decline(root.type(), " has no main result");
-  Value* value = BuildResult(result, rewriter, root, *old_value, match);
-  return value && rewriter.Replace(root, *value);
+Op& ResultMaker::MakeOp(const Pattern& pattern, Value* like, bool as_like) {
+  const Node& node = pattern.node();
+  if (const Value* given = Given(pattern); given && given->op()) return *given->op();
+  Require(node.kind == Node::kOp, "only an op has results");
+  const auto made = ops_.find(&node);
+  if (Op* op = made == ops_.end() ? nullptr : Reuse(*made->second.second)) return *op;
+  Op& op = Operation(node, like, as_like);
+  ops_.insert_or_assign(&node, std::pair(pattern, &op));
+  return op;
+}
+
+Value& ResultMaker::Number(const Tensor& number, Value* like, DType dtype) {
+  if (like) dtype = like->type().dtype();
+  const Tensor converted = number.Cast(dtype);
+  if (!converted) Raise(Misfit("there is no op for a constant of type ", dtype));
+  if (!IsFloat(dtype) && converted.ToDoubles() != number.ToDoubles())
+    Raise(Misfit(number.ToDoubles()[0], " is no ", dtype));
+  return Constant(converted.Reshaped(Dims(like ? std::min(like->type().rank(), 1) : 0, 1)));
+}
+
+Op& ResultMaker::Create(Rewriter& rewriter, Op& before, OpSpec spec, KnownValues& known) {
+  Op& op = rewriter.Create(before, std::move(spec));
+  for (const Use& use : op.operands()) {
+    const Value* value = use.get();
+    if (!value || !value->type().IsStatic() || value->type().size() > kMaxKnownElements) continue;
+    if (const Tensor data = rewriter.Constant(*value)) known.Set(*value, data, {});
+  }
+  return op;
+}
+
+Value& ResultMaker::Array(const Node& node, Value* like) {
+  if (!node.tensor) Raise(Misfit("the result uses a part that the pattern has not matched"));
+  if (node.kind == Node::kConstant) return Constant(node.tensor);
+  std::vector<const Value*> sources;
+  for (const Pattern& source : node.operands) sources.push_back(&Make(source, like));
+  return Weight(node, sources);
+}
+
+// Numbers go last, since each takes the type of the first other operand that plays a like part.
+void ResultMaker::AddOperands(const Node& node, Value* like, OpSpec& spec) {
+  const Schema* schema = spec.schema();
+  std::vector<std::pair<Symbol, Pattern>> operands;
+  if (schema) {
+    for (const auto& [slot, index] : PositionalSlots(*schema, node.operands.size()))
+      operands.emplace_back(slot, node.operands[operands.size()]);
+  }
+  Require(operands.size() == node.operands.size(), spec.type, " has no slot for its operand ",
+          operands.size() + 1, "; name each slot of an op without a schema");
+  llvm::append_range(operands, node.named_operands);
+  std::vector<Value*> values(operands.size());
+  std::map<Elements, Value*> neighbours;
+  for (const bool numbers : {false, true}) {
+    for (auto [operand, value] : llvm::zip(operands, values)) {
+      const auto& [slot, part] = operand;
+      if ((part.node().value && !Given(part)) != numbers) continue;
+      const Elements elements = ControlElements(schema, slot);
+      Value*& neighbour = neighbours[elements];
+      if (!numbers || (!neighbour && elements == kAnyElements)) {
+        value = &Make(part, like);
+      } else {
+        value = &Number(ExactNumber(part.node()), neighbour,
+                        elements & kIntegers ? DType::kI64 : DType::kBool);
+      }
+      if (!neighbour) neighbour = value;
+    }
+  }
+  for (const auto [operand, value] : llvm::zip(operands, values)) {
+    auto* slot = std::ranges::find(spec.inputs, operand.first, &OpSpec::Input::name);
+    (slot == spec.inputs.end() ? spec.inputs.emplace_back(operand.first) : *slot)
+        .values.push_back(value);
+  }
+}
+
+Op& ResultMaker::Operation(const Node& node, Value* like, bool as_like) {
+  if (node.types.size() != 1 || !node.free_attrs.empty() || node.any_inputs)
+    Raise(Misfit("an op of the result must have one type, and definite attributes and inputs"));
+  OpSpec spec(node.types[0]);
+  spec.user_op = node.user_op.get();
+  const Schema* schema = ResolveType(spec, graph_);
+  const std::string_view type = spec.type.str();
+  if (schema && !MayBeMade(*schema))
+    Raise(Misfit(type, " is tied to the names of variables, and cannot be made here"));
+  AddOperands(node, like, spec);
+  // Paddle's default is "bilinear" for every kind.
+  if (schema && !schema->user && schema->FindDeclared("interp_method"))
+    spec.Attr("interp_method", type.substr(0, type.find('_')));
+  AttrList hints;
+  for (const Attr& attr : node.attrs) {
+    const AttrValue* declared = schema ? schema->FindDeclared(attr.name.str()) : nullptr;
+    if (schema && !declared &&
+        (node.own_attrs || llvm::is_contained(PaddleHints(), attr.name.str()))) {
+      hints.push_back(attr);
+    } else {
+      spec.Attr(attr.name, attr.value);
+    }
+  }
+  if (schema) AddHomes(*schema, spec);
+  AddWantedResults(node, schema, spec);
+  if (!schema && spec.outputs.empty())
+    spec.Out("Out", nullptr, as_like && like ? like->type() : Type());
+
+  // The emitter refuses a wrong name before it builds, and a wrong type afterwards.
+  const uint32_t before = graph_.op_id_bound();
+  Op* op = nullptr;
+  absl::Status status = Catching([&] { op = &Emit(std::move(spec), hints); });
+  if (graph_.op_id_bound() > before &&
+      (absl::IsInvalidArgument(status) || absl::IsUnimplemented(status))) {
+    status = Misfit("the new ", type,
+                    " is invalid: ", absl::StripPrefix(status.message(), absl::StrCat(type, ": ")));
+  }
+  OrRaise(node.line.Mark(status));
+  return *op;
 }
 
 }  // namespace oarlock

@@ -6,6 +6,8 @@
 #include "absl/strings/str_join.h"
 #include "ir/match/matcher.h"
 #include "ir/match/node.h"
+#include "ir/match/result.h"
+#include "ir/user_ops.h"
 #include "llvm/ADT/DenseMap.h"
 #include "support/interrupt.h"
 #include "support/raise.h"
@@ -20,12 +22,15 @@ class Driver {
   explicit Driver(Rewriter& rewriter) : rewriter_(rewriter) {}
 
   absl::Status Add(const Rule& rule, const Node& root) {
+    if ((root.kind == Node::kAll || root.kind == Node::kResult) && !root.operands.empty())
+      return Add(rule, root.operands[0].node());
     OARLOCK_REQUIRE(root.kind == Node::kOp || root.kind == Node::kEither, "the pattern of ",
                     rule.name, " must start with an op");
     if (root.kind == Node::kEither) {
       for (const Pattern& choice : root.operands) OARLOCK_RETURN_IF_ERROR(Add(rule, choice.node()));
     }
     for (Symbol type : root.types) {
+      if (root.user_op) type = Adopt(rewriter_.graph(), *root.user_op).type;
       std::vector<const Rule*>& rules = rules_[type.key()];
       if (!llvm::is_contained(rules, &rule)) rules.push_back(&rule);
     }
@@ -117,7 +122,13 @@ Rule::Rule(Symbol name, Pattern source, Pattern result)
 
 absl::Status ApplyRules(Rewriter& rewriter, std::span<const Rule> rules) {
   Driver driver(rewriter);
-  for (const Rule& rule : rules) OARLOCK_RETURN_IF_ERROR(driver.Add(rule, rule.source.node()));
+  for (const Rule& rule : rules) {
+    // So that it knows the ops that a file has defined in the same way.
+    for (const Node* node : NodesOf(rule.source.node())) {
+      if (node->user_op) Adopt(rewriter.graph(), *node->user_op);
+    }
+    OARLOCK_RETURN_IF_ERROR(driver.Add(rule, rule.source.node()));
+  }
   return Catching([&] { return driver.Run(); });
 }
 

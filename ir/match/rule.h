@@ -20,7 +20,7 @@ struct Rule {
   Rule(Symbol name, Pattern source, Pattern result);
 
   Symbol name;
-  Pattern source;  // An op, or a choice of ops.
+  Pattern source;  // An op, a choice of ops, or several roots.
   Function rewrite;
 };
 

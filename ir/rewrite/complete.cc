@@ -6,6 +6,7 @@
 
 #include "ir/rewrite/listed_values.h"
 #include "ir/schema.h"
+#include "ir/user_ops.h"
 
 namespace oarlock {
 namespace {
@@ -64,8 +65,8 @@ void DeriveClipBounds(OpSpec& spec) {
 }  // namespace
 
 void DeriveAttrs(OpSpec& spec, const Graph& graph) {
-  const Schema* schema = FindSchema(spec.type.str());
-  if (!schema || schema->role == Role::kGradient) return;
+  const Schema* schema = spec.schema();
+  if (!schema || schema->user || schema->role == Role::kGradient) return;
   const AttrReader attrs(spec.attrs, &schema->defaults);
   if (spec.type == "cast" || (attrs.Find("in_dtype") && attrs.Int("out_dtype") >= 0))
     RepeatElementType(spec, "in_dtype", "X");
@@ -73,6 +74,17 @@ void DeriveAttrs(OpSpec& spec, const Graph& graph) {
   if (spec.type == "clip") DeriveClipBounds(spec);
   if (attrs.Find("infer_flags")) DeriveInferFlags(spec, *schema, attrs);
   FitListedValues(spec.type.str(), graph.info(), spec.attrs);
+}
+
+absl::Status ChangeAttrs(const Op& op, const AttrList& attrs, OpSpec& spec) {
+  for (const auto& [name, value] : attrs) {
+    const AttrValue* old = op.attrs().Find(name.str());
+    const bool variable = old && (old->kind == AttrKind::kVar || old->kind == AttrKind::kVars);
+    OARLOCK_REQUIRE(!old || (!variable && value.ConvertsTo(old->kind)), op.type(), ".", name,
+                    " is of the kind ", NameOf(old->kind));
+    spec.Attr(name, old && !op.schema() ? value.As(old->kind) : value);
+  }
+  return absl::OkStatus();
 }
 
 void AddResults(OpSpec& spec, const Schema& schema, bool by_products_only) {
@@ -105,8 +117,8 @@ void AddWhatTheGradientNeeds(OpSpec& spec, const Schema& schema) {
   }
 }
 
-void AddResultIfUnknown(OpSpec& spec) {
-  if (spec.outputs.empty() && !FindSchema(spec.type.str())) spec.Out("Out");
+void AddResultIfUnknown(OpSpec& spec, const Graph& graph) {
+  if (spec.outputs.empty() && !ResolveType(spec, graph)) spec.Out("Out");
 }
 
 }  // namespace oarlock

@@ -3,12 +3,16 @@
 #pragma once
 
 #include "ir/op_spec.h"
+#include "support/status.h"
 
 namespace oarlock {
 
 // Sets the attributes that only repeat an operand's type or another attribute, and gives listed
 // elements the form that Paddle expects under the program's op versions.
 void DeriveAttrs(OpSpec& spec, const Graph& graph);
+
+// Sets attributes in a spec of `op`, each in the kind that it has there.
+absl::Status ChangeAttrs(const Op& op, const AttrList& attrs, OpSpec& spec);
 
 // Adds each required result that is absent, without a home; with `by_products_only`, only those
 // that a gradient op may read.
@@ -18,6 +22,6 @@ void AddResults(OpSpec& spec, const Schema& schema, bool by_products_only = fals
 void AddWhatTheGradientNeeds(OpSpec& spec, const Schema& schema);
 
 // Gives an op without a schema the result `Out`, unless it has some.
-void AddResultIfUnknown(OpSpec& spec);
+void AddResultIfUnknown(OpSpec& spec, const Graph& graph);
 
 }  // namespace oarlock

@@ -8,6 +8,7 @@
 #include "ir/rewrite/complete.h"
 #include "ir/rewrite/state.h"
 #include "ir/schema.h"
+#include "ir/user_ops.h"
 #include "llvm/ADT/STLExtras.h"
 
 namespace oarlock {
@@ -114,7 +115,7 @@ Flags FlagsFrom(std::span<const Variable* const> sources) {
 }
 
 JitInfo JitInfoFrom(std::string_view name, std::span<const Variable* const> sources,
-                    const std::vector<JitInfo>& known) {
+                    std::span<const JitInfo> known) {
   std::vector<Flag> stops;
   std::vector<Flag> trainable;
   for (const JitInfo& info : known) {
@@ -150,7 +151,7 @@ void Rewriter::CompleteResult(Op& op, Value& result, Type inferred) {
 
 Op& Rewriter::Create(Op& before, OpSpec spec) {
   State& state = *state_;
-  if (const Schema* schema = FindSchema(spec.type.str())) {
+  if (const Schema* schema = ResolveType(spec, graph())) {
     AddWhatTheSchemaImplies(spec, *schema);
     DeriveAttrs(spec, graph());
     if (goal() <= Goal::kUnstated) AddWhatTheGradientNeeds(spec, *schema);
@@ -183,28 +184,49 @@ Op& Rewriter::Create(Op& before, OpSpec spec) {
 
 Value& Rewriter::Create(OpSpec spec) {
   OARLOCK_CHECK(state_->root && !state_->root->erased());
-  AddResultIfUnknown(spec);
+  AddResultIfUnknown(spec, graph());
   Value* result = MainResult(Create(*state_->root, std::move(spec)));
   OARLOCK_CHECK(result);
   return *result;
 }
 
-Value* Rewriter::CreateConstant(const Tensor& tensor) {
-  if (!tensor.lod.empty() || tensor.rows || tensor.size() == 0) return nullptr;
+std::optional<OpSpec> ConstantSpec(const Tensor& tensor, Goal goal) {
+  if (!tensor.lod.empty() || tensor.rows || tensor.size() == 0) return std::nullopt;
   const DType dtype = tensor.dtype();
   using enum DType;
   const bool fillable = llvm::is_contained({kF16, kBF16, kF32, kF64, kI32, kI64, kBool}, dtype);
-  std::optional<OpSpec> spec =
-      fillable && IsSplat(tensor) ? FillSpec(tensor, goal()) : std::nullopt;
+  std::optional<OpSpec> spec = fillable && IsSplat(tensor) ? FillSpec(tensor, goal) : std::nullopt;
   if (!spec && tensor.size() <= kMaxKnownElements) spec = AssignSpec(tensor);
+  if (spec)
+    spec->Attr("dtype", static_cast<int>(dtype)).Out("Out", nullptr, Type(dtype, tensor.dims()));
+  return spec;
+}
+
+Value& AddWeight(Graph& graph, std::string_view stem, const Tensor& tensor, Flags flags) {
+  Builder builder(graph);
+  const Type type(tensor.dtype(), tensor.dims());
+  Variable& variable = builder.AddFreshVariable(graph.top(), stem, {type, flags});
+  builder.details(variable).weight = tensor;
+  if (auto& known = builder.info().jit_info) {
+    // jit.load needs stop_gradient of every weight.
+    const bool trained = variable.is_parameter() && !variable.stop_gradient();
+    const auto flag = [](bool set) { return set ? Flag::kTrue : Flag::kFalse; };
+    known->push_back({std::string(variable.name()), std::nullopt, flag(!trained),
+                      variable.is_parameter() ? flag(trained) : Flag::kAbsent});
+  }
+  return builder.AddArgument(graph.top(), ValueKind::kState, variable, type);
+}
+
+Value* Rewriter::CreateConstant(const Tensor& tensor) {
+  std::optional<OpSpec> spec = ConstantSpec(tensor, goal());
   if (!spec) return nullptr;
-  spec->Attr("dtype", static_cast<int>(dtype)).Out("Out", nullptr, Type(dtype, tensor.dims()));
   Value& value = Create(*std::move(spec));
   state_->constants[&value] = tensor;
   return &value;
 }
 
-Value* Rewriter::CreateWeight(Tensor tensor, std::span<const Value* const> sources) {
+Value* Rewriter::CreateWeight(Tensor tensor, std::span<const Value* const> sources,
+                              std::string_view name) {
   State& state = *state_;
   Block& block = state.root ? state.root->block() : graph().top();
   for (const Op* owner = block.owner(); owner; owner = owner->block().owner()) {
@@ -217,20 +239,17 @@ Value* Rewriter::CreateWeight(Tensor tensor, std::span<const Value* const> sourc
   }
   constexpr std::string_view kSuffix = ".folded";
   const std::string_view stem = weights.empty() ? "constant" : weights[0]->name();
-  const Type type(tensor.dtype(), tensor.dims());
-  Variable& variable = builder_.AddFreshVariable(
-      graph().top(), absl::StrCat(stem.substr(0, stem.find(kSuffix)), kSuffix),
-      {type, FlagsFrom(weights)});
-  builder_.details(variable).weight = tensor;
+  const std::string derived = absl::StrCat(stem.substr(0, stem.find(kSuffix)), kSuffix);
+  Value* value = state.weights.emplace_back(
+      &AddWeight(graph(), name.empty() ? derived : name, tensor, FlagsFrom(weights)));
+  Variable& variable = *value->home();
   state.rewrite.weights.push_back(&variable);
   if (auto& known = builder_.info().jit_info)
-    known->push_back(JitInfoFrom(variable.name(), weights, *known));
-
-  Value* value = state.weights.emplace_back(
-      &builder_.AddArgument(graph().top(), ValueKind::kState, variable, type));
+    known->back() =
+        JitInfoFrom(variable.name(), weights, std::span(*known).first(known->size() - 1));
   if (&block != &graph().top()) {
     value = state.weight_arguments.emplace_back(
-        &builder_.AddArgument(block, ValueKind::kCaptured, variable, type));
+        &builder_.AddArgument(block, ValueKind::kCaptured, variable, value->type()));
   }
   state.constants[value] = std::move(tensor);
   return value;

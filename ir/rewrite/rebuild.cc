@@ -38,11 +38,14 @@ Op& Rewriter::Swap(Op& op, const OpSpec& spec) {
     heirs[{result.home(), made.SlotOf(result).name.key()}] = &result;
     heirs.try_emplace({result.home(), nullptr}, &result);
   }
-  const bool comparable = options_.before_replace && ControlRegions(op).empty();
+  const bool whole = state_->rewrite.whole;
+  const bool comparable = options_.before_replace && ControlRegions(op).empty() && !whole;
+  if (whole) state_->heirs[&op] = &made;
   for (Value& result : op.results()) {
-    if (!result.HasUses()) continue;
     Value* heir = heirs.lookup({result.home(), op.SlotOf(result).name.key()});
     if (!heir) heir = heirs.lookup({result.home(), nullptr});
+    if (whole && heir) state_->heirs[&result] = heir;
+    if (!result.HasUses()) continue;
     OARLOCK_CHECK(heir);
     if (comparable) options_.before_replace(*this, result, *heir);
     for (const Use& use : result.uses()) Touch(&use.user());

@@ -34,6 +34,7 @@ struct Rewrite {
   // With RecordOptions::keep_text, a line per op.
   std::string before;
   std::string after;
+  bool whole = false;  // It is a transaction, whose single edits need not keep any value.
 };
 
 // A rewrite that did not happen: a near miss of its pattern, or a match that was declined.

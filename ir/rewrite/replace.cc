@@ -3,10 +3,13 @@
 
 #include "ir/dims.h"
 #include "ir/names.h"
+#include "ir/regions.h"
 #include "ir/rewrite/complete.h"
+#include "ir/rewrite/order.h"
 #include "ir/rewrite/state.h"
 #include "ir/schema.h"
 #include "llvm/ADT/SmallPtrSet.h"
+#include "support/raise.h"
 
 namespace oarlock {
 namespace {
@@ -22,13 +25,6 @@ bool MayChangeHome(const Value& value, const Variable& home) {
     return false;
   // Paddle cannot tell two results of one name apart.
   return std::ranges::count(op->results(), &home, &Value::home) == 0;
-}
-
-bool MayBeSameType(Type a, Type b) {
-  if (a.kind() != b.kind()) return false;
-  if (a.dtype() != b.dtype() && a.dtype() != DType::kUnknown && b.dtype() != DType::kUnknown)
-    return false;
-  return !a.ranked() || !b.ranked() || MayEqual(a.dims(), b.dims());
 }
 
 // The attributes that speak of an op's result rather than of the op.
@@ -204,7 +200,8 @@ bool Rewriter::MayReplace(const Value& old_value, const Value& new_value) {
 void Rewriter::Redirect(Value& old_value, Value& new_value) {
   State& state = *state_;
   Edit();
-  if (options_.before_replace) options_.before_replace(*this, old_value, new_value);
+  if (options_.before_replace && !state.rewrite.whole)
+    options_.before_replace(*this, old_value, new_value);
   Op* old_op = old_value.op();
   Value* named = &new_value;
   Variable& new_home = *new_value.home();
@@ -244,7 +241,7 @@ void Rewriter::Redirect(Value& old_value, Value& new_value) {
   if (old_op && state.fresh.erase(&new_value)) {
     builder_.SetAttrs(*new_value.op(), WithMarksOf(*old_op, *new_value.op()));
     // Later ops' types hold the symbols of the old one.
-    if (old_value.type().ranked() && !new_value.type().IsStatic())
+    if (old_value.type().ranked() && !new_value.type().IsStatic() && !state.rewrite.whole)
       builder_.SetType(new_value, old_value.type());
   }
   llvm::SmallVector<Use*, 4> uses;
@@ -277,6 +274,44 @@ bool Rewriter::Replace(Op& op, std::span<Value* const> new_values) {
   return true;
 }
 
+bool Rewriter::Replace(std::span<Value* const> old_values, std::span<Value* const> new_values) {
+  OARLOCK_CHECK(old_values.size() == new_values.size());
+  for (const auto [old_value, new_value] : llvm::zip(old_values, new_values)) {
+    if (!MayReplace(*old_value, *new_value)) return false;
+    if (llvm::count(new_values, new_value) > 1)
+      return Decline(new_value->name(), " would stand for two values");
+  }
+  const absl::StatusOr<Reordering> order = Reorder(old_values, new_values, state_->rewrite.number);
+  if (!order.ok()) return Decline(order.status().message());
+  if (!order->inner_uses.empty())
+    return Decline("the replacement reads ", order->inner_uses[0]->get()->name());
+  for (Op* op : order->ops) Move(*op, *order->before);
+  for (const auto [old_value, new_value] : llvm::zip(old_values, new_values))
+    Redirect(*old_value, *new_value);
+  return true;
+}
+
+void Rewriter::Substitute(Value& old_value, Value& new_value) {
+  if (&old_value == &new_value) return;
+  Edit();
+  Reordering order =
+      OrRaise(Reorder(std::array{&old_value}, std::array{&new_value}, state_->rewrite.number));
+  // An argument has no op that could hand its name on. What finds it by name goes on reading it.
+  for (Use& use : old_value.uses()) {
+    if (old_value.op() || !use.BindsName()) continue;
+    const Op& user = use.user();
+    const bool captures = user.SlotOf(use).kind == SlotKind::kRegion &&
+                          ArgumentOf(use).kind() == ValueKind::kCaptured;
+    Require(captures || (user.schema() && !user.schema()->tied.empty()), user.type(), " finds ",
+            old_value.name(), " by its name");
+    order.inner_uses.push_back(&use);
+  }
+  for (Op* op : order.ops) Move(*op, *order.before);
+  for (Use* use : order.inner_uses) builder_.SetOperand(*use, nullptr);
+  Redirect(old_value, new_value);
+  for (Use* use : order.inner_uses) builder_.SetOperand(*use, &old_value);
+}
+
 bool Rewriter::Replace(Op& op, Value& new_value) {
   const Value* result = MainResult(op);
   if (!result) return Decline(op.type(), " has no main result");
@@ -286,7 +321,7 @@ bool Rewriter::Replace(Op& op, Value& new_value) {
 }
 
 bool Rewriter::Replace(Op& op, OpSpec spec) {
-  AddResultIfUnknown(spec);
+  AddResultIfUnknown(spec, graph());
   Value* result = MainResult(Create(op, std::move(spec)));
   return result ? Replace(op, *result) : Decline("the new op has no main result");
 }

@@ -52,6 +52,12 @@ bool HasEditableArguments(const Op& op) {
          });
 }
 
+bool HasFreeArguments(const Op& op) {
+  return HasEditableArguments(op) &&
+         (HasTrait(op, Trait::kLoop) ||
+          AttrReader(op.stored_attrs(), nullptr).Bool("is_scalar_condition"));
+}
+
 std::vector<Op*> EditableOps(const Graph& graph) {
   std::vector<Op*> ops;
   CollectOps(graph.top(), ops);
@@ -120,14 +126,19 @@ void Rewriter::BeginEdit() {
   if (!state.root) state.rewrite.pattern = options_.pass;
 }
 
-void Rewriter::Commit() {
+void Rewriter::RemoveDeadOps() {
   State& state = *state_;
-  CaptureWeights();
   while (!state.maybe_dead.empty()) {
     Op* op = state.maybe_dead.back();
     state.maybe_dead.pop_back();
     if (!op->erased() && IsDead(*op)) Remove(*op);
   }
+}
+
+void Rewriter::Commit() {
+  State& state = *state_;
+  CaptureWeights();
+  RemoveDeadOps();
   for (Op* op : state.created) {
     if (op->erased()) continue;
     state.rewrite.added.push_back(op);
@@ -165,6 +176,7 @@ void Rewriter::RollBack() {
   state.weights.clear();
   state.weight_arguments.clear();
   state.maybe_dead.clear();
+  state.heirs.clear();
 }
 
 void Rewriter::Touch(Op* op) {

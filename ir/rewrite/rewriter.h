@@ -29,6 +29,7 @@ enum class Goal : uint8_t {
 };
 
 class Rewriter;
+class Transaction;
 
 // Internal.
 struct RewriterOptions {
@@ -79,14 +80,19 @@ class Rewriter {
   // An op before the root that gives these elements; null if no op of Paddle's can.
   Value* CreateConstant(const Tensor& tensor);
   // A new persistable, as a value of the root's block; null if that block cannot take one. It is a
-  // parameter if any weight in `sources` is, and stops gradients if all of them do.
-  Value* CreateWeight(Tensor tensor, std::span<const Value* const> sources);
+  // parameter if any weight in `sources` is, and stops gradients if all of them do. A name that is
+  // taken gets a number.
+  Value* CreateWeight(Tensor tensor, std::span<const Value* const> sources,
+                      std::string_view name = "");
 
   // Redirects the uses, or else declines and returns false. Where a use binds the old name, the new
   // value takes that name over or is copied to it.
   bool Replace(Value& old_value, Value& new_value);
   // By position, all or none. Results with a null replacement must be unused. Erases the op.
   bool Replace(Op& op, std::span<Value* const> new_values);
+  // Several values of one block, all or none. The ops behind the new ones move ahead of the
+  // readers.
+  bool Replace(std::span<Value* const> old_values, std::span<Value* const> new_values);
   // Of the main result.
   bool Replace(Op& op, Value& new_value);
   bool Replace(Op& op, OpSpec spec);
@@ -119,6 +125,10 @@ class Rewriter {
   const Rewrite& current() const;
   // Rebuilds an op with one region, and keeps its lists of names in step.
   Op& EditArguments(Op& op, const ArgumentEdit& edit);
+  // Exactly as described.
+  Op& Insert(Op& before, const OpSpec& spec);
+  // As Replace, but whatever the types and flags. It raises where it cannot.
+  void Substitute(Value& old_value, Value& new_value);
   // For edits that have no method here, such as those of variables. Counts as a change.
   Builder& Edit();
   // The ops that the last rewrite made, or whose operands or readers it changed.
@@ -127,16 +137,17 @@ class Rewriter {
   void Finish();
 
  private:
+  friend Transaction;
   struct State;
 
   void Explain(std::string reason);
   void BeginEdit();
   void Commit();
+  void RemoveDeadOps();
   void RollBack();
   void Touch(Op* op);
   void Release(const Use& use);
   void Remove(Op& op);
-  Op& Insert(Op& before, const OpSpec& spec);
   void CompleteResult(Op& op, Value& result, Type inferred);
   Op& Swap(Op& op, const OpSpec& spec);
   void CaptureWeights();
@@ -165,5 +176,11 @@ std::vector<Op*> EditableOps(const Graph& graph);
 
 // Internal. False for a gradient region and for one whose scope is read: names tie the two.
 bool HasEditableArguments(const Op& op);
+// The same, and they do not decide whether the region runs, as they do without a scalar condition.
+bool HasFreeArguments(const Op& op);
+// An op that gives these elements, if Paddle has one.
+std::optional<OpSpec> ConstantSpec(const Tensor& tensor, Goal goal);
+// Declares a new persistable, and returns its argument of the top block.
+Value& AddWeight(Graph& graph, std::string_view stem, const Tensor& tensor, Flags flags);
 
 }  // namespace oarlock

@@ -5,6 +5,7 @@
 #include "ir/rewrite/rewriter.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace oarlock {
 
@@ -21,6 +22,7 @@ struct Rewriter::State {
   std::vector<Value*> weight_arguments;
   std::vector<Op*> maybe_dead;
   std::vector<Op*> touched;
+  llvm::MapVector<const void*, void*> heirs;  // In a transaction: of rebuilt ops and their results.
 
   // Of the pass.
   uint32_t first_variable = 0;  // Those from this id on are its own.

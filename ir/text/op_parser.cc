@@ -330,9 +330,10 @@ void Parser::ParseOp(Block& block) {
   }
   op.at = in_.Position();
   const auto [known, added] = op_types_.try_emplace(in_.Word("the type of an op"));
-  if (added) known->second = {std::string_view(known->first()), FindSchema(known->first())};
+  if (added) known->second = {std::string_view(known->first()), SchemaNamed(known->first(), op.at)};
   OpSpec spec(known->second.first);
   op.schema = known->second.second;
+  if (op.schema && op.schema->user) spec.user_op = op.schema;
   const bool has_operands = in_.Peek() == '(';
   if (has_operands) in_.List('(', ')', [&] { ParseSlot(op.inputs); });
   NameSlots(op.inputs, op, spec.type, false);

@@ -215,10 +215,10 @@ bool OpPrinter::AppendShortYield(const Op& op) {
   return true;
 }
 
-void OpPrinter::AppendOp(const Op& op) {
+void OpPrinter::AppendOp(const Op& op, Symbol type) {
   if (AppendShortOp(op)) return;
   if (AppendSlots(op, true)) out_ += " = ";
-  AppendWord(out_, op.type().str());
+  AppendWord(out_, type.str());
   out_ += '(';
   AppendSlots(op, false);
   out_ += ')';
@@ -228,7 +228,7 @@ void OpPrinter::AppendOp(const Op& op) {
     attrs = attrs.first(attrs.size() - 1);
   }
   AppendAttrs(op, attrs);
-  AppendTypes(op);
+  if (with_types) AppendTypes(op);
 }
 
 void OpPrinter::AppendSharing(const Op& op) {

@@ -14,9 +14,12 @@ class OpPrinter {
   OpPrinter(std::string& out, std::span<const uint32_t> versions, bool brief)
       : out_(out), versions_(versions), brief_(brief) {}
 
+  bool with_types = true;
+
   void AppendName(std::string_view name);
   void AppendValue(const Value* value);
-  void AppendOp(const Op& op);
+  void AppendOp(const Op& op) { AppendOp(op, op.type()); }
+  void AppendOp(const Op& op, Symbol type);
   void AppendSharing(const Op& op);
 
  private:

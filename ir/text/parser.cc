@@ -11,6 +11,7 @@
 #include "ir/text/literals.h"
 #include "ir/text/parser_state.h"
 #include "ir/text/syntax.h"
+#include "ir/user_ops.h"
 #include "ir/verifier.h"
 
 namespace oarlock {
@@ -254,6 +255,10 @@ bool Parser::ParseTopStatement(std::string_view keyword, const char* at) {
     info.extra = in_.String();
   } else if (keyword == "input" || keyword == "state") {
     ParseTopArgument(keyword == "input" ? ValueKind::kInput : ValueKind::kState);
+  } else if (keyword == "define") {
+    ParseDefinition();
+  } else if (keyword == "body") {
+    ParseBody();
   } else if (keyword == "block") {
     llvm::SmallVector<Value*, 1> no_operands;
     ParseBlock(nullptr, no_operands);
@@ -339,6 +344,7 @@ absl::Status Parser::Finish() {
   // Inference relies on regions that agree with their ops.
   OARLOCK_RETURN_IF_ERROR(Verify(graph_));
   OARLOCK_RETURN_IF_ERROR(InferTypes(graph_).status());
+  if (AdoptGuests(graph_)) OARLOCK_RETURN_IF_ERROR(InferTypes(graph_).status());
 
   std::vector<bool> untyped(graph_.variable_id_bound());
   for (const Variable* variable : untyped_) untyped[variable->id()] = true;
@@ -369,7 +375,9 @@ absl::Status Parser::Run() {
 
 absl::StatusOr<std::unique_ptr<Graph>> ParseGraph(std::string_view text, std::string_view file) {
   auto graph = std::make_unique<Graph>();
-  OARLOCK_RETURN_IF_ERROR(text::Parser(text, file, *graph).Run());
+  text::Scanner in(text, file);
+  text::Definitions definitions;
+  OARLOCK_RETURN_IF_ERROR(text::Parser(in, file, *graph, definitions).Run());
   return graph;
 }
 

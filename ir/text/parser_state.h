@@ -1,4 +1,5 @@
-// The parser: parser.cc has declarations and blocks, and op_parser.cc the ops.
+// The parser: parser.cc has declarations and blocks, op_parser.cc the ops, and
+// definition_parser.cc users' ops.
 #pragma once
 
 #include <optional>
@@ -43,10 +44,22 @@ struct WrittenOp {
   WrittenSlots outputs;
 };
 
+// A user's op that the text defines.
+struct Definition {
+  struct Bodies;
+
+  std::shared_ptr<Schema> schema;
+  std::shared_ptr<Bodies> bodies;
+  size_t order = 0;  // Among the definitions. A body may use only earlier ones.
+  int64_t ops = 0;   // The most that a body has, when all in it are opened.
+  int depth = 0;     // Of bodies within bodies.
+};
+using Definitions = llvm::StringMap<Definition>;
+
 class Parser {
  public:
-  Parser(std::string_view text, std::string_view file, Graph& graph)
-      : in_(text, file), file_(file), graph_(graph), builder_(graph) {}
+  Parser(Scanner& in, std::string_view file, Graph& graph, Definitions& definitions)
+      : in_(in), file_(file), graph_(graph), builder_(graph), definitions_(definitions) {}
 
   absl::Status Run();
 
@@ -91,12 +104,19 @@ class Parser {
   void Insert(Block& block, OpSpec& spec, WrittenOp& op,
               std::span<OpSpec::Input> region_slots = {});
 
-  Scanner in_;
+  // definition_parser.cc
+  void ParseDefinition();
+  void ParseBody();
+  void ParseBodyOps(Definition& definition, std::vector<Value*>& results);
+  const Schema* SchemaNamed(std::string_view type, const char* at);
+
+  Scanner& in_;
   std::string_view file_;
   Graph& graph_;
   Builder builder_;
+  Definitions& definitions_;
   ValueTable values_;
-  llvm::StringMap<std::pair<Symbol, const Schema*>> op_types_;
+  llvm::StringMap<std::pair<Symbol, const Schema*>> op_types_;  // By their spelling.
   llvm::StringMap<Variable*> inner_persistables_;
   std::vector<Variable*> untyped_;  // They take the type of their first value.
   std::vector<bool> defined_blocks_ = {true};

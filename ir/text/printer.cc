@@ -6,6 +6,7 @@
 #include "ir/dims/inputs.h"
 #include "ir/program.h"
 #include "ir/regions.h"
+#include "ir/text/definitions.h"
 #include "ir/text/literals.h"
 #include "ir/text/op_printer.h"
 #include "ir/text/syntax.h"
@@ -54,7 +55,11 @@ class Printer {
     for (const Block* block : graph_.blocks().subspan(1)) {
       if (!block->owner()) Survey(*block);
     }
+    std::string definitions;
+    AppendDefinitions(definitions, graph_, brief_).IgnoreError();  // CheckPrintable tells of it.
+    needs_version_2_ |= !definitions.empty();
     if (!brief_) PrintHeader();
+    out_ += definitions;
     PrintTop();
     for (const Block* block : graph_.blocks().subspan(1)) {
       if (block->owner()) continue;
@@ -78,7 +83,7 @@ class Printer {
         Count& count = counts[value.home()->id()];
         if (count.block != block->index()) count = {block->index(), 0};
         versions_[value.id()] = ++count.writes;
-        has_open_sizes_ |= value.type().ranked() && value.type().size() < 0;
+        needs_version_2_ |= value.type().ranked() && value.type().size() < 0;
       };
       for (const Value* argument : block->arguments()) {
         if (argument->HasUses() || !IsImplicitArgument(*argument)) number(*argument);
@@ -126,7 +131,7 @@ class Printer {
 
   void PrintHeader() {
     const ProgramInfo& info = graph_.info();
-    absl::StrAppend(&out_, "oir ", has_open_sizes_ ? kFormatVersion : 1, "\n");
+    absl::StrAppend(&out_, "oir ", needs_version_2_ ? kFormatVersion : 1, "\n");
     if (info.dialect == ProgramInfo::kPir) out_ += "dialect pir\n";
     if (info.version) absl::StrAppend(&out_, "version ", *info.version, "\n");
     if (info.op_versions) {
@@ -311,7 +316,7 @@ class Printer {
   std::vector<bool> surveyed_;              // By block.
   // Some block's variables are needed before the text comes to that block.
   bool declare_first_ = false;
-  bool has_open_sizes_ = false;
+  bool needs_version_2_ = false;
   llvm::DenseSet<const Variable*> named_by_type_;
   bool short_feed_ = false;
   bool short_fetch_ = false;
@@ -320,6 +325,17 @@ class Printer {
 
 }  // namespace
 }  // namespace text
+
+absl::Status CheckPrintable(const Graph& graph) {
+  std::string definitions;
+  return text::AppendDefinitions(definitions, graph, false);
+}
+
+std::string PrintDefinition(const Op& op) {
+  std::string text;
+  text::AppendBody(text, op, true).IgnoreError();
+  return text;
+}
 
 bool CanPrintWeights(const Graph& graph, int64_t most) {
   int64_t elements = 0;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ir/graph.h"
+#include "support/status.h"
 
 namespace oarlock {
 
@@ -19,6 +20,9 @@ struct PrintOptions {
 // Whether all are plain tensors of their declared types, with at most `most` elements together.
 bool CanPrintWeights(const Graph& graph, int64_t most);
 
+// Fails if the text would lack the body of a user's op.
+absl::Status CheckPrintable(const Graph& graph);
+
 std::string PrintGraph(const Graph& graph, const PrintOptions& options = {});
 // The same in pieces, so that a large program is never in memory as a whole.
 void PrintGraph(const Graph& graph, const PrintOptions& options,
@@ -26,5 +30,7 @@ void PrintGraph(const Graph& graph, const PrintOptions& options,
 
 // One brief line, without versions, regions or a line end.
 std::string PrintOp(const Op& op);
+// The brief body of a user's op.
+std::string PrintDefinition(const Op& op);
 
 }  // namespace oarlock

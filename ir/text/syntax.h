@@ -10,7 +10,8 @@
 
 namespace oarlock::text {
 
-// Version 2 adds expressions as dimensions, and `append`. A text without them says version 1.
+// Version 2 adds expressions as dimensions, `append` and users' ops. A text without them says
+// version 1.
 inline constexpr int kFormatVersion = 2;
 inline constexpr std::string_view kDefaultRegion = "sub_block";
 

@@ -10,13 +10,6 @@
 namespace oarlock {
 namespace {
 
-// A branch without a scalar condition runs if all that it lists is non-empty.
-bool MayDropArguments(const Op& op) {
-  return HasEditableArguments(op) &&
-         (HasTrait(op, Trait::kLoop) ||
-          AttrReader(op.stored_attrs(), nullptr).Bool("is_scalar_condition"));
-}
-
 class Liveness {
  public:
   explicit Liveness(const Graph& graph)
@@ -50,7 +43,7 @@ class Liveness {
   void Mark(const Op& op) {
     if (ops_[op.id()]) return;
     ops_[op.id()] = true;
-    const bool selective = !op.regions().empty() && MayDropArguments(op);
+    const bool selective = !op.regions().empty() && HasFreeArguments(op);
     for (const Use& use : op.operands()) {
       if (!selective || op.SlotOf(use).kind != SlotKind::kRegion) Mark(use.get());
     }

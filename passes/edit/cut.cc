@@ -6,7 +6,6 @@
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetOperations.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -14,16 +13,6 @@ namespace oarlock {
 namespace {
 
 using ValueSet = llvm::SetVector<const Value*>;
-
-// The variable that feed or fetch ops name as their list.
-Symbol Holder(Builder& builder, std::string_view name, TypeKind kind) {
-  Block& top = builder.graph().top();
-  for (const Variable* variable : top.variables()) {
-    if (variable->type().kind() == kind) return variable->name();
-  }
-  const Declaration declaration{Type::Unranked(kind), {.persistable = Flag::kTrue}};
-  return builder.AddFreshVariable(top, name, declaration).name();
-}
 
 bool IsFed(const Value& value) { return value.op() && value.op()->Is("feed"); }
 
@@ -36,12 +25,8 @@ Value& Feed(Rewriter& rewriter, Value& value) {
   if (value.op() && value.type().ranked()) {
     builder.declaration(*value.home()).type = WithoutSymbols(value.type());
   }
-  OpSpec spec("feed");
-  spec.inputs.push_back(
-      {"X", SlotKind::kNames, {}, {Holder(builder, "feed", TypeKind::kFeedList)}});
-  spec.Out("Out", value.home(), value.type()).Attr("col", 0);
   Op& first = *std::ranges::find_if(top.ops(), [](const Op& op) { return !op.Is("feed"); });
-  Value& fed = builder.Insert(top, &first, spec).results()[0];
+  Value& fed = builder.Insert(top, &first, FeedSpec(*value.home(), value.type())).results()[0];
   builder.ReplaceAllUses(value, fed);
   return fed;
 }
@@ -65,11 +50,7 @@ void Fetch(Rewriter& rewriter, std::span<Value* const> outputs) {
       old.erase(same);
       continue;
     }
-    OpSpec spec("fetch");
-    spec.In("X", outputs[column]).Attr("col", column);
-    spec.outputs.push_back(
-        {"Out", SlotKind::kNames, {}, {Holder(builder, "fetch", TypeKind::kFetchList)}});
-    builder.Insert(top, &top.yield(), spec);
+    builder.Insert(top, &top.yield(), FetchSpec(*outputs[column]).Attr("col", column));
   }
   for (Op* op : old) rewriter.Erase(*op);
 }
@@ -136,17 +117,9 @@ absl::StatusOr<std::vector<Value*>> LastValues(const Graph& graph,
 }
 
 void YieldState(Rewriter& rewriter, std::span<Value* const> outputs) {
-  Block& top = rewriter.graph().top();
-  llvm::MapVector<const Variable*, Value*> last;
-  for (const Op& op : top.ops()) {
-    for (Value& result : op.results()) {
-      if (!op.Is(kUndef) && op.Writes(result) && result.home()->persistable())
-        last[result.home()] = &result;
-    }
-  }
-  std::vector<Value*> state;
-  for (const auto& [variable, value] : last) state.push_back(value);
-  rewriter.Rebuild(top.yield(), OpSpec(kYield).In(kOutputsSlot, outputs).In(kStateSlot, state));
+  const std::vector<Value*> state = WrittenState(rewriter.graph());
+  rewriter.Rebuild(rewriter.graph().top().yield(),
+                   OpSpec(kYield).In(kOutputsSlot, outputs).In(kStateSlot, state));
 }
 
 absl::Status Cut(PassContext& context, std::span<Value* const> inputs,

@@ -133,6 +133,8 @@ absl::Status WithGil(absl::FunctionRef<void()> work) {
   });
 }
 
+SourceLine Caller() { return SourceLine(Text(Errors("caller")())); }
+
 std::shared_ptr<const nb::object> Share(nb::object object) {
   return {new nb::object(std::move(object)), [](const nb::object* shared) {
             const Gil gil;

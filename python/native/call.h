@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "absl/functional/function_ref.h"
+#include "support/source_line.h"
 #include "support/status.h"
 
 namespace oarlock::python {
@@ -35,6 +36,9 @@ bool Signalled();
 
 // For callbacks. The status of an exception has its type, text and line.
 absl::Status WithGil(absl::FunctionRef<void()> work);
+
+// The line of the user's code that has called.
+SourceLine Caller();
 
 // A reference that may be dropped without the GIL.
 std::shared_ptr<const nb::object> Share(nb::object object);

@@ -27,7 +27,7 @@ int64_t Evaluate(int64_t expr, const nb::dict& sizes) {
 
 void BindDims(nb::module_& module, nb::class_<Store>& store) {
   store.def("value_dims", [](Store& self, Handle value) {
-    const Type type = self.GetValue(value).type();
+    const Type type = self.TypeOf(value);
     const auto element = [](Dim dim) { return OfDim(dim).element(); };
     return type.ranked() ? nb::object(List(type.dims(), element)) : nb::none();
   });

@@ -1,8 +1,8 @@
 // Edits from Python. Each is one rewrite, and declines whatever the Rewriter would take for a fault
-// of its caller, so the graph stays valid without being verified.
+// of its caller, so the graph stays valid without being verified. In a transaction they go to that.
 #include "converters/pir/pir.h"
 #include "ir/dims.h"
-#include "ir/match/node.h"
+#include "ir/match/result.h"
 #include "ir/regions.h"
 #include "ir/rewrite/complete.h"
 #include "ir/schema.h"
@@ -41,6 +41,12 @@ bool MayGo(Rewriter& rewriter, const Op& op) {
 bool ReplaceOp(Store& store, Handle handle, nb::handle parts) {
   const Pattern result = ToPatterns(parts, &store).back();
   Op& op = store.GetOp(handle);
+  if (Transaction* edit = store.transaction()) {
+    if (!MainResult(op)) Raise(Invalid(op.type(), " has no main result"));
+    edit->Replace(*MainResult(op), result, Caller());
+    if (!store.GetOp(handle).HasUsedResults()) edit->Erase(op, Caller());
+    return true;
+  }
   return Edit(store, "replace", op, [&](Rewriter& rewriter) {
     return MayGo(rewriter, op) && ReplaceByResult(result, rewriter, op);
   });
@@ -61,6 +67,8 @@ Op& FirstAfter(Block& block, std::span<Value* const> values) {
 bool ReplaceValue(Store& store, Handle handle, nb::handle parts) {
   const std::vector<Pattern> result = ToPatterns(parts, &store);
   Value& old_value = store.GetValue(handle);
+  if (Transaction* edit = store.transaction())
+    return edit->Replace(old_value, result.back(), Caller()), true;
   std::vector<Value*> needed = {&old_value};
   for (const Pattern& part : result) {
     if (part.node().given) needed.push_back(part.node().given);
@@ -127,15 +135,11 @@ bool Rebuild(Store& store, Rewriter& rewriter, Op& op, OpSpec spec) {
 bool SetAttrs(Store& store, Handle handle, nb::handle given) {
   const AttrList attrs = ToAttrs(given);
   Op& op = store.GetOp(handle);
+  if (Transaction* edit = store.transaction()) return edit->SetAttrs(op, attrs, Caller()), true;
   return Edit(store, "set_attrs", op, [&](Rewriter& rewriter) {
     OpSpec spec(op);
-    for (const auto& [name, value] : attrs) {
-      const AttrValue* old = op.attrs().Find(name.str());
-      const bool variable = old && (old->kind == AttrKind::kVar || old->kind == AttrKind::kVars);
-      if (old && (variable || !value.ConvertsTo(old->kind)))
-        return rewriter.Decline(op.type(), ".", name, " is of the kind ", NameOf(old->kind));
-      spec.Attr(name, old && !op.schema() ? value.As(old->kind) : value);
-    }
+    if (const absl::Status status = ChangeAttrs(op, attrs, spec); !status.ok())
+      return rewriter.Decline(status.message());
     return MayGo(rewriter, op) && Rebuild(store, rewriter, op, std::move(spec));
   });
 }
@@ -145,6 +149,8 @@ bool SetInput(Store& store, Handle handle, nb::handle name, size_t index, nb::ha
   const std::string slot = Text(name);
   Op& op = store.GetOp(handle);
   if (!op.Input(slot, index)) Raise(Invalid(op.type(), " has no input ", slot, "[", index, "]"));
+  if (Transaction* edit = store.transaction())
+    return edit->SetInput(op, slot, index, result, Caller()), true;
   return Edit(store, "set_input", op, [&](Rewriter& rewriter) {
     const Use& use = op.Inputs(slot)[index];
     if (op.schema() && use.BindsName())
@@ -159,6 +165,7 @@ bool SetInput(Store& store, Handle handle, nb::handle name, size_t index, nb::ha
 
 bool Erase(Store& store, Handle handle) {
   Op& op = store.GetOp(handle);
+  if (Transaction* edit = store.transaction()) return edit->Erase(op, Caller()), true;
   return Edit(store, "erase", op, [&](Rewriter& rewriter) {
     for (const Value& result : op.results()) {
       if (result.HasUses()) return rewriter.Decline(result.name(), " is read, or is an output");
@@ -174,7 +181,8 @@ bool Erase(Store& store, Handle handle) {
 // In a pass it is a rewrite too, so that it is reported, and left out when bisection says so.
 void EditVariables(Store& store, Symbol name, llvm::function_ref<absl::Status(Graph&)> edit) {
   Graph& graph = store.Write();
-  if (!store.in_pass()) return Check(edit(graph));
+  if (store.transaction()) store.Editor().Edit();
+  if (!store.in_pass() || store.transaction()) return Check(edit(graph));
   absl::Status status;
   Edit(store, name, graph.top().yield(), [&](Rewriter& rewriter) {
     status = edit(graph);
@@ -215,14 +223,25 @@ void SetFlag(Store& store, Handle handle, bool is_parameter, bool value) {
 
 void ReplaceWeights(Store& store, nb::handle arrays) {
   const std::vector<NamedTensor> tensors = ToTensors(arrays);
+  const auto find = [&](std::string_view name) {
+    Variable* variable = nullptr;
+    for (const Block* block : store.Read().blocks())
+      variable = variable ? variable : block->Find(name);
+    return variable && variable->IsState() ? variable : nullptr;
+  };
+  for (const auto& [name, tensor] : tensors) {
+    if (!find(name)) Raise(Invalid("there is no persistable tensor ", name));
+  }
+  if (Transaction* edit = store.transaction()) {
+    for (const auto& [name, tensor] : tensors) edit->SetWeight(*find(name), tensor, Caller());
+    return;
+  }
   store.Settle();  // A rewriter remembers constants.
   EditVariables(store, "set_weight", [&](Graph& graph) {
     std::vector<std::pair<Variable*, Tensor>> before;
     bool same_types = true;
     for (const auto& [name, tensor] : tensors) {
-      Variable* variable = nullptr;
-      for (const Block* block : graph.blocks()) variable = variable ? variable : block->Find(name);
-      OARLOCK_REQUIRE(variable && variable->IsState(), "there is no persistable tensor ", name);
+      Variable* variable = find(name);
       const Tensor& old = before.emplace_back(variable, variable->weight()).second;
       same_types &= old && old.dtype() == tensor.dtype() && old.dims() == tensor.dims() &&
                     !old.rows && !tensor.rows;

@@ -1,6 +1,7 @@
 // oarlock._core: files, the registries and the command line. python/oarlock/_core.pyi lists it all.
 #include "cli/entry.h"
 #include "converters/paddle/program_desc.h"
+#include "converters/paddle/stock.h"
 #include "converters/pir/pir.h"
 #include "desc/outputs.h"
 #include "desc/program_file.h"
@@ -8,7 +9,6 @@
 #include "inspect/regress/regress.h"
 #include "ir/match/node.h"
 #include "ir/program.h"
-#include "ir/schema.h"
 #include "ir/text/parser.h"
 #include "passes/pipeline.h"
 #include "python/native/convert.h"
@@ -18,7 +18,10 @@
 namespace oarlock::python {
 namespace {
 
-Store* Make(absl::FunctionRef<absl::Status(Model&)> make) {
+// `definitions` brings users' ops.
+Store* Make(nb::handle definitions, absl::FunctionRef<absl::Status(Model&)> make) {
+  const std::vector<Pass> passes = ToPasses(definitions);
+  const GuestPasses guests(passes);
   Model model;
   const InputScope inputs;
   WithoutGil([&] { return CurrentInputs()->CheckUnchanged(make(model)); });
@@ -27,7 +30,7 @@ Store* Make(absl::FunctionRef<absl::Status(Model&)> make) {
 
 // Returns the store, and notes.
 nb::tuple Load(nb::handle path, nb::handle weights, nb::handle startup, bool random_weights,
-               int64_t seed, nb::handle fetch) {
+               int64_t seed, nb::handle fetch, nb::handle definitions) {
   std::vector<std::string> notes;
   const ModelSource options = {.model = Text(path),
                                .weights = Text(weights),
@@ -36,30 +39,43 @@ nb::tuple Load(nb::handle path, nb::handle weights, nb::handle startup, bool ran
                                .seed = seed,
                                .fetch = Texts(fetch),
                                .note = [&](std::string_view note) { notes.emplace_back(note); }};
-  Store* store = Make([&](Model& model) {
+  Store* store = Make(definitions, [&](Model& model) {
     OARLOCK_ASSIGN_OR_RETURN(model, options.fetch.empty() ? options.LoadAsItIs() : options.Load());
     return absl::OkStatus();
   });
   return nb::make_tuple(nb::cast(store, nb::rv_policy::take_ownership), List(notes, Str));
 }
 
-Store* Parse(nb::handle given) {
+Store* Parse(nb::handle given, nb::handle definitions) {
   const std::string text = Text(given);
-  return Make([&](Model& model) {
+  return Make(definitions, [&](Model& model) {
     OARLOCK_ASSIGN_OR_RETURN(model.graph, ParseGraph(text, "<text>"));
     return absl::OkStatus();
   });
 }
 
-Store* FromDesc(const nb::bytes& bytes, nb::handle names) {
+Store* FromDesc(const nb::bytes& bytes, nb::handle names, nb::handle definitions) {
   const std::vector<std::string> fetch = Texts(names);
   const std::string_view desc(bytes.c_str(), bytes.size());
-  return Make([&](Model& model) {
+  return Make(definitions, [&](Model& model) {
     proto::ProgramDesc program;
     OARLOCK_RETURN_IF_ERROR(ParseProgram(desc, program));
     OARLOCK_ASSIGN_OR_RETURN(model.graph, ImportProgramDesc(program));
     return InContext(SetOutputs(*model.graph, fetch), "fetch");
   });
+}
+
+// A copy that stock Paddle can run.
+Store* ForPaddle(Store& store, nb::handle keep_ops) {
+  const std::vector<std::string> kept = Texts(keep_ops);
+  Model model = store.Snapshot();
+  WithoutGil([&] {
+    OARLOCK_RETURN_IF_ERROR(Lower(model.graph));
+    OARLOCK_ASSIGN_OR_RETURN(std::unique_ptr<Graph> stock, ForStockPaddle(*model.graph, kept));
+    if (stock) model.graph = std::move(stock);
+    return absl::OkStatus();
+  });
+  return new Store(std::move(model));
 }
 
 nb::bytes ToDesc(Store& store) {
@@ -75,14 +91,15 @@ nb::bytes ToDesc(Store& store) {
 }
 
 // Returns notes.
-nb::list Save(Store& store, nb::handle given) {
+nb::list Save(Store& store, nb::handle given, nb::handle keep_ops) {
+  const std::vector<std::string> kept = Texts(keep_ops);
   const std::string path = Text(given);
   const Model model = store.Snapshot();
   const InputScope inputs(model.inputs);
   std::vector<std::string> notes;
   WithoutGil([&] {
     const Model* source = model.program_path.empty() ? nullptr : &model;
-    return model.inputs->CheckUnchanged(SaveModel(*model.graph, path, source, &notes));
+    return model.inputs->CheckUnchanged(SaveModel(*model.graph, path, source, &notes, kept));
   });
   return List(notes, Str);
 }
@@ -92,22 +109,6 @@ void SaveReport(Store& store, nb::handle given, nb::handle contents) {
   const std::string text = Text(contents);
   const InputScope inputs(store.inputs());
   WithoutGil([&] { return WriteReport(path, text); });
-}
-
-// For each op type: the input slots that carry values, whether each is a list, and the attributes.
-nb::dict Schemas() {
-  nb::dict schemas;
-  for (const Schema* schema : AllSchemas()) {
-    nb::dict slots;
-    for (const SlotSchema& slot : schema->inputs) {
-      if (!slot.names_only) slots[Str(slot.name.str())] = slot.list;
-    }
-    nb::dict attrs = FromAttrs(schema->defaults);
-    attrs.update(FromAttrs(schema->required_attrs));
-    attrs.update(FromAttrs(schema->optional_attrs));
-    schemas[Str(schema->type.str())] = nb::make_tuple(slots, attrs.keys());
-  }
-  return schemas;
 }
 
 // `load_plugins` gives the definitions in a list of files, and `measure` serves --scheduler.
@@ -141,7 +142,8 @@ int Main(nb::handle given, nb::handle load_plugins, nb::handle measure) {
 
 bool IsBuiltIn(nb::handle name) {
   const GuestPasses none({});
-  return FindPass(Text(name)) ||
+  const Pass* pass = FindPass(Text(name));
+  return (pass && !pass->shares_name) ||
          std::ranges::count(NamedPipelines(), Text(name), &NamedPipeline::name);
 }
 
@@ -156,15 +158,18 @@ void Bind(nb::module_& module) {
       .def("check_files", [](Store& self) { Check(self.inputs()->CheckUnchanged()); })
       .def("write_report", SaveReport)
       .def("save", Save)
+      .def("for_paddle", ForPaddle)
       .def("to_desc", ToDesc);
   BindDims(module, store);
   BindWalk(store);
   BindEdits(store);
+  BindTransactions(store);
+  BindUserOps(module, store);
   BindPasses(store);
   BindRun(module, store);
   BindInspect(module, store);
   module.def("load", Load).def("parse", Parse).def("from_desc", FromDesc);
-  module.def("schemas", Schemas).def("main", Main);
+  module.def("main", Main);
   module.def("is_built_in", IsBuiltIn).def("hints", [] { return List(PaddleHints(), Str); });
 }
 

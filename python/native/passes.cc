@@ -3,7 +3,7 @@
 #include "converters/pir/pir.h"
 #include "driver/apply.h"
 #include "driver/load.h"
-#include "ir/match/node.h"
+#include "ir/match/result.h"
 #include "python/native/convert.h"
 
 namespace oarlock::python {
@@ -12,9 +12,16 @@ namespace {
 // A rule has no way to fail, so the function of its pass does that for it.
 thread_local absl::Status rule_failure;
 
+// Of a _user_ops.UserOp.
+std::shared_ptr<const Schema> SchemaOf(nb::handle user_op) {
+  const nb::object native = user_op.attr("_native");
+  return nb::cast<const UserOp&>(native).schema().self.lock();
+}
+
 Pattern ToPattern(nb::handle part, std::span<const Pattern> earlier, const Store* store) {
   using Node = Pattern::Node;
-  constexpr std::string_view kKinds[] = {"any", "op", "either", "constant", "scalar", "weight"};
+  constexpr std::string_view kKinds[] = {"any",    "op",     "either", "constant",
+                                         "scalar", "weight", "result", "all"};
   const auto node = std::make_shared<Node>();
   const auto field = [&](const char* name) { return nb::object(part.attr(name)); };
   node->kind = static_cast<Node::Kind>(std::ranges::find(kKinds, Text(field("kind"))) - kKinds);
@@ -22,6 +29,12 @@ Pattern ToPattern(nb::handle part, std::span<const Pattern> earlier, const Store
   for (int64_t index : Ints(field("operands"))) node->operands.push_back(earlier[index]);
   for (nb::handle named : field("slots"))
     node->named_operands.emplace_back(Text(named[0]), earlier[nb::cast<size_t>(named[1])]);
+  if (!field("user_op").is_none()) node->user_op = SchemaOf(field("user_op"));
+  for (nb::handle result : field("results"))
+    node->wanted_results.emplace_back(Text(result[0]), nb::cast<int>(result[1]));
+  if (node->kind == Node::kResult) std::tie(node->slot, node->index) = node->wanted_results.at(0);
+  node->name = Text(field("name"));
+  node->line = SourceLine(Text(field("line")));
   node->attrs = ToAttrs(field("attrs"));
   node->own_attrs = nb::cast<bool>(field("own_attrs"));
   node->any_inputs = nb::cast<bool>(field("any_inputs"));
@@ -125,8 +138,15 @@ std::vector<Pattern> ToPatterns(nb::handle parts, const Store* store,
   std::vector<Pattern> patterns;
   for (nb::handle part : parts) {
     const nb::object matched = part.attr("matched");
-    patterns.push_back(matched.is_none() ? ToPattern(part, patterns, store)
-                                         : source[nb::cast<size_t>(matched)]);
+    const nb::object expr = part.attr("expr");
+    std::optional<Pattern> own;
+    std::optional<Pattern>& pattern =
+        store && store->transaction() && !expr.is_none() ? store->PatternOf(expr) : own;
+    if (!pattern) {
+      pattern =
+          matched.is_none() ? ToPattern(part, patterns, store) : source[nb::cast<size_t>(matched)];
+    }
+    patterns.push_back(*pattern);
   }
   return patterns;
 }
@@ -135,9 +155,14 @@ std::vector<Pass> ToPasses(nb::handle definitions) {
   rule_failure = absl::OkStatus();
   std::vector<Pass> passes;
   for (nb::handle definition : definitions) {
+    if (const nb::object user_op = definition.attr("user_op"); !user_op.is_none()) {
+      passes.push_back({.user_op = SchemaOf(user_op)});
+      continue;
+    }
     Pass& pass =
         passes.emplace_back(Text(definition.attr("name")), Text(definition.attr("summary")));
     pass.goal = static_cast<Goal>(nb::cast<int>(definition.attr("goal")));
+    pass.is_edit = nb::cast<bool>(definition.attr("changes_results"));
     pass.changes_flags = nb::cast<bool>(definition.attr("changes_flags"));
     nb::len(nb::object(definition.attr("pattern"))) > 0 ? AddRule(definition, pass)
                                                         : AddFunction(definition, pass);

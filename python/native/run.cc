@@ -22,6 +22,7 @@ struct Job {
 
   absl::Status Prepare() {
     OARLOCK_RETURN_IF_ERROR(Lower(graph));
+    if (AdoptGuests(*graph)) OARLOCK_RETURN_IF_ERROR(InferTypes(*graph).status());
     if (fetch.empty()) return absl::OkStatus();
     for (const Use& use : graph->top().yield().Inputs(kOutputsSlot))
       fetch.emplace_back(use.get()->name());
@@ -51,6 +52,7 @@ class Runner {
       OARLOCK_ASSIGN_OR_RETURN(options.optimize, job_.pipeline.Optimizer(*job_.graph));
       options.per_size = per_size || job_.pipeline.NeedsSizes();
       OARLOCK_ASSIGN_OR_RETURN(session_, Session::Create(std::move(job_.graph), options));
+      inputs_ = ProgramInputs(session_->graph());
       return absl::OkStatus();
     });
   }
@@ -68,11 +70,12 @@ class Runner {
     std::vector<NamedTensor> outputs;
     WithoutGil(
         [&] {
+          const GuestPasses guests(job_.passes);
           if (random) {
             OARLOCK_ASSIGN_OR_RETURN(const auto chosen, InputShapes(graph, given_shapes, &notes));
             OARLOCK_ASSIGN_OR_RETURN(inputs, RandomInputs(graph, chosen, seed_));
           }
-          OARLOCK_ASSIGN_OR_RETURN(inputs, FitInputs(graph, inputs, &notes));
+          OARLOCK_ASSIGN_OR_RETURN(inputs, FitInputs(inputs_, inputs, &notes));
           for (int64_t step = 0; step < steps && !Signalled(); ++step) {
             absl::StatusOr<std::vector<NamedTensor>> result = session_->Run(inputs);
             torn_ = writes_state && absl::IsCancelled(result.status());
@@ -109,6 +112,7 @@ class Runner {
   std::vector<std::string> notes_;  // Of the run in progress.
   const uint64_t seed_;
   std::unique_ptr<Session> session_;
+  std::vector<Value*> inputs_;
   bool busy_ = false;
   bool torn_ = false;
 };

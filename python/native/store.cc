@@ -58,7 +58,9 @@ Store::~Store() = default;
 Graph& Store::Read() const {
   if (!graph_) Raise(Invalid("this model was lent to a rule or a pass, which has returned"));
   if (mode_ == kBusy || (mode_ != kFree && thread_ != std::this_thread::get_id()))
-    Raise(Invalid("passes are changing this model; wait for them, or work on a copy"));
+    Raise(Invalid(mode_ == kInEdit
+                      ? "another thread is editing this model"
+                      : "passes are changing this model; wait for them, or work on a copy"));
   return *graph_;
 }
 
@@ -95,12 +97,65 @@ Tensor Store::Constant(const Value& value) const {
 
 Graph& Store::Settle() {
   Graph& graph = Write();
+  if (edit_) {
+    edit_->transaction.RefreshTypes();
+    Builder(graph).DropErasedBlocks();
+    return graph;
+  }
   if (in_pass()) rewriter_->Finish();
   if (edits_) std::exchange(edits_, nullptr)->rewriter.Finish();
   return graph;
 }
 
+bool Store::BeginEdit(Symbol name, SourceLine line) {
+  Rewriter& rewriter = Editor();
+  if (edit_) Raise(Invalid("a transaction is open already"));
+  if (rewriter.record().AtLimit()) return false;
+  edit_ = std::make_unique<OpenEdit>(rewriter, name, std::move(line));
+  edit_->handles_then = handles_;
+  if (!in_pass()) mode_ = kInEdit;
+  thread_ = std::this_thread::get_id();
+  return true;
+}
+
+void Store::EndEdit(bool commit) {
+  Read();
+  if (!edit_) return;
+  bool kept = false;
+  const llvm::scope_exit close([&] {
+    if (!kept) {
+      // A number is never used twice.
+      edit_->handles_then.objects.resize(handles_.objects.size());
+      handles_ = std::move(edit_->handles_then);
+    }
+    edit_ = nullptr;
+    if (mode_ == kInEdit) mode_ = kFree;
+  });
+  if (commit) edit_->transaction.Commit([&] { FollowHeirs(); });
+  kept = commit;
+}
+
+std::optional<Pattern>& Store::PatternOf(nb::handle expr) const {
+  return edit_->patterns.try_emplace(expr.ptr(), nb::borrow(expr), std::nullopt)
+      .first->second.second;
+}
+
+void Store::FollowHeirs() const {
+  if (!edit_) return;
+  const auto heirs = edit_->transaction.heirs();
+  for (const auto& [old_object, heir] :
+       heirs.subspan(std::exchange(edit_->heirs_seen, heirs.size()))) {
+    const auto found = handles_.numbers.find(old_object);
+    if (found == handles_.numbers.end()) continue;
+    const Handle handle = found->second;
+    handles_.objects[handle] = heir;
+    handles_.numbers[heir] = handle;
+  }
+}
+
 Model Store::Snapshot() {
+  Read();
+  if (edit_) Raise(Invalid("a transaction is open; the model is whole only once it ends"));
   Model copy = {Clone(Settle()), model_.program_path, model_.weights_path, model_.real_path,
                 model_.inputs};
   ForgetOrigins(*copy.graph);
@@ -158,10 +213,12 @@ void Store::Lend(Rewriter& rewriter, Mode mode, absl::FunctionRef<void(nb::handl
   const llvm::SaveAndRestore lent(store.mode_, mode);
   const llvm::SaveAndRestore editor(store.rewriter_, &rewriter);
   store.thread_ = std::this_thread::get_id();
+  const llvm::scope_exit close([&] { store.EndEdit(/*commit=*/false); });
   call(object);
 }
 
 Handle Store::HandleOf(const void* object) {
+  FollowHeirs();
   const auto [entry, added] = handles_.numbers.try_emplace(object, handles_.objects.size());
   if (added) handles_.objects.push_back(const_cast<void*>(object));
   return entry->second;
@@ -183,6 +240,7 @@ void Store::Forward(const Op& old_op, Op& new_op) {
 
 void* Store::Find(Handle handle) const {
   Read();
+  FollowHeirs();
   return handles_.objects.at(handle);
 }
 
@@ -207,6 +265,12 @@ Value& Store::GetValue(Handle handle) const {
   if (!value || (value->op() ? value->op()->erased() : !is_argument(value->block())))
     Raise(Invalid("this value has been erased or replaced"));
   return *value;
+}
+
+Type Store::TypeOf(Handle value) const {
+  const Value& found = GetValue(value);
+  if (edit_) edit_->transaction.RefreshTypes();
+  return found.type();
 }
 
 Variable& Store::GetVariable(Handle handle) const {

@@ -148,9 +148,7 @@ void BindWalk(nb::class_<Store>& store) {
         });
       });
 
-  store
-      .def("value_type",
-           [](Store& self, Handle value) { return FromType(self.GetValue(value).type()); })
+  store.def("value_type", [](Store& self, Handle value) { return FromType(self.TypeOf(value)); })
       .def("value_op",
            [](Store& self, Handle value) {
              const Op* op = self.GetValue(value).op();

@@ -17,6 +17,8 @@ from oarlock._passes import Match, Pass, pass_, rule
 from oarlock._plugins import load_plugin
 from oarlock._regress import RegressReport, regress
 from oarlock._reports import Plan, Report
+from oarlock._transaction import Transaction
+from oarlock._user_ops import UserOp, define_op
 from oarlock._view import View
 
 __version__ = "0.1.0"
@@ -39,11 +41,14 @@ __all__ = [
     "RegressReport",
     "Report",
     "Session",
+    "Transaction",
+    "UserOp",
     "Value",
     "Variable",
     "View",
     "Weights",
     "bisect",
+    "define_op",
     "diff",
     "from_paddle",
     "load",

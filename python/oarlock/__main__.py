@@ -12,7 +12,7 @@ def main() -> None:
     # As for the plain binary, these end the process at once.
     for number in signal.SIGINT, signal.SIGPIPE:
         signal.signal(number, signal.SIG_DFL)
-    passes: list[_passes.Pass] = []
+    passes: list[_passes.Guest] = []
 
     def load_plugins(files: list[str]) -> list[Definition]:
         for file in dict.fromkeys(files):

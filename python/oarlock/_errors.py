@@ -2,10 +2,11 @@
 
 import difflib
 import os
+import sys
 import traceback
 import warnings
 from collections.abc import Iterable
-from types import TracebackType
+from types import CodeType, FrameType, TracebackType
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -35,11 +36,26 @@ def describe(error: BaseException, trace: TracebackType | None) -> str:
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
     frames = traceback.extract_tb(trace)
     frames[:] = [frame for frame in frames if not frame.filename.startswith(_PACKAGE)]
-    if frames and not isinstance(error, SyntaxError):
+    if frames and not isinstance(error, SyntaxError) and ", line " not in text:
         # The outermost is the rule, the pass or the plugin; deeper ones may be a library's.
         last = [frame for frame in frames if frame.filename == frames[0].filename][-1]
         text += f" ({os.path.basename(last.filename)}, line {last.lineno})"
     return text
+
+
+def line_of(code: CodeType, number: int | None = None) -> str:
+    return f"{os.path.basename(code.co_filename)}, line {number or code.co_firstlineno}"
+
+
+def caller() -> str:
+    """The line of the user's code that has called into the package."""
+    frame: FrameType | None = sys._getframe()
+    while frame and (
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        or frame.f_globals.get("__name__") == "contextlib"
+    ):
+        frame = frame.f_back
+    return line_of(frame.f_code, frame.f_lineno) if frame else ""
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from oarlock import _arrays, _core, _names
-from oarlock._errors import Error
-from oarlock._names import schemas
+from oarlock import _arrays, _core, _names, _signatures
+from oarlock._errors import Error, caller
+from oarlock._names import Schema, schemas
+from oarlock._op_methods import OpMethods
 from oarlock._records import Part
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     Operand: TypeAlias = "Expr | Leaf | float | _arrays.Array"
+    Operands: TypeAlias = "Operand | Sequence[Operand]"
 
-# The matcher recurses once for each.
+# The matcher recurses once for each part, and the builder once for each level.
 MAX_PARTS = 256
+MAX_DEPTH = 1000
 
 
 class Leaf:
@@ -32,14 +35,46 @@ class Leaf:
 class Expr:
     """An op on its operands, a constant, or a placeholder, as `oarlock.op` makes them.
 
-    In a pattern, an Expr that is used twice must match one value. The methods are for patterns;
-    each changes the Expr and returns it.
+    In a pattern, an Expr that is used twice must match one value; elsewhere it is built once. As an
+    operand it stands for the op's main result. `expr["Indices"]` is another, and
+    `values, indices = expr` gives them all. The methods that return the Expr are for patterns.
     """
 
     def __init__(self, part: Part, operands: Sequence[Any] = ()) -> None:
         self._part = part
         self._operands = [_operand(operand) for operand in operands]
         self._slots: dict[str, list[Any]] = {}
+        self._schema: Schema | None = None
+        self._results: dict[tuple[str, int], Expr] = {}
+
+    def __getitem__(self, key: str | int) -> Expr:
+        """A result of the op, by its slot or its position."""
+        if not isinstance(key, str):
+            return self.results()[key]
+        outputs = self._outputs(by_products=True)
+        if outputs and key not in outputs:
+            raise KeyError(_names.no_such(self._part.types[0], "output", key, outputs))
+        return self._result(key, 0)
+
+    def __iter__(self) -> Iterator[Expr]:
+        return iter(self.results())
+
+    def results(self, count: int | None = None) -> list[Expr]:
+        """The op's results, without by-products. `count` is the length of a list of results.
+
+        It may be left out if the attribute `num` or `sections` gives it, or a list of operands.
+        """
+        attrs = self._part.attrs
+        sections = attrs.get("sections")
+        listed = attrs.get("num") or (len(sections) if isinstance(sections, list) else 0)
+        if not listed and self._schema and any(list(self._schema.slots.values())[:1]):
+            listed = len(self._operands)
+        results: list[Expr] = []
+        for slot, is_list in (self._outputs(by_products=False) or {"Out": bool(count)}).items():
+            if is_list and not (count or listed):
+                raise TypeError(f"say how many results {self._part.types[0]} has: .results(3)")
+            results += [self._result(slot, i) for i in range((count or listed) if is_list else 1)]
+        return results
 
     def where(self, *, shape: Sequence[int] | None = None, dtype: DTypeLike | None = None) -> Expr:
         """Matches only values of this shape, in which -1 is any size, and of this element type."""
@@ -62,12 +97,30 @@ class Expr:
     def __repr__(self) -> str:
         return f"<oarlock.Expr {' or '.join(self._part.types) or self._part.kind}>"
 
+    def _outputs(self, by_products: bool) -> dict[str, bool]:
+        """The slots of the op's results, and whether each is a list."""
+        if self._part.kind != "op":
+            raise TypeError(f"{self!r} is no op, and so is just one value")
+        interface = self._schema.interface if self._schema else {"outputs": []}
+        return {
+            _signatures.slot_name(slot): slot.endswith("*")
+            for slot in interface["outputs"]
+            if by_products
+            or not (slot.endswith("?") or slot.rstrip("*") in interface["by_products"])
+        }
+
+    def _result(self, slot: str, index: int) -> Expr:
+        if (slot, index) not in self._results:
+            self._results[slot, index] = Expr(Part("result", results=[(slot, index)]), [self])
+            self._change(results=list(self._results))
+        return self._results[slot, index]
+
     def _change(self, **fields: Any) -> Expr:
         self._part = self._part._replace(**fields)
         return self
 
 
-class Ops:
+class Ops(OpMethods):
     """Makes expressions: `op.clip(x, min=0, max=6)`. A rule's first argument is `oarlock.op`.
 
     Positional operands fill the op's slots in order, and a keyword names a slot or an attribute. An
@@ -76,13 +129,15 @@ class Ops:
     """
 
     def __getattr__(self, type: str) -> Callable[..., Expr]:
-        if type not in schemas():
-            near = _names.suggest(type, schemas())
-            raise AttributeError(f"there is no op {type} with a schema (see op({type!r})){near}")
-        return functools.partial(_operation, [type], True)
+        if type in schemas():
+            return _method(type)
+        if type in _names.scope.ops:
+            return cast(Callable[..., Expr], _names.scope.ops[type])
+        near = _names.suggest(type, [*schemas(), *_names.scope.ops])
+        raise AttributeError(f"there is no op {type} with a schema (see op({type!r})){near}")
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *schemas()]
+        return [*super().__dir__(), *schemas(), *_names.scope.ops]
 
     def __call__(self, type: str, *others: str) -> Callable[..., Expr]:
         """An op whose type need not have a schema; in a pattern, any of several.
@@ -91,8 +146,12 @@ class Ops:
         """
         if any(not isinstance(name, str) or name.split() != [name] for name in (type, *others)):
             raise TypeError("op() takes op types, each as one word")
+        if not others and type not in schemas() and type in _names.scope.ops:
+            return self.__getattr__(type)
         _names.own_types.update({type, *others} - schemas().keys())
-        return functools.partial(_operation, [type, *others], False)
+        return functools.partial(
+            operation, {each: schemas().get(each) for each in (type, *others)}, False
+        )
 
     def const(self, value: ArrayLike | None = None, *, tolerance: float = 1e-7) -> Expr:
         """A number, within a relative tolerance; in a result also an array.
@@ -114,12 +173,28 @@ class Ops:
         """Matches the first of several patterns that fits."""
         return Expr(Part("either"), [first, *others])
 
-    def weight(self, array: ArrayLike, *sources: Expr | Leaf) -> Expr:
-        """A new weight: a parameter if any source is, which stops gradients if all of them do."""
-        return Expr(Part("weight", array=_arrays.to_raw(array, "bf16")), sources)
+    def weight(self, array: ArrayLike, *sources: Expr | Leaf, name: str = "") -> Expr:
+        """A new weight: a parameter if any source is, which stops gradients if all of them do.
+
+        A name that is taken gets a number.
+        """
+        return Expr(Part("weight", array=_arrays.to_raw(array, "bf16"), name=name), sources)
 
 
 op = Ops()
+
+
+@functools.cache
+def _method(type: str) -> Callable[..., Expr]:
+    schema = schemas()[type]
+
+    def method(*operands: Any, **named: Any) -> Expr:
+        return operation({type: schema}, True, *operands, **named)
+
+    method.__name__, method.__qualname__ = type, f"op.{type}"
+    method.__doc__ = _signatures.docstring(schema.interface)
+    method.__signature__ = _signatures.signature(schema.interface)  # type: ignore[attr-defined]
+    return method
 
 
 def _operand(given: Any) -> Any:
@@ -155,39 +230,47 @@ def plain(name: str, value: Any) -> Any:
     raise TypeError(f"{name} must be a number, a string or a list of either, not {value!r}")
 
 
-def _positional_slots(type: str, count: int) -> list[str]:
+def _positional_slots(type: str, schema: Schema | None, count: int) -> list[str]:
     if not count:
         return []
-    if type not in schemas():
+    if schema is None:
         near = _names.suggest(type, schemas(), 0.75)
         raise TypeError(f"{type} has no schema, so name the slot of each operand, as in X=x{near}")
     slots: list[str] = []
-    for slot, is_list in schemas()[type].slots.items():
+    for slot, is_list in schema.slots.items():
         slots += [slot] * (count if is_list else 1)
     if count > len(slots):
         raise TypeError(f"{type} takes at most {len(slots)} operands, not {count}")
     return slots[:count]
 
 
-def _operation(types: list[str], strict: bool, /, *operands: Any, **named: Any) -> Expr:
-    part = Part("op", types, attrs={}, own_attrs=not strict)
+def operation(
+    types: dict[str, Schema | None], strict: bool, /, *operands: Any, **named: Any
+) -> Expr:
+    part = Part("op", list(types), attrs={}, own_attrs=not strict, line=caller())
     expr = Expr(part, [item for operand in operands for item in listed(operand)])
-    taken = [slot for type in types for slot in _positional_slots(type, len(expr._operands))]
-    known = [schemas()[type] for type in types if type in schemas()]
+    first, expr._schema = next(iter(types.items()))
+    count = len(expr._operands)
+    taken = [slot for each in types.items() for slot in _positional_slots(*each, count)]
+    known = [schema for schema in types.values() if schema]
     all_known = len(known) == len(types)
     slots = {slot: None for schema in known for slot in schema.slots}
     attrs = {attr: None for schema in known for attr in schema.attrs}
     for name, value in named.items():
+        if name in slots and value is None:
+            continue
         if name in taken:
-            raise TypeError(f"the slot {name} of {types[0]} is given twice")
+            raise TypeError(f"the slot {name} of {first} is given twice")
         if name in slots or any(isinstance(v, Expr | Leaf) for v in listed(value)):
-            # A pattern finds the operand behind a VAR attribute by the attribute's name.
-            if all_known and name not in slots and (strict or name not in attrs):
-                raise _names.UnknownKeyword(_names.no_such(types[0], "slot", name, slots))
+            # A pattern finds the operand behind a VAR attribute by the attribute's name. Under the
+            # name of an output stands the variable that it writes.
+            allowed = name in slots or name in expr._outputs(True) or (not strict and name in attrs)
+            if all_known and not allowed:
+                raise _names.UnknownKeyword(_names.no_such(first, "slot", name, slots))
             expr._slots[name] = [_operand(item) for item in listed(value)]
             continue
         if all_known:
-            _names.check_attr(types[0], name, attrs, *slots, closed=strict)
+            _names.check_attr(first, name, attrs, *slots, closed=strict)
         if value is ...:
             expr._change(free_attrs=f"{expr._part.free_attrs} {name}")
         else:
@@ -195,23 +278,40 @@ def _operation(types: list[str], strict: bool, /, *operands: Any, **named: Any) 
     return expr
 
 
+def several(given: Any, count: int = 1) -> Expr:
+    """A list of values as one Expr. Where `count` are wanted, an op stands for its results."""
+    items = given.results() if isinstance(given, Expr) and count > 1 else listed(given)
+    return Expr(Part("all"), items)
+
+
 def _flatten(root: Any, describe: Callable[[Any], Part]) -> tuple[list[Part], dict[Any, int]]:
     """The parts, the root last, and the position of each. `describe` gives one without operands."""
     parts: list[Part] = []
     positions: dict[Any, int] = {}
-
-    def visit(expr: Any) -> int:
-        if expr not in positions:
-            part = describe(expr)
-            if part.value is None and part.matched is None:
-                operands = [visit(operand) for operand in expr._operands]
-                slots = [(slot, visit(item)) for slot in expr._slots for item in expr._slots[slot]]
-                part = part._replace(operands=operands, slots=slots)
-            positions[expr] = len(parts)
-            parts.append(part)
-        return positions[expr]
-
-    visit(root)
+    depths: list[int] = []
+    pending: list[tuple[Any, Part | None]] = [(root, None)]
+    while pending:
+        expr, part = pending.pop()
+        if expr in positions:
+            continue
+        visited, part = part is not None, part or describe(expr)
+        depth = 0
+        if part.value is None and part.matched is None:
+            named = [(slot, item) for slot in expr._slots for item in expr._slots[slot]]
+            below = [*expr._operands, *(item for _, item in named)]
+            if not visited:
+                pending += [(expr, part), *((item, None) for item in reversed(below))]
+                continue
+            depth = max((depths[positions[item]] + 1 for item in below), default=0)
+            part = part._replace(
+                operands=[positions[item] for item in expr._operands],
+                slots=[(slot, positions[item]) for slot, item in named],
+            )
+        if depth > MAX_DEPTH:
+            raise ValueError(f"an expression may be {MAX_DEPTH} ops deep; build it in steps")
+        positions[expr] = len(parts)
+        parts.append(part)
+        depths.append(depth)
     return parts, positions
 
 
@@ -224,9 +324,11 @@ def pattern(root: object) -> tuple[list[Part], dict[Expr, int]]:
         number = expr._part.number
         return expr._part._replace(number=None if number is None else float(number))
 
-    if not isinstance(root, Expr) or root._part.kind not in ("op", "either"):
-        raise TypeError(f"a pattern must end in an op, not in {root!r}")
-    parts, positions = _flatten(root, describe)
+    roots = listed(root)
+    for each in roots or [root]:
+        if not isinstance(each, Expr) or each._part.kind not in ("op", "either", "result"):
+            raise TypeError(f"a pattern must end in an op, not in {each!r}")
+    parts, positions = _flatten(several(roots) if len(roots) > 1 else roots[0], describe)
     if len(parts) > MAX_PARTS:
         raise ValueError(f"a pattern may have at most {MAX_PARTS} parts")
     return parts, positions
@@ -240,16 +342,16 @@ def result(
     def describe(expr: Expr | Leaf) -> Part:
         if isinstance(expr, Leaf):
             if store is None:
-                raise TypeError(f"a rule is for any model, and so cannot hold {expr!r}")
+                raise TypeError(f"a rule or a body is for any model, and so cannot hold {expr!r}")
             if expr._store is not store:
                 raise Error(f"{expr!r} belongs to another model")
             return Part(value=expr._handle)
         if matched and expr in matched:
             return Part(matched=matched[expr])
-        part = expr._part
+        part = expr._part if store is None else expr._part._replace(expr=expr)
         if part.number is not None:  # The array keeps the digits of a large integer.
             return part._replace(number=float(part.number), array=_arrays.to_raw(part.number))
-        if part.kind != "op" and part.array is None:
+        if part.kind not in ("op", "result", "all") and part.array is None:
             raise TypeError("the result uses a placeholder that is not in the pattern")
         if len(part.types) > 1 or part.free_attrs:
             raise TypeError(

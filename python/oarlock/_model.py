@@ -13,6 +13,8 @@ from oarlock._arguments import Names, Path, Shapes, bounded, names, path_text
 from oarlock._errors import Error, warn
 from oarlock._graph import Op, Value, Variable, Variables, Weights, intact
 from oarlock._records import Definition, Settings
+from oarlock._transaction import Transaction
+from oarlock._user_ops import UserOp
 from oarlock._view import View
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A program with its weights, from `load`, `parse` or `from_paddle`.
+    """A program with its weights, from `load`, `parse` or `from_paddle`, or built by `edit`.
 
     A call that raises leaves it as it was. Threads may read and run it at the same time; while one
     applies passes to it, the others get Error.
@@ -30,7 +32,8 @@ class Model:
     _paddle: _paddle.Extras | None
 
     def __init__(self) -> None:
-        raise TypeError("a Model comes from oarlock.load, oarlock.parse or oarlock.from_paddle")
+        """An empty one."""
+        self._store, self._paddle = _core.parse("oir 1", []), None
 
     @classmethod
     def _over(cls, store: _core.Store) -> Model:
@@ -78,6 +81,15 @@ class Model:
     def weights(self) -> Weights:
         """By name, as read-only arrays without a copy. Assign to a name to change one."""
         return Weights(self._store)
+
+    @property
+    def user_ops(self) -> Mapping[str, UserOp]:
+        """The definitions of the users' ops in it, by type, also those that came with a file."""
+        return {type: UserOp._over(each) for type, each in self._store.user_ops().items()}
+
+    def edit(self, name: str = "edit") -> Transaction:
+        """For a `with`, whose edits are one rewrite of this name, made wholly or not at all."""
+        return Transaction(self._intact(), name)
 
     def apply(
         self,
@@ -152,20 +164,22 @@ class Model:
         text, passes = _passes.resolve(pipeline)
         return View(self._store.copy(), text, definitions(passes), around, radius, shapes)
 
-    def save(self, path: Path) -> None:
-        """Writes a .pdmodel, .oir, .pbtxt or .json file, and the weights beside it, all or none."""
-        warn(self._intact().save(path_text(path)))
+    def save(self, path: Path, *, keep_ops: Names = ()) -> None:
+        """Writes a .pdmodel, .oir, .pbtxt or .json file, and the weights beside it, all or none.
 
-    def to_paddle(self, scope: Any = None, place: Any = None) -> tuple[Any, Any]:
+        For Paddle, a user's op gives way to its body, unless `keep_ops` names it.
+        """
+        warn(self._intact().save(path_text(path), names(keep_ops)))
+
+    def to_paddle(
+        self, scope: Any = None, place: Any = None, *, keep_ops: Names = ()
+    ) -> tuple[Any, Any]:
         """Returns a static Program of Paddle 2.6, and the Scope that has been given its weights.
 
         The scope is a new one by default, and the place the CPU. Frozen parameters stay frozen.
         """
-        model = self
-        if self._store.is_pir():
-            model = self.copy()
-            model.apply("lower-pir")
-        return _paddle.to_paddle(model._store, self._paddle, scope, place)
+        store = self._store.for_paddle(names(keep_ops))
+        return _paddle.to_paddle(store, self._paddle, scope, place)
 
     def copy(self) -> Model:
         """Another model, which shares only the memory of the weights."""
@@ -246,7 +260,7 @@ class _OneRun(Session):
     _per_size = True
 
 
-def definitions(passes: Iterable[_passes.Pass]) -> list[Definition]:
+def definitions(passes: Iterable[_passes.Guest]) -> list[Definition]:
     return _passes.definitions(passes, Model._over)
 
 
@@ -265,11 +279,13 @@ def load(
     random_weights: bool = False,
     seed: int = 0,
     fetch: Names = (),
+    ops: Iterable[UserOp] = (),
 ) -> Model:
     """Reads a .pdmodel, `__model__`, .pbtxt, PIR .json or .oir file, or a folder with one.
 
     The weights are mapped from beside it, or from `weights`; or come from running the program
-    `startup`; or are made up. `fetch` names further outputs, which passes will then keep.
+    `startup`; or are made up. `fetch` names further outputs, which passes will then keep. The
+    ops that this thread has defined, and `ops`, give the file's ops their implementations.
     """
     store, notes = _core.load(
         path_text(os.fspath(path)),
@@ -278,6 +294,7 @@ def load(
         bool(random_weights),
         bounded("seed", seed, 0),
         names(fetch),
+        definitions(ops),
     )
     warn(notes)
     return Model._over(store)
@@ -285,7 +302,7 @@ def load(
 
 def parse(text: str) -> Model:
     """Reads a program in the text form."""
-    return Model._over(_core.parse(text))
+    return Model._over(_core.parse(text, definitions([])))
 
 
 def from_paddle(program: Any, scope: Any = None, *, fetch: Names = ()) -> Model:
@@ -294,7 +311,7 @@ def from_paddle(program: Any, scope: Any = None, *, fetch: Names = ()) -> Model:
     The scope is the global one by default. `fetch` names the outputs, which passes will then keep.
     A parameter that is not `trainable` stops gradients in the model.
     """
-    store, extras = _paddle.from_paddle(program, scope, names(fetch))
+    store, extras = _paddle.from_paddle(program, scope, names(fetch), definitions([]))
     model = Model._over(store)
     model._paddle = extras
     return model

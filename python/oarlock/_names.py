@@ -1,12 +1,16 @@
 """Which op types, slots and attributes there are, and what a wrong name was meant to be."""
 
+import contextlib
 import functools
+import json
 import re
-from collections.abc import Collection, Iterable
-from typing import NamedTuple, NoReturn, TypeVar
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from oarlock import _core, _paddle_ops
 from oarlock._errors import Error, suggestion
+from oarlock._signatures import slot_name
 
 Item = TypeVar("Item")
 
@@ -61,11 +65,41 @@ class UnknownKeyword(Error, TypeError):
 class Schema(NamedTuple):
     slots: dict[str, bool]  # Of the operands, and whether each is a list.
     attrs: list[str]
+    interface: dict[str, Any]  # As in `oarlock ops --json`.
+
+
+def read_schemas(encoded: str) -> dict[str, Schema]:
+    def slots(interface: dict[str, Any]) -> dict[str, bool]:
+        named = {slot_name(slot): slot.endswith("*") for slot in interface["inputs"]}
+        return {name: named[name] for name in named if name not in interface["name_lists"]}
+
+    return {
+        type: Schema(slots(interface), list(interface["attrs"]), interface)
+        for type, interface in json.loads(encoded).items()
+    }
 
 
 @functools.cache
 def schemas() -> dict[str, Schema]:
-    return {type: Schema(*parts) for type, parts in _core.schemas().items()}
+    return read_schemas(_core.interfaces())
+
+
+class _Scope(threading.local):
+    """The users' ops that names stand for: those of this thread, or of the plugin that it runs."""
+
+    def __init__(self) -> None:
+        self.ops: dict[str, Any] = {}
+
+    @contextlib.contextmanager
+    def of(self, ops: dict[str, Any]) -> Iterator[None]:
+        outer, self.ops = self.ops, ops
+        try:
+            yield
+        finally:
+            self.ops = outer
+
+
+scope = _Scope()
 
 
 # The types without a schema that this process has met, in `op("my_op")` or in a model.
@@ -112,7 +146,7 @@ def check_type(type: str, present: Collection[str], pir: bool) -> None:
         known += "builtin.combine builtin.parameter builtin.set_parameter builtin.slice".split()
         known += "builtin.shadow_output builtin.split cf.yield".split()
     forward = re.sub(r"(_double|_triple)?(_grad)+$", "", type.removesuffix("_") if pir else type)
-    if type in own_types or forward in known:
+    if type in own_types or type in scope.ops or forward in known:
         return None
     if pir and "." not in type:
         near = suggest(f"pd_op.{type}", present, 0.9)

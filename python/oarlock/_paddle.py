@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from oarlock import _arrays, _core
 from oarlock._errors import Error
 from oarlock._graph import Variables, Weights
+from oarlock._records import Definition
 
 # What Paddle keeps on its Python objects, and not in the ProgramDesc.
 PROGRAM_FIELDS = ["random_seed", "lr_scheduler", "_appending_grad_times"]
@@ -47,7 +48,9 @@ def _read(variable: Any, scope: Any, declared: str) -> _arrays.Raw | None:
     return dtype, shape, data, tensor.lod(), None if rows is None else (rows.rows(), rows.height())
 
 
-def from_paddle(program: Any, scope: Any, fetch: list[str]) -> tuple[_core.Store, Extras]:
+def from_paddle(
+    program: Any, scope: Any, fetch: list[str], definitions: list[Definition]
+) -> tuple[_core.Store, Extras]:
     import paddle
 
     if not hasattr(getattr(program, "desc", None), "serialize_to_string"):
@@ -56,7 +59,7 @@ def from_paddle(program: Any, scope: Any, fetch: list[str]) -> tuple[_core.Store
             "program or a layer with Paddle, and use oarlock.load"
         )
     scope = paddle.static.global_scope() if scope is None else scope
-    store = _core.from_desc(program.desc.serialize_to_string(), fetch)
+    store = _core.from_desc(program.desc.serialize_to_string(), fetch, definitions)
     variables = Variables(store)
     parameters = {p.name: (p.trainable, p.stop_gradient) for p in program.all_parameters()}
     weights = {}

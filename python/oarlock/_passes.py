@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, overload
 
-from oarlock import _core, _expr
+from oarlock import _core, _expr, _names
 from oarlock._errors import Declined, Error, suggestion
 from oarlock._expr import Expr
 from oarlock._graph import Op, Value
 from oarlock._records import Definition, Part
+from oarlock._transaction import AtLimit
+from oarlock._user_ops import UserOp
 
 Goal: TypeAlias = Literal["training", "inference", "run"]
 Function: TypeAlias = Callable[..., Any]
 Pipeline: TypeAlias = "str | Pass | Function | Sequence[str | Pass | Function]"
+# What a pipeline brings along.
+Guest: TypeAlias = "Pass | UserOp"
 
 # As Goal in ir/rewrite/rewriter.h.
 GOALS = ["training", None, "inference", "run"]
@@ -26,7 +32,7 @@ GOALS = ["training", None, "inference", "run"]
 class Source(Protocol):
     """The plugin that a pass comes from."""
 
-    def find(self, name: str) -> Pass: ...
+    def find(self, name: str) -> Any: ...
 
 
 class Pass:
@@ -74,7 +80,8 @@ class Pass:
         goal = GOALS[definition.goal]
         if definition.pattern:
             return _rule, (function, goal)
-        return _pass, (function, goal, definition.changes_flags), {"_options": options}
+        changes = definition.changes_flags, definition.changes_results
+        return _pass, (function, goal, *changes), {"_options": options}
 
     def _text(self) -> str:
         def show(value: Any) -> str:
@@ -97,7 +104,7 @@ class Match:
 
     @property
     def op(self) -> Op:
-        """The last op of the match, which the result replaces."""
+        """The last op of the match, which the result replaces; of several roots, the first."""
         return self._op
 
     def __contains__(self, part: Expr) -> bool:
@@ -130,23 +137,29 @@ def _rule(function: Function, goal: str | None) -> Pass:
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise TypeError(f"the rule {function.__name__} must return a pattern and its replacement")
     parts, positions = _expr.pattern(answer[0])
-    result = answer[1]
+    roots, result, scope = len(_expr.listed(answer[0])), answer[1], _names.scope.ops
+
+    def replacement(given: Any, store: _core.Store | None) -> list[Part]:
+        values = _expr.several(given, roots)._operands
+        if len(values) != roots:
+            raise TypeError(f"the pattern has {roots} root(s), and its replacement {len(values)}")
+        return _expr.result(_expr.several(values) if roots > 1 else values[0], store, positions)
+
     if not callable(result):
-        return _define(function, goal, pattern=parts, result=_expr.result(result, None, positions))
+        return _define(function, goal, pattern=parts, result=replacement(result, None))
 
     def call(store: _core.Store, root: int, values: list[int | None]) -> list[Part] | str:
         try:
-            new = result(Match(Op(store, root), dict(zip(positions, values))))
+            with _names.scope.of(scope):
+                new = result(Match(Op(store, root), dict(zip(positions, values))))
         except Declined as declined:
             return str(declined)
-        if new is None:
-            return "the rule gave no result"
-        return _expr.result(new, store, positions)
+        return "the rule gave no result" if new is None else replacement(new, store)
 
     return _define(function, goal, pattern=parts, function=call)
 
 
-def _pass(function: Function, goal: str | None, changes_flags: bool) -> Pass:
+def _pass(function: Function, goal: str | None, changes_flags: bool, changes_results: bool) -> Pass:
     parameters = _parameters(function)
     if not parameters or any(p.default is p.empty for p in parameters[1:]):
         raise TypeError(
@@ -156,7 +169,14 @@ def _pass(function: Function, goal: str | None, changes_flags: bool) -> Pass:
     if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
         raise TypeError(f"the pass {function.__name__} must be a plain function")
     defaults = {p.name: _expr.plain(p.name, p.default) for p in parameters[1:]}
-    return _define(function, goal, changes_flags=changes_flags, function=function, options=defaults)
+    scope = _names.scope.ops
+
+    def call(model: object, **options: Any) -> None:
+        with _names.scope.of(scope), contextlib.suppress(AtLimit):
+            function(model, **options)
+
+    changes = {"changes_flags": changes_flags, "changes_results": changes_results}
+    return _define(function, goal, function=call, options=defaults, **changes)
 
 
 @overload
@@ -171,30 +191,44 @@ def rule(
     The function is called once, here, with `oarlock.op` and a placeholder for each further
     argument. The replacement is an expression, or a function from a Match to one, which may raise
     Declined. The goal decides what a rewrite may give up, as `{for=GOAL}` does in a pipeline.
+    For several roots, the pattern and the replacement are tuples.
     """
     return functools.partial(_rule, goal=goal) if function is None else _rule(function, goal)
 
 
 @overload
 def pass_(
-    function: Function, /, *, goal: Goal | None = None, changes_flags: bool = False
+    function: Function,
+    /,
+    *,
+    goal: Goal | None = None,
+    changes_flags: bool = False,
+    changes_results: bool = False,
 ) -> Pass: ...
 @overload
 def pass_(
-    *, goal: Goal | None = None, changes_flags: bool = False
+    *, goal: Goal | None = None, changes_flags: bool = False, changes_results: bool = False
 ) -> Callable[[Function], Pass]: ...
 def pass_(
-    function: Function | None = None, /, *, goal: Goal | None = None, changes_flags: bool = False
+    function: Function | None = None,
+    /,
+    *,
+    goal: Goal | None = None,
+    changes_flags: bool = False,
+    changes_results: bool = False,
 ) -> Pass | Callable[[Function], Pass]:
     """Makes a pass of `function(model, option=default, ...)`, which edits the model.
 
     An option has the type of its default: a bool, a number, a string, or a list of one of them.
+    With `changes_results` it is meant to change what the model computes, and is not checked.
     """
-    make = functools.partial(_pass, goal=goal, changes_flags=changes_flags)
+    make = functools.partial(
+        _pass, goal=goal, changes_flags=changes_flags, changes_results=changes_results
+    )
     return make if function is None else make(function)
 
 
-def definitions(passes: Iterable[Pass], lend: Callable[[_core.Store], object]) -> list[Definition]:
+def definitions(guests: Iterable[Guest], lend: Callable[[_core.Store], object]) -> list[Definition]:
     """For the extension. `lend` makes the model that a pass's function gets."""
 
     def bind(definition: Definition) -> Definition:
@@ -204,22 +238,41 @@ def definitions(passes: Iterable[Pass], lend: Callable[[_core.Store], object]) -
         return definition._replace(function=lambda store, options: function(lend(store), **options))
 
     named: dict[str, Definition] = {}
-    for each in passes:
-        if named.setdefault(each.name, each._definition) is not each._definition:
+    ops: list[UserOp] = []
+    for each in guests:
+        if isinstance(each, UserOp):
+            ops += [] if each in ops else [each]
+        elif named.setdefault(each.name, each._definition) is not each._definition:
             raise Error(f"two different passes are named {each.name}")
-    return [bind(definition) for definition in named.values()]
+    given = {each.name for each in ops}
+    ops += [each for name, each in _names.scope.ops.items() if name not in given]
+    return [*map(bind, named.values()), *(Definition("", "", 0, user_op=each) for each in ops)]
 
 
-def resolve(*parts: Pipeline | None) -> tuple[str, list[Pass]]:
-    """The pipeline as a string, which is empty for None, and the passes in it that are Python's."""
+def resolve(*parts: Pipeline | None) -> tuple[str, list[Guest]]:
+    """The pipeline as a string, which is empty for None, and what in it is Python's."""
     texts = []
-    passes: dict[int, Pass] = {}
+    guests: dict[int, Guest] = {}
     for part in parts:
         for item in _expr.listed(part):
             if isinstance(item, str):
                 texts.append(item)
+            elif isinstance(item, UserOp):
+                texts.append(f"fuse{{ops={item.name}}}")
+                guests[id(item)] = item
             elif part is not None:
-                if id(item) not in passes:
-                    passes[id(item)] = item if isinstance(item, Pass) else _pass(item, None, False)
-                texts.append(passes[id(item)]._text())
-    return "" if parts == (None,) else ",".join(texts) or "none", list(passes.values())
+                made = guests.get(id(item), item)
+                made = made if isinstance(made, Pass) else _pass(item, None, False, False)
+                guests[id(item)] = made
+                texts.append(made._text())
+    # Those that it names go along, since another thread or process would not find them.
+    words = {
+        word
+        for part in parts
+        for item in _expr.listed(part)
+        if isinstance(item, str)
+        for word in re.findall(r"\w+", item)
+    }
+    given = {each.name for each in guests.values() if isinstance(each, UserOp)}
+    named = [each for name, each in _names.scope.ops.items() if name in words - given]
+    return "" if parts == (None,) else ",".join(texts) or "none", [*guests.values(), *named]

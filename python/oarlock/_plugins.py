@@ -7,10 +7,12 @@ import hashlib
 import os
 import sys
 import types
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from oarlock import _names
 from oarlock._errors import Error
-from oarlock._passes import Pass
+from oarlock._passes import Guest, Pass
+from oarlock._user_ops import UserOp
 
 
 class Plugin(NamedTuple):
@@ -19,23 +21,26 @@ class Plugin(NamedTuple):
     path: str
     source: bytes
 
-    def find(self, name: str) -> Pass:
-        return _cached_passes(self)[name].with_options()
+    def find(self, name: str) -> Guest:
+        found = _cached_passes(self)[name]
+        return found.with_options() if isinstance(found, Pass) else found
 
 
-def _passes(plugin: Plugin) -> dict[str, Pass]:
+def _passes(plugin: Plugin) -> dict[str, Any]:
     module = types.ModuleType(f"oarlock_plugin_{hashlib.sha256(plugin.source).hexdigest()[:12]}")
     module.__file__ = plugin.path
     sys.modules[module.__name__] = module
     # As a script does, it finds the modules beside it; but it cannot hide an installed one.
     if os.path.dirname(plugin.path) not in sys.path:
         sys.path.append(os.path.dirname(plugin.path))
-    exec(compile(plugin.source, plugin.path, "exec", dont_inherit=True), module.__dict__)
-    passes: dict[str, Pass] = {}
+    with _names.scope.of({}):
+        exec(compile(plugin.source, plugin.path, "exec", dont_inherit=True), module.__dict__)
+    passes: dict[str, Guest] = {}
     for each in vars(module).values():
-        if not isinstance(each, Pass):
+        if not isinstance(each, Pass | UserOp):
             continue
-        if passes.setdefault(each.name, each)._definition is not each._definition:
+        first = passes.setdefault(each.name, each)
+        if getattr(first, "_definition", first) is not getattr(each, "_definition", each):
             raise Error(f"{plugin.path}: two different passes are named {each.name}")
         each._plugin = each._plugin or plugin
     return passes
@@ -44,8 +49,8 @@ def _passes(plugin: Plugin) -> dict[str, Pass]:
 _cached_passes = functools.cache(_passes)
 
 
-def load_plugin(path: str | os.PathLike[str]) -> dict[str, Pass]:
-    """Runs a Python file, and returns its rules and passes by the names of their functions."""
+def load_plugin(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Runs a Python file, and returns its rules, passes and ops by the names of their functions."""
     try:
         with open(path, "rb") as file:
             plugin = Plugin(os.path.abspath(path), file.read())
@@ -53,5 +58,7 @@ def load_plugin(path: str | os.PathLike[str]) -> dict[str, Pass]:
         raise Error(f"{os.fspath(path)}: cannot read: {error.strerror}") from None
     passes = _passes(plugin)
     if not passes:
-        raise Error(f"{os.fspath(path)}: no function has @oarlock.rule or @oarlock.pass_")
+        raise Error(
+            f"{os.fspath(path)}: no function has @oarlock.rule or @oarlock.pass_, and none defines an op"
+        )
     return passes

@@ -28,10 +28,15 @@ class Part(NamedTuple):
     array: Raw | None = None
     value: int | None = None  # The handle of a value of the model.
     matched: int | None = None  # The position of a part of the rule's pattern.
+    user_op: Any = None  # The UserOp, if the op is a user's.
+    results: Sequence[tuple[str, int]] = ()  # Those that an op must have, or the one that this is.
+    name: str = ""  # Of a weight.
+    line: str = ""
+    expr: Any = None  # What it was made from, by which a transaction knows it again.
 
 
 class Definition(NamedTuple):
-    """A pass. A rule has a pattern, and a result or a function."""
+    """A pass, or a user's op. A rule has a pattern, and a result or a function."""
 
     name: str
     summary: str
@@ -41,6 +46,8 @@ class Definition(NamedTuple):
     result: Sequence[Part] = ()
     function: Callable[..., Any] | None = None
     options: dict[str, Any] | None = None
+    changes_results: bool = False
+    user_op: Any = None
 
 
 class Settings(NamedTuple):

@@ -30,22 +30,22 @@ class RegressReport:
         return self._text
 
 
-def measure_one(task: str, passes: list[_passes.Pass]) -> str:
+def measure_one(task: str, passes: list[_passes.Guest]) -> str:
     """What a worker runs. It forks in turn, so a crash costs a row and not the worker."""
     return _core.measure([task], _model.definitions(passes), 1)[0]
 
 
-def distinct(passes: list[_passes.Pass]) -> list[_passes.Pass]:
+def distinct(passes: list[_passes.Guest]) -> list[_passes.Guest]:
     """One of each name, since their options are in the task's pipeline."""
     return list({each.name: each for each in passes}.values())
 
 
-def measure_on(executor: Executor, tasks: list[str], passes: list[_passes.Pass]) -> list[str]:
+def measure_on(executor: Executor, tasks: list[str], passes: list[_passes.Guest]) -> list[str]:
     return list(executor.map(measure_one, tasks, [distinct(passes)] * len(tasks)))
 
 
 def measure_on_dask(
-    address: str, tasks: list[str], passes: list[_passes.Pass], done: Callable[[int, str], None]
+    address: str, tasks: list[str], passes: list[_passes.Guest], done: Callable[[int, str], None]
 ) -> None:
     """Calls `done` with the number and the row of each task, and raises if the cluster fails."""
     try:

@@ -44,7 +44,7 @@ def package_files() -> dict[str, Path]:
     """The sources are taken from the tree, since Bazel leaves links to removed ones behind."""
     built = ROOT / "bazel-bin/python/oarlock"
     files = {path.name: path for path in (ROOT / "python/oarlock").glob("*.*")}
-    for path in [built / "_core.so", *built.glob("_libs/lib*")]:
+    for path in [built / "_core.so", built / "_op_methods.pyi", *built.glob("_libs/lib*")]:
         files[str(path.relative_to(built))] = path
     return dict(sorted(files.items()))
 

@@ -155,10 +155,9 @@ absl::StatusOr<std::vector<NamedShape>> InputShapes(const Graph& graph,
   return shapes;
 }
 
-absl::StatusOr<std::vector<NamedTensor>> FitInputs(const Graph& graph,
+absl::StatusOr<std::vector<NamedTensor>> FitInputs(std::span<Value* const> inputs,
                                                    std::span<const NamedTensor> given,
                                                    std::vector<std::string>* notes) {
-  const std::vector<Value*> inputs = ProgramInputs(graph);
   llvm::StringMap<const NamedTensor*> by_name;
   for (const NamedTensor& array : given) by_name[array.name] = &array;
   llvm::StringMap<const NamedTensor*> others = by_name;

@@ -26,10 +26,10 @@ absl::StatusOr<std::vector<NamedShape>> InputShapes(const Graph& graph,
                                                     std::vector<std::string>* notes = nullptr,
                                                     int64_t batch = 1);
 
-// One tensor for each of ProgramInputs, of its element type. Numbers are converted unless an
+// One tensor for each of `inputs`, of its element type. Numbers are converted unless an
 // integer would change, and arrays that are no input are left out; `notes` says so. All inputs that
 // are missing are named at once.
-absl::StatusOr<std::vector<NamedTensor>> FitInputs(const Graph& graph,
+absl::StatusOr<std::vector<NamedTensor>> FitInputs(std::span<Value* const> inputs,
                                                    std::span<const NamedTensor> given,
                                                    std::vector<std::string>* notes = nullptr);
 

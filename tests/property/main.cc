@@ -68,7 +68,7 @@ int Check(std::string_view what, uint64_t first, uint64_t count, const std::stri
 int ListUndrawn(uint64_t first, uint64_t count) {
   std::set<std::string_view> types;
   for (const Schema* schema : AllSchemas()) {
-    if (CanRun(schema->type.str())) types.insert(schema->type.str());
+    if (CanRun(*schema)) types.insert(schema->type.str());
   }
   for (uint64_t seed = first; seed < first + count; ++seed) {
     for (const auto& program : {GenerateProgram(seed, Ops::kAll), GenerateNetwork(seed)})

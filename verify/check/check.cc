@@ -8,6 +8,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "support/text.h"
 #include "verify/check/comparison.h"
+#include "verify/check/implementations.h"
 #include "verify/check/whole_program.h"
 #include "verify/execution.h"
 
@@ -69,6 +70,8 @@ ManagerOptions Checker::Watch(ManagerOptions options) {
   options.after_pass = [this, first = std::move(options.after_pass)](const PassRun& run) {
     if (first) OARLOCK_RETURN_IF_ERROR(first(run));
     changed_ |= !editing_ && run.rewrites > 0;
+    if (!editing_) stretches_.back().end = run.first_rewrite + run.rewrites;
+    rewrites_ = run.first_rewrite + run.rewrites;
     return options_.stop ? status_ : absl::OkStatus();
   };
   return options;
@@ -88,6 +91,7 @@ void Checker::BeginStretch() {
                                                       .quick = options_.quick});
   if (options_.whole_program) original_ = Clone(graph_);
   changed_ = rounds_ = false;
+  stretches_.push_back({rewrites_, rewrites_});
 }
 
 void Checker::EndStretch() {
@@ -101,9 +105,11 @@ void Checker::EndStretch() {
     if (IsTooLargeForReference(whole))
       Note("the whole program is too large for the reference, so the CPU's kernels ran it");
     runs_compared_ += *runs;
+    stretches_.back().obstacle = "";
   } else if (absl::IsAborted(runs.status()) || absl::IsCancelled(runs.status())) {
     status_ = InContext(runs.status(), "the passes change what the whole program computes");
   } else {
+    stretches_.back().obstacle = runs.status().message();
     Note(absl::StrCat("not checked: the whole program: ", runs.status().message()));
   }
 }
@@ -145,6 +151,12 @@ absl::Status Checker::Finish(const absl::Status& ran, const Record& record) {
   // A wrong rewrite explains whatever went wrong after it.
   OARLOCK_RETURN_IF_ERROR(status_);
   OARLOCK_RETURN_IF_ERROR(ran);
+  if (options_.whole_program) {
+    OARLOCK_ASSIGN_OR_RETURN(implementations_compared_,
+                             check::CompareImplementations(graph_, options_.seed));
+  }
+  // The edits of a transaction may round in any way.
+  rounds_ |= std::ranges::any_of(record.rewrites(), &Rewrite::whole);
   EndStretch();
   if (!status_.ok() || options_.allow_unchecked) return status_;
   std::vector<Unchecked> unchecked = UncheckedRewrites(record);
@@ -162,7 +174,12 @@ std::vector<Checker::Unchecked> Checker::UncheckedRewrites(const Record& record)
   std::vector<Unchecked> unchecked;
   for (const Rewrite& rewrite : record.rewrites()) {
     const auto obstacle = obstacles_.find(rewrite.number);
-    if (obstacle == obstacles_.end()) {
+    const auto stretch = std::ranges::find_if(stretches_, [&](const Stretch& each) {
+      return each.begin < rewrite.number && rewrite.number <= each.end;
+    });
+    if (rewrite.whole && stretch != stretches_.end() && stretch->obstacle) {
+      if (!stretch->obstacle->empty()) unchecked.push_back({&rewrite, *stretch->obstacle, true});
+    } else if (obstacle == obstacles_.end()) {
       unchecked.push_back({&rewrite, "it replaces no value"});
     } else if (!obstacle->second.empty()) {
       unchecked.push_back({&rewrite, obstacle->second, true});

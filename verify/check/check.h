@@ -8,6 +8,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -59,6 +60,7 @@ class Checker {
   std::vector<Unchecked> UncheckedRewrites(const Record& record) const;
   // On how many sets of inputs the whole program has kept its results.
   int64_t runs_compared() const { return runs_compared_; }
+  int64_t implementations_compared() const { return implementations_compared_; }
   // What else a user should know, such as why the whole program was not compared.
   const std::vector<std::string>& notes() const { return notes_; }
 
@@ -76,9 +78,17 @@ class Checker {
   Deviation deviation_;
   std::map<uint32_t, std::string> obstacles_;  // By rewrite; empty if all its values were compared.
   int64_t runs_compared_ = 0;
+  int64_t implementations_compared_ = 0;
   std::vector<std::string> notes_;
 
   // An edit is meant to change results, so each stretch of passes between edits is compared alone.
+  struct Stretch {
+    size_t begin;  // Its rewrites in the record.
+    size_t end;
+    std::optional<std::string> obstacle;  // Empty if the whole program was compared.
+  };
+  std::vector<Stretch> stretches_;
+  size_t rewrites_ = 0;
   bool editing_ = false;
   std::unique_ptr<check::Context> context_;  // Null between stretches.
   std::unique_ptr<Graph> original_;

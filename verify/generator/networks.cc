@@ -24,7 +24,7 @@ struct Tables {
       by_name[hint.substr(0, hint.find_first_of(":="))] = hint;
     for (const Schema* schema : AllSchemas()) {
       const bool follows = FindSchema(schema->gradient_of.str());
-      if (HasKernel({}, schema->type.str()) && (!follows || by_type.contains(schema->type.str())))
+      if (HasKernel({}, *schema) && (!follows || by_type.contains(schema->type.str())))
         types.push_back(schema->type.str());
     }
   }

@@ -2,6 +2,7 @@
 // traces, so the forward op keeps nothing alive.
 #include <algorithm>
 
+#include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/sequence/rnn_cell.h"
 #include "kernels/cpu/tensor/common.h"
 
@@ -28,6 +29,13 @@ class Layers {
       cells_.emplace_back(layout, i, x_.type.dims());
       traces_.push_back(keeps_traces || i == 0 ? ReserveFloats(setup, cells_[i].trace_size())
                                                : traces_[0]);
+      for (const int which : {0, 1}) {
+        const Operand& weight = weights_[layout.InputWeight(i) + which];
+        const Dims& dims = weight.type.dims();
+        packed_.emplace_back(setup, absl::StrCat("rnn ", dims[0], " ", dims[1]),
+                             PackedMatrix::ByteSize(dims[1], dims[0]), weight,
+                             weights_[layout.InputBias(i) + which]);
+      }
     }
     for (int64_t i = 0; i < layout.layers; ++i) {
       outs_.push_back(keeps_traces || i < 2 ? ReserveFloats(setup, out_size_) : outs_[i - 2]);
@@ -36,8 +44,7 @@ class Layers {
         ReserveFloats(setup, std::max(cells_.front().scratch_size(), cells_.back().scratch_size()));
   }
 
-  absl::Status Forward(KernelArgs& args, const Result& out,
-                       std::span<const Result> last_states) const {
+  absl::Status Forward(KernelArgs& args, const Result& out, std::span<const Result> last_states) {
     int64_t* lengths = args.workspace<int64_t>(lengths_);
     for (int64_t i = 0; i < x_.type.dim(1); ++i) {
       lengths[i] = given_lengths_ ? Integers(args, given_lengths_)[i] : x_.type.dim(0);
@@ -46,7 +53,7 @@ class Layers {
     for (int64_t i = 0; i < layout_.cells(); ++i) {
       const int64_t layer = i / layout_.directions;
       float* trace = args.workspace<float>(traces_[i]);
-      cells_[i].Forward(InputOf(args, layer), ParametersOf(args, i),
+      cells_[i].Forward(InputOf(args, layer), {Packed(args, i, 0), Packed(args, i, 1)},
                         {args.In<float>(first_states_.front()) + i * state_size_,
                          args.In<float>(first_states_.back()) + i * state_size_},
                         lengths, trace, args.workspace<float>(scratch_),
@@ -82,6 +89,18 @@ class Layers {
     return layer == 0 ? args.In<float>(x_) : args.workspace<float>(outs_[layer - 1]);
   }
 
+  PackedMatrix Packed(const KernelArgs& args, int64_t cell, int which) {
+    const auto [weights, biases] = ParametersOf(args, cell);
+    const int64_t depth = weights_[layout_.InputWeight(cell) + which].type.dim(1);
+    const auto matrix = [&, bias = biases[which]](float* storage) {
+      return PackedMatrix(depth, layout_.gate_width, storage, bias != nullptr);
+    };
+    return matrix(packed_[2 * cell + which].Get(args, [&](float* storage) {
+      matrix(storage).Pack(weights[which], 1, depth);
+      matrix(storage).SetBias(biases[which]);
+    }));
+  }
+
   RnnCell::Parameters<const float*> ParametersOf(const KernelArgs& args, int64_t cell) const {
     const int weight = layout_.InputWeight(cell);
     const int bias = layout_.InputBias(cell);
@@ -97,6 +116,7 @@ class Layers {
   int64_t state_size_;  // Of one cell.
   int64_t out_size_;
   std::vector<RnnCell> cells_;
+  std::vector<PackedStorage> packed_;  // Two for each cell.
   // Places in the workspace.
   int64_t lengths_;
   int64_t scratch_;
@@ -115,14 +135,14 @@ absl::StatusOr<RnnLayout> SupportedLayout(const OpView& op) {
 absl::StatusOr<Kernel> PrepareRnn(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(const RnnLayout layout, SupportedLayout(setup));
   return Kernel([layers = Layers(setup, layout, false), out = setup.Out("Out"),
-                 states = setup.Outs("State")](KernelArgs& args) {
+                 states = setup.Outs("State")](KernelArgs& args) mutable {
     return layers.Forward(args, out, states);
   });
 }
 
 absl::StatusOr<Kernel> PrepareRnnGrad(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(const RnnLayout layout, SupportedLayout(setup));
-  const Layers layers(setup, layout, true);
+  Layers layers(setup, layout, true);
   const int64_t size = layers.state_size();
   const Operand out_grad = setup.In("Out@GRAD");
   const Result x_grad = setup.Out("Input@GRAD");
@@ -133,7 +153,7 @@ absl::StatusOr<Kernel> PrepareRnnGrad(KernelSetup& setup) {
   const std::array between = {ReserveFloats(setup, layers.widest_input()),
                               ReserveFloats(setup, layers.widest_input())};
   const int64_t carried = ReserveFloats(setup, 2 * size);
-  return Kernel([=](KernelArgs& args) -> absl::Status {
+  return Kernel([=](KernelArgs& args) mutable -> absl::Status {
     OARLOCK_RETURN_IF_ERROR(layers.Forward(args, {}, {}));
     for (const Result& result : weight_grads) {
       if (result) FillZeros(args.Out(result), result.type.byte_size());

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "kernels/cpu/dense/gemm.h"
-#include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/cpu/tensor/simd.h"
 
 namespace oarlock::tensor_ops {
@@ -13,15 +12,6 @@ namespace {
 
 void AddTo(float* sums, const float* terms, int64_t count) {
   for (int64_t i = 0; i < count; ++i) sums[i] += terms[i];
-}
-
-// Stores a weight of [columns, depth] and its bias in `storage`, for products with its transpose.
-PackedMatrix Packed(const float* weight, const float* bias, int64_t depth, int64_t columns,
-                    float* storage) {
-  PackedMatrix matrix(depth, columns, storage, bias != nullptr);
-  matrix.Pack(weight, 1, depth);
-  matrix.SetBias(bias);
-  return matrix;
 }
 
 void AddRows(float* sums, const float* rows, int64_t count, int64_t width) {
@@ -47,12 +37,8 @@ int64_t RnnCell::StateAt(int which, int64_t done, int64_t lane) const {
 
 int64_t RnnCell::trace_size() const { return StateAt(2, 0, 0); }
 
-// A packed weight, and then the hidden state's share in the gates of one step.
-int64_t RnnCell::scratch_size() const {
-  const int64_t depth = std::max(input_width_, layout_.hidden);
-  return PackedMatrix::ByteSize(depth, layout_.gate_width) / static_cast<int64_t>(sizeof(float)) +
-         batch_ * layout_.gate_width;
-}
+// The hidden state's share in the gates of one step.
+int64_t RnnCell::scratch_size() const { return batch_ * layout_.gate_width; }
 
 const float* RnnCell::LastState(const float* trace, int which) const {
   return trace + StateAt(which, steps_, 0);
@@ -89,21 +75,18 @@ void RnnCell::StepLane(const float* recurrent, int64_t step, int64_t lane, float
   }
 }
 
-void RnnCell::Forward(const float* x, const Parameters<const float*>& parameters,
+void RnnCell::Forward(const float* x, const std::array<PackedMatrix, 2>& weights,
                       std::array<const float*, 2> states, const int64_t* lengths, float* trace,
                       float* scratch, float* out) const {
   const int64_t n = layout_.hidden;
   const int64_t width = layout_.gate_width;
   const int kept_states = layout_.kind == CellKind::kLstm ? 2 : 1;
-  Packed(parameters.weights[0], parameters.biases[0], input_width_, width, scratch)
-      .Multiply(steps_ * batch_, {x, input_width_}, {trace, width});
+  weights[0].Multiply(steps_ * batch_, {x, input_width_}, {trace, width});
   for (int i = 0; i < kept_states; ++i)
     std::copy_n(states[i], batch_ * n, trace + StateAt(i, 0, 0));
-  const PackedMatrix weight =
-      Packed(parameters.weights[1], parameters.biases[1], n, width, scratch);
-  float* recurrent = scratch + scratch_size() - batch_ * width;
+  float* recurrent = scratch;
   for (int64_t step = 0; step < steps_; ++step) {
-    weight.Multiply(batch_, {trace + StateAt(0, step, 0), n}, {recurrent, width});
+    weights[1].Multiply(batch_, {trace + StateAt(0, step, 0), n}, {recurrent, width});
     for (int64_t lane = 0; lane < batch_; ++lane) {
       float* result = out + ((TimeOf(step) * batch_ + lane) * layout_.directions + reverse_) * n;
       if (TimeOf(step) < lengths[lane]) {

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "kernels/cpu/dense/packed_matrix.h"
 #include "ops/paddle/recurrent.h"
 
 namespace oarlock::tensor_ops {
@@ -24,8 +25,8 @@ class RnnCell {
   int64_t scratch_size() const;
 
   // `states` are the first hidden state and, for an LSTM, cell. `out` is the layer's result, of
-  // which this writes its direction's columns.
-  void Forward(const float* x, const Parameters<const float*>& parameters,
+  // which this writes its direction's columns. The weights are transposed, and have their biases.
+  void Forward(const float* x, const std::array<PackedMatrix, 2>& weights,
                std::array<const float*, 2> states, const int64_t* lengths, float* trace,
                float* scratch, float* out) const;
   const float* LastState(const float* trace, int which) const;
