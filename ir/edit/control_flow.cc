@@ -49,8 +49,12 @@ Transaction::Values Transaction::AddLoop(const Patterns& initial,
     // The loop overwrites what it carries, so that has to be a copy.
     Values first;
     for (const Pattern& value : initial) first.push_back(&Make(value));
+    const llvm::SaveAndRestore block(state_->block);
+    for (const Value* value : first) {
+      if (Encloses(*state_->block, value->block())) state_->block = &value->block();
+    }
     Value& enters = Copy(AsCondition(Make(condition(first))), nullptr);
-    const llvm::SaveAndRestore block(state_->block, &enters.block());
+    state_->block = &enters.block();
     Values carried;
     for (Value* value : first) carried.push_back(&Copy(*value, nullptr));
     carried.push_back(&enters);

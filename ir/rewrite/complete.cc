@@ -47,6 +47,15 @@ void DeriveInferFlags(OpSpec& spec, const Schema& schema, const AttrReader& attr
   }
 }
 
+// Paddle's slices pass over an axis that counts from the end.
+void CountAxesFromTheFront(OpSpec& spec, const AttrReader& attrs) {
+  const std::span<Value* const> input = Operands(spec, "Input");
+  if (input.empty() || !input[0] || !input[0]->type().ranked()) return;
+  Dims axes = attrs.Ints("axes");
+  for (int64_t& axis : axes) axis += axis < 0 ? input[0]->type().rank() : 0;
+  if (axes != attrs.Ints("axes") && std::ranges::min(axes) >= 0) spec.Attr("axes", axes);
+}
+
 // Paddle wants a float for each bound that is no tensor.
 void DeriveClipBounds(OpSpec& spec) {
   const DType dtype = ElementType(spec, "X");
@@ -73,6 +82,8 @@ void DeriveAttrs(OpSpec& spec, const Graph& graph) {
   if (spec.type == "set_value") RepeatElementType(spec, "dtype", "Input");
   if (spec.type == "clip") DeriveClipBounds(spec);
   if (attrs.Find("infer_flags")) DeriveInferFlags(spec, *schema, attrs);
+  if (spec.type == "slice" || spec.type == "strided_slice" || spec.type == "set_value")
+    CountAxesFromTheFront(spec, attrs);
   FitListedValues(spec.type.str(), graph.info(), spec.attrs);
 }
 
@@ -92,7 +103,10 @@ void AddResults(OpSpec& spec, const Schema& schema, bool by_products_only) {
   const auto list = std::ranges::find(schema.inputs, true, &SlotSchema::list);
   const size_t members = list == schema.inputs.end() ? 0 : Operands(spec, list->name.str()).size();
   for (const SlotSchema& slot : schema.outputs) {
-    const size_t count = slot.list ? members : !slot.optional;
+    // Paddle's batch_norm writes this one whenever it measures the batch.
+    const bool reserved = slot.name == "ReserveSpace" && !by_products_only &&
+                          !AttrReader(spec.attrs, nullptr).Bool("is_test");
+    const size_t count = slot.list ? members : !slot.optional || reserved;
     if (count == 0 || slot.names_only || (by_products_only && !slot.auxiliary)) continue;
     const auto given = std::ranges::find(spec.outputs, slot.name, &OpSpec::Output::name);
     if (given == spec.outputs.end() || (by_products_only && given->results.empty()))

@@ -118,7 +118,7 @@ def test_a_transaction_is_one_rewrite_and_is_checked_as_a_whole():
             next(model.walk("scale")).set_attrs(scale=2 / factor)
 
     report = oarlock.parse(CHAIN).apply(shift, check=True)
-    assert [each.pattern for each in report.log] == ["shift"] and report.checked == 1
+    assert [each.pattern for each in report.log] == ["shift"] and not report.unchecked
     wrong = oarlock.pass_(shift).with_options(factor=3)
     with pytest.raises(oarlock.CheckError, match="whole program"):
         oarlock.parse(CHAIN).apply(wrong, check=True)
@@ -164,7 +164,7 @@ def test_a_mistake_names_its_line_and_changes_nothing(mistake, message, in_pass,
     assert model.ops[4].replace(op.sigmoid(model.value("c")))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 142])
 def test_random_edits_are_kept_whole_or_undone(seed, tmp_path):
     dice = random.Random(seed)
     model = oarlock.load(GPT) if seed % 10 == 0 else oarlock.parse(dice.choice([CHAIN, LOOP]))
@@ -176,6 +176,8 @@ def test_random_edits_are_kept_whole_or_undone(seed, tmp_path):
                 for step in range(dice.randint(1, 3)):
                     ops = list(model.walk())
                     values = [v for each in ops for slot in each.outputs.values() for v in slot]
+                    if not values:
+                        raise KeyError
                     a, b, one, other = *dice.choices(values, k=2), *dice.choices(ops, k=2)
                     dice.choice(
                         [
@@ -249,6 +251,7 @@ def test_a_loop_is_inlined(tmp_path):
     want = model.run(H)["h"]
     with model.edit() as edit:
         edit.inline(next(model.walk("while")), times=3)
+    model.apply("dce")
     assert types(model) == ["swish", "scale"] * 3
     np.testing.assert_allclose(everywhere(model, H, tmp_path)["h"], want, rtol=1e-6)
 

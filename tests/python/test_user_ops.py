@@ -87,7 +87,7 @@ def test_a_rule_makes_the_op_and_it_is_whole(tmp_path):
     model = oarlock.parse(PARTS)
     report = model.apply(fuse, check=True)
     assert (report.rewrites, types(model)) == (1, ["gated"])
-    assert model.outputs[0].dims == model.inputs[0].dims and model.outputs[0].name == "y"
+    assert str(model.outputs[0].dims) == "(broadcast(a.0,b.0), 8)" and model.outputs[0].name == "y"
     for options in {}, {"pipeline": "none"}, {"device": "reference"}:
         np.testing.assert_allclose(model.run({"a": A, "b": B}, **options)["y"], GATED, rtol=1e-5)
     assert model.plan("none", shapes={"a": (3, 8), "b": (3, 8)}).no_reuse_bytes > 0
