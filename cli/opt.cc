@@ -76,6 +76,7 @@ class Opt : public Command {
     OARLOCK_RETURN_IF_ERROR(InContext(report.status(), model.program_path));
     const std::string& obstacle = report->manager->obstacle();
     if (!obstacle.empty()) Note(absl::StrCat("no pass ran, since ", obstacle));
+    for (const std::string& note : report->manager->Notes()) Note(note);
     if (json_) {
       PrintText(report->Json());
     } else {

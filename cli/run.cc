@@ -71,7 +71,7 @@ class RunCommand : public Command {
  private:
   absl::Status CheckOptions() {
     options_.device = pipeline_.backend().device;
-    options_.note = model_.note;
+    options_.note = pipeline_.note = model_.note;
     OARLOCK_REQUIRE(!options_.tf32 || pipeline_.backend().has_own_memory(),
                     "--tf32 needs --device cuda");
     OARLOCK_REQUIRE(threads_ <= kMaxThreads, "--threads takes at most ", kMaxThreads);

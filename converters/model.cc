@@ -6,9 +6,11 @@
 #include "converters/paddle/stock.h"
 #include "converters/pir/pir.h"
 #include "converters/program_files.h"
+#include "converters/state_dicts.h"
 #include "desc/folder_lock.h"
 #include "desc/links.h"
 #include "desc/outputs.h"
+#include "desc/state_dict.h"
 #include "ir/text/printer.h"
 
 namespace oarlock {
@@ -100,7 +102,8 @@ bool NeedsWeightsInText(const Graph& graph, const std::string& path) {
 void GuardState(const Graph& graph, const std::string& program, const std::string& path,
                 FileGroup& files) {
   for (const std::string& file : WeightPaths(path, StoredNames(graph))) {
-    if (file != path || KindAt(file) == FileKind::kWeights) files.MayReplace(file);
+    if (file != path || KindAt(file) == FileKind::kWeights || IsNameOfStateDict(file))
+      files.MayReplace(file);
   }
   files.BeforeCommit([&graph, &files, program, path] {
     return InContext(CheckOtherPrograms(graph, program, {StoredNames(graph)}, files), path);
@@ -118,20 +121,39 @@ absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& opti
   model.real_path = RealPath(model.program_path);
   OARLOCK_ASSIGN_OR_RETURN(model.graph, ReadProgram(model.program_path));
   const WantedWeights wanted = WeightsWantedBy(*model.graph);
-  if (!options.weights.empty()) {
-    model.weights_path = ResolveWeights(options.weights, model.program_path, wanted.names);
-  } else if (options.find_weights && !wanted.names.empty()) {
-    model.weights_path = FindWeights(model.program_path, wanted);
-  }
-  if (!model.weights_path.empty()) {
+  const bool finds = options.find_weights && !wanted.names.empty();
+  const std::string given = options.weights.empty()
+                                ? ""
+                                : ResolveWeights(options.weights, model.program_path, wanted.names);
+  // A state dict may hold only some weights, and its keys are in the .info of the program's own.
+  const bool overlays = HoldsStateDict(given);
+  model.weights_path = !given.empty() && !overlays ? given
+                       : finds || overlays         ? FindWeights(model.program_path, wanted)
+                                                   : "";
+  if (!model.weights_path.empty())
     OARLOCK_RETURN_IF_ERROR(LoadWeights(*model.graph, model.weights_path));
+  if (overlays) {
+    if (model.weights_path.empty())
+      OARLOCK_RETURN_IF_ERROR(
+          LoadJitInfo(*model.graph, WeightsPathFor(model.program_path) + ".info"));
+    OARLOCK_RETURN_IF_ERROR(LoadStateDict(*model.graph, model.weights_path = given, model.notes));
+  }
+  // As paddle.static.save leaves them.
+  const std::string beside = fs::path(model.program_path).replace_extension(".pdparams");
+  if (finds && model.weights_path.empty() && !wanted.startup && HoldsStateDict(beside)) {
+    const absl::Status status = LoadStateDict(*model.graph, beside, model.notes);
+    if (status.ok()) model.weights_path = beside;
+    model.notes.push_back(status.ok() ? absl::StrCat("read the weights in ", beside)
+                                      : absl::StrCat("read no weights: ", status.message()));
   }
   return model;
 }
 
 absl::Status CheckModelName(const std::string& path) {
+  if (IsNameOfStateDict(path)) return CheckOutput(path, OutputKind::kWeights);
   OARLOCK_REQUIRE(path == "-" || FormatOfName(path), path,
-                  ": the name must end in .pdmodel, .oir, .pbtxt or .json, or be __model__");
+                  ": the name must end in .pdmodel, .oir, .pbtxt or .json, or be __model__; for "
+                  "the weights alone, in .pdparams or .pdopt");
   return CheckOutput(path, OutputKind::kProgram);
 }
 
@@ -144,6 +166,11 @@ absl::Status AddModel(const Graph& graph, const std::string& path, FileGroup& fi
 absl::Status SaveModel(const Graph& given, const std::string& path, const Model* source,
                        std::vector<std::string>* notes, std::span<const std::string> kept_ops) {
   OARLOCK_RETURN_IF_ERROR(CheckModelName(path));
+  if (IsNameOfStateDict(path)) {
+    FileGroup files;
+    OARLOCK_RETURN_IF_ERROR(AddWeights(given, path, files));
+    return files.Commit();
+  }
   const ProgramFormat format = FormatOfName(path).value_or(ProgramFormat::kText);
   std::unique_ptr<Graph> stock;
   if (format != ProgramFormat::kPirJson && format != ProgramFormat::kText) {

@@ -20,10 +20,11 @@ struct Model {
   std::string weights_path;  // Empty if no weights were read.
   std::string real_path;     // Of the program when it was read, whatever the working folder is now.
   std::shared_ptr<InputFiles> inputs = std::make_shared<InputFiles>();
+  std::vector<std::string> notes;  // On its weights.
 };
 
 struct LoadOptions {
-  std::string weights;       // A combined file, or a folder with a file per variable.
+  std::string weights;       // A combined file, a folder with a file per variable, or a state dict.
   bool find_weights = true;  // Otherwise, whether to look for them beside the program.
 };
 

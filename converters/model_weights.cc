@@ -4,9 +4,11 @@
 #include <filesystem>
 
 #include "converters/pir/pir.h"
+#include "converters/state_dicts.h"
 #include "desc/mapped_file.h"
 #include "desc/outputs.h"
 #include "desc/params_info.h"
+#include "desc/state_dict.h"
 #include "desc/weights.h"
 #include "ir/builder.h"
 #include "ir/infer.h"
@@ -57,20 +59,6 @@ Flag ToFlag(std::optional<bool> value) {
 
 std::optional<bool> FromFlag(Flag flag) {
   return flag == Flag::kAbsent ? std::nullopt : std::optional(flag == Flag::kTrue);
-}
-
-absl::Status LoadJitInfo(Graph& graph, const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
-  OARLOCK_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
-  const absl::StatusOr<std::vector<ParamInfo>> entries = ParseParamsInfo(file.bytes());
-  OARLOCK_RETURN_IF_ERROR(InContext(entries.status(), path));
-  std::vector<JitInfo>& info = Builder(graph).info().jit_info.emplace();
-  for (const ParamInfo& entry : *entries) {
-    info.push_back(
-        {entry.name, entry.structured_name, ToFlag(entry.stop_gradient), ToFlag(entry.trainable)});
-  }
-  return absl::OkStatus();
 }
 
 // paddle.jit.load needs an entry for every weight, so those that passes added get one.
@@ -149,6 +137,20 @@ WantedWeights WeightsWantedBy(const Graph& graph) {
                                     !graph.top().yield().Inputs(kStateSlot).empty()};
 }
 
+absl::Status LoadJitInfo(Graph& graph, const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
+  OARLOCK_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+  const absl::StatusOr<std::vector<ParamInfo>> entries = ParseParamsInfo(file.bytes());
+  OARLOCK_RETURN_IF_ERROR(InContext(entries.status(), path));
+  std::vector<JitInfo>& info = Builder(graph).info().jit_info.emplace();
+  for (const ParamInfo& entry : *entries) {
+    info.push_back(
+        {entry.name, entry.structured_name, ToFlag(entry.stop_gradient), ToFlag(entry.trainable)});
+  }
+  return absl::OkStatus();
+}
+
 absl::Status LoadWeights(Graph& graph, const std::string& path) {
   std::vector<Weight> weights = WeightsOf(graph);
   OARLOCK_RETURN_IF_ERROR(ReadWeights(path, weights));
@@ -171,12 +173,13 @@ absl::Status SetWeights(Graph& graph, std::span<const NamedTensor> tensors) {
 
 absl::Status AddWeights(const Graph& graph, const std::string& path, FileGroup& files,
                         std::span<const NamedTensor> state, FileGroup::Role role) {
+  OARLOCK_RETURN_IF_ERROR(CheckKinds(graph, path));
+  if (IsNameOfStateDict(path)) return AddStateDict(graph, path, files, state);
   const llvm::StringMap<Tensor> newer = ByName(state);
   std::vector<Weight> weights = WeightsOf(graph);
   for (Weight& weight : weights) {
     if (newer.contains(weight.name)) weight.tensor = newer.lookup(weight.name);
   }
-  OARLOCK_RETURN_IF_ERROR(CheckKinds(graph, path));
   if (IsWeightsFolder(path)) return WriteWeightsFolder(path, weights, files);
   OARLOCK_RETURN_IF_ERROR(WriteCombinedWeights(path, weights, files, role));
   return path.ends_with(".pdiparams") ? AddJitInfo(graph, path + ".info", files) : absl::OkStatus();

@@ -22,6 +22,8 @@ std::vector<std::string_view> AbsentWeights(const Graph& graph);
 bool ReadsAbsentWeights(const Graph& graph);
 WantedWeights WeightsWantedBy(const Graph& graph);
 
+// Of a .pdiparams.info, if there is such a file.
+absl::Status LoadJitInfo(Graph& graph, const std::string& path);
 // Both check the tensors against the declarations. SetWeights ignores names that the graph lacks.
 absl::Status LoadWeights(Graph& graph, const std::string& path);
 absl::Status SetWeights(Graph& graph, std::span<const NamedTensor> tensors);

@@ -32,6 +32,10 @@ bool IsTar(std::string_view bytes) {
 
 FileKind KindOfFile(std::string_view bytes) {
   if (bytes.empty()) return FileKind::kEmpty;
+  // The length of its header, which may look like the start of anything, and then that JSON.
+  if (absl::ClippedSubstr(bytes, 4).starts_with("\0\0\0\0{\""sv) &&
+      !bytes.starts_with("\0\0\0\0"sv))
+    return FileKind::kSafetensors;
   if (StartsLikeProgramDesc(bytes)) return FileKind::kProgramDesc;
   if (bytes.starts_with("\0\0\0\0"sv)) return FileKind::kWeights;
   if (bytes.starts_with("version https://git-lfs")) return FileKind::kLfsPointer;
@@ -70,6 +74,8 @@ absl::Status WrongKindOfFile(std::string_view bytes, std::string_view wanted) {
     case FileKind::kPickle:
       return instead("a Python pickle (such as a .pdparams checkpoint)",
                      "export the model with paddle.jit.save or paddle.static.save_inference_model");
+    case FileKind::kSafetensors:
+      return instead("a safetensors file", "name the program, and give this with --weights");
     case FileKind::kOnnx:
       return instead("an ONNX model", "use the Paddle model that it came from, or X2Paddle");
     case FileKind::kZip:

@@ -15,6 +15,7 @@ enum class FileKind {
   kJson,
   kLfsPointer,
   kPickle,
+  kSafetensors,
   kOnnx,
   kZip,
   kNpy,

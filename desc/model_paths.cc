@@ -238,8 +238,7 @@ std::string ResolveWeights(const std::string& given, const std::string& program,
   if (!fs::is_directory(given, ignored) || HasFileOf(given, names, /*any_kind=*/true)) return given;
   if (std::string combined = FindCombined(given / fs::path(program).filename()); !combined.empty())
     return combined;
-  // The reader will say that a .pdparams is a pickle.
-  for (const std::string_view extension : {".pdiparams", ".pdparams"}) {
+  for (const std::string_view extension : {".pdiparams", ".pdparams", ".safetensors"}) {
     const std::vector<fs::path> found = WithExtension(given, extension);
     if (!found.empty()) return found.size() == 1 ? found[0].native() : given;
   }
@@ -251,11 +250,6 @@ std::string UnreadWeights(const std::string& program) {
   for (const fs::path& path : WithExtension(FolderOf(program), ".pdiparams")) {
     if (!FindProgram(fs::path(path).replace_extension()).ok())
       return absl::StrCat(path.native(), " is not named after the program; give it with --weights");
-  }
-  for (const fs::path& path : WithExtension(FolderOf(program), ".pdparams")) {
-    if (path.stem() != fs::path(program).stem()) continue;
-    return absl::StrCat(path.native(), ": ",
-                        WrongKindOfFile(StartOf(path), "a Paddle weights file").message());
   }
   return "";
 }

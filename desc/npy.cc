@@ -54,6 +54,8 @@ Tensor SwapBytes(const Tensor& tensor) {
   return swapped;
 }
 
+}  // namespace
+
 Tensor FromFortranOrder(const Tensor& tensor) {
   const std::vector<int64_t>& dims = tensor.dims();
   const auto width = static_cast<int64_t>(SizeOf(tensor.dtype()));
@@ -69,8 +71,6 @@ Tensor FromFortranOrder(const Tensor& tensor) {
   }
   return result;
 }
-
-}  // namespace
 
 absl::StatusOr<Tensor> ParseNpy(const std::shared_ptr<const std::byte>& bytes, size_t size) {
   const std::string_view file(reinterpret_cast<const char*>(bytes.get()), size);

@@ -6,6 +6,7 @@
 #include "desc/file_kind.h"
 #include "desc/links.h"
 #include "desc/model_paths.h"
+#include "desc/state_dict.h"
 
 namespace oarlock {
 namespace {
@@ -18,7 +19,7 @@ std::string_view OtherThan(OutputKind kind, const std::string& path) {
   if (IsProgramFile(path)) return program ? "" : "a program";
   // Not every .json is a program.
   if (format && !program && (format != ProgramFormat::kPirJson || weights)) return "a program";
-  if (!weights && IsNameOfWeights(path)) return "weights";
+  if (!weights && (IsNameOfWeights(path) || IsNameOfStateDict(path))) return "weights";
   switch (KindAt(path)) {
     case FileKind::kProgramDesc:
       return program ? "" : "a program";
@@ -29,7 +30,9 @@ std::string_view OtherThan(OutputKind kind, const std::string& path) {
     case FileKind::kLfsPointer:
       return weights || program ? "" : "a model";
     case FileKind::kPickle:
-      return "a pickle";
+      return weights && IsNameOfStateDict(path) ? "" : "a pickle";
+    case FileKind::kSafetensors:
+      return "safetensors";
     case FileKind::kZip:
     case FileKind::kNpy:
       return kind == OutputKind::kArrays ? "" : "arrays";

@@ -1,35 +1,27 @@
 #include "desc/params_info.h"
 
 #include <algorithm>
-#include <deque>
 #include <map>
 
-#include "desc/byte_reader.h"
 #include "desc/file_kind.h"
+#include "desc/pickle.h"
 
 namespace oarlock {
 namespace {
 
-// The instructions that dictionaries of plain values need. None of them calls anything.
+// The instructions of a pickle that dictionaries of text and flags need.
 enum Opcode : char {
   kProtocol = '\x80',
-  kFrame = '\x95',
   kStop = '.',
   kMark = '(',
   kEmptyDict = '}',
   kSetItem = 's',
   kSetItems = 'u',
-  kNone = 'N',
   kTrue = '\x88',
   kFalse = '\x89',
-  kSmallInt = 'K',
   kText = 'X',
-  kShortText = '\x8c',
-  kBytes = 'T',
-  kShortBytes = 'U',
   kPut = 'q',
   kLongPut = 'r',
-  kMemoize = '\x94',
   kGet = 'h',
   kLongGet = 'j',
 };
@@ -37,106 +29,6 @@ enum Opcode : char {
 constexpr size_t kMaxBytes = size_t{64} << 20;
 constexpr size_t kMaxKeys = 64;
 constexpr size_t kMaxName = 4096;
-constexpr std::string_view kDamaged = "the pickle is cut short or damaged";
-
-struct Object {
-  enum class Kind { kNothing, kBool, kString, kDict } kind = Kind::kNothing;
-  bool flag = false;
-  std::string_view text;
-  std::vector<std::pair<const Object*, const Object*>> items;
-};
-
-class Unpickler {
- public:
-  explicit Unpickler(std::string_view bytes) : reader_(bytes) {}
-
-  absl::StatusOr<const Object*> Run() {
-    for (char opcode = reader_.Read<char>(); opcode != kStop; opcode = reader_.Read<char>()) {
-      OARLOCK_REQUIRE(!reader_.cut() && objects_.size() < kMaxBytes / sizeof(Object), kDamaged);
-      OARLOCK_RETURN_IF_ERROR(Step(opcode));
-    }
-    OARLOCK_REQUIRE(stack_.size() == 1, kDamaged);
-    return stack_.back();
-  }
-
- private:
-  absl::Status Step(char opcode) {
-    switch (opcode) {
-      case kProtocol:
-      case kFrame:
-        reader_.Take(opcode == kFrame ? 8 : 1);
-        return absl::OkStatus();
-      case kMark:
-        marks_.push_back(stack_.size());
-        return absl::OkStatus();
-      case kEmptyDict:
-        return Push({Object::Kind::kDict});
-      case kNone:
-        return Push({});
-      case kTrue:
-      case kFalse:
-        return Push({Object::Kind::kBool, opcode == kTrue});
-      case kSmallInt:
-        return Push({Object::Kind::kBool, Number(false) != 0});
-      case kText:
-      case kBytes:
-      case kShortText:
-      case kShortBytes:
-        return Push({.kind = Object::Kind::kString,
-                     .text = reader_.Take(Number(opcode == kText || opcode == kBytes))});
-      case kPut:
-      case kLongPut:
-      case kMemoize: {
-        const size_t key = opcode == kMemoize ? memo_.size() : Number(opcode == kLongPut);
-        OARLOCK_REQUIRE(!stack_.empty() && key <= objects_.size(), kDamaged);
-        memo_[key] = stack_.back();
-        return absl::OkStatus();
-      }
-      case kGet:
-      case kLongGet: {
-        const auto found = memo_.find(Number(opcode == kLongGet));
-        OARLOCK_REQUIRE(found != memo_.end(), kDamaged);
-        stack_.push_back(found->second);
-        return absl::OkStatus();
-      }
-      case kSetItem:
-        return SetItems(stack_.size() - 2);
-      case kSetItems: {
-        OARLOCK_REQUIRE(!marks_.empty(), kDamaged);
-        const size_t first = marks_.back();
-        marks_.pop_back();
-        return SetItems(first);
-      }
-      default:
-        return Invalid("the pickle holds more than names and flags (instruction 0x",
-                       absl::Hex(static_cast<uint8_t>(opcode)), "), and is not read");
-    }
-  }
-
-  uint32_t Number(bool wide) { return wide ? reader_.Read<uint32_t>() : reader_.Read<uint8_t>(); }
-
-  absl::Status Push(Object object) {
-    OARLOCK_REQUIRE(object.text.size() <= kMaxName, kDamaged);
-    stack_.push_back(&objects_.emplace_back(std::move(object)));
-    return absl::OkStatus();
-  }
-
-  absl::Status SetItems(size_t first) {
-    OARLOCK_REQUIRE(first >= 1 && first <= stack_.size() && (stack_.size() - first) % 2 == 0,
-                    kDamaged);
-    for (size_t i = first; i < stack_.size(); i += 2) {
-      stack_[first - 1]->items.emplace_back(stack_[i], stack_[i + 1]);
-    }
-    stack_.resize(first);
-    return absl::OkStatus();
-  }
-
-  ByteReader reader_;
-  std::deque<Object> objects_;
-  std::vector<Object*> stack_;
-  std::vector<size_t> marks_;
-  std::map<size_t, Object*> memo_;
-};
 
 class Pickler {
  public:
@@ -209,24 +101,30 @@ class Pickler {
 absl::StatusOr<std::vector<ParamInfo>> ParseParamsInfo(std::string_view bytes) {
   if (KindOfFile(bytes) != FileKind::kPickle) return WrongKindOfFile(bytes, "a .pdiparams.info");
   OARLOCK_REQUIRE(bytes.size() <= kMaxBytes, "a .pdiparams.info cannot exceed 64 MiB");
-  Unpickler unpickler(bytes);
-  OARLOCK_ASSIGN_OR_RETURN(const Object* top, unpickler.Run());
+  OARLOCK_ASSIGN_OR_RETURN(const Pickle pickle, ReadPickle(bytes, {}));
   constexpr std::string_view kWrongShape = "expected a dictionary from names to their flags";
-  OARLOCK_REQUIRE(top->kind == Object::Kind::kDict, kWrongShape);
+  const Pickled& top = pickle.front();
+  OARLOCK_REQUIRE(top.kind == Pickled::kDict, kWrongShape);
   std::vector<ParamInfo> entries;
   size_t name_bytes = 0;  // References could repeat a long name without bound.
-  for (const auto& [name, fields] : top->items) {
-    OARLOCK_REQUIRE(name->kind == Object::Kind::kString && fields->kind == Object::Kind::kDict &&
-                        fields->items.size() <= kMaxKeys && name_bytes <= kMaxBytes,
+  for (size_t i = 0; i < top.items.size(); i += 2) {
+    const Pickled& name = *top.items[i];
+    const Pickled& fields = *top.items[i + 1];
+    OARLOCK_REQUIRE(name.kind == Pickled::kText && name.text.size() <= kMaxName &&
+                        fields.kind == Pickled::kDict && fields.items.size() <= 2 * kMaxKeys &&
+                        name_bytes <= kMaxBytes,
                     kWrongShape);
-    ParamInfo& entry = entries.emplace_back(std::string(name->text));
-    name_bytes += sizeof(entry) + name->text.size();
-    for (const auto& [key, value] : fields->items) {
-      if (value->kind == Object::Kind::kNothing) continue;
-      name_bytes += value->text.size();
-      if (key->text == "structured_name") entry.structured_name = value->text;
-      if (key->text == "stop_gradient") entry.stop_gradient = value->flag;
-      if (key->text == "trainable") entry.trainable = value->flag;
+    ParamInfo& entry = entries.emplace_back(std::string(name.text));
+    name_bytes += sizeof(entry) + name.text.size();
+    for (size_t j = 0; j < fields.items.size(); j += 2) {
+      const std::string_view key = fields.items[j]->text;
+      const Pickled& value = *fields.items[j + 1];
+      if (value.kind == Pickled::kNone) continue;
+      OARLOCK_REQUIRE(value.text.size() <= kMaxName, kWrongShape);
+      name_bytes += value.text.size();
+      if (key == "structured_name") entry.structured_name = value.text;
+      if (key == "stop_gradient") entry.stop_gradient = value.number != 0;
+      if (key == "trainable") entry.trainable = value.number != 0;
     }
   }
   return entries;

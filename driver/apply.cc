@@ -13,6 +13,7 @@ absl::StatusOr<ApplyReport> Apply(Graph& graph, const Pipeline& pipeline,
     if (absl::IsAborted(values)) return values;
     report.conversion_obstacle = values.message();
   }
+  OARLOCK_RETURN_IF_ERROR(VerifyGradientsFor(graph, pipeline));
   ManagerOptions managing{
       .evaluate = EvaluateOp, .stop_after = options.stop_after, .after_pass = options.after_pass};
   managing.record.limit = std::min<int64_t>(options.max_rewrites, managing.record.limit);

@@ -63,6 +63,7 @@ absl::StatusOr<Model> LoadWith(const ModelSource& options, bool lower,
   OARLOCK_ASSIGN_OR_RETURN(
       Model model,
       LoadModel(options.model, {options.weights, options.find_weights && !make_weights}));
+  if (options.note) std::ranges::for_each(model.notes, options.note);
   if (options.find_weights && !make_weights && model.weights_path.empty() &&
       !AbsentWeights(*model.graph).empty()) {
     const std::string unread = UnreadWeights(model.program_path);

@@ -6,6 +6,7 @@ namespace oarlock {
 
 OARLOCK_PASSES {
   DefinePass("lower-pir", "Translates a Paddle 3 program to ProgramDesc ops; other passes imply it")
+      .KeepsGradients()
       .DefaultGoal(Goal::kRun)
       .ChangesFlags()
       .Run([](PassContext& context) { return LowerPir(context.rewriter()); });

@@ -35,13 +35,16 @@ absl::StatusOr<std::function<absl::Status(Graph&)>> RunSettings::Optimizer(
       HasBackwardPart(graph) ? backend().training_pipeline : backend().pipeline;
   OARLOCK_ASSIGN_OR_RETURN(const Pipeline steps,
                            ParsePipeline(pipeline.empty() ? usual : pipeline));
+  OARLOCK_RETURN_IF_ERROR(VerifyGradientsFor(graph, steps));
   std::optional<int64_t> bytes;
   if (!budget.empty()) {
     OARLOCK_ASSIGN_OR_RETURN(bytes, ParseByteCount(budget, "--memory-budget"));
   }
   if (steps.empty() && !bytes) return std::function<absl::Status(Graph&)>();
-  return [steps, bytes, target = backend().device](Graph& fixed) {
-    OARLOCK_RETURN_IF_ERROR(PassManager(fixed, {.evaluate = EvaluateOp}).Run(steps));
+  return [steps, bytes, target = backend().device, note = note](Graph& fixed) {
+    PassManager manager(fixed, {.evaluate = EvaluateOp});
+    OARLOCK_RETURN_IF_ERROR(manager.Run(steps));
+    if (note) std::ranges::for_each(manager.Notes(), note);
     return bytes ? FitMemoryBudget(fixed, *bytes, target) : absl::OkStatus();
   };
 }

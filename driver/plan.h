@@ -22,6 +22,7 @@ struct RunSettings {
   std::string pipeline;  // If empty, the back end's.
   std::string budget;    // For the arena, as in "512MiB".
   std::string device{BackendOf({}).name};
+  Notes note;  // Hears what passes have to say.
 };
 
 struct PlanOptions {

@@ -57,6 +57,20 @@ Symbol Holder(Graph& graph, std::string_view name, TypeKind kind) {
 
 }  // namespace
 
+bool IsDerived(const Op& op) {
+  const AttrValue* scope = FindAttr(op.stored_attrs(), "op_namescope");
+  return scope && scope->strings.size() == 1 && scope->strings[0] == kDerivedScope;
+}
+
+bool HasBackwardPart(const Graph& graph) {
+  static const Symbol fill = "fill_constant";
+  static const Symbol fill_like = "fill_any_like";
+  return std::ranges::any_of(graph.top().ops(), [](const Op& op) {
+    const bool fills = op.type() == fill || op.type() == fill_like;
+    return fills ? RoleBits(op) == (kBackwardRole | kLossRole) : RoleOf(op) == Role::kGradient;
+  });
+}
+
 Role RoleOf(const Op& op) {
   if (op.schema()) return op.schema()->role;
   if (!ForwardType(op).empty()) return Role::kGradient;
@@ -134,6 +148,12 @@ OpSpec FetchSpec(Value& value) {
                           {},
                           {Holder(value.block().graph(), "fetch", TypeKind::kFetchList)}});
   return spec.In("X", &value).Attr("col", 0);
+}
+
+void NumberColumns(Builder& builder, Symbol type) {
+  const std::vector<Op*> ops = OpsByColumn(builder.graph(), type);
+  for (int column = 0; column < std::ssize(ops); ++column)
+    builder.SetAttrs(*ops[column], OpSpec(*ops[column]).Attr("col", column).attrs);
 }
 
 std::vector<Value*> WrittenState(const Graph& graph) {

@@ -23,6 +23,12 @@ inline constexpr int64_t kScheduleRole = 16;  // It computes the learning rate.
 inline constexpr int64_t kLossRole = 256;     // It computes the loss, or seeds its gradient.
 inline int64_t RoleBits(const Op& op) { return op.attrs().Int("op_role"); }
 
+// The op_namescope of the ops that `differentiate` has built. They follow from the forward part,
+// and may be built again.
+inline constexpr std::string_view kDerivedScope = "/derived/";
+bool IsDerived(const Op& op);
+bool HasBackwardPart(const Graph& graph);
+
 // What the op's schema says (ir/schema.h). Only for an op without one do they go by how Paddle
 // spells types and slots, and no other code does.
 Role RoleOf(const Op& op);
@@ -47,6 +53,8 @@ std::vector<Variable*> StateVariables(const Graph& graph);
 // The ops that take an input and give an output. They declare the list that they name, if need be.
 OpSpec FeedSpec(Variable& home, Type type);
 OpSpec FetchSpec(Value& value);
+// Numbers the feed or the fetch ops without gaps, in the order that they have.
+void NumberColumns(Builder& builder, Symbol type);
 // The last write of each persistable, which the top block yields as its state.
 std::vector<Value*> WrittenState(const Graph& graph);
 

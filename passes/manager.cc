@@ -4,12 +4,14 @@
 #include <chrono>
 
 #include "ir/dims/inputs.h"
+#include "ir/match/node.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "ir/user_ops.h"
 #include "ir/verifier.h"
 #include "passes/repairs/repairs.h"
+#include "passes/training/rederive.h"
 #include "support/interrupt.h"
 #include "support/raise.h"
 
@@ -53,6 +55,19 @@ int64_t CountOps(const Graph& graph) {
         std::ranges::count_if(block->ops(), [](const Op& op) { return op.type() != undef; }) - 1;
   }
   return count;
+}
+
+// A rule that names a gradient op is meant for the backward part.
+bool SeesForwardOnly(const Pass& pass) {
+  const auto names_gradient = [](const Pattern::Node* node) {
+    return std::ranges::any_of(node->types,
+                               [](Symbol type) { return type.str().ends_with("_grad"); });
+  };
+  const auto is_for_gradients = [&](const Rule& rule) {
+    return std::ranges::any_of(NodesOf(rule.source.node()), names_gradient);
+  };
+  return pass.gradients == Pass::Gradients::kHidden ||
+         (!pass.function && std::ranges::none_of(pass.rules, is_for_gradients));
 }
 
 // The flags of every variable, and whether it has a weight.
@@ -100,6 +115,17 @@ class Snapshot {
 };
 
 }  // namespace
+
+absl::Status VerifyGradientsFor(const Graph& graph, const Pipeline& pipeline) {
+  const auto drops = [](const PipelineStep& step) {
+    return step.pass->gradients == Pass::Gradients::kDropped;
+  };
+  const std::vector<std::string> stale = std::ranges::any_of(pipeline, drops)
+                                             ? std::vector<std::string>()
+                                             : StaleGradients(graph, /*strict=*/false);
+  OARLOCK_REQUIRE(stale.empty(), stale[0], "; the pass `rederive` builds the gradients again");
+  return absl::OkStatus();
+}
 
 PassManager::PassManager(Graph& graph, ManagerOptions options)
     : graph_(graph), options_(std::move(options)), record_(graph, options_.record) {}
@@ -149,6 +175,14 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
   return absl::OkStatus();
 }
 
+std::vector<std::string> PassManager::Notes() const {
+  std::vector<std::string> notes;
+  for (const PassRun& run : runs_) {
+    for (const std::string& note : run.notes) notes.push_back(absl::StrCat(run.pass, ": ", note));
+  }
+  return notes;
+}
+
 absl::Status PassManager::Repair() {
   const std::string needed = NeededRepairs(graph_);
   if (needed.empty()) return absl::OkStatus();
@@ -168,14 +202,20 @@ absl::Status PassManager::RunStep(const PipelineStep& step) {
   run.ops_before = run.ops_after = runs_.empty() ? CountOps(graph_) : runs_.back().ops_after;
   const Snapshot before(graph_);
 
-  Rewriter rewriter(
-      graph_, record_,
-      {pass.name, step.goal, options_.evaluate, options_.before_replace, options_.on_attempt});
+  RewriterOptions rewriting{pass.name, step.goal, options_.evaluate, options_.before_replace,
+                            options_.on_attempt};
+  // Under the other goals only values count, and gradients are values like any other.
+  std::optional<GradientKeeper> keeper;
+  if (step.goal <= Goal::kUnstated && pass.gradients <= Pass::Gradients::kHidden) {
+    keeper.emplace(graph_, options_.evaluate, SeesForwardOnly(pass));
+    rewriting.is_rebuilt = std::bind_front(&GradientKeeper::Rebuilds, &*keeper);
+  }
+  Rewriter rewriter(graph_, record_, std::move(rewriting));
   // Options are read as attributes are, so that a misspelt one is an error too.
   const Schema declared{.type = pass.name, .defaults = step.options};
   PassContext context(
       rewriter, pass.pairs ? AttrReader(step.options, nullptr) : AttrReader(step.options, declared),
-      analyses_);
+      analyses_, run.notes);
   absl::Status status = Catching([&] {
     if (!pass.rules.empty()) OARLOCK_RETURN_IF_ERROR(ApplyRules(rewriter, pass.rules));
     return pass.function ? pass.function(context) : absl::OkStatus();
@@ -184,8 +224,14 @@ absl::Status PassManager::RunStep(const PipelineStep& step) {
   rewriter.Finish();
 
   run.rewrites = record_.rewrites().size() - run.first_rewrite;
+  if (run.rewrites > 0) status = Verify(graph_);
+  if (status.ok() && keeper) {
+    status = keeper->Finish(std::span(record_.rewrites()).last(run.rewrites), run.notes);
+    if (!status.ok() && !absl::IsAborted(status)) return InContext(status, pass.name.str());
+    if (!keeper->idle()) analyses_.clear();
+  }
   if (run.rewrites > 0) {
-    if (status = Verify(graph_); !status.ok()) {
+    if (!status.ok()) {
       failed_check_ = Check::kVerifier;
       return absl::AbortedError(
           absl::StrCat("the pass ", pass.name, " left an invalid program: ", status.message()));

@@ -22,6 +22,7 @@ struct PassRun {
   int64_t weights_added = 0;
   int64_t weights_removed = 0;
   double seconds = 0;
+  std::vector<std::string> notes;
 };
 
 struct ManagerOptions {
@@ -34,6 +35,9 @@ struct ManagerOptions {
   decltype(RewriterOptions::on_attempt) on_attempt;
 };
 
+// Fails for a stale gradient op, unless a pass of the pipeline drops it.
+absl::Status VerifyGradientsFor(const Graph& graph, const Pipeline& pipeline);
+
 class PassManager {
  public:
   PassManager(Graph& graph, ManagerOptions options);
@@ -45,6 +49,7 @@ class PassManager {
 
   const Record& record() const { return record_; }
   const std::vector<PassRun>& runs() const { return runs_; }
+  std::vector<std::string> Notes() const;  // Of all passes, each after its name.
   // Why the passes have left the program alone, or empty.
   const std::string& obstacle() const { return obstacle_; }
   // Which of its own checks made Run fail.

@@ -98,9 +98,4 @@ std::string_view DefaultRunPipeline(const Graph& graph) {
   return HasBackwardPart(graph) ? "run-training" : "run";
 }
 
-bool HasBackwardPart(const Graph& graph) {
-  return std::ranges::any_of(graph.top().ops(),
-                             [](const Op& op) { return RoleOf(op) == Role::kGradient; });
-}
-
 }  // namespace oarlock

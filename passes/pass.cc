@@ -62,6 +62,21 @@ Pass& Pass::IsEdit() {
   return *this;
 }
 
+Pass& Pass::KeepsGradients() {
+  gradients = Gradients::kKept;
+  return *this;
+}
+
+Pass& Pass::DropsGradients() {
+  gradients = Gradients::kDropped;
+  return *this;
+}
+
+Pass& Pass::SeesForwardOnly() {
+  gradients = Gradients::kHidden;
+  return *this;
+}
+
 Pass& Pass::SharesName() {
   shares_name = true;
   return *this;

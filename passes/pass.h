@@ -30,14 +30,17 @@ class PassContext {
     std::shared_ptr<const void> result;
   };
   using AnalysisCache = std::map<const void*, CachedAnalysis>;
-  PassContext(Rewriter& rewriter, AttrReader options, AnalysisCache& analyses)
-      : rewriter_(&rewriter), options_(options), analyses_(&analyses) {}
+  PassContext(Rewriter& rewriter, AttrReader options, AnalysisCache& analyses,
+              std::vector<std::string>& notes)
+      : rewriter_(&rewriter), options_(options), analyses_(&analyses), notes_(&notes) {}
 
   Graph& graph() const { return rewriter_->graph(); }
   Rewriter& rewriter() const { return *rewriter_; }
   // As given, or else the defaults. Reading one that the pass has not declared fails the pass.
   // `stored()` also has the pairs of Pass::Pairs, as strings.
   AttrReader options() const { return options_; }
+  // Tells the user something that is no error.
+  void Note(std::string note) const { notes_->push_back(std::move(note)); }
 
   // An analysis is a class that is constructed from a PassContext&. It is kept for later calls and
   // later passes, until the next rewrite.
@@ -55,6 +58,7 @@ class PassContext {
   Rewriter* rewriter_;
   AttrReader options_;
   AnalysisCache* analyses_;
+  std::vector<std::string>* notes_;
 };
 
 // Internal.
@@ -77,6 +81,14 @@ struct Pass {
   Pass& ChangesFlags();
   // The user counts on its effect, so it refuses a program that other passes would leave alone.
   Pass& IsEdit();
+  // It sees to the backward part of a training program itself. Otherwise that is built again after
+  // the pass has changed the forward part, and its rules do not see it (docs/training.md).
+  Pass& KeepsGradients();
+
+  // Internal. It takes a program whose gradient ops are stale, since none of them stays.
+  Pass& DropsGradients();
+  // Internal. Its function sees no backward part, as rules do not.
+  Pass& SeesForwardOnly();
 
   // Internal. Users' passes may have had its name before it did. Theirs then counts, unless a
   // pipeline gives an option that only this one takes.
@@ -93,6 +105,8 @@ struct Pass {
   bool changes_flags = false;
   bool is_edit = false;
   bool shares_name = false;
+  enum class Gradients : uint8_t { kRebuilt, kHidden, kKept, kDropped };
+  Gradients gradients = Gradients::kRebuilt;
   std::shared_ptr<const Schema> user_op;  // If it is no pass, but a guest that brings this op.
 };
 

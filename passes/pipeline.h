@@ -31,6 +31,5 @@ std::span<const NamedPipeline> NamedPipelines();
 
 // The name of the pipeline that `run` and `plan` apply to this program unless told otherwise.
 std::string_view DefaultRunPipeline(const Graph& graph);
-bool HasBackwardPart(const Graph& graph);
 
 }  // namespace oarlock

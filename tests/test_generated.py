@@ -34,6 +34,7 @@ def test_kernels_compute_what_the_bodies_say():
 def test_every_op_that_runs_is_drawn():
     """An op that is named here needs a row in verify/generator/hints.cc."""
     made_by_passes = {"fusion", "to_device", "to_host"}  # Which the networks go through.
+    made_by_passes.add("constant_like")  # Only in bodies: tests/python/test_user_ops.py.
     like_a_branch = {"pylayer", "pylayer_grad"}  # tests/test_control_flow.py has them.
     assert set(check("undrawn", 0, 4000).split()) == made_by_passes | like_a_branch
 

@@ -11,6 +11,14 @@ from support.cli import oarlock
 ARCHIVE = corpus.SHARED / "suites" / "ops.tar.xz"
 
 
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ops")
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder, filter="data")
+    return [corpus.Case(path.parent) for path in sorted(folder.glob("*/*/case.json"))]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not ARCHIVE.exists(), reason=corpus.ABSENT)
 @pytest.mark.parametrize(
@@ -18,10 +26,7 @@ ARCHIVE = corpus.SHARED / "suites" / "ops.tar.xz"
     ["", "-p none --sanitize", "--device reference", "-p decompose"],
     ids=lambda f: f or "default",
 )
-def test_each_case_is_right(flags, tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    cases = [corpus.Case(path.parent) for path in sorted(tmp_path.glob("*/*/case.json"))]
+def test_each_case_is_right(cases, flags, tmp_path):
     failures = []
     for case in cases:
         files = ["--input", case.inputs, "-o", tmp_path / "out.npz"]

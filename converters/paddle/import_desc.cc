@@ -171,8 +171,8 @@ class Importer {
   }
 
   absl::Status ImportOp(Frame& frame, const proto::OpDesc& desc, int depth) {
-    OARLOCK_REQUIRE(desc.type() != kYield && desc.type() != kUndef, "the op type ", desc.type(),
-                    " is reserved");
+    OARLOCK_REQUIRE(desc.type() != kYield && desc.type() != kUndef && desc.type() != "fusion",
+                    "the op type ", desc.type(), " is reserved");
     OpSpec spec(desc.type());
     OARLOCK_RETURN_IF_ERROR(ReadSlots(frame, desc, spec));
     spec.attrs.reserve(desc.attrs_size());

@@ -43,7 +43,9 @@ def lora(model: Model, rank: int = 4) -> None:
         for layer in layers(model):
             name = layer.input("Y").name
             rows, columns = model.weights[name].shape
-            a = edit.weight(f"{name}.lora_a", random.normal(0, rows**-0.5, (rows, rank)).astype("f"))
+            a = edit.weight(
+                f"{name}.lora_a", random.normal(0, rows**-0.5, (rows, rank)).astype("f")
+            )
             b = edit.weight(f"{name}.lora_b", np.zeros((rank, columns), "f"))
             low = op.matmul_v2(op.matmul_v2(layer.input("X"), a), b)
             layer.result.replace(op.elementwise_add(layer.result, low))

@@ -19,17 +19,6 @@ void ForEachValue(const Graph& graph, llvm::function_ref<void(const Value&)> vis
   }
 }
 
-// Without gaps, in the order that they have.
-void NumberColumns(Builder& builder, Symbol type) {
-  std::vector<Op*> ops;
-  for (Op& op : builder.graph().top().ops()) {
-    if (op.type() == type) ops.push_back(&op);
-  }
-  std::ranges::stable_sort(ops, {}, [](const Op* op) { return op->attrs().Int("col"); });
-  for (int column = 0; column < std::ssize(ops); ++column)
-    builder.SetAttrs(*ops[column], OpSpec(*ops[column]).Attr("col", column).attrs);
-}
-
 }  // namespace
 
 Transaction::State::State(Transaction& owner, SourceLine line)

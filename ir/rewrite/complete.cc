@@ -47,13 +47,20 @@ void DeriveInferFlags(OpSpec& spec, const Schema& schema, const AttrReader& attr
   }
 }
 
-// Paddle's slices pass over an axis that counts from the end.
-void CountAxesFromTheFront(OpSpec& spec, const AttrReader& attrs) {
-  const std::span<Value* const> input = Operands(spec, "Input");
-  if (input.empty() || !input[0] || !input[0]->type().ranked()) return;
-  Dims axes = attrs.Ints("axes");
-  for (int64_t& axis : axes) axis += axis < 0 ? input[0]->type().rank() : 0;
-  if (axes != attrs.Ints("axes") && std::ranges::min(axes) >= 0) spec.Attr("axes", axes);
+// Paddle's kernels for these take an axis that counts from the end for another, or for none.
+void CountAxesFromTheFront(OpSpec& spec, const Schema& schema, const AttrReader& attrs) {
+  constexpr std::pair<std::string_view, std::string_view> kAxes[] = {
+      {"slice", "axes"},     {"strided_slice", "axes"},   {"set_value", "axes"},
+      {"split", "axis"},     {"unbind", "axis"},          {"gather", "axis"},
+      {"index_add", "axis"}, {"take_along_axis", "Axis"}, {"put_along_axis", "Axis"}};
+  for (const auto& [type, name] : kAxes) {
+    if (spec.type != type || !attrs.Find(name)) continue;
+    const std::span<Value* const> input = Operands(spec, schema.inputs[0].name.str());
+    const int rank = input.empty() || !input[0] ? 0 : input[0]->type().rank();
+    AttrValue axes = *attrs.Find(name);
+    for (int64_t& axis : axes.ints) axis += axis < 0 && axis >= -rank ? rank : 0;
+    if (axes != *attrs.Find(name)) spec.Attr(name, axes);
+  }
 }
 
 // Paddle wants a float for each bound that is no tensor.
@@ -71,6 +78,13 @@ void DeriveClipBounds(OpSpec& spec) {
   }
 }
 
+// In test mode these compute the same as in training, but keep nothing for their gradients.
+bool SkipsByProducts(const Op& op) {
+  constexpr std::string_view kTypes[] = {"gru", "lrn", "lstm", "rnn", "sequence_pool"};
+  return std::ranges::count(kTypes, op.type().str()) > 0 &&
+         AttrReader(op.stored_attrs(), nullptr).Bool("is_test");
+}
+
 }  // namespace
 
 void DeriveAttrs(OpSpec& spec, const Graph& graph) {
@@ -82,8 +96,7 @@ void DeriveAttrs(OpSpec& spec, const Graph& graph) {
   if (spec.type == "set_value") RepeatElementType(spec, "dtype", "Input");
   if (spec.type == "clip") DeriveClipBounds(spec);
   if (attrs.Find("infer_flags")) DeriveInferFlags(spec, *schema, attrs);
-  if (spec.type == "slice" || spec.type == "strided_slice" || spec.type == "set_value")
-    CountAxesFromTheFront(spec, attrs);
+  CountAxesFromTheFront(spec, *schema, attrs);
   FitListedValues(spec.type.str(), graph.info(), spec.attrs);
 }
 
@@ -129,6 +142,30 @@ void AddWhatTheGradientNeeds(OpSpec& spec, const Schema& schema) {
     if (slot.name != "MomentumTensor" && Operands(spec, slot.name.str()).empty())
       spec.In(slot.name, nullptr);
   }
+}
+
+bool MakeDifferentiable(const Op& op, OpSpec& spec) {
+  if (!op.schema()->differentiable) return false;
+  AddResults(spec, *op.schema(), /*by_products_only=*/true);
+  AddWhatTheGradientNeeds(spec, *op.schema());
+  if (SkipsByProducts(op)) {
+    spec.Attr("is_test", false);
+    if (op.Is("rnn")) spec.Attr("dropout_prob", 0.0);
+    return true;
+  }
+  size_t results = 0;
+  for (const OpSpec::Output& slot : spec.outputs) results += slot.results.size();
+  return results > op.results().size() || spec.inputs.size() > op.signature().inputs.size();
+}
+
+bool PaddleNeedsGradient(std::string_view type, std::string_view slot) {
+  const bool affine = slot == "Scale@GRAD" || slot == "Bias@GRAD";
+  if (type == "layer_norm_grad") return slot == "Scale@GRAD";
+  if (type == "batch_norm_grad" || type == "affine_channel_grad") return affine;
+  if (type == "group_norm_grad" || type == "grid_sampler_grad") return slot == "X@GRAD";
+  if (type == "gru_grad") return slot == "H0@GRAD";
+  return type == "rnn_grad" || type == "instance_norm_grad" || type == "data_norm_grad" ||
+         type == "index_add_grad";
 }
 
 void AddResultIfUnknown(OpSpec& spec, const Graph& graph) {

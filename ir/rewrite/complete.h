@@ -21,6 +21,12 @@ void AddResults(OpSpec& spec, const Schema& schema, bool by_products_only = fals
 // Adds what Paddle looks up as it builds the op's gradient, though it runs the op without.
 void AddWhatTheGradientNeeds(OpSpec& spec, const Schema& schema);
 
+// Changes a spec of `op` so that it keeps what its gradient op reads. Returns whether it had to.
+bool MakeDifferentiable(const Op& op, OpSpec& spec);
+
+// Without this result, stock Paddle 2.6 fails on the CPU, or gets the gradient op's others wrong.
+bool PaddleNeedsGradient(std::string_view type, std::string_view slot);
+
 // Gives an op without a schema the result `Out`, unless it has some.
 void AddResultIfUnknown(OpSpec& spec, const Graph& graph);
 

@@ -62,6 +62,20 @@ void AddBookkeeping(OpSpec& spec, const Op& source) {
   }
 }
 
+// What is built beside a derived op is none itself. A transaction builds at the end of the program,
+// and only then moves a forward op to its place.
+bool BelongsWith(const OpSpec& spec, const Op& neighbour, bool in_transaction) {
+  const auto has_role = [](const Value* value) {
+    return value && value->op() && (RoleBits(*value->op()) & ~kLossRole) &&
+           !IsDerived(*value->op());
+  };
+  const auto reads_one = [&](const OpSpec::Input& slot) {
+    return llvm::any_of(slot.values, has_role);
+  };
+  return !IsDerived(neighbour) &&
+         (!in_transaction || RoleBits(neighbour) == 0 || llvm::any_of(spec.inputs, reads_one));
+}
+
 bool IsSplat(const Tensor& tensor) {
   const size_t width = SizeOf(tensor.dtype());
   return tensor.size() > 0 &&
@@ -157,7 +171,8 @@ Op& Rewriter::Create(Op& before, OpSpec spec) {
     if (goal() <= Goal::kUnstated) AddWhatTheGradientNeeds(spec, *schema);
   }
   const Op* neighbour = before.Is(kYield) && before.previous() ? before.previous() : &before;
-  if (spec.type != kUndef) AddBookkeeping(spec, state.root ? *state.root : *neighbour);
+  if (spec.type != kUndef && (state.root || BelongsWith(spec, *neighbour, state.rewrite.whole)))
+    AddBookkeeping(spec, state.root ? *state.root : *neighbour);
   SortSlots(spec.inputs);
   SortSlots(spec.outputs);
   const uint32_t first_fresh = graph().variable_id_bound();

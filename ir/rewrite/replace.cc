@@ -8,6 +8,7 @@
 #include "ir/rewrite/order.h"
 #include "ir/rewrite/state.h"
 #include "ir/schema.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallPtrSet.h"
 #include "support/raise.h"
 
@@ -263,7 +264,8 @@ bool Rewriter::Replace(Op& op, std::span<Value* const> new_values) {
   OARLOCK_CHECK(new_values.size() == op.results().size());
   for (const Value& result : op.results()) {
     const Value* new_value = new_values[result.index()];
-    if (!new_value && result.HasUses())
+    const bool rebuilt = options_.is_rebuilt && llvm::all_of(result.uses(), options_.is_rebuilt);
+    if (!new_value && result.HasUses() && !rebuilt)
       return Decline("its result ", result.name(), " is read too");
     if (new_value && !MayReplace(result, *new_value)) return false;
   }

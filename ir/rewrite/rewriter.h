@@ -41,6 +41,8 @@ struct RewriterOptions {
   // Called as a pattern is tried at an op, and with a null op afterwards, so that a crash in
   // between can be traced to it.
   std::function<void(Symbol pattern, const Op* root)> on_attempt;
+  // Whether a reader is in a backward part that will be built again, and so keeps no op from going.
+  std::function<bool(const Use&)> is_rebuilt;
 };
 
 // Internal. A change to the arguments of a region. The values are in the block of the region's op.

@@ -242,6 +242,7 @@ Rule DoubleRelu() {
 
 OARLOCK_PASSES {
   DefinePass("canonicalize", "Removes ops that change nothing, and merges chains of like ops")
+      .KeepsGradients()
       .Add(Copy())
       .Add(IdentityScale())
       .Add(SameTypeIdentity("identity-cast", "cast"))

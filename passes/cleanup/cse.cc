@@ -116,7 +116,9 @@ absl::Status EliminateCommonExpressions(PassContext& context) {
 }  // namespace
 
 OARLOCK_PASSES {
-  DefinePass("cse", "Merges ops that compute the same").Run(EliminateCommonExpressions);
+  DefinePass("cse", "Merges ops that compute the same")
+      .KeepsGradients()
+      .Run(EliminateCommonExpressions);
 }
 
 }  // namespace oarlock

@@ -164,7 +164,9 @@ absl::Status EliminateDeadCode(PassContext& context) {
 }  // namespace
 
 OARLOCK_PASSES {
-  DefinePass("dce", "Erases ops, loops and loop state that nothing needs").Run(EliminateDeadCode);
+  DefinePass("dce", "Erases ops, loops and loop state that nothing needs")
+      .KeepsGradients()
+      .Run(EliminateDeadCode);
 }
 
 }  // namespace oarlock

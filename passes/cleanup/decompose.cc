@@ -90,6 +90,7 @@ absl::Status Decompose(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("decompose", "Replaces each op that has a body by primitives")
+      .KeepsGradients()
       .Option("ops", AttrKind::kStrings, "Only these op types")
       .Option("keep", AttrKind::kStrings, "Op types that stay whole")
       .DefaultGoal(Goal::kRun)

@@ -43,7 +43,9 @@ absl::Status DropUnused(PassContext& context) {
 }  // namespace
 
 OARLOCK_PASSES {
-  DefinePass("drop-unused", "Removes variables and weights that no op names").Run(DropUnused);
+  DefinePass("drop-unused", "Removes variables and weights that no op names")
+      .KeepsGradients()
+      .Run(DropUnused);
 }
 
 }  // namespace oarlock

@@ -51,6 +51,7 @@ absl::Status FoldBranches(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("fold-branches", "Removes the branches and loops whose conditions are constant")
+      .SeesForwardOnly()
       .SharesName()
       .Run(FoldBranches);
 }

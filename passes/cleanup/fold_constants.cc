@@ -97,6 +97,7 @@ absl::Status FoldConstants(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("fold-constants", "Computes ops whose operands are constants")
+      .KeepsGradients()
       .Option("max-elements", 1 << 16,
               "No result grows beyond this, or beyond its operands if they are larger")
       .Run(FoldConstants);

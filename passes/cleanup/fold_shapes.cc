@@ -153,8 +153,10 @@ absl::Status DeclareInferredTypes(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("fold-shapes", "Folds shape arithmetic, trusting the declared shapes of the inputs")
+      .KeepsGradients()
       .Run(FoldShapes);
   DefinePass("infer-shapes", "Writes the inferred types into the declarations of variables")
+      .KeepsGradients()
       .Run(DeclareInferredTypes);
 }
 

@@ -74,6 +74,7 @@ absl::Status HoistInvariants(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("hoist-invariants", "Moves what is the same in each iteration out of its loop")
+      .SeesForwardOnly()
       .SharesName()
       .Run(HoistInvariants);
 }

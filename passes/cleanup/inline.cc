@@ -35,6 +35,7 @@ absl::Status InlineUserOps(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("inline", "Replaces each op that a user has defined by its body")
+      .KeepsGradients()
       .Option("ops", AttrKind::kStrings, "Only these op types")
       .Option("keep-implemented", false, "Leave the ops that have an implementation")
       .SharesName()

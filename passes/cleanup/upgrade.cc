@@ -48,7 +48,9 @@ absl::Status Upgrade(PassContext& context) {
 }  // namespace
 
 OARLOCK_PASSES {
-  DefinePass("upgrade", "Rewrites old forms of ops that Paddle no longer reads").Run(Upgrade);
+  DefinePass("upgrade", "Rewrites old forms of ops that Paddle no longer reads")
+      .KeepsGradients()
+      .Run(Upgrade);
 }
 
 }  // namespace oarlock

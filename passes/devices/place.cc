@@ -236,6 +236,7 @@ class SideChooser {
 void DefinePlacingPass(DeviceFacts device) {
   DefinePass(absl::StrCat("place-on-", device.name),
              "Marks what runs and lies on the GPU, and adds the transfers")
+      .KeepsGradients()
       .DefaultGoal(Goal::kRun)
       .IsEdit()
       .Run([device](PassContext& context) -> absl::Status {

@@ -116,6 +116,12 @@ absl::StatusOr<std::vector<Value*>> LastValues(const Graph& graph,
   return values;
 }
 
+std::vector<Value*> YieldedOutputs(const Graph& graph) {
+  std::vector<Value*> outputs;
+  for (const Use& use : graph.top().yield().Inputs(kOutputsSlot)) outputs.push_back(use.get());
+  return outputs;
+}
+
 void YieldState(Rewriter& rewriter, std::span<Value* const> outputs) {
   const std::vector<Value*> state = WrittenState(rewriter.graph());
   rewriter.Rebuild(rewriter.graph().top().yield(),

@@ -21,6 +21,8 @@ absl::StatusOr<std::vector<Value*>> LastValues(const Graph& graph,
 absl::Status Cut(PassContext& context, std::span<Value* const> inputs,
                  std::span<Value* const> outputs);
 
+// The outputs that no op fetches.
+std::vector<Value*> YieldedOutputs(const Graph& graph);
 // Makes the top block yield these outputs, and the last write of each persistable as its state.
 void YieldState(Rewriter& rewriter, std::span<Value* const> outputs);
 

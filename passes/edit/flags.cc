@@ -1,5 +1,7 @@
 // The passes that may change flags: freeze, unfreeze and restore-flags. Each keeps the variables
 // and .pdiparams.info, which is all that paddle.jit.load reads, in agreement.
+#include "passes/edit/flags.h"
+
 #include <algorithm>
 
 #include "ir/program.h"
@@ -150,6 +152,7 @@ absl::Status RestoreFlags(PassContext& context) {
 
 Pass& DefineByPattern(std::string_view name, std::string_view summary) {
   return DefinePass(name, summary)
+      .KeepsGradients()
       .Option("names", std::vector<std::string>{"*"}, "Patterns of parameters, with * and ?")
       .Option("except", AttrKind::kStrings, "Patterns of parameters to leave as they are")
       .ChangesFlags()
@@ -158,12 +161,18 @@ Pass& DefineByPattern(std::string_view name, std::string_view summary) {
 
 }  // namespace
 
+absl::StatusOr<Parameters> MatchingParameters(const Graph& graph,
+                                              std::span<const std::string> patterns) {
+  return Matching(FindParameters(graph), patterns);
+}
+
 OARLOCK_PASSES {
   DefineByPattern("freeze", "Stops the gradients of parameters, and drops their updates")
       .Run(Freeze);
   DefineByPattern("unfreeze", "Makes parameters trainable").Run(Unfreeze);
   DefinePass("restore-flags",
              "Puts the flags that jit.save keeps in .pdiparams.info on the variables")
+      .KeepsGradients()
       .ChangesFlags()
       .IsEdit()
       .Run(RestoreFlags);

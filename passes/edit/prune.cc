@@ -39,6 +39,7 @@ absl::Status Prune(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("prune", "Keeps only the part of the program between given inputs and outputs")
+      .DropsGradients()
       .Option("inputs", AttrKind::kStrings, "Values to feed (default: the inputs that are needed)")
       .Option("outputs", AttrKind::kStrings, "Values to fetch (default: the present outputs)")
       .IsEdit()

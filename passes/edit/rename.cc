@@ -145,6 +145,7 @@ absl::Status Rename(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("rename", "Renames variables, with their gradients and weights")
+      .KeepsGradients()
       .Pairs("OLD=NEW", "A variable and its new name")
       .IsEdit()
       .Run(Rename);

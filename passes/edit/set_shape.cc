@@ -129,6 +129,7 @@ absl::Status SetShapes(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("set-shape", "Sets the shapes of inputs, and of all that follows from them")
+      .KeepsGradients()
       .Pairs("INPUT=1,3,224,224", "An input and its shape; a name, or -1, leaves a dimension open")
       .IsEdit()
       .Run(SetShapes);

@@ -5,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "ir/program.h"
 #include "ir/regions.h"
+#include "ir/rewrite/complete.h"
 #include "ir/rewrite/variable_uses.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
@@ -103,23 +104,13 @@ absl::Status DropTermsOfSums(Rewriter& rewriter, const Parameters& frozen,
   return absl::OkStatus();
 }
 
-// Without these results, stock Paddle 2.6 fails on the CPU, or gets the op's others wrong.
-bool PaddleNeeds(const Op& op, std::string_view slot) {
-  const bool affine = slot == "Scale@GRAD" || slot == "Bias@GRAD";
-  if (op.Is("layer_norm_grad")) return slot == "Scale@GRAD";
-  if (op.Is("batch_norm_grad") || op.Is("affine_channel_grad")) return affine;
-  if (op.Is("group_norm_grad") || op.Is("grid_sampler_grad")) return slot == "X@GRAD";
-  if (op.Is("gru_grad")) return slot == "H0@GRAD";
-  return op.Is("instance_norm_grad") || op.Is("data_norm_grad") || op.Is("index_add_grad");
-}
-
 // Gradient ops skip the results that they are not given.
 void DropUnreadGradients(Rewriter& rewriter) {
   for (Op& op : llvm::make_early_inc_range(rewriter.graph().top().ops())) {
     if (RoleOf(op) != Role::kGradient || !op.schema() || !op.regions().empty()) continue;
     const auto unread = [&](std::string_view slot) {
-      return !PaddleNeeds(op, slot) && op.Outputs(slot).size() == 1 && op.Output(slot) &&
-             !op.Output(slot)->HasUses();
+      return !PaddleNeedsGradient(op.type().str(), slot) && op.Outputs(slot).size() == 1 &&
+             op.Output(slot) && !op.Output(slot)->HasUses();
     };
     OpSpec spec(op);
     bool changed = false;

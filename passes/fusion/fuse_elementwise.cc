@@ -182,6 +182,7 @@ void FuseGradientScale(Op& update, Rewriter& rewriter) {
 
 OARLOCK_PASSES {
   DefinePass("fuse-elementwise", "Runs chains of element-wise ops in one loop")
+      .KeepsGradients()
       .DefaultGoal(Goal::kRun)
       .Run([](PassContext& context) {
         const std::vector<Op*> ops = EditableOps(context.graph());

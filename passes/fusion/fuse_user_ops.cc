@@ -202,6 +202,7 @@ absl::Status FuseUserOps(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("fuse", "Finds the bodies of ops that a user has defined, and puts the ops there")
+      .SeesForwardOnly()
       .Option("ops", AttrKind::kStrings, "Their names, in the order in which they are looked for")
       .SharesName()
       .Run(FuseUserOps);

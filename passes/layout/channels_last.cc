@@ -218,6 +218,7 @@ void Convert(Op& op, Rewriter& rewriter) {
 
 OARLOCK_PASSES {
   DefinePass("channels-last", "Moves convolutions, and the ops between them, to the NHWC layout")
+      .KeepsGradients()
       .DefaultGoal(Goal::kRun)
       .Run([](PassContext& context) {
         for (Op* op : EditableOps(context.graph())) {

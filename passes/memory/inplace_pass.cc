@@ -8,6 +8,7 @@ namespace oarlock {
 OARLOCK_PASSES {
   DefinePass("inplace",
              "Marks the results that overwrite an operand, or are views or parts of one buffer")
+      .KeepsGradients()
       .Run([](PassContext& context) -> absl::Status {
         OARLOCK_ASSIGN_OR_RETURN(const KnownValues known,
                                  InferTypes(context.graph(), {context.rewriter().evaluator()}));

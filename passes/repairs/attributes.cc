@@ -171,6 +171,7 @@ bool NeedsAttributeRepair(const Graph& graph) {
 
 OARLOCK_PASSES {
   DefinePass(kAttributeRepair, "Spells out the attributes that only some Paddles honour")
+      .KeepsGradients()
       .Run(MakeExplicit);
 }
 

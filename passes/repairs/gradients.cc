@@ -160,6 +160,7 @@ bool NeedsGradientRepair(const Graph& graph) {
 
 OARLOCK_PASSES {
   DefinePass(kGradientRepair, "Mends the gradient of a loop's state where Paddle gets it wrong")
+      .KeepsGradients()
       .Run(RepairGradients);
 }
 

@@ -20,13 +20,15 @@ bool Edit(Store& store, Symbol name, Op& root, llvm::function_ref<bool(Rewriter&
     return IsEditable(root.block()) ? edit(rewriter)
                                     : rewriter.Decline("it is in the block of an unknown op");
   });
-  if (applied || store.in_pass()) return applied;
+  if (store.in_pass()) return applied;
+  if (applied) return store.KeepGradients(), true;
   std::string reason = "it was declined";
   const std::vector<Remark> remarks = rewriter.record().Remarks();
   for (const Remark& remark : remarks) {
     if (remark.root == &root && remark.pattern == name) reason = remark.reason;
   }
   constexpr size_t kMostRemarks = 256;  // Each refusal reads them all.
+  store.KeepGradients();
   if (remarks.size() > kMostRemarks) store.Settle();
   const nb::object type = nb::module_::import_("oarlock._errors").attr("Declined");
   PyErr_SetObject(type.ptr(), Str(reason).ptr());

@@ -102,7 +102,7 @@ nb::list Types(std::span<const Op* const> ops) {
 }
 
 // Returns the JSON of `oarlock opt`, the fields of each _reports.Rewrite, the caveat on a
-// conversion, and why no pass ran.
+// conversion, why no pass ran, and the passes' notes.
 nb::tuple ApplyPasses(Store& store, nb::handle text, nb::handle definitions, bool check,
                       bool allow_unchecked, uint64_t seed) {
   const std::vector<Pass> passes = ToPasses(definitions);
@@ -128,7 +128,7 @@ nb::tuple ApplyPasses(Store& store, nb::handle text, nb::handle definitions, boo
                           Types(made.added));
   });
   return nb::make_tuple(Str(report.Json()), log, Str(report.ConversionCaveat()),
-                        Str(report.manager->obstacle()));
+                        Str(report.manager->obstacle()), List(report.manager->Notes(), Str));
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
+#include "passes/training/rederive.h"
+#include "python/native/convert.h"
 #include "runtime/evaluate.h"
 
 namespace oarlock::python {
@@ -42,9 +44,15 @@ bool IsErased(const Block& block) { return block.owner() && block.owner()->erase
 
 struct Store::Edits {
   explicit Edits(Graph& graph)
-      : record(graph, {.keep_remarks = true}),
-        rewriter(graph, record, {.pass = "edit", .evaluate = EvaluateOp}) {}
+      : keeper(graph, EvaluateOp, /*hide=*/false),
+        record(graph, {.keep_remarks = true}),
+        rewriter(graph, record,
+                 {.pass = "edit",
+                  .evaluate = EvaluateOp,
+                  .is_rebuilt = std::bind_front(&GradientKeeper::Rebuilds, &keeper)}) {}
 
+  GradientKeeper keeper;
+  Handles handles_then;
   Record record;
   Rewriter rewriter;
 };
@@ -80,6 +88,7 @@ Rewriter& Store::Editor() {
     Check(CheckEditable(graph));
     ForgetOrigins(graph);
     edits_ = std::make_unique<Edits>(graph);
+    if (!edits_->keeper.idle()) edits_->handles_then = handles_;
   }
   return edits_->rewriter;
 }
@@ -105,6 +114,20 @@ Graph& Store::Settle() {
   if (in_pass()) rewriter_->Finish();
   if (edits_) std::exchange(edits_, nullptr)->rewriter.Finish();
   return graph;
+}
+
+void Store::KeepGradients() {
+  if (!edits_ || edits_->keeper.idle()) return;
+  const std::unique_ptr<Edits> edits = std::move(edits_);
+  edits->rewriter.Finish();
+  std::vector<std::string> notes;
+  const absl::Status status = edits->keeper.Finish(edits->record.rewrites(), notes);
+  if (!status.ok()) {
+    edits->handles_then.objects.resize(handles_.objects.size());
+    handles_ = std::move(edits->handles_then);
+    Raise(Invalid(status.message()));
+  }
+  nb::module_::import_("oarlock._errors").attr("warn")(List(notes, Str));
 }
 
 bool Store::BeginEdit(Symbol name, SourceLine line) {

@@ -46,6 +46,8 @@ class Store {
   Tensor Constant(const Value& value) const;
   // Clears away what edits have left behind, for work on the graph as a whole.
   Graph& Settle();
+  // After an edit outside a pass: builds the backward part again, or else undoes the edit.
+  void KeepGradients();
   // A copy, for work without the GIL.
   Model Snapshot();
 

@@ -64,7 +64,12 @@ void BindTransactions(nb::class_<Store>& store) {
   store
       .def("begin_edit",
            [](Store& self, nb::handle name) { return self.BeginEdit(Text(name), Caller()); })
-      .def("end_edit", &Store::EndEdit)
+      .def("end_edit",
+           [](Store& self, bool commit) {
+             const absl::Status status = Catching([&] { self.EndEdit(commit); });
+             self.KeepGradients();
+             Check(status);
+           })
       .def("set_point", SetPoint, nb::arg().none(), nb::arg())
       .def("add",
            [](Store& self, nb::handle parts, nb::handle name) {

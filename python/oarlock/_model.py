@@ -105,15 +105,15 @@ class Model:
         `allow_unchecked`. If anything is raised, nothing has changed. PIR is lowered first.
         """
         text, passes = _passes.resolve(*pipeline)
-        encoded, log, caveat, obstacle = self._intact().apply(
+        encoded, log, caveat, obstacle, notes = self._intact().apply(
             text,
             definitions(passes),
             bool(check),
             bool(allow_unchecked),
             bounded("seed", seed, 0),
         )
-        warn([f"no pass ran, since {obstacle}"] if obstacle else [])
-        return _reports.report(json.loads(encoded), log, caveat)
+        warn([f"no pass ran, since {obstacle}"] if obstacle else notes)
+        return _reports.report(json.loads(encoded), log, [caveat, *notes] if caveat else notes)
 
     def run(
         self,

@@ -70,7 +70,7 @@ class Report:
     unchecked: dict[int, str]
     """With `check=True`: by number, the rewrites that could not be evaluated, and why."""
     notes: list[str] = field(default_factory=list)
-    """With `check=True`: what else was not compared, such as the whole program."""
+    """What passes had to say, and with `check=True` what else was not compared, such as the whole program."""
 
     def __str__(self) -> str:
         lines = [
@@ -123,7 +123,7 @@ class Plan:
     """Without `shapes`: a bound on the arena in the open dimensions, but for workspace."""
 
 
-def report(data: Mapping[str, Any], log: list[tuple[Any, ...]], caveat: str) -> Report:
+def report(data: Mapping[str, Any], log: list[tuple[Any, ...]], notes: list[str]) -> Report:
     """From the JSON of `oarlock opt`."""
     return Report(
         rewrites=data["rewrites"],
@@ -134,7 +134,7 @@ def report(data: Mapping[str, Any], log: list[tuple[Any, ...]], caveat: str) -> 
         ],
         log=[Rewrite(*fields) for fields in log],
         unchecked={each["rewrite"]: each["reason"] for each in data.get("unchecked", ())},
-        notes=([caveat] if caveat else []) + data.get("notes", []),
+        notes=notes + data.get("notes", []),
     )
 
 

@@ -13,8 +13,11 @@ import pytest
 from support.cli import EXAMPLES, ROOT
 from support.package import ENVIRONMENT
 
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [page for page in PAGES if "```python\n" in page.read_text()]
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/dimensions.md"])
+
+@pytest.mark.parametrize("page", [str(path.relative_to(ROOT)) for path in PAGES])
 def test_the_examples_of_a_page(page, tmp_path):
     source = "\n".join(re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S))
     (tmp_path / "examples").symlink_to(EXAMPLES)

@@ -220,7 +220,7 @@ def test_bad_files_and_names(tmp_path):
     with pytest.raises(oarlock.Error, match="did you mean dce"):
         oarlock.parse(CHAIN).apply("dcee")
     with pytest.raises(TypeError):
-        oarlock.Model()
+        oarlock.Model("model.pdmodel")
     path = tmp_path / "caf\udce9 模型" / "model.pdmodel"  # Not UTF-8.
     oarlock.parse(CHAIN).save(path)
     assert oarlock.load(path).weights["w"].tolist() == [1, 2, 3, 4]

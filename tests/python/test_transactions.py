@@ -131,8 +131,14 @@ MISTAKES = [
     (lambda m, e: m.value("a").replace(op.exp(m.value("c"))), "cycle: elementwise_mul"),
     (lambda m, e: m.ops[1].set_input("X", m.value("c")), "cycle: c is computed from relu"),
     (lambda m, e: e.add(op.matmul_v2(m.value("a"), m.value("a"))), "matmul_v2 is invalid"),
-    (lambda m, e: m.weights.update({"w": np.float32([1, 2, 3])}), "after these edits, elementwise_mul"),
-    (lambda m, e: m.value("a").replace(op.cast(m.value("a"), out_dtype="int32")), "after these edits"),
+    (
+        lambda m, e: m.weights.update({"w": np.float32([1, 2, 3])}),
+        "after these edits, elementwise_mul",
+    ),
+    (
+        lambda m, e: m.value("a").replace(op.cast(m.value("a"), out_dtype="int32")),
+        "after these edits",
+    ),
     (lambda m, e: e.weight("w", np.float32([1])), "named w already"),
     (lambda m, e: e.update(m.value("w"), m.value("a")), r"w is f32\[4\], and cannot become"),
     (lambda m, e: e.update(m.value("a"), m.value("a")), "not persistable"),
@@ -233,7 +239,9 @@ def test_a_branch_in_a_loop_that_reads_outer_values(limit, tmp_path):
 
         def step(i, a, b):
             even = op.equal(op.elementwise_mod(i, 2), 0)
-            (c,) = edit.branch(even, lambda: op.elementwise_mul(a, w), lambda: op.elementwise_add(a, x))
+            (c,) = edit.branch(
+                even, lambda: op.elementwise_mul(a, w), lambda: op.elementwise_add(a, x)
+            )
             return op.increment(i), b, c
 
         _, a, b = edit.loop([np.int64([0]), x, op.exp(x)], lambda i, a, b: op.less_than(i, n), step)

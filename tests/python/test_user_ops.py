@@ -243,7 +243,11 @@ def test_an_implementation_runs_and_is_checked():
 @pytest.mark.parametrize(
     "code, error, message",
     [
-        (lambda a, b: a[:1], oarlock.Error, r"gives f32\[1,8\] for Out, which should be f32\[3,8\]"),
+        (
+            lambda a, b: a[:1],
+            oarlock.Error,
+            r"gives f32\[1,8\] for Out, which should be f32\[3,8\]",
+        ),
         (lambda a, b: a > b, oarlock.Error, r"gives bool\[3,8\]"),
         (lambda a, b: None, oarlock.Error, "must return 1 array"),
         (lambda a, b: (a, b), oarlock.Error, "must return 1 array"),
@@ -262,7 +266,10 @@ def test_a_faulty_implementation(code, error, message):
 
 
 def test_an_op_without_a_body(tmp_path):
-    @oarlock.define_op(shapes=lambda x, top: [((x.shape[0], top), x.dtype), ([None], "int64")], outputs=["Top", "Where"])
+    @oarlock.define_op(
+        shapes=lambda x, top: [((x.shape[0], top), x.dtype), ([None], "int64")],
+        outputs=["Top", "Where"],
+    )
     def pick(x, top=2):
         return np.sort(x)[:, -top:], np.flatnonzero(x > 0)
 
@@ -307,7 +314,9 @@ def test_redefining_leaves_the_ops_that_are_there(tmp_path):
 
     other = oarlock.parse(PARTS.replace("silu", "relu"))
     other.apply("fuse{ops=gated}")
-    assert [change.what for change in oarlock.diff(before, other).differences[0].changes][0] == "body"
+    assert [change.what for change in oarlock.diff(before, other).differences[0].changes][
+        0
+    ] == "body"
 
 
 def test_the_name_of_a_built_in_op_may_be_taken(tmp_path):
@@ -444,7 +453,9 @@ def test_bad_definitions_in_a_file(text, message):
 
 
 def test_each_op_has_a_signature_and_a_docstring():
-    assert str(inspect.signature(op.scale)).startswith("(X: Operand, ScaleTensor: Operand = None, *")
+    assert str(inspect.signature(op.scale)).startswith(
+        "(X: Operand, ScaleTensor: Operand = None, *"
+    )
     assert inspect.signature(op.leaky_relu).parameters["alpha"].default == 0.02
     stubs = (Path(oarlock.__file__).parent / "_op_methods.pyi").read_text()
     compile(stubs, "stubs", "exec")

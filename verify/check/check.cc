@@ -4,10 +4,12 @@
 
 #include "absl/strings/str_join.h"
 #include "ir/builder.h"
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
 #include "support/text.h"
 #include "verify/check/comparison.h"
+#include "verify/check/gradients.h"
 #include "verify/check/implementations.h"
 #include "verify/check/whole_program.h"
 #include "verify/execution.h"
@@ -38,13 +40,18 @@ bool IsTwin(const Value& old_value, const Value& new_value, const Rewrite& rewri
 }
 
 check::Verdict Compare(Rewriter& rewriter, const Value& old_value, const Value& new_value,
-                       check::Context& context, uint64_t seed) {
+                       check::Context& context, uint64_t seed, bool trains) {
   const Op* op = old_value.op();
   if (op && !op->schema()) return {Unsupported("there is no schema for ", op->type())};
   if (op && !ControlRegions(*op).empty()) return {Unsupported(op->type(), " has a region")};
   if (op && !op->IsPure()) return {Unsupported(op->type(), " has an effect")};
   const check::Cone cone(rewriter, old_value, new_value, false);
-  const check::Verdict verdict = Compare(cone, context, seed);
+  check::Verdict verdict = Compare(cone, context, seed);
+  if (verdict.status.ok() && trains && !old_value.stop_gradient() &&
+      !(op && RoleBits(*op) & ~kLossRole)) {
+    verdict.status = check::CompareGradients(cone, context.sizings[0], seed);
+    if (!verdict.status.ok()) verdict.error = std::numeric_limits<double>::infinity();
+  }
   if (const Op* closed = absl::IsAborted(verdict.status) ? cone.ClosedOp() : nullptr)
     return {Unsupported("it rests on what ", closed->type(), " computes")};
   // The rule may rest on how an existing value was made, as relu(relu(x)) -> relu(x) does.
@@ -81,6 +88,8 @@ void Checker::BeforePass(const PipelineStep& step) {
   editing_ = ChangesMeaning({step});
   if (editing_) return EndStretch();
   if (!context_) BeginStretch();
+  trains_ =
+      step.goal == Goal::kTraining || (step.goal == Goal::kUnstated && HasBackwardPart(graph_));
   for (check::Sizing& sizing : context_->sizings) sizing.Forget();
 }
 
@@ -127,7 +136,7 @@ void Checker::CheckValue(Rewriter& rewriter, const Value& old_value, const Value
   if (!old_value.HasUses() || IsTwin(old_value, new_value, rewrite)) return;
   rounds_ = true;
   const auto [status, error, hands_on_nan] =
-      Compare(rewriter, old_value, new_value, *context_, options_.seed + rewrite.number);
+      Compare(rewriter, old_value, new_value, *context_, options_.seed + rewrite.number, trains_);
   if (absl::IsAborted(status)) {
     wrong_rewrite_ = rewrite.number;
     deviation_ = {std::string(old_value.name()), error, true, std::string(status.message())};

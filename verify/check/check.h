@@ -90,6 +90,7 @@ class Checker {
   std::vector<Stretch> stretches_;
   size_t rewrites_ = 0;
   bool editing_ = false;
+  bool trains_ = false;                      // Gradients count in this pass.
   std::unique_ptr<check::Context> context_;  // Null between stretches.
   std::unique_ptr<Graph> original_;
   bool changed_ = false;

@@ -83,7 +83,7 @@ class Comparison {
       if (!random.ok()) continue;
       const int64_t agreed = agreed_;
       OARLOCK_RETURN_IF_ERROR(Try({*random, "random inputs" + shapes, steps, false, true}));
-      if (agreed_ == agreed || std::exchange(varied, true)) continue;
+      if (agreed_ == agreed || options_.smooth || std::exchange(varied, true)) continue;
       for (const Sample& sample : {kWhole, kLarge}) {
         if (Afford(sizing)) OARLOCK_RETURN_IF_ERROR(TrySample(*random, sample, shapes));
       }

@@ -15,6 +15,7 @@ struct WholeProgramOptions {
   uint64_t seed = 0;
   // Some rewrite computes a value in another way, so results may jump where operands are tied.
   bool rounds = false;
+  bool smooth = false;  // Only random inputs, since a gradient at a kink is a matter of convention.
 };
 
 // Returns on how many sets of inputs the two agree. kAborted if they differ, and another error if

@@ -186,6 +186,7 @@ class Elimination {
 
 OARLOCK_PASSES {
   DefinePass("explicit-aliases", "Replaces share_data, share_buffer and coalesce_tensor by copies")
+      .KeepsGradients()
       .IsEdit()
       .Run([](PassContext& context) -> absl::Status {
         if (!HasHiddenAliases(context.graph())) return absl::OkStatus();

@@ -38,11 +38,13 @@ absl::Status Recompute(PassContext& context) {
 
 OARLOCK_PASSES {
   DefinePass("schedule-memory", "Reorders ops so that fewer bytes are alive at once")
+      .KeepsGradients()
       .Run([](PassContext& context) {
         ScheduleMemory(context.rewriter());
         return absl::OkStatus();
       });
   DefinePass("recompute", "Drops activations, and computes them again in the backward part")
+      .KeepsGradients()
       .Option("budget", "0%", "The arena to fit: a size, or a share of the present one")
       .Run(Recompute);
 }
