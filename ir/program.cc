@@ -48,6 +48,8 @@ llvm::MapVector<const Variable*, Value*> LastWrites(const Block& block) {
 }
 
 Symbol Holder(Graph& graph, std::string_view name, TypeKind kind) {
+  if (const Variable* usual = graph.top().FindLocal(name); usual && usual->type().kind() == kind)
+    return name;
   for (const Variable* variable : graph.top().variables()) {
     if (variable->type().kind() == kind) return variable->name();
   }

@@ -181,7 +181,7 @@ def record(values, dtype=np.float32):
         (record([1, 2]), "w is f32[2] here, but the program declares f32[3]"),
         (record([1, 2, 3], np.int32), "w is i32[3]"),
         (LFS_POINTER, "git lfs pull"),
-        (pickle.dumps({"w": 1}), "pickle"),
+        (pickle.dumps({"w": 1}), "state dict"),
         (ONNX, "ONNX"),
         ((GPT / "model.pdmodel").read_bytes(), "swapped"),
     ],
@@ -226,7 +226,7 @@ def test_weights_that_are_passed_over_are_pointed_out(model):
     shutil.copy(model, model.with_stem("best"))
     assert oarlock("opt", model).stderr == ""
     model.with_suffix(".pdparams").write_bytes(pickle.dumps({"w": 1}))
-    assert "model.pdparams: this is a Python pickle" in oarlock("opt", model).stderr
+    assert "model.pdparams: this state dict has no weight of the program" in oarlock("opt", model).stderr
 
 
 def test_an_error_in_pbtxt_has_its_line(tmp_path):
@@ -249,7 +249,7 @@ def test_a_pickle_is_never_executed(model, tmp_path):
             return os.mkdir, (str(tmp_path / "made"),)
 
     model.with_suffix(".pdiparams.info").write_bytes(pickle.dumps({"w": MakesFolder()}, 2))
-    assert "more than names and flags" in refusal("print", model)
+    assert "it names posix.mkdir" in refusal("print", model)
     assert not (tmp_path / "made").exists()
 
 

@@ -1,11 +1,13 @@
 """The programs of ../shared/suites/ops.tar.xz, whose values are stock Paddle's."""
 
+import re
 import tarfile
 
 import numpy as np
 import pytest
 
-from support import corpus
+from oarlock import Error, load
+from support import corpus, gradients
 from support.cli import oarlock
 
 ARCHIVE = corpus.SHARED / "suites" / "ops.tar.xz"
@@ -40,3 +42,23 @@ def test_each_case_is_right(cases, flags, tmp_path):
         except AssertionError as error:
             failures.append(f"{case.name}: {str(error)[:300]}")
     assert not failures, "\n".join(failures)
+
+
+# Their floats are packed, or only f32 runs; a scale of sizes and the rounding of f16 have no slope.
+NOT_DIFFERENTIABLE = r"crf_decoding|generate_proposals|lookup_table_dequant|assign_value|Interp_attr_tensor_Case3|Fp32ToFp16|cast_op_npu-TestCast1"
+
+
+@pytest.mark.skipif(not ARCHIVE.exists(), reason=corpus.ABSENT)
+def test_gradients_agree_with_finite_differences(cases, tmp_path):
+    compared, failures = 0, []
+    for case in cases:
+        if re.search(NOT_DIFFERENTIABLE, case.name):
+            continue
+        model = load(case.program, fetch=case.fetch)
+        model.apply("explicit-aliases")
+        try:
+            compared += gradients.compare_with_differences(model, dict(np.load(case.inputs)), tmp_path) > 0
+        except (AssertionError, Error) as error:
+            failures.append(f"{case.name}: {str(error)[:300]}")
+    assert not failures, "\n".join(failures)
+    assert compared > 1380

@@ -40,8 +40,8 @@ Value& Reach(Rewriter& rewriter, Value& value, Block& block) {
   for (const Use& use : owner.RegionOperands()) {
     if (use.get() == outer && CaptureOf(use)) return *CaptureOf(use);
   }
-  Require(HasFreeArguments(owner), "the region of ", Describe(owner), " cannot capture ",
-          value.name());
+  if (!HasFreeArguments(owner)) Raise(Invalid( "the region of ", Describe(owner), " cannot capture ",
+          value.name()));
   MoveAhead(rewriter, *outer, owner);
   // In the region, its name stands for something else.
   if (block.Find(outer->name()) != outer->home() ||
@@ -56,9 +56,10 @@ void SubstituteAcross(Rewriter& rewriter, Value& old_value, Value& new_value) {
   std::vector<Value*> captures;
   for (const Use& use : old_value.uses()) {
     Value* argument = CaptureOf(use);
-    Require(outside || (argument && Encloses(argument->block(), new_value.block())),
-            Describe(use.user()), " reads ", old_value.name(),
-            " outside the region that would compute it");
+    if (!outside && !(argument && Encloses(argument->block(), new_value.block()))) {
+      Raise(Invalid(Describe(use.user()), " reads ", old_value.name(),
+                    " outside the region that would compute it"));
+    }
     // A result hands its name on, so that regions find the new value under it.
     if (argument && (!outside || !old_value.op())) captures.push_back(argument);
   }

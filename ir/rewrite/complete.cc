@@ -164,8 +164,8 @@ bool PaddleNeedsGradient(std::string_view type, std::string_view slot) {
   if (type == "batch_norm_grad" || type == "affine_channel_grad") return affine;
   if (type == "group_norm_grad" || type == "grid_sampler_grad") return slot == "X@GRAD";
   if (type == "gru_grad") return slot == "H0@GRAD";
-  return type == "rnn_grad" || type == "instance_norm_grad" || type == "data_norm_grad" ||
-         type == "index_add_grad";
+  return type == "rnn_grad" || type.starts_with("deformable_conv") ||
+         type == "instance_norm_grad" || type == "data_norm_grad" || type == "index_add_grad";
 }
 
 void AddResultIfUnknown(OpSpec& spec, const Graph& graph) {

@@ -105,6 +105,41 @@ void SetFrozen(Builder& builder, const Parameters& parameters, bool frozen) {
   }
 }
 
+bool ReadsFloats(const Op& op, llvm::function_ref<bool(const Variable&)> from) {
+  return std::ranges::any_of(op.operands(), [&](const Use& use) {
+    return use.get() && use.ReadsData() && IsFloat(use.get()->type().dtype()) &&
+           from(*use.get()->home());
+  });
+}
+
+// Paddle flags a result whose operands all stop gradients, and a loop's state that starts so. Such
+// a flag is no choice of the user's, and goes once an operand is trained. Call it before they are.
+void ClearImpliedStops(Builder& builder, const Parameters& unfrozen) {
+  llvm::DenseMap<const Variable*, bool> implied;  // By the first write.
+  std::vector<const Op*> ops;
+  Walk(builder.graph().top(), [&](const Op& op) {
+    if (!op.regions().empty() || op.Is(kUndef)) return;
+    ops.push_back(&op);
+    const bool chosen = op.Is("feed") || ReadsFloats(op, std::not_fn(&Variable::stop_gradient));
+    for (const Value& result : op.results()) implied.try_emplace(result.home(), !chosen);
+  });
+  llvm::DenseSet<const Variable*> trained(unfrozen.begin(), unfrozen.end());
+  for (size_t known = 0; std::exchange(known, trained.size()) < trained.size();) {
+    for (const Op* op : ops) {
+      if (!ReadsFloats(*op, [&](const Variable& home) { return trained.contains(&home); }))
+        continue;
+      for (const Value& result : op->results()) {
+        Variable* home = result.home();
+        if (!home || home->persistable() || !IsFloat(result.type().dtype()) ||
+            (home->stop_gradient() && !implied[home]))
+          continue;
+        if (home->stop_gradient()) builder.declaration(*home).flags.stop_gradient = Flag::kFalse;
+        trained.insert(home);
+      }
+    }
+  }
+}
+
 absl::Status Freeze(PassContext& context) {
   OARLOCK_ASSIGN_OR_RETURN(const Parameters chosen, Chosen(context));
   SetFrozen(context.rewriter().Edit(), chosen, true);
@@ -129,6 +164,8 @@ absl::Status Unfreeze(PassContext& context) {
                       "the backward part of this program does not train ", parameter->name(),
                       "; unfreeze it in the forward program, and append the optimizer again");
     }
+  } else {
+    ClearImpliedStops(context.rewriter().Edit(), chosen);
   }
   SetFrozen(context.rewriter().Edit(), chosen, false);
   return absl::OkStatus();

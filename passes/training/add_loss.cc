@@ -17,13 +17,29 @@ const Op* FinalSoftmax(const Value& output) {
   return copies ? FinalSoftmax(*op->Input("X")) : nullptr;
 }
 
+// After a squeeze of open sizes, the label gets the rank that the value has while none of them is 1.
+Type RankedType(const Value& value) {
+  if (value.type().ranked()) return value.type();
+  const std::unique_ptr<Graph> sized = Clone(value.block().graph());
+  for (Value* input : ProgramInputs(*sized)) {
+    Dims dims = WithoutSymbols(input->type()).dims();
+    std::ranges::replace(dims, kDynamic, 128);
+    const Type type = Builder(*sized).declaration(*input->home()).type = input->type().WithDims(dims);
+    Builder(*sized).SetType(*input, type);
+  }
+  InferTypes(*sized).IgnoreError();
+  const Type type = OrRaise(FindLastValue(*sized, value.name()))->type();
+  Require(type.ranked(), "the rank of ", value.name(), " is unknown; put `set-shape` first");
+  return type.WithDims(Dims(type.rank(), kDynamic));
+}
+
 class LossBuilder {
  public:
   LossBuilder(Transaction& edit, const Graph& graph, AttrReader options, Value& output)
       : edit_(edit), graph_(graph), options_(options), output_(output) {}
 
   Pattern SquaredError() {
-    Value& label = Label(output_.type());
+    Value& label = Label(RankedType(output_));
     Require(MayBeSameType(label.type(), output_.type()), label.name(), " is ", label.type(),
             ", but ", output_.name(), " is ", output_.type());
     return m::Op("square", {m::Op("elementwise_sub", {output_, label})});
@@ -31,11 +47,11 @@ class LossBuilder {
 
   Pattern CrossEntropy() {
     Value& logits = Logits();
-    Dims dims = logits.type().dims();
+    Dims dims = RankedType(logits).dims();
     dims.erase(dims.begin() + axis_);
     Value& label = Label({DType::kI64, dims});
     const bool soft = IsFloat(label.type().dtype());
-    const Pattern column = label.type().rank() == logits.type().rank()
+    const Pattern column = label.type().rank() == RankedType(logits).rank()
                                ? Pattern(label)
                                : m::Op("unsqueeze2", {label}).Attr("axes", Dims{axis_});
     return m::Op("softmax_with_cross_entropy", {logits, column})
@@ -47,10 +63,10 @@ class LossBuilder {
   // The labels of a sequence are followed by blanks.
   Pattern Ctc() {
     Value& logits = Logits();
-    Require(logits.type().rank() == 3 && axis_ == 2, output_.name(), " is ", output_.type(),
+    Require(RankedType(logits).rank() == 3 && axis_ == 2, output_.name(), " is ", output_.type(),
             ", not [batch, time, classes]");
     const int64_t blank = options_.Int("blank");
-    Value& label = Label({DType::kI32, {logits.type().dim(0), kDynamic}});
+    Value& label = Label({DType::kI32, {RankedType(logits).dim(0), kDynamic}});
     const auto cast = [](const Pattern& x, DType dtype) {
       return m::Op("cast", {x}).Attr("out_dtype", static_cast<int>(dtype));
     };
@@ -80,8 +96,8 @@ class LossBuilder {
   Value& Logits() {
     const Op* softmax = FinalSoftmax(output_);
     Value& logits = softmax ? *softmax->Input("X") : output_;
-    axis_ = OrRaise(
-        NormalizeAxis((softmax ? softmax->attrs() : options_).Int("axis"), logits.type().rank()));
+    axis_ = OrRaise(NormalizeAxis((softmax ? softmax->attrs() : options_).Int("axis"),
+                                  RankedType(logits).rank()));
     return logits;
   }
 
@@ -105,8 +121,8 @@ absl::Status AddLoss(PassContext& context) {
   OARLOCK_REQUIRE(outputs.size() == 1, "the program has ", outputs.size(),
                   " outputs; name one with output=");
   Value& output = *outputs[0];
-  OARLOCK_REQUIRE(output.type().dense() && output.type().ranked() && IsFloat(output.type().dtype()),
-                  output.name(), " is ", output.type(), ", not floats of a known rank");
+  OARLOCK_REQUIRE(output.type().dense() && IsFloat(output.type().dtype()), output.name(), " is ",
+                  output.type(), ", not a tensor of floats");
   const SourceLine no_line{std::string()};
   const auto add = [&](Transaction& edit) {
     LossBuilder builder(edit, graph, options, output);

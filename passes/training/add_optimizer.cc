@@ -27,11 +27,13 @@ class OptimizerBuilder {
   void Run(std::span<const Gradient> gradients) {
     Terms steps;
     // All else touches every row anyway, and Paddle's sparse forms of it take other steps.
-    const bool takes_rows = kind_ == "sgd" && options_.Float("clip-value") == 0 && options_.Float("clip-norm") == 0;
+    const bool takes_rows =
+        kind_ == "sgd" && options_.Float("clip-value") == 0 && options_.Float("clip-norm") == 0;
     for (const auto [value, of] : gradients) {
       const Term step = steps.emplace_back(emitter_(value));
       if (!step.type().dense() && !takes_rows)
-        steps.back() = emitter_.Call("sum", {emitter_.Call("fill_zeros_like", {emitter_(of)}), step});
+        steps.back() =
+            emitter_.Call("sum", {emitter_.Call("fill_zeros_like", {emitter_(of)}), step});
     }
     if (const double most = options_.Float("clip-value"); most > 0) {
       for (Term& step : steps)
@@ -68,7 +70,8 @@ class OptimizerBuilder {
         emitter_.Call("elementwise_div", {most, emitter_.Call("elementwise_max", {norm, most})});
     for (Term& step : steps) {
       // A product would give a number an axis.
-      step = emitter_.Call(step.rank() > 0 ? "elementwise_mul" : "scale", {step, As(factor, step.dtype())});
+      step = emitter_.Call(step.rank() > 0 ? "elementwise_mul" : "scale",
+                           {step, As(factor, step.dtype())});
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "ir/program.h"
 #include "llvm/ADT/STLExtras.h"
@@ -43,8 +44,9 @@ Term Backward::Take(Value* value) {
   if (shares.size() > 1 && !IsArray(*value) && std::ranges::none_of(shares, is_small))
     return writer_.emitter().Call("sum", shares);
   for (Term share : llvm::drop_begin(shares)) {
-    shares[0] = IsArray(*value) ? AddArrays(value, shares[0], share)
-                                : Small(writer_.emitter().Call("elementwise_add", {shares[0], share}));
+    shares[0] = IsArray(*value)
+                    ? AddArrays(value, shares[0], share)
+                    : Small(writer_.emitter().Call("elementwise_add", {shares[0], share}));
   }
   return shares[0];
 }
@@ -125,7 +127,8 @@ void Backward::ThroughOp(const Op& op, const Terms& gradients) {
 // Builds the body again, and sweeps that.
 void Backward::ThroughBody(const Op& op, const Terms& gradients) {
   // A quantiser's body rounds, which would give zeros.
-  Require(op.schema()->body && op.IsPure() && !IsQuantizer(op), op.type(), " has no gradient");
+  const bool rounds = IsQuantizer(op) && !absl::StrContains(op.type().str(), "dequantize");
+  Require(op.schema()->body && op.IsPure() && !rounds, op.type(), " has no gradient");
   std::vector<Value*> operands;
   for (const Use& use : op.operands()) {
     Value* local = operands.emplace_back(use.get() ? &writer_.Local(*use.get()) : nullptr);

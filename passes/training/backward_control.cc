@@ -5,11 +5,11 @@
 // open axis. A gradient that may be small is widened when it reaches the op that made its value.
 #include <algorithm>
 
+#include "ir/dims.h"
 #include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
 #include "ops/prim/prim.h"
 #include "passes/training/backward.h"
-#include "ir/dims.h"
 
 namespace oarlock {
 namespace {
@@ -27,8 +27,9 @@ const Value* DefinedIf(const Value& value) {
 bool MayBeUndefined(const Value& value) {
   const Op* op = value.op();
   if (!op) return value.block().owner() && MayBeUndefined(*OperandOf(value)->get());
-  return IsControlFlow(*op) ? MayBeUndefined(*op->RegionOperands()[&value - op->RegionResults().data()].get())
-                            : op->Is(kUndef);
+  return IsControlFlow(*op)
+             ? MayBeUndefined(*op->RegionOperands()[&value - op->RegionResults().data()].get())
+             : op->Is(kUndef);
 }
 
 const Value* OperandOfA(std::string_view type, const Value* value) {
@@ -58,10 +59,12 @@ Term Backward::Small(Term gradient) {
 }
 
 Term Backward::Widened(Term gradient, Value* value) {
-  if (!small_.contains(gradient.get()) || (gradient.type().IsStatic() && gradient.type() == value->type()))
+  if (!small_.contains(gradient.get()) ||
+      (gradient.type().IsStatic() && gradient.type() == value->type()))
     return gradient;
   Emitter& emitter = writer_.emitter();
-  return emitter.Call("elementwise_add", {emitter.Call("fill_zeros_like", {writer_(value)}), gradient});
+  return emitter.Call("elementwise_add",
+                      {emitter.Call("fill_zeros_like", {writer_(value)}), gradient});
 }
 
 // An undefined value has no type of its own.
@@ -115,7 +118,8 @@ void Backward::ThroughJoin(const Op& op, Term gradient) {
   const Dim each = stacked || !array->type().ranked() ? kDynamic : array->type().dim(axis);
   if (!stacked && !MustEqual(each, each)) {
     const AttrList attrs = AttrsFor(op.type().str(), OpView(op, emitter.known()));
-    return Add(array, emitter.Call("tensor_array_to_tensor_grad", {writer_(array), gradient}, attrs));
+    return Add(array,
+               emitter.Call("tensor_array_to_tensor_grad", {writer_(array), gradient}, attrs));
   }
   const Term count = writer_.LengthOf(*array);
   const Term empty = writer_.NewArray(WithoutSymbols(array->type()));
@@ -135,10 +139,13 @@ void Backward::ThroughSelection(const Op& op, Term gradient) {
       Add(side, gradient);
       continue;
     }
-    Require(side->type().dense() && MayBeSameType(side->type(), gradient.type()),
-            "it picks among arrays, or among tensors of different shapes");
-    const Term picked = Reshape(writer_(op.Input("Mask")), {}) == index;
-    Add(side, Select(picked, writer_(gradient.get()), 0));
+    Emitter& emitter = writer_.emitter();
+    const Term mask = Reshape(writer_(op.Input("Mask")), {1});
+    const Term zeros = Zeros(side, side->type());
+    const NamedTerms operands = {{"X", {zeros, gradient}},
+                                 {"Mask", {Convert(mask == index, DType::kI32)}}};
+    const Term share = emitter.Emit("select_input", operands).main();
+    Add(side, small_.contains(zeros.get()) ? Small(share) : share);
   }
 }
 
@@ -187,7 +194,8 @@ void Backward::ThroughRegion(const Op& op, const Terms& gradients) {
     }
     // An argument that is not read may be undefined too.
     link.small = type.dense() && !type.IsStatic() &&
-                 (small_.contains(initial.back().get()) || !flow_.Has(argument) || MayBeUndefined(*argument));
+                 (small_.contains(initial.back().get()) || !flow_.Has(argument) ||
+                  MayBeUndefined(*argument));
     carried.push_back(link);
     types.push_back(link.small ? WithoutSymbols(type) : type);
   }
@@ -200,7 +208,8 @@ void Backward::ThroughRegion(const Op& op, const Terms& gradients) {
     for (const auto [link, type] : llvm::zip_equal(carried, types)) {
       const Term sum = Take(link.argument);
       next.push_back(link.small ? sum ? sum : SmallZeros(type)
-                                : sum ? Widened(sum, link.argument) : Zeros(link.argument, type));
+                     : sum      ? Widened(sum, link.argument)
+                                : Zeros(link.argument, type));
     }
     return next;
   });

@@ -5,12 +5,14 @@
 #include "ir/schema.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SetVector.h"
+#include "passes/edit/cut.h"
 #include "passes/edit/flags.h"
 #include "passes/training/flow.h"
 #include "passes/training/optimizers.h"
 #include "passes/training/rederive.h"
 #include "passes/training/request.h"
 #include "support/raise.h"
+#include "ir/rewrite/variable_uses.h"
 
 namespace oarlock {
 namespace {
@@ -32,7 +34,8 @@ std::vector<Value*> FindWanted(const Graph& graph, std::span<const std::string> 
   for (const std::string& name : names) {
     const auto first = std::ranges::find(given, name, &Value::name);
     const Variable* variable = graph.top().Find(name);
-    Require(first != given.end() || !variable || !variable->IsState(), "the loss does not reach ", name);
+    Require(first != given.end() || !variable || !variable->IsState(), "the loss does not reach ",
+            name);
     if (first != given.end() || variable) {
       wanted.insert(first != given.end() ? *first : OrRaise(FindLastValue(graph, name)));
       continue;
@@ -64,9 +67,25 @@ Value& AddSeed(Rewriter& rewriter, Value& loss) {
   return rewriter.Create(EndOf(rewriter.graph()), std::move(spec)).results()[0];
 }
 
+// Paddle cannot fetch the rows of a sparse gradient.
+void YieldSparseOutputs(Rewriter& rewriter) {
+  std::vector<Value*> yielded = YieldedOutputs(rewriter.graph());
+  std::vector<Op*> fetches;
+  for (Op* op = &EndOf(rewriter.graph()); op->Is("fetch"); op = op->next()) {
+    if (!op->Input("X") || op->Input("X")->type().kind() != TypeKind::kSelectedRows) continue;
+    yielded.push_back(op->Input("X"));
+    fetches.push_back(op);
+  }
+  if (fetches.empty()) return;
+  YieldState(rewriter, yielded);
+  EraseFetches(rewriter, fetches);
+}
+
 absl::Status Differentiate(PassContext& context) {
   const Graph& graph = context.graph();
   Rewriter& rewriter = context.rewriter();
+  // A gradient op takes the attributes of its forward op, which today's Paddle has to read.
+  OARLOCK_RETURN_IF_ERROR(RunCleanup(context, "upgrade"));
   Value& loss = FindLoss(graph, context.options().String("loss"));
   const Type type = loss.type();
   OARLOCK_REQUIRE(type.dense() && IsFloat(type.dtype()) && (type.size() == 1 || !type.ranked()),
@@ -88,6 +107,11 @@ absl::Status Differentiate(PassContext& context) {
     if (!flow.Has(value)) unreached.push_back(value->home());
     return !flow.Has(value);
   });
+  const std::vector<bool> read = VariablesWithValues(graph);
+  for (Variable* unread : names.empty() ? StateVariables(graph) : std::vector<Variable*>()) {
+    if (!read[unread->id()] && unread->is_parameter() && !unread->stop_gradient() && !llvm::is_contained(unreached, unread))
+      unreached.push_back(unread);
+  }
   const Value* stop = flow.first_stop();
   OARLOCK_REQUIRE(unreached.empty() || (names.empty() && !request.wanted.empty()), loss.name(),
                   " does not reach ",
@@ -106,6 +130,7 @@ absl::Status Differentiate(PassContext& context) {
     outputs.push_back(&gradient);
   AddOutputs(rewriter, outputs);
   AnswerRequests(context);
+  YieldSparseOutputs(rewriter);
   return absl::OkStatus();
 }
 

@@ -52,8 +52,8 @@ class UpdateCopier {
   }
 
   void Copy(Op& op) {
-    Require(op.schema() && op.regions().empty() && InputsFor(op, SlotRole::kParameter).size() < 2,
-            "the new parameter ", added_.of->name(), " cannot join ", Describe(op));
+    if (!op.schema() || !op.regions().empty() || InputsFor(op, SlotRole::kParameter).size() > 1)
+      Raise(Invalid("the new parameter ", added_.of->name(), " cannot join ", Describe(op)));
     OpSpec spec(op);
     std::erase_if(spec.attrs, [](const Attr& attr) { return attr.name == "op_role_var"; });
     for (OpSpec::Input& slot : spec.inputs) {

@@ -9,6 +9,21 @@
 namespace oarlock {
 namespace {
 
+// Stock Paddle's gradient kernel is wrong for some values (docs/differences.md), so that an export
+// is better off with the derived ops.
+bool IsWrongInPaddle(const Op& op) {
+  constexpr std::string_view kTypes[] = {
+      "deformable_conv", "deformable_conv_v1", "eigvalsh", "index_put",       "mish",
+      "p_norm",          "reduce_prod",        "scatter",  "shuffle_channel", "soft_relu",
+      "spectral_norm",   "triangular_solve",   "unpool",   "unpool3d"};
+  if (op.Is("gather")) return op.attrs().Int("axis") != 0 || op.Input("Axis");
+  if (op.type().str().ends_with("_transpose"))
+    return op.attrs().String("data_format").ends_with('C');
+  if (op.Is("reduce_max") || op.Is("reduce_min")) return op.attrs().Int("out_dtype") >= 0;
+  if (op.Is("softmax_with_cross_entropy")) return op.attrs().Bool("soft_label");
+  return llvm::is_contained(kTypes, op.type().str());
+}
+
 class Chooser {
  public:
   Chooser(const Op& op, Emitter& emitter, const Terms& gradients, const std::vector<bool>& wanted)
@@ -30,6 +45,8 @@ class Chooser {
     const Schema* schema = GradientSchema(op_.type());
     if (!schema || !op_.regions().empty() || IsIdleDropout() || !Serves(*schema))
       return std::nullopt;
+    if (IsWrongInPaddle(op_) && (op_.schema()->gradient || Expand(op_, emitter_.known()).ok()))
+      return std::nullopt;
     OpSpec spec(schema->type);
     for (const SlotSchema& slot : schema->inputs) {
       if (const std::vector<Value*> values = OperandsFor(slot); !values.empty())
@@ -47,8 +64,10 @@ class Chooser {
     }
     AttrList attrs = op_.stored_attrs();
     std::erase_if(attrs, [](const Attr& attr) { return IsBookkeeping(attr.name.str()); });
-    // Only an optimizer takes the rows of a sparse gradient.
-    if (const Value* table = op_.Input("W"); table && table->kind() != ValueKind::kState)
+    // Only an optimizer takes the rows of a sparse gradient, in which Paddle forgets the padding.
+    if (const Value* table = op_.Input("W");
+        table && FindAttr(attrs, "is_sparse") &&
+        (table->kind() != ValueKind::kState || op_.attrs().Int("padding_idx") != -1))
       std::erase_if(attrs, [](const Attr& attr) { return attr.name == "is_sparse"; });
     const Emitted made = emitter_.Emit(std::move(spec), attrs);
     Terms given(wanted_.size());
@@ -115,8 +134,11 @@ class Chooser {
       return !gradients_[result.index()] || (slot != schema.inputs.end() && !slot->shape_only);
     };
     const auto is_given = [&](const Use& use) {
+      const auto slot =
+          std::ranges::find(schema.outputs, op_.SlotOf(use).name, &SlotSchema::gradient_of);
+      // An optional one, as of a convolution's bias, is only listed.
       return !wanted_[use.index()] ||
-             std::ranges::count(schema.outputs, op_.SlotOf(use).name, &SlotSchema::gradient_of) > 0;
+             (slot != schema.outputs.end() && (slot->list || !slot->optional));
     };
     return std::ranges::all_of(schema.inputs, is_known) &&
            std::ranges::none_of(schema.outputs, &Symbol::empty, &SlotSchema::gradient_of) &&
@@ -127,6 +149,12 @@ class Chooser {
   std::vector<Value*> OperandsFor(const SlotSchema& slot) const {
     std::vector<Value*> values;
     const std::string_view name = slot.name.str();
+    // That of a sum reads only shapes, for which a region need not keep its operands.
+    if (op_.Is("elementwise_add") || op_.Is("elementwise_sub")) {
+      if (name == "Out") return {};
+      if (op_.block().owner() && op_.Input(name) && op_.Input(name)->type() == Main().type())
+        return {Main().get()};
+    }
     if (!slot.gradient_of.empty()) {
       const Value* result = op_.Output(slot.gradient_of.str());
       if (slot.optional && !slot.list && !(result && gradients_[result->index()])) return {};

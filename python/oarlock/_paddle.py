@@ -103,6 +103,11 @@ def to_paddle(store: _core.Store, extras: Extras | None, scope: Any, place: Any)
             program = paddle.base.framework.Program.parse_from_string(desc)
     except (ValueError, RuntimeError) as error:
         raise Error(f"Paddle cannot load this program: {error}") from error
+    for op in program.global_block().ops:
+        # append_backward reads this of the op that computes the loss.
+        shapes = [variables[name].shape for name in op.output_arg_names if name in variables]
+        if shapes in ([()], [(1,)]) and op.type != "feed" and not op.has_attr("op_device"):
+            op._set_attr("op_device", "")
     extras = extras or Extras({}, {}, {})
     for name, value in extras.program.items():
         setattr(program, name, value)

@@ -6,6 +6,7 @@
 #include "inspect/regress/baseline.h"
 #include "passes/memory/placement/csv.h"
 #include "tests/fuzz/target.h"
+#include "desc/state_dict.h"
 
 namespace oarlock::fuzz {
 namespace {
@@ -30,6 +31,13 @@ absl::Status ParamsInfo(std::string_view bytes) {
   OARLOCK_ASSIGN_OR_RETURN(const std::vector<ParamInfo> entries, ParseParamsInfo(bytes));
   const auto again = ParseParamsInfo(SerializeParamsInfo(entries));
   return again.ok() && *again == entries ? absl::OkStatus() : Internal("it does not come back");
+}
+
+absl::Status StateDict(std::string_view bytes) {
+  OARLOCK_ASSIGN_OR_RETURN(std::vector<StateEntry> entries, ReadStateDict(AsFile(bytes)));
+  FileGroup files;
+  for (StateEntry& entry : entries) entry.tensor = entry.tensor.Copy();
+  return WriteStateDict("/dev/null", entries, files);
 }
 
 absl::Status Npy(std::string_view bytes) {
@@ -66,6 +74,7 @@ absl::Status Baseline(std::string_view text) {
 OARLOCK_FUZZ_TARGET("baseline", Baseline);
 OARLOCK_FUZZ_TARGET("weights", Weights);
 OARLOCK_FUZZ_TARGET("info", ParamsInfo);
+OARLOCK_FUZZ_TARGET("state", StateDict);
 OARLOCK_FUZZ_TARGET("npy", Npy);
 OARLOCK_FUZZ_TARGET("npz", Npz);
 OARLOCK_FUZZ_TARGET("csv", Table);

@@ -69,6 +69,7 @@ def seeds(target: str, scratch: Path) -> list[bytes]:
         oarlock("regress", EXAMPLES / "pir-while", "--baseline", scratch / "b.json", "--update")
         return [(scratch / "b.json").read_bytes()]
     flags = {"w": {"structured_name": "fc.w", "stop_gradient": False, "trainable": True}, "b": {}}
+    header = b'{"w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}}'
     sequence = {"x": x, "x.lod0": [0, 1, 2]}
     makers: dict[str, Callable[[], list[bytes]]] = {
         "oir": texts,
@@ -76,6 +77,10 @@ def seeds(target: str, scratch: Path) -> list[bytes]:
         "pipeline": lambda: [text.encode() for text in PIPELINES],
         "weights": weights,
         "info": lambda: [pickle.dumps(flags, protocol) for protocol in (2, 4)],
+        "state": lambda: [
+            *(pickle.dumps({"w": x, "inner": {"t": ("b", x.T)}}, each) for each in (2, 4, 5)),
+            len(header).to_bytes(8, "little") + header + bytes(8),
+        ],
         "npy": lambda: [saved(np.save, array) for array in (x, x.T.astype(">c8"), x > 2)],
         "npz": lambda: [saved(save, **sequence) for save in (np.savez, np.savez_compressed)],
         "csv": lambda: small("placement/*.csv"),

@@ -1,6 +1,7 @@
 """`differentiate` gives the true gradient, as far as the flags let it through."""
 
 import random
+import subprocess
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import oarlock
 from oarlock import op
 from support import corpus, gradients
+from support.cli import ROOT
 from support.package import CHAIN, GPT
 
 X = {"x": np.arange(8, dtype=np.float32).reshape(2, 4) / 10 - 0.25}
@@ -331,3 +333,17 @@ def test_a_parameter_that_the_loss_does_not_reach_is_reported():
     ):
         report = model.apply("differentiate{loss=loss},add-optimizer")
     assert len(report.notes) == 1 and len(list(model.walk("adam"))) == 1
+
+
+def test_the_programs_of_the_generator(tmp_path):
+    generator = ROOT / "bazel-bin/tests/property/generated"
+    subprocess.run([generator, "programs", "5000", "150", tmp_path / "cases"], check=True)
+    compared = 0
+    for folder in sorted((tmp_path / "cases").iterdir()):
+        case = corpus.Case(folder)
+        model = oarlock.load(case.program, fetch=case.fetch)
+        model.apply("explicit-aliases")
+        for variable in model.variables.values():
+            variable.stop_gradient = False
+        compared += gradients.compare_with_differences(model, dict(np.load(case.inputs)), tmp_path)
+    assert compared > 100

@@ -1,5 +1,6 @@
 """Exports are made to train, and training programs are rewritten."""
 
+import re
 import warnings
 
 import numpy as np
@@ -265,3 +266,30 @@ def test_lora_moves_only_its_own_matrices(tmp_path):
     state = session.state()
     moved = {name for name, array in model.weights.items() if (state[name] != array).any()}
     assert moved == {name for name in model.weights if ".lora_" in name} and len(moved) == 30
+
+
+# They have no weights or no float output, end in an op without a gradient, or round their weights.
+UNTRAINABLE = r"train|/rare-(?!vardesc)|scalars|lac-seg|blazeface|quant|efficientgcn"
+# Stock Paddle loses digits in the mean of 13 million elements, and most of an lstm's gradient.
+UNTRAINABLE += r"|conv-bn-hardswish|rumor-lstm"
+
+
+@pytest.mark.parametrize("case", corpus.cases(*INFERENCE) + corpus.cases(*INFERENCE, pir=True))
+def test_each_export_of_the_corpus_trains(case, tmp_path):
+    if re.search(UNTRAINABLE, str(case.folder.relative_to(corpus.CORPUS))):
+        pytest.skip("it cannot be trained, or not alike")
+    falls(case.folder, "mse", tmp_path, "unfreeze", steps=2)
+
+
+def test_unfreeze_clears_only_the_stops_that_follow_from_frozen_weights():
+    model = oarlock.parse("""
+    var %v : f32[2] persistable is_parameter stop_gradient = [1, 2]
+    var %w : f32[2] persistable is_parameter = [3, 4]
+    var %implied stop_gradient
+    var %chosen stop_gradient
+    %implied = exp(%v)
+    %chosen = elementwise_mul(%implied, %w)
+    fetch %chosen
+    """)
+    model.apply("unfreeze")
+    assert [model.variables[name].stop_gradient for name in ("implied", "chosen")] == [False, True]

@@ -70,7 +70,7 @@ def gradients(model: oarlock.Model, inputs: Arrays, names: list[str], **options:
                     raise
                 names = [name for name in names if name != unreached[1]]
     got = model.run(inputs, **options)
-    return {name: got[f"{name}@GRAD"] for name in names}
+    return {name: got[f"{name}@GRAD"] for name in names if f"{name}@GRAD" in got}
 
 
 def slope(
@@ -110,6 +110,7 @@ def compare_with_differences(model: oarlock.Model, inputs: Arrays, scratch: Path
         name: x.astype(np.float64) if x.dtype == np.float32 else x for name, x in inputs.items()
     }
     wide = widened(model, scratch)
+    wide.weights.update({name: jitter(x) for name, x in wide.weights.items() if is_float(x.dtype)})
     if not add_loss(wide, wide_inputs):
         return 0
     values = dict(wide.weights) | wide_inputs
