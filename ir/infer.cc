@@ -381,6 +381,7 @@ const Tensor* ConstantWeight(const Value& value) {
   if (value.kind() != ValueKind::kState || !value.home()->weight()) return nullptr;
   // Most that are written are updated by one of their readers, which saves the search below.
   for (const Use& use : value.uses()) {
+    if (RoleOf(use.user()) != Role::kOptimizer && use.user().results().size() > 8) continue;
     for (const Value& result : use.user().results()) {
       if (result.home() == value.home() && use.user().Writes(result)) return nullptr;
     }

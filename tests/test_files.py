@@ -226,7 +226,10 @@ def test_weights_that_are_passed_over_are_pointed_out(model):
     shutil.copy(model, model.with_stem("best"))
     assert oarlock("opt", model).stderr == ""
     model.with_suffix(".pdparams").write_bytes(pickle.dumps({"w": 1}))
-    assert "model.pdparams: this state dict has no weight of the program" in oarlock("opt", model).stderr
+    assert (
+        "model.pdparams: this state dict has no weight of the program"
+        in oarlock("opt", model).stderr
+    )
 
 
 def test_an_error_in_pbtxt_has_its_line(tmp_path):

@@ -44,8 +44,8 @@ def test_each_case_is_right(cases, flags, tmp_path):
     assert not failures, "\n".join(failures)
 
 
-# Their floats are packed, or only f32 runs; a scale of sizes and the rounding of f16 have no slope.
-NOT_DIFFERENTIABLE = r"crf_decoding|generate_proposals|lookup_table_dequant|assign_value|Interp_attr_tensor_Case3|Fp32ToFp16|cast_op_npu-TestCast1"
+# They run only in f32, detach their operand, scale a size, or round to f16.
+NOT_DIFFERENTIABLE = r"share_data|crf_decoding|generate_proposals|lookup_table_dequant|assign_value|Interp_attr_tensor_Case3|Fp32ToFp16|cast_op_npu-TestCast1"
 
 
 @pytest.mark.skipif(not ARCHIVE.exists(), reason=corpus.ABSENT)
@@ -55,9 +55,10 @@ def test_gradients_agree_with_finite_differences(cases, tmp_path):
         if re.search(NOT_DIFFERENTIABLE, case.name):
             continue
         model = load(case.program, fetch=case.fetch)
-        model.apply("explicit-aliases")
         try:
-            compared += gradients.compare_with_differences(model, dict(np.load(case.inputs)), tmp_path) > 0
+            compared += (
+                gradients.compare_with_differences(model, dict(np.load(case.inputs)), tmp_path) > 0
+            )
         except (AssertionError, Error) as error:
             failures.append(f"{case.name}: {str(error)[:300]}")
     assert not failures, "\n".join(failures)

@@ -40,8 +40,8 @@ Value& Reach(Rewriter& rewriter, Value& value, Block& block) {
   for (const Use& use : owner.RegionOperands()) {
     if (use.get() == outer && CaptureOf(use)) return *CaptureOf(use);
   }
-  if (!HasFreeArguments(owner)) Raise(Invalid( "the region of ", Describe(owner), " cannot capture ",
-          value.name()));
+  if (!HasFreeArguments(owner))
+    Raise(Invalid("the region of ", Describe(owner), " cannot capture ", value.name()));
   MoveAhead(rewriter, *outer, owner);
   // In the region, its name stands for something else.
   if (block.Find(outer->name()) != outer->home() ||

@@ -76,7 +76,8 @@ Op& Transaction::Live(Op& op) const {
   Op& heir = *static_cast<Op*>(HeirOf(&op));
   Require(!heir.erased(), "this ", op.type(), " has been erased");
   Require(&heir.block().graph() == &rewriter_.graph(), "this op belongs to another graph");
-  if (!IsEditable(heir.block())) Raise(Invalid( Describe(heir), " is in the block of an unknown op"));
+  if (!IsEditable(heir.block()))
+    Raise(Invalid(Describe(heir), " is in the block of an unknown op"));
   return heir;
 }
 

@@ -17,14 +17,16 @@ const Op* FinalSoftmax(const Value& output) {
   return copies ? FinalSoftmax(*op->Input("X")) : nullptr;
 }
 
-// After a squeeze of open sizes, the label gets the rank that the value has while none of them is 1.
+// After a squeeze of open sizes, the label gets the rank that the value has while none of them
+// is 1.
 Type RankedType(const Value& value) {
   if (value.type().ranked()) return value.type();
   const std::unique_ptr<Graph> sized = Clone(value.block().graph());
   for (Value* input : ProgramInputs(*sized)) {
     Dims dims = WithoutSymbols(input->type()).dims();
     std::ranges::replace(dims, kDynamic, 128);
-    const Type type = Builder(*sized).declaration(*input->home()).type = input->type().WithDims(dims);
+    const Type type = Builder(*sized).declaration(*input->home()).type =
+        input->type().WithDims(dims);
     Builder(*sized).SetType(*input, type);
   }
   InferTypes(*sized).IgnoreError();

@@ -165,6 +165,7 @@ void Backward::ThroughRegion(const Op& op, const Terms& gradients) {
     Value* yielded = nullptr;
     Term gradient;  // Of the result.
     bool small = false;
+    bool zero = false;  // It starts as zeros, and at most one run adds to it.
   };
   std::vector<Link> carried;
   std::vector<Link> read;
@@ -175,6 +176,7 @@ void Backward::ThroughRegion(const Op& op, const Terms& gradients) {
     Type type = argument->type();
     if (argument->kind() == ValueKind::kCaptured) {
       if (!flow_.Has(argument)) continue;
+      link.zero = !loop && type.dense() && !shares_.contains(link.operand);
       const Term sum = TakeOrZeros(link.operand);
       // Rows of a sparse gradient cannot be carried.
       initial.push_back(sum.type().kind() == type.kind()
@@ -201,8 +203,10 @@ void Backward::ThroughRegion(const Op& op, const Terms& gradients) {
   }
   const Terms results = writer_.Reverse(op, initial, types, [&](const Terms& present) {
     for (const Link& link : read) Add(link.yielded, link.gradient);
-    for (const auto [link, gradient] : llvm::zip_equal(carried, present))
-      Add(link.yielded ? link.yielded : link.argument, link.small ? Small(gradient) : gradient);
+    for (const auto [link, gradient] : llvm::zip_equal(carried, present)) {
+      if (!link.zero)
+        Add(link.yielded ? link.yielded : link.argument, link.small ? Small(gradient) : gradient);
+    }
     Sweep(ops);
     Terms next;
     for (const auto [link, type] : llvm::zip_equal(carried, types)) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/program.h"
+#include "ir/rewrite/variable_uses.h"
 #include "ir/schema.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SetVector.h"
@@ -12,7 +13,6 @@
 #include "passes/training/rederive.h"
 #include "passes/training/request.h"
 #include "support/raise.h"
-#include "ir/rewrite/variable_uses.h"
 
 namespace oarlock {
 namespace {
@@ -109,7 +109,8 @@ absl::Status Differentiate(PassContext& context) {
   });
   const std::vector<bool> read = VariablesWithValues(graph);
   for (Variable* unread : names.empty() ? StateVariables(graph) : std::vector<Variable*>()) {
-    if (!read[unread->id()] && unread->is_parameter() && !unread->stop_gradient() && !llvm::is_contained(unreached, unread))
+    if (!read[unread->id()] && unread->is_parameter() && !unread->stop_gradient() &&
+        !llvm::is_contained(unreached, unread))
       unreached.push_back(unread);
   }
   const Value* stop = flow.first_stop();

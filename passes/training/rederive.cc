@@ -47,7 +47,8 @@ void Withdraw(Rewriter& rewriter, const BackwardPart& part) {
     builder.SetType(result, gradient.value->type());
     for (Use* use : llvm::to_vector(llvm::make_pointer_range(gradient.value->uses()))) {
       if (inside.contains(&use->user())) continue;
-      if (!op.IsBefore(use->user())) Raise(Invalid( Describe(use->user()), " comes before the loss"));
+      if (!op.IsBefore(use->user()))
+        Raise(Invalid(Describe(use->user()), " comes before the loss"));
       builder.SetOperand(*use, &result);
     }
   }

@@ -1,12 +1,12 @@
 // The targets for what is not a program.
 #include "desc/npz.h"
 #include "desc/params_info.h"
+#include "desc/state_dict.h"
 #include "desc/weights.h"
 #include "inspect/lint/patch_lint.h"
 #include "inspect/regress/baseline.h"
 #include "passes/memory/placement/csv.h"
 #include "tests/fuzz/target.h"
-#include "desc/state_dict.h"
 
 namespace oarlock::fuzz {
 namespace {

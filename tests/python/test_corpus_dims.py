@@ -12,12 +12,6 @@ from support import corpus
 
 PROGRAMS = corpus.programs("made/*", "public/*")
 PROGRAMS += corpus.programs("made/*", "public/*", pir=True)
-# Their results' sizes depend on elements, on sequence offsets, or on the course of a loop.
-SIZED_BY_DATA = {
-    *("while", "conditional_block", "select_input", "read_from_array", "tensor_array_to_tensor"),
-    *("multiclass_nms", "multiclass_nms2", "multiclass_nms3", "generate_proposals_v2"),
-    *("distribute_fpn_proposals", "where_index", "masked_select", "unique"),
-}
 MOST_ELEMENTS = 2e8
 
 
@@ -76,3 +70,14 @@ def test_dimensions_are_those_of_real_runs(program):
             break
     if not compared:
         pytest.skip("it runs at none of the sizes")
+
+
+@corpus.needs_shared
+def test_the_share_of_open_dimensions_that_are_known():
+    """The figure of docs/dimensions.md."""
+    known = Counter()
+    for program in PROGRAMS:
+        for _, value in results(load(*program.values)):
+            known.update(dim.known for dim in value.dims or () if dim.number is None)
+    print(f"{known[True]} of {known.total()}")
+    assert known[True] > 0.95 * known.total()

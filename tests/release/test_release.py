@@ -30,6 +30,16 @@ def test_a_text_of_version_1_opens_whole(name, tmp_path):
     assert hashlib.sha256((tmp_path / name).read_bytes()).hexdigest() == SUMS[name]
 
 
+def test_a_text_of_version_2_opens_whole(tmp_path):
+    stored = STORED.with_name("oir-v2") / "defined.oir"
+    x = np.linspace(-1, 1, 12, dtype=np.float32).reshape(1, 3, 4)
+    np.savez(tmp_path / "in.npz", cache=x[:, :2], new=x[:, 2:])
+    oarlock("run", stored, "--input", tmp_path / "in.npz", "-o", tmp_path / "y.npy")
+    silu = x / (1 + np.exp(-x))
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), 2 * silu * (silu * x / 4), rtol=1e-5)
+    assert "f32[batch,past+length,4]" in oarlock("print", stored).stdout
+
+
 def test_a_newer_text_is_refused():
     assert "version 3" in refusal("print", "-", input="oir 3\n")
 
