@@ -261,3 +261,27 @@ def test_the_checker_finds_a_missing_transfer(tmp_path):
     )
     message = refusal("plan", program, "--device", "cuda", "-p", "none")
     assert "relu at op 1: x must lie on the device" in message
+
+
+def test_the_check_for_a_gpu_goes_on_where_it_stopped(tmp_path):
+    shutil.copy(ROOT / "tests/cuda/bundle/check.sh", tmp_path)
+    for name in "abc":
+        (tmp_path / "large" / name).mkdir(parents=True)
+    binary = tmp_path / "bin/oarlock"
+    binary.parent.mkdir()
+    binary.write_text('#!/bin/sh\necho "$2" >>calls.txt\ntest ! -e "$(dirname "$2")/wrong"\n')
+    binary.chmod(0o755)
+
+    def check(**variables):
+        log = tmp_path / "calls.txt"
+        log.write_text("")
+        done = subprocess.run([tmp_path / "check.sh", "large"], env=os.environ | variables)
+        return done.returncode, [path.split("/")[1] for path in log.read_text().split()]
+
+    assert check(PART_SECONDS="0") == (3, [])
+    (tmp_path / "large/b/wrong").touch()
+    assert check() == (1, ["a", "b", "c"])
+    (tmp_path / "large/b/wrong").unlink()
+    assert check() == (0, ["b"])
+    binary.write_text(binary.read_text() + "# Another build.\n")
+    assert check() == (0, ["a", "b", "c"])

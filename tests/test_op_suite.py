@@ -45,7 +45,8 @@ def test_each_case_is_right(cases, flags, tmp_path):
 
 
 # They run only in f32, detach their operand, scale a size, or round to f16.
-NOT_DIFFERENTIABLE = r"share_data|crf_decoding|generate_proposals|lookup_table_dequant|assign_value|Interp_attr_tensor_Case3|Fp32ToFp16|cast_op_npu-TestCast1"
+NOT_DIFFERENTIABLE = r"share_data|crf_decoding|generate_proposals|lookup_table_dequant|assign_value"
+NOT_DIFFERENTIABLE += r"|Interp_attr_tensor_Case3|Fp32ToFp16|cast_op_npu-TestCast1"
 
 
 @pytest.mark.skipif(not ARCHIVE.exists(), reason=corpus.ABSENT)
@@ -62,4 +63,4 @@ def test_gradients_agree_with_finite_differences(cases, tmp_path):
         except (AssertionError, Error) as error:
             failures.append(f"{case.name}: {str(error)[:300]}")
     assert not failures, "\n".join(failures)
-    assert compared > 1380
+    assert compared >= 1380

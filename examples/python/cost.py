@@ -8,16 +8,22 @@ import oarlock
 from oarlock import Model, Op, Value
 
 
+def shape(value: Value) -> list[int]:
+    if value.dims is None:
+        raise ValueError(f"the rank of {value.name} is not known")
+    return [int(dim) for dim in value.dims]
+
+
 def size(value: Value) -> int:
-    return math.prod(int(dim) for dim in value.dims)
+    return math.prod(shape(value))
 
 
 def flops(op: Op) -> int:
     """Two for each multiply-add of a product; otherwise one for each element of the result."""
     if op.type == "matmul_v2":
-        return 2 * size(op.result) * int(op.input("X").dims[-2 if op.attrs["trans_x"] else -1])
+        return 2 * size(op.result) * shape(op.input("X"))[-2 if op.attrs["trans_x"] else -1]
     if op.type in ("conv2d", "depthwise_conv2d"):
-        return 2 * size(op.result) * size(op.input("Filter")) // int(op.input("Filter").dims[0])
+        return 2 * size(op.result) * size(op.input("Filter")) // shape(op.input("Filter"))[0]
     return size(op.result)
 
 

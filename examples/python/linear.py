@@ -12,7 +12,7 @@ def layers(model: Model) -> list[Op]:
     return [
         each
         for each in model.walk("matmul_v2")
-        if each.input("Y").name in model.weights and len(each.input("Y").dims) == 2
+        if each.input("Y").name in model.weights and len(each.input("Y").dims or ()) == 2
         if not (each.attrs["trans_x"] or each.attrs["trans_y"])
     ]
 

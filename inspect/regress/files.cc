@@ -1,6 +1,7 @@
 #include "inspect/regress/files.h"
 
 #include "converters/paddle/program_desc.h"
+#include "converters/paddle/stock.h"
 #include "converters/pir/pir.h"
 #include "desc/mapped_file.h"
 #include "desc/model_paths.h"
@@ -17,6 +18,15 @@ absl::StatusOr<std::string> Serialize(const Graph& graph) {
   proto::ProgramDesc program;
   OARLOCK_RETURN_IF_ERROR(ExportProgramDesc(graph, program));
   return SerializeProgram(program);
+}
+
+// As text, if stock Paddle has no way to say one of its ops.
+absl::StatusOr<std::unique_ptr<Graph>> SavedAndLoaded(const Graph& graph) {
+  const absl::StatusOr<std::unique_ptr<Graph>> stock = ForStockPaddle(graph);
+  if (!stock.ok()) return ParseGraph(PrintGraph(graph), "the text form");
+  proto::ProgramDesc program;
+  OARLOCK_RETURN_IF_ERROR(ExportProgramDesc(*stock ? **stock : graph, program));
+  return ImportProgramDesc(program);
 }
 
 bool IsSameJson(std::string_view a, std::string_view b) {
@@ -44,9 +54,7 @@ absl::Status CheckRoundTrip(const Model& model) {
 }
 
 absl::Status CheckSavedFlags(const Graph& source, const Graph& result) {
-  proto::ProgramDesc program;
-  OARLOCK_RETURN_IF_ERROR(ExportProgramDesc(result, program));
-  OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> saved, ImportProgramDesc(program));
+  OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> saved, SavedAndLoaded(result));
   for (const Variable* before : source.top().variables()) {
     const Variable* after = saved->top().FindLocal(before->name());
     if (!after || before != source.top().FindLocal(before->name())) continue;

@@ -139,6 +139,21 @@ absl::StatusOr<Kernel> Calling(KernelSetup& setup, std::vector<Place> arrays,
   });
 }
 
+void InParts(int64_t batch, std::span<const Batched> arrays,
+             llvm::function_ref<void(int64_t, std::vector<Place>)> part) {
+  // A multiple of four items keeps each part aligned as its array is.
+  const int64_t step = batch <= kMaxBatch ? batch : kMaxBatch / 4 * 4;
+  for (int64_t first = 0; first < batch; first += step) {
+    std::vector<Place> places;
+    for (const auto& [place, repeats] : arrays) {
+      places.push_back(place);
+      if (place && !repeats)
+        places.back().offset += first * (place.size / batch) * int64_t{sizeof(float)};
+    }
+    part(std::min(step, batch - first), std::move(places));
+  }
+}
+
 absl::StatusOr<Kernel> Softmaxing(const Place& x, const Place& y, const elementwise::Around& shape,
                                   bool logarithm) {
   if (x.dtype != DType::kF32) return Unsupported("element type ", x.dtype, " is not supported");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "kernels/cuda/driver.h"
@@ -28,6 +29,18 @@ Kernel Filling(const Place& target, double value);
 // A call of cuBLASLt, cuDNN or CUB on these arrays, with its workspace in the plan.
 absl::StatusOr<Kernel> Calling(KernelSetup& setup, std::vector<Place> arrays,
                                llvm::function_ref<Error(Driver&, Routine*&)> plan);
+
+// Past this, cuBLASLt and cuDNN may refuse a batch.
+inline constexpr int64_t kMaxBatch = 65535;
+
+// Calls `part` with each part of a batch that they take: its count, and where it starts in each
+// array. An array holds all items, unless it `repeats` the same for each.
+struct Batched {
+  Place place;
+  bool repeats = false;
+};
+void InParts(int64_t batch, std::span<const Batched> arrays,
+             llvm::function_ref<void(int64_t, std::vector<Place>)> part);
 
 // Of f32.
 absl::StatusOr<Kernel> Softmaxing(const Place& x, const Place& y, const elementwise::Around& shape,

@@ -57,4 +57,7 @@ std::optional<Terms> PaddleGradients(const Op& op, Emitter& emitter, const Terms
 // Null if the type has no gradient op.
 const Schema* GradientSchema(Symbol type);
 
+// A stored sum of data_norm. Its "gradient" is no derivative, but the batch's share of that sum.
+bool IsBatchStatistic(const Use& use);
+
 }  // namespace oarlock

@@ -56,6 +56,11 @@ class Chooser {
       if (slot.kind == SlotKind::kAttribute) spec.inputs.push_back(slot);
     }
     for (const SlotSchema& slot : schema->outputs) {
+      if (slot.gradient_of.empty()) {
+        const Value& statistic = *op_.Input(slot.name.str());
+        spec.Out(slot.name, statistic.home(), statistic.type());
+        continue;
+      }
       const std::span<Use> operands = op_.Inputs(slot.gradient_of.str());
       const bool made =
           PaddleNeedsGradient(schema->type.str(), slot.name.str()) ||
@@ -140,8 +145,12 @@ class Chooser {
       return !wanted_[use.index()] ||
              (slot != schema.outputs.end() && (slot->list || !slot->optional));
     };
+    const auto wants_sums = [&](const Use& use) {
+      return wanted_[use.index()] && IsBatchStatistic(use);
+    };
     return std::ranges::all_of(schema.inputs, is_known) &&
-           std::ranges::none_of(schema.outputs, &Symbol::empty, &SlotSchema::gradient_of) &&
+           (std::ranges::none_of(schema.outputs, &Symbol::empty, &SlotSchema::gradient_of) ||
+            std::ranges::any_of(op_.operands(), wants_sums)) &&
            std::ranges::all_of(op_.results(), is_taken) &&
            std::ranges::all_of(op_.operands(), is_given);
   }
@@ -164,7 +173,8 @@ class Chooser {
       const auto tied = std::ranges::find(op_.schema()->tied, slot.name, &SlotPair::input);
       const Value* update =
           tied == op_.schema()->tied.end() ? nullptr : op_.Output(tied->output.str());
-      if (slot.optional && !input->optional && (!update || op_.Writes(*update))) return {};
+      const bool spare = !op_.Is("data_norm") && (!update || op_.Writes(*update));
+      if (slot.optional && !input->optional && spare) return {};
       for (const Use& use : op_.Inputs(name)) values.push_back(use.get());
     } else {
       for (Value& result : op_.Outputs(name)) {
@@ -181,6 +191,11 @@ class Chooser {
 };
 
 }  // namespace
+
+bool IsBatchStatistic(const Use& use) {
+  return use.user().Is("data_norm") && use.get() && use.get()->home()->persistable() &&
+         use.user().SlotOf(use).name.str().starts_with("Batch");
+}
 
 const Schema* GradientSchema(Symbol type) {
   static const auto& schemas = *[] {

@@ -10,6 +10,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "passes/edit/cut.h"
 #include "passes/edit/updates.h"
+#include "passes/training/backward.h"
 #include "passes/training/flow.h"
 #include "passes/training/optimizers.h"
 #include "passes/training/request.h"
@@ -149,6 +150,9 @@ std::vector<Value*> TrainableParameters(const Graph& graph) {
       for (const Use& use : op.Inputs(pair.input.str()))
         statistics.insert(use.get() ? use.get()->home() : nullptr);
     }
+    for (const Use& use : op.operands()) {
+      if (IsBatchStatistic(use)) statistics.insert(use.get()->home());
+    }
   });
   std::vector<Value*> parameters;
   for (Value* argument : graph.top().arguments()) {
@@ -235,7 +239,6 @@ void GradientKeeper::Keep(std::span<const Rewrite> rewrites, std::vector<std::st
   bool forward = false;
   bool brings_gradients = false;
   for (const Rewrite& rewrite : rewrites) {
-    // An edit that neither adds nor removes an op has changed operands or weights.
     forward |= std::ranges::any_of(rewrite.removed, IsForward) ||
                std::ranges::any_of(rewrite.added, IsForward);
     for (const Op* op : rewrite.added) {
@@ -247,14 +250,18 @@ void GradientKeeper::Keep(std::span<const Rewrite> rewrites, std::vector<std::st
   }
   if (!hidden_ && (!forward || brings_gradients || !why_not_.empty())) {
     const std::vector<std::string> stale = StaleGradients(graph_, /*strict=*/true);
-    if (stale.size() > stale_) {
+    if (stale.size() <= stale_) {
+      if (forward && !why_not_.empty())
+        notes.push_back(absl::StrCat("the backward part was not built again, since ", why_not_));
+      return;
+    }
+    if (brings_gradients || !why_not_.empty()) {
       Raise(absl::AbortedError(absl::StrCat(
           stale.back(), why_not_.empty() ? "" : "; the backward part is not built again, since ",
           why_not_)));
     }
-    if (forward && !why_not_.empty())
-      notes.push_back(absl::StrCat("the backward part was not built again, since ", why_not_));
-    return;
+    // An edit has changed an op where it stands, and that may have been the gradient op.
+    notes.push_back(absl::StrCat("the backward part was built again, since ", stale.back()));
   }
   Edit(notes, [&](PassContext& context) {
     if (!hidden_) {

@@ -95,6 +95,8 @@ std::vector<std::string> StaleGradients(const Graph& graph, bool strict) {
     const Variable* target = read == op->operands().end() ? nullptr : NamedTarget(*read->get());
     const Op* writer = target ? writers.lookup(target) : nullptr;
     if (!writer || writer->Is("feed")) continue;
+    // One gradient op, of another name, serves all quantisers.
+    if (op->Is("stright_throuth_estimator_grad") && IsQuantizer(*writer)) continue;
     // A derived op may serve an op of the writer's body, and then reads none of its results.
     const auto from_writer = [&](const Use& use) { return use.get() && use.get()->op() == writer; };
     if (IsDerived(*op) && std::ranges::none_of(op->operands(), from_writer)) continue;

@@ -59,6 +59,7 @@ def load_plugin(path: str | os.PathLike[str]) -> dict[str, Any]:
     passes = _passes(plugin)
     if not passes:
         raise Error(
-            f"{os.fspath(path)}: no function has @oarlock.rule or @oarlock.pass_, and none defines an op"
+            f"{os.fspath(path)}: no function has @oarlock.rule or @oarlock.pass_, "
+            "and none defines an op"
         )
     return passes

@@ -70,7 +70,7 @@ class Report:
     unchecked: dict[int, str]
     """With `check=True`: by number, the rewrites that could not be evaluated, and why."""
     notes: list[str] = field(default_factory=list)
-    """What passes had to say, and with `check=True` what else was not compared, such as the whole program."""
+    """What passes had to say, and with `check=True` what else was not compared."""
 
     def __str__(self) -> str:
         lines = [

@@ -45,7 +45,7 @@ class Transaction:
         self._store.end_edit(kind is None)
 
     def add(self, expr: Operand, name: str = "") -> Value:
-        """Builds an expression now, and returns its value. What nothing reads in the end is dropped.
+        """Builds an expression now, and returns its value. One that nothing reads is dropped.
 
         New ops go to the end of the innermost block that their operands are in, unless `before` or
         `after` says otherwise. Either way, an op moves ahead of a reader that needs it.
@@ -126,7 +126,7 @@ class Transaction:
         return self._values(handles)
 
     def inline(self, op: Op, times: int = 1) -> None:
-        """Puts the body of an op in its place, or `times` copies of the region of a loop or branch."""
+        """Replaces an op by its body, or a loop or branch by `times` copies of its region."""
         self._store.inline(self._own(op), bounded("times", times, 0))
 
     @contextlib.contextmanager

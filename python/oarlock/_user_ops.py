@@ -35,7 +35,7 @@ class Source(Protocol):
 
 
 class _Undecided(BaseException):
-    """A body has asked for what is not known yet. Its own `except Exception` must not catch that."""
+    """A body has asked for what is not yet known. Its `except Exception` must not catch that."""
 
 
 class _Sizes(Sequence[int]):
@@ -134,7 +134,8 @@ class UserOp:
         self._name = function.__name__
         self._arguments = {"inputs": inputs, "outputs": outputs, "shapes": shapes}
         self._outputs = None if outputs is None else names(outputs)
-        self._shapes, self._code = shapes, function if shapes else None
+        self._shapes = shapes
+        self._code: Function | None = function if shapes else None
         self._plugin: Source | None = None
         self._scope = _names.scope.ops
         self._made: _core.UserOp | None = None
@@ -197,7 +198,7 @@ class UserOp:
         return _expr.operation({type: schema}, True, *operands, **named)._change(user_op=self)
 
     def implementation(self, function: Function) -> Function:
-        """A decorator for what runs on the CPU in place of the body, which `check` compares with it.
+        """A decorator for what runs on the CPU in place of the body. `check` compares the two.
 
         The function takes arrays and the attributes, under the names that the body has for them,
         and returns an array for each result.
@@ -347,7 +348,8 @@ class UserOp:
                 results = list(answer) if isinstance(answer, tuple | list) else [answer]
                 if len(results) != len(types) or any(each is None for each in results):
                     raise Error(
-                        f"the implementation of {self.name} must return {len(types)} array(s) ({line})"
+                        f"the implementation of {self.name} must return {len(types)} array(s) "
+                        f"({line})"
                     )
                 return [
                     _arrays.to_raw(_arrays.rounded(*each), each[1]) for each in zip(results, types)

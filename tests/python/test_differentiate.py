@@ -101,7 +101,8 @@ class Program:
             if loop
             else f"conditional_block([%{go}]) {{is_scalar_condition = true}}"
         )
-        head += f" carry({', '.join(map(self.read, carried))}) capture({', '.join(map(self.read, [*values, n, 'n']))}) {{"
+        head += f" carry({', '.join(map(self.read, carried))})"
+        head += f" capture({', '.join(map(self.read, [*values, n, 'n']))}) {{"
         outer, self.versions = self.versions, {}
         inner = [*values, a, b] if self.dice.random() < 0.7 else [*values, a]
         body, code = self.block(inner, depth + 1)
@@ -120,7 +121,8 @@ class Program:
         if listed:
             before = self.read(array)
             body += [
-                f"{self.write(array)} = write_to_array(%{last}s, {self.read(i)}, kept Out: {before})"
+                f"{self.write(array)} = write_to_array(%{last}s, {self.read(i)}, "
+                f"kept Out: {before})"
             ]
         self.versions = outer
         lines += [head, *body, "} -> " + ", ".join(map(self.write, carried))]
@@ -129,7 +131,8 @@ class Program:
         if listed:
             total = self.fresh()
             lines += [
-                f"%{total}j, %{total}i = tensor_array_to_tensor({self.read(array)}) {{use_stack = {str(stacked).lower()}}}"
+                f"%{total}j, %{total}i = tensor_array_to_tensor({self.read(array)}) "
+                f"{{use_stack = {str(stacked).lower()}}}"
             ]
             lines += [
                 f"%{total}r = reshape2(%{total}j) {{shape = [-1, 2, 3]}}",

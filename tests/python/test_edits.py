@@ -153,8 +153,10 @@ def test_random_edits_leave_a_valid_program(source, tmp_path):
         # Reading the text verifies the graph.
         model.save(tmp_path / "model.oir")
         model.save(tmp_path / "model.pdmodel")
-        for name in "model.oir", "model.pdmodel":
+        # Without a feed op, a ProgramDesc shows an input only by reading it.
+        shown = [v for v in model.inputs if v.op or v.users]
+        for name, inputs in ("model.oir", model.inputs), ("model.pdmodel", shown):
             assert [v.name for v in oarlock.load(tmp_path / name).inputs] == [
-                v.name for v in model.inputs
+                v.name for v in inputs
             ]
     assert applied > 50

@@ -293,3 +293,40 @@ def test_unfreeze_clears_only_the_stops_that_follow_from_frozen_weights():
     """)
     model.apply("unfreeze")
     assert [model.variables[name].stop_gradient for name in ("implied", "chosen")] == [False, True]
+
+
+NORMALISED = """
+var %size : f32[2] persistable is_parameter = [4, 4]
+var %sum : f32[2] persistable is_parameter = [1, 2]
+var %squares : f32[2] persistable is_parameter = [4, 9]
+var %w : f32[2] persistable is_parameter = [1, 2]
+%x = feed : f32[3,2]
+%y, %means, %scales = data_norm(X: %x, BatchSize: %size, BatchSum: %sum, BatchSquareSum: %squares)
+%z = elementwise_mul(%y, %w)
+%loss = mean(%z)
+fetch %loss
+"""
+
+
+def test_the_statistics_of_data_norm_get_the_sums_of_the_batch():
+    x = np.arange(6, dtype="f4").reshape(3, 2)
+    model = oarlock.parse(NORMALISED)
+    model.apply("differentiate")
+    assert set(model.run({"x": x})) == {"loss", "w@GRAD"}
+
+    model = oarlock.parse(NORMALISED)
+    model.apply("differentiate{wrt=size,sum}", "rederive")
+    got = model.run({"x": x})
+    assert got["size@GRAD"].tolist() == [3, 3] and got["sum@GRAD"].tolist() == [6, 9]
+
+
+@pytest.mark.parametrize(
+    "pipeline, name",
+    [
+        ("add-loss{kind=mse;label=y2;name=error}", "y2"),
+        ("differentiate,add-optimizer{kind=momentum}", "w_"),
+    ],
+)
+def test_a_session_refuses_a_pipeline_that_adds_inputs_or_state(pipeline, name):
+    with pytest.raises(oarlock.Error, match=f"adds the input or state {name}.*apply it first"):
+        oarlock.parse(NORMALISED).run({"x": np.ones((3, 2), "f4")}, pipeline=pipeline)

@@ -170,6 +170,21 @@ def test_a_mistake_names_its_line_and_changes_nothing(mistake, message, in_pass,
     assert model.ops[4].replace(op.sigmoid(model.value("c")))
 
 
+def edit_at_random(edit, dice, values, ops, name):
+    a, b, one, other = *dice.choices(values, k=2), *dice.choices(ops, k=2)
+    edits = [
+        lambda: a.replace(op.assign(a)),
+        lambda: a.replace(b),
+        lambda: edit.output(op.shape(a), name),
+        lambda: edit.move(one, before=other),
+        lambda: edit.inline(one, dice.choice([1, 1, 2])),
+        lambda: a.replace(edit.branch(np.True_, lambda: a, lambda: b)[0]),
+        lambda: a.replace(edit.loop([a], lambda v: np.False_, op.assign)[0]),
+        one.erase,
+    ]
+    dice.choice(edits)()
+
+
 @pytest.mark.parametrize("seed", [*range(30), 142])
 def test_random_edits_are_kept_whole_or_undone(seed, tmp_path):
     dice = random.Random(seed)
@@ -184,19 +199,7 @@ def test_random_edits_are_kept_whole_or_undone(seed, tmp_path):
                     values = [v for each in ops for slot in each.outputs.values() for v in slot]
                     if not values:
                         raise KeyError
-                    a, b, one, other = *dice.choices(values, k=2), *dice.choices(ops, k=2)
-                    dice.choice(
-                        [
-                            lambda: a.replace(op.assign(a)),
-                            lambda: a.replace(b),
-                            lambda: edit.output(op.shape(a), f"out_{attempt}_{step}"),
-                            lambda: edit.move(one, before=other),
-                            lambda: edit.inline(one, dice.choice([1, 1, 2])),
-                            lambda: a.replace(edit.branch(np.True_, lambda: a, lambda: b)[0]),
-                            lambda: a.replace(edit.loop([a], lambda v: np.False_, op.assign)[0]),
-                            one.erase,
-                        ]
-                    )()
+                    edit_at_random(edit, dice, values, ops, f"out_{attempt}_{step}")
                 if abort:
                     raise KeyError
         except (oarlock.Error, KeyError):

@@ -101,10 +101,12 @@ def in_paddle(
 def compare_with_differences(model: oarlock.Model, inputs: Arrays, scratch: Path) -> int:
     """Along a random direction for each float input and weight. Returns how many were compared."""
     dice = np.random.default_rng(1)
-    # Given elements are often tied, or at a kink.
-    jitter = lambda x: np.asarray(
-        x * dice.uniform(0.99, 1, x.shape) + dice.uniform(1e-4, 1e-3, x.shape), x.dtype
-    )  # noqa: E731
+
+    def jitter(x: np.ndarray) -> np.ndarray:
+        """Given elements are often tied, or at a kink."""
+        moved = x * dice.uniform(0.99, 1, x.shape) + dice.uniform(1e-4, 1e-3, x.shape)
+        return np.asarray(moved, x.dtype)
+
     inputs = {name: jitter(x) if is_float(x.dtype) else x for name, x in inputs.items()}
     wide_inputs = {
         name: x.astype(np.float64) if x.dtype == np.float32 else x for name, x in inputs.items()

@@ -35,6 +35,18 @@ Error Describe(Image& image, const std::vector<int>& dims) {
   return nullptr;
 }
 
+// Winograd's algorithms and FFTs round far more than a plain sum does.
+bool SumsPlainly(cudnnConvolutionFwdAlgo_t algorithm) {
+  return algorithm <= CUDNN_CONVOLUTION_FWD_ALGO_DIRECT;
+}
+bool SumsPlainly(cudnnConvolutionBwdDataAlgo_t algorithm) {
+  return algorithm <= CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+}
+bool SumsPlainly(cudnnConvolutionBwdFilterAlgo_t algorithm) {
+  return algorithm <= CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1 ||
+         algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3;
+}
+
 class Sliding : public Routine {
  protected:
   Error DescribeImages(const Libraries& libraries, const SlidingShape& shape) {
@@ -123,13 +135,13 @@ class Conv final : public Sliding {
     });
   }
 
-  // The best that is deterministic and within the limit; failing that, the best that works at all.
+  // Of the plain sums, the best that is deterministic and within the limit, or else any that works.
   // The ranking ignores our math type, so `measure` has the last word on what works.
   template <typename Candidate, typename Algorithm, typename Measure>
   Error Pick(std::span<Candidate> ranked, size_t limit, Algorithm& chosen, Measure measure) {
     for (const bool choosy : {true, false}) {
       for (const Candidate& candidate : ranked) {
-        if (candidate.status != CUDNN_STATUS_SUCCESS ||
+        if (candidate.status != CUDNN_STATUS_SUCCESS || !SumsPlainly(candidate.algo) ||
             (choosy && candidate.determinism != CUDNN_DETERMINISTIC) ||
             measure(candidate.algo) != CUDNN_STATUS_SUCCESS || (choosy && workspace_bytes > limit))
           continue;

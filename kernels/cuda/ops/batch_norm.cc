@@ -7,9 +7,6 @@ namespace {
 
 using elementwise::Fold;
 
-// Past this, cuDNN refuses a batch. A channels-last image has a row for each pixel.
-constexpr int64_t kMaxBatch = 65535;
-
 class BatchNorm {
  public:
   explicit BatchNorm(StagedKernel& staged)

@@ -29,25 +29,31 @@ absl::Status Multiply(StagedKernel& staged, const MatrixProduct& p, const Place&
     staged.Then(Filling(out, 0));
     return absl::OkStatus();
   }
-  const GemmShape shape{.m = p.n,
-                        .n = p.m,
-                        .k = p.k,
-                        .batch = Product(p.batch),
-                        .transpose_a = p.transpose_y,
-                        .transpose_b = p.transpose_x,
-                        .repeat_a = Product(p.y_batch) == 1,
-                        .repeat_b = Product(p.x_batch) == 1,
-                        .has_c = bool{epilogue.residual},
-                        .has_bias = bool{epilogue.bias},
-                        .relu = epilogue.relu,
-                        .alpha = static_cast<float>(p.alpha)};
-  if (p.k == 0 || std::max({shape.m, shape.n, shape.k, shape.batch}) > INT32_MAX)
+  GemmShape shape{.m = p.n,
+                  .n = p.m,
+                  .k = p.k,
+                  .batch = Product(p.batch),
+                  .transpose_a = p.transpose_y,
+                  .transpose_b = p.transpose_x,
+                  .repeat_a = Product(p.y_batch) == 1,
+                  .repeat_b = Product(p.x_batch) == 1,
+                  .has_c = bool{epilogue.residual},
+                  .has_bias = bool{epilogue.bias},
+                  .relu = epilogue.relu,
+                  .alpha = static_cast<float>(p.alpha)};
+  if (p.k == 0 || std::max({shape.m, shape.n, shape.k}) > INT32_MAX)
     return Unsupported("cuBLASLt takes no product of this size");
-  const Place a = WithOneStride(staged, y, p.y_batch, p.batch);
-  const Place b = WithOneStride(staged, x, p.x_batch, p.batch);
-  staged.Then(
-      Calling(staged.setup, {a, b, epilogue.residual, epilogue.bias, out},
-              [&](Driver& driver, Routine*& call) { return driver.PlanGemm(shape, call); }));
+  const Batched arrays[] = {{WithOneStride(staged, y, p.y_batch, p.batch), shape.repeat_a},
+                            {WithOneStride(staged, x, p.x_batch, p.batch), shape.repeat_b},
+                            {epilogue.residual},
+                            {epilogue.bias, /*repeats=*/true},
+                            {out}};
+  InParts(shape.batch, arrays, [&](int64_t count, std::vector<Place> places) {
+    shape.batch = count;
+    staged.Then(Calling(staged.setup, std::move(places), [&](Driver& driver, Routine*& call) {
+      return driver.PlanGemm(shape, call);
+    }));
+  });
   return absl::OkStatus();
 }
 

@@ -82,14 +82,20 @@ absl::Status WritePool(StagedKernel& staged) {
   const PoolKind kind = maximum                   ? PoolKind::kMax
                         : setup.Bool("exclusive") ? PoolKind::kAverageOfImage
                                                   : PoolKind::kAverageWithPadding;
-  std::vector<Place> arrays = {images.Read(kInput, x, std::numeric_limits<float>::lowest())};
-  if (dy)
-    arrays.insert(arrays.end(), {images.Read(kOutput, setup.In("Out")), images.Read(kOutput, dy)});
+  std::vector<Batched> arrays = {{images.Read(kInput, x, std::numeric_limits<float>::lowest())}};
+  if (dy) {
+    arrays.push_back({images.Read(kOutput, setup.In("Out"))});
+    arrays.push_back({images.Read(kOutput, dy)});
+  }
   images.Write(dy ? kInput : kOutput, out, [&](const Place& target) {
-    arrays.push_back(target);
-    staged.Then(Calling(setup, arrays, [&](Driver& driver, Routine*& routine) {
-      return driver.PlanPool(images.shape(), kind, bool{dy}, routine);
-    }));
+    arrays.push_back({target});
+    SlidingShape shape = images.shape();
+    InParts(shape.batch, arrays, [&](int64_t count, std::vector<Place> places) {
+      shape.batch = static_cast<int>(count);
+      staged.Then(Calling(setup, std::move(places), [&](Driver& driver, Routine*& routine) {
+        return driver.PlanPool(shape, kind, bool{dy}, routine);
+      }));
+    });
   });
   return absl::OkStatus();
 }

@@ -124,6 +124,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
              c.columns == d.columns && a.batch == d.batch && b.batch == d.batch &&
              c.batch == d.batch,
          "the shapes of a product agree");
+  Demand(d.batch <= 65535, "a product has a batch below 2^16");
   Demand(d.batch == 1 || d.batch_stride >= d.columns * d.column_stride, "results do not overlap");
   Demand(C != D || Cdesc == Ddesc, "in place, C and D have one layout");
   Demand(workspace_bytes >= kWorkspace, "the workspace is as large as the algorithm needs");

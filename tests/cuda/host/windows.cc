@@ -50,16 +50,17 @@ struct Window {
   int dilation[3] = {1, 1, 1};
 };
 
-// The ranking starts with one that fails, one that is not deterministic, and one that needs too
-// much; only the last may be run.
-constexpr int kUsable = 3;
+// The ranking starts with one that fails, one that is not deterministic, one of Winograd's, and one
+// that needs too much; only the last may be run.
+constexpr int kUsable = 1;
+constexpr int kRanking[] = {0, 0, 5, 3, kUsable};
 constexpr size_t kWorkspace = 3000;
 
 template <typename Candidate>
 cudnnStatus_t Rank(int requested, int* count, Candidate* ranked) {
-  *count = std::min(requested, kUsable + 1);
+  *count = std::min<int>(requested, std::size(kRanking));
   for (int i = 0; i < *count; ++i) {
-    ranked[i] = {.algo = static_cast<decltype(Candidate::algo)>(i),
+    ranked[i] = {.algo = static_cast<decltype(Candidate::algo)>(kRanking[i]),
                  .status = i == 0 ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS,
                  .determinism = i == 1 ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC};
   }
@@ -67,7 +68,7 @@ cudnnStatus_t Rank(int requested, int* count, Candidate* ranked) {
 }
 
 cudnnStatus_t Measure(int algorithm, size_t* bytes) {
-  *bytes = algorithm == 2 ? size_t{1} << 40 : kWorkspace;
+  *bytes = algorithm == 3 ? size_t{1} << 40 : kWorkspace;
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -143,6 +144,7 @@ std::function<void(const std::function<void(int64_t, int64_t, float)>&)> PoolTer
   if (window.rank == 2) window.lengths[2] = 1;
   Succeeds(cudnnGetPoolingNdForwardOutputDim(pool, xDesc, x.rank, expected.data()));
   Demand(expected == y.dims && x.rank == window.rank + 2, "the shapes of pooling agree");
+  Demand(x.dims[0] <= 65535, "pooling has a batch below 2^16");
   Demand(mode != CUDNN_POOLING_MAX, "a run is repeatable");
   return [=](const std::function<void(int64_t, int64_t, float)>& visit) {
     const std::vector<Window::Tap> taps = window.Taps(x, y);
