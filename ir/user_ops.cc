@@ -206,9 +206,12 @@ absl::StatusOr<Expansion> GeneralBody(const Op& op, const BodyRule& body) {
   const auto try_type = [&](Type& type, Type wider) {
     const Type before = std::exchange(type, wider);
     absl::StatusOr<Expansion> expansion = Expand(op, facts, body);
-    if (expansion.ok()) general = *std::move(expansion);
-    if (!expansion.ok()) type = before;
-    return expansion.ok();
+    if (!expansion.ok()) {
+      type = before;
+      return false;
+    }
+    general = *std::move(expansion);
+    return true;
   };
   for (Type& type : facts.types) {
     if (!type || try_type(type, Type::Unranked(TypeKind::kDense))) continue;

@@ -25,7 +25,13 @@ bool FoldSelection(Rewriter& rewriter, Op& op) {
   const std::optional<int64_t> index = KnownNumber(rewriter, op.Input("Mask"));
   Value* picked = index && *index >= 0 ? op.Input("X", *index) : nullptr;
   if (!picked || !picked->type().dense()) return false;
-  return rewriter.Replace(op, OpSpec("assign").In("X", picked));
+  // Like a region, a selection has no kernel, so --check judges it within the whole program.
+  Value& result = *op.Output("Out");
+  Op& copy = rewriter.Insert(
+      op, OpSpec("assign").In("X", picked).Out("Out", result.home(), picked->type()));
+  while (result.HasUses()) rewriter.SetOperand(*result.uses().begin(), copy.Output("Out"));
+  rewriter.Erase(op);
+  return true;
 }
 
 absl::Status FoldBranches(PassContext& context) {
