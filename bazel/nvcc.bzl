@@ -10,7 +10,9 @@ _OPTIONS = [
     "--fmad=false",
     "-gencode=arch=compute_80,code=sm_80",
     "-gencode=arch=compute_90,code=sm_90",
+    "-gencode=arch=compute_100,code=sm_100",
     "-gencode=arch=compute_90,code=compute_90",
+    "-Xptxas=--warn-on-spills,--warning-as-error",
     "-Werror=all-warnings",
     "-Xcompiler=-fPIC,-fvisibility=hidden",
     "-ccbin=x86_64-conda-linux-gnu-g++",
@@ -21,7 +23,7 @@ def with_nvcc(labels):
     return labels if NVCC else []
 
 def nvcc_object(name, src, hdrs):
-    """Machine code for sm_80 and sm_90, and PTX for later GPUs."""
+    """Machine code for sm_80, sm_90 and sm_100 that spills no register, and PTX for other GPUs."""
     native.genrule(
         name = name,
         srcs = [src] + hdrs,

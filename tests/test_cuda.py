@@ -217,10 +217,10 @@ def test_the_real_library_loads_and_misses_the_driver(tmp_path):
 
 @needs_toolkit
 @needs_shared_libraries
-def test_only_the_library_needs_cuda_and_it_has_both_architectures():
+def test_only_the_library_needs_cuda_and_it_has_each_architecture():
     assert "libcu" not in subprocess.check_output(["ldd", BINARY], text=True)
     contents = LIBRARY.read_bytes()
-    assert b"-arch sm_80" in contents and b"-arch sm_90" in contents
+    assert all(b"-arch sm_%d" % number in contents for number in (80, 90, 100))
 
 
 @needs_toolkit

@@ -11,6 +11,9 @@ namespace {
 
 constexpr int kBlock = 256;
 constexpr int64_t kMaxBlocks = 1 << 20;  // Past that, threads take several items.
+// Threads for which a multiprocessor must have room. Left to choose, ptxas spills registers to fit
+// more.
+constexpr int kResident = 512;
 
 unsigned BlocksFor(int64_t count, int per_block) {
   return static_cast<unsigned>(std::min(DivideUp(count, per_block), kMaxBlocks));
@@ -18,7 +21,7 @@ unsigned BlocksFor(int64_t count, int per_block) {
 
 // __grid_constant__ lets a functor index its own arrays where they lie, with no copy per thread.
 template <typename Functor>
-__global__ void __launch_bounds__(kBlock)
+__global__ void __launch_bounds__(kBlock, kResident / kBlock)
     MapKernel(const __grid_constant__ Functor functor, int64_t count) {
   const int64_t step = int64_t{gridDim.x} * kBlock;
   for (int64_t i = int64_t{blockIdx.x} * kBlock + threadIdx.x; i < count; i += step) functor(i);
@@ -29,7 +32,7 @@ template <int kSize>
 struct Team {
   template <typename T, typename Combine, typename Term>
   __device__ T Reduce(int64_t count, T total, const Combine& combine, const Term& term) const {
-#pragma unroll 4
+#pragma unroll 2  // With 4, the gradient of softmax spills registers.
     for (int64_t i = member; i < count; i += kSize) total = combine(total, term(i));
     if constexpr (kSize == kWarp) {
       __shared__ typename cub::WarpReduce<T>::TempStorage storage[kBlock / kWarp];
@@ -63,7 +66,7 @@ constexpr int kThreads = kSize > kBlock ? kSize : kBlock;
 
 // All members of a team have the same rows, so none is missing from its barriers.
 template <int kSize, typename Functor>
-__global__ void __launch_bounds__(kThreads<kSize>)
+__global__ void __launch_bounds__(kThreads<kSize>, kResident / kThreads<kSize>)
     RowKernel(const __grid_constant__ Functor functor, int64_t count) {
   constexpr int kTeams = kThreads<kSize> / kSize;
   const int64_t step = int64_t{gridDim.x} * kTeams;
