@@ -41,20 +41,16 @@ absl::Status RequireKernels(const Graph& graph) {
   return Unsupported("there is no CPU kernel for ", absl::StrJoin(missing, ", "));
 }
 
-// What a caller feeds, and what lasts from step to step.
-std::set<std::string> InputsAndWrittenState(const Graph& graph) {
+std::set<std::string> InputNames(const Graph& graph) {
   std::set<std::string> names;
   for (const Value* input : ProgramInputs(graph)) names.emplace(input->name());
-  for (const Use& use : graph.top().yield().Inputs(kStateSlot)) {
-    if (use.get()->kind() != ValueKind::kState) names.emplace(use.get()->name());
-  }
   return names;
 }
 
-// A session is fed, and keeps its state, by the program as it was given.
-absl::Status RequireNoNewNames(const Graph& optimized, const std::set<std::string>& known) {
-  for (const std::string& name : InputsAndWrittenState(optimized)) {
-    OARLOCK_REQUIRE(known.contains(name), "the pipeline adds the input or state ", name,
+// A session is fed by the program as it was given.
+absl::Status RequireNoNewInputs(const Graph& optimized, const std::set<std::string>& known) {
+  for (const std::string& name : InputNames(optimized)) {
+    OARLOCK_REQUIRE(known.contains(name), "the pipeline adds the input ", name,
                     ", so apply it first, with `oarlock opt` or model.apply");
   }
   return absl::OkStatus();
@@ -196,10 +192,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(std::unique_ptr<Graph> 
   if (options.optimize) {
     // The passes may replace an op that has no kernel.
     options.optimize = [optimize = std::move(options.optimize)](Graph& fixed) {
-      std::set<std::string> known = InputsAndWrittenState(fixed);
-      for (const Variable* variable : StateVariables(fixed)) known.emplace(variable->name());
+      const std::set<std::string> known = InputNames(fixed);
       OARLOCK_RETURN_IF_ERROR(optimize(fixed));
-      OARLOCK_RETURN_IF_ERROR(RequireNoNewNames(fixed, known));
+      OARLOCK_RETURN_IF_ERROR(RequireNoNewInputs(fixed, known));
       return RequireKernels(fixed);
     };
   } else {

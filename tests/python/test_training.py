@@ -320,13 +320,14 @@ def test_the_statistics_of_data_norm_get_the_sums_of_the_batch():
     assert got["size@GRAD"].tolist() == [3, 3] and got["sum@GRAD"].tolist() == [6, 9]
 
 
-@pytest.mark.parametrize(
-    "pipeline, name",
-    [
-        ("add-loss{kind=mse;label=y2;name=error}", "y2"),
-        ("differentiate,add-optimizer{kind=momentum}", "w_"),
-    ],
-)
-def test_a_session_refuses_a_pipeline_that_adds_inputs_or_state(pipeline, name):
-    with pytest.raises(oarlock.Error, match=f"adds the input or state {name}.*apply it first"):
-        oarlock.parse(NORMALISED).run({"x": np.ones((3, 2), "f4")}, pipeline=pipeline)
+def test_the_pipeline_of_a_run_may_add_state_but_no_input():
+    inputs = {"x": np.ones((3, 2), "f4")}
+    model = oarlock.parse(NORMALISED)
+    with pytest.raises(oarlock.Error, match="adds the input y2, so apply it first"):
+        model.run(inputs, pipeline="add-loss{kind=mse;label=y2;name=error}")
+    pipeline = "differentiate,add-optimizer{kind=momentum;lr=0.1}"
+    first = model.run(inputs)["loss"]
+    late = oarlock.Session(model, pipeline=pipeline).run(inputs, steps=4)["loss"]
+    model.apply(pipeline)
+    assert late == pytest.approx(oarlock.Session(model).run(inputs, steps=4)["loss"])
+    assert late < first
