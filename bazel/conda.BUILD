@@ -84,6 +84,13 @@ cc_library(
 )
 
 cc_library(
+    name = "z3",
+    hdrs = glob(["include/z3*.h"]),
+    linkopts = ["-lz3"],
+    deps = [":prefix"],
+)
+
+cc_library(
     name = "eigen",
     hdrs = glob(["include/eigen3/**"]),
     includes = ["include/eigen3"],

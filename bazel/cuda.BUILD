@@ -1,4 +1,4 @@
-load(":toolkit.bzl", "LIBRARY_FOLDERS", "NVCC")
+load(":toolkit.bzl", "LIBRARY_FOLDERS")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -32,17 +32,13 @@ cc_library(
     ]] + [
         "-lcublasLt",
         "-lcudnn",
+        "-lnvrtc",
     ],
-    target_compatible_with = [] if NVCC else [":absent"],
+    target_compatible_with = [] if LIBRARY_FOLDERS else [":absent"],
 )
 
 cc_library(
     name = "runtime",
-    linkopts = [
-        "-lcudart_static",
-        "-ldl",
-        "-lrt",
-        "-pthread",
-    ],
+    linkopts = ["-lcudart"],
     deps = [":libraries"],
 )

@@ -51,6 +51,8 @@ def _python_package(ctx):
     needed = isolate("list", [extension], ctx.actions.declare_file("needed.txt"))
     libraries = isolate("libraries", [needed], ctx.actions.declare_directory("oarlock/_libs"))
     files = [libraries, isolate("extension", [extension, libraries], ctx.actions.declare_file("oarlock/_core.so"))]
+    for plugin in ctx.files.plugins:
+        files.append(isolate("extension", [plugin, libraries], ctx.actions.declare_file("oarlock/" + plugin.basename)))
     for source in ctx.files.srcs:
         files.append(ctx.actions.declare_file("oarlock/" + source.basename))
         ctx.actions.symlink(output = files[-1], target_file = source)
@@ -77,6 +79,7 @@ python_package = rule(
     attrs = {
         "command": attr.label(allow_single_file = True),
         "extension": attr.label(allow_single_file = True),
+        "plugins": attr.label_list(doc = "Libraries that the extension loads from its own folder.", allow_files = True),
         "srcs": attr.label_list(allow_files = True),
         "_isolate": attr.label(default = "//python:packing/isolate.py", allow_single_file = True),
         "_launcher": attr.label(default = "@python//:launcher", allow_single_file = True),

@@ -8,6 +8,7 @@
 #include "ir/devices.h"
 #include "passes/memory/report.h"
 #include "runtime/coverage.h"
+#include "runtime/device_work.h"
 #include "support/text.h"
 #include "support/utf8.h"
 
@@ -19,7 +20,9 @@ using Json = llvm::json::OStream;
 // The share of a back end with memory of its own.
 struct DeviceShare {
   DeviceShare(const Compiled& compiled, const Backend& backend)
-      : name(backend.name), host_work(WorkLeftOnHost(backend, *compiled.graph, compiled.known)) {
+      : name(backend.name),
+        host_work(WorkLeftOnHost(backend, *compiled.graph, compiled.known)),
+        work(WorkOfStep(backend, compiled)) {
     for (const PlannedBuffer& buffer : compiled.plan.buffers) {
       if (buffer.on_device && buffer.space != PlannedBuffer::kArena) state_bytes += buffer.size;
     }
@@ -31,6 +34,7 @@ struct DeviceShare {
 
   std::string_view name;
   std::map<std::string, int64_t> host_work;
+  Work work;
   int64_t state_bytes = 0;
   int64_t ops = 0;
   int64_t transfers = 0;
@@ -82,7 +86,9 @@ class Reporter {
     if (device_) {
       add("\nThe GPU has ", Count(device_->ops, "op"), ", ", FormatBytes(plan_.device_bytes),
           " of the arena and ", FormatBytes(device_->state_bytes), " of the state, with ",
-          Count(device_->transfers, "transfer"), "\n");
+          Count(device_->transfers, "transfer"),
+          "\n  kernel launches and library calls: ", device_->work.launches, ", which move ",
+          FormatBytes(device_->work.bytes_moved), "\n");
       for (const auto& [work, count] : device_->host_work)
         add("  on the CPU: ", count, " ", work, "\n");
     }
@@ -148,6 +154,8 @@ class Reporter {
     json.attribute("state_bytes", device_->state_bytes);
     json.attribute("ops", device_->ops);
     json.attribute("transfers", device_->transfers);
+    json.attribute("launches", device_->work.launches);
+    json.attribute("bytes_moved", device_->work.bytes_moved);
     json.attributeObject("left_on_cpu", [&] {
       for (const auto& [work, count] : device_->host_work) json.attribute(Utf8(work), count);
     });

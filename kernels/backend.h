@@ -24,6 +24,9 @@ struct Backend {
 
   // The error says what the machine lacks. `tf32` lets products round their operands to 10 bits.
   absl::StatusOr<std::unique_ptr<Stream>> (*open)(bool tf32) = nullptr;
+  // A stream that needs no device, and only counts its work. It is for kernels that were prepared
+  // without one, and never looks at an address.
+  std::unique_ptr<Stream> (*open_dry)() = nullptr;
   bool (*holds)(DType) = nullptr;
   std::string_view libraries;  // Whose workspace only an open stream can tell.
 

@@ -30,6 +30,12 @@ struct Recording {
   std::vector<uint64_t> seeds;  // For the next Replay.
 };
 
+struct Work {
+  int64_t launches = 0;     // Of kernels, library calls and copies within the device.
+  int64_t bytes_moved = 0;  // What each reads and writes, every tensor counted once.
+  int64_t seeds = 0;        // That launches carry.
+};
+
 class Stream {
  public:
   virtual ~Stream() = default;
@@ -54,6 +60,7 @@ class Stream {
 
   virtual void Wait() = 0;
   const absl::Status& status() const { return failure_.status; }
+  const Work& work() const { return work_; }  // So far, and without replays.
 
   struct Failure {
     absl::Status status;
@@ -64,6 +71,7 @@ class Stream {
 
  protected:
   Failure failure_;
+  Work work_;
   const void* source_ = nullptr;
 };
 

@@ -337,6 +337,9 @@ round: Each element, rounded to the nearest integer
 rrelu: A leaky_relu whose slopes are random in training
 rsqrt: 1 / sqrt(x)
 scale: scale * x + bias, or scale * (x + bias)
+fc_gradients: The gradients of a linear layer's operand, weights and bias
+joint_adam joint_adamw joint_momentum joint_sgd: An optimizer's step on lists of parameters
+joint_squared_l2_norm: The sum of squares of each tensor
 scaled_adam scaled_adamw scaled_momentum scaled_sgd: An optimizer's step on a scaled gradient
 scatter: X with Updates in the rows that Ids name
 scatter_nd_add: X with Updates added at given coordinates

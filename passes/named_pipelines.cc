@@ -77,6 +77,9 @@ std::span<const NamedPipeline> NamedPipelines() {
            "inline{keep-implemented=false}",
            "inference",
            "fuse-fc",
+           "fuse-attention",
+           "split-heads",
+           "channels-last",
            "fuse-post-ops",
            "fuse-elementwise",
            "schedule-memory",
@@ -87,7 +90,13 @@ std::span<const NamedPipeline> NamedPipelines() {
        {
            "inline{keep-implemented=false}",
            "training",
+           "fuse-gradients",
+           "fuse-fc",
+           "fuse-post-ops",
+           "split-heads",
+           "channels-last",
            "fuse-elementwise",
+           "merge-updates",
            "schedule-memory",
        }},
   };

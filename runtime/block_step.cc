@@ -159,12 +159,9 @@ class Binder {
     if (std::ranges::count_if(entries, &BlockStep::Entry::on_device) < 2) {
       std::ranges::move(entries, std::back_inserter(block.entries));
     } else {
-      const int64_t seeds = std::ranges::count_if(entries, [](const BlockStep::Entry& entry) {
-        return entry.op->effect() == Effect::kRandom;
-      });
       auto stretch = std::make_unique<BlockStep>(machine_);
       stretch->entries = std::move(entries);
-      block.entries.push_back({nullptr, MakeRecordedStep(std::move(stretch), seeds, machine_)});
+      block.entries.push_back({nullptr, MakeRecordedStep(std::move(stretch), machine_)});
     }
     entries.clear();
   }

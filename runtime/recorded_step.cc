@@ -9,15 +9,17 @@ namespace {
 
 class RecordedStep final : public Step {
  public:
-  RecordedStep(std::unique_ptr<Stretch> stretch, int64_t max_seeds, Machine& machine)
-      : stretch_(std::move(stretch)), max_seeds_(max_seeds), machine_(machine) {}
+  RecordedStep(std::unique_ptr<Stretch> stretch, Machine& machine)
+      : stretch_(std::move(stretch)), machine_(machine) {}
 
   absl::Status Run() override {
     Stream& stream = *machine_.stream;
     // A first run loads kernels and uploads tables, which a recording may not. LoD is passed on by
     // the steps themselves.
     if (!warm_ || machine_.has_lod) {
+      const int64_t before = stream.work().seeds;
       OARLOCK_RETURN_IF_ERROR(stretch_->Run());
+      max_seeds_ = stream.work().seeds - before;
       warm_ = true;
       return absl::OkStatus();
     }
@@ -37,7 +39,7 @@ class RecordedStep final : public Step {
 
  private:
   const std::unique_ptr<Stretch> stretch_;
-  const int64_t max_seeds_;
+  int64_t max_seeds_ = 0;
   Machine& machine_;
   bool warm_ = false;
   std::optional<Recording> recording_;
@@ -46,9 +48,8 @@ class RecordedStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> MakeRecordedStep(std::unique_ptr<Stretch> stretch, int64_t max_seeds,
-                                       Machine& machine) {
-  return std::make_unique<RecordedStep>(std::move(stretch), max_seeds, machine);
+std::unique_ptr<Step> MakeRecordedStep(std::unique_ptr<Stretch> stretch, Machine& machine) {
+  return std::make_unique<RecordedStep>(std::move(stretch), machine);
 }
 
 }  // namespace oarlock

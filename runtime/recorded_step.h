@@ -14,8 +14,7 @@ class Stretch : public Step {
 };
 
 // Runs the stretch once, records it the second time as a CUDA Graph, and from then on replays that.
-// Its ops on the device draw at most so many seeds, and those on the host none.
-std::unique_ptr<Step> MakeRecordedStep(std::unique_ptr<Stretch> stretch, int64_t max_seeds,
-                                       Machine& machine);
+// Its ops on the host draw no seeds.
+std::unique_ptr<Step> MakeRecordedStep(std::unique_ptr<Stretch> stretch, Machine& machine);
 
 }  // namespace oarlock

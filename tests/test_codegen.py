@@ -4,19 +4,27 @@ import numpy as np
 import pytest
 
 from support.cli import oarlock, refusal, report
-from support.host_cuda import HOST_BINARY, needs_toolkit
+from support.host_cuda import needs_toolkit, on_host
 
-SHAPE = [3, 4, 5]
+# Shapes, each with the kinds of step that are drawn. Reductions and arithmetic alone make the
+# GPU's kernels of several passes: with rows as many as columns, and with rows that need many blocks.
+FORMS = {
+    "any": ([3, 4, 5], range(12)),
+    "square": ([8, 8, 8], [3, 3, 7, 8, 10, 10, 10]),
+    "long": ([2, 5, 1200], [3, 3, 8, 10, 10, 10]),
+}
 
 
 class Region:
     """Draws primitives on values of several shapes and element types, as lines of text."""
 
-    def __init__(self, seed, dtypes):
+    def __init__(self, seed, dtypes, shape, kinds):
         self.random = np.random.default_rng(seed)
         self.dtypes = dtypes
         self.lines = []
-        self.values = [("%a", "f32", SHAPE), ("%b", "f32", SHAPE)]
+        self.shape = shape
+        self.kinds = kinds
+        self.values = [("%a", "f32", shape), ("%b", "f32", shape)]
 
     def add(self, op, operands, dtype, shape, /, **attrs):
         name = f"%v{len(self.values)}"
@@ -44,7 +52,7 @@ class Region:
         x, dtype, shape = self.pick(self.values[-3:])
         axis = int(self.random.integers(3))
         others = lambda length: [*shape[:axis], length, *shape[axis + 1 :]]  # noqa: E731
-        match self.random.integers(12):
+        match self.pick(self.kinds):
             case 0:
                 order = self.random.permutation(3).tolist()
                 self.add("transpose", x, dtype, [shape[i] for i in order], order=order)
@@ -90,21 +98,22 @@ class Region:
         for _ in range(steps):
             self.step()
         self.values = self.values[:2] + self.values[-2:] + [self.values[-1]] * len(self.values)
-        self.add("add", f"{self.like('f32', SHAPE)}, {self.like('f32', SHAPE)}", "f32", SHAPE)
+        shape = self.shape
+        self.add("add", f"{self.like('f32', shape)}, {self.like('f32', shape)}", "f32", shape)
         return "\n".join(
             [
                 f"%{name}.x = prim.neg(%x)\n%{name}.y = prim.neg(%y)",
                 f"%{name}.f = fusion([%{name}.x, %{name}.y]) "
-                "bound(%a : f32[3,4,5], %b : f32[3,4,5]) {",
+                f"bound(%a : f32{shape}, %b : f32{shape}) {{",
                 *self.lines,
                 f"yield {self.values[-1][0]}\n}}\n%{name} = prim.neg(%{name}.f)\nfetch %{name}",
             ]
         )
 
 
-def outputs(folder, *flags, **options):
+def outputs(folder, *flags):
     given = ["--input", folder / "in.npz", "-o", folder / "out.npz", "-p", "none"]
-    oarlock("run", folder / "program.oir", *given, *flags, **options)
+    (on_host if "cuda" in flags else oarlock)("run", folder / "program.oir", *given, *flags)
     return dict(np.load(folder / "out.npz"))
 
 
@@ -114,16 +123,20 @@ def write(folder, lines, **inputs):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_toolkit)])
-@pytest.mark.parametrize("seed", range(4))
-def test_drawn_regions(device, seed, tmp_path):
+@pytest.mark.parametrize(("form", "seed"), [("any", 0), ("any", 1), ("square", 2), ("long", 3)])
+def test_drawn_regions(device, form, seed, tmp_path):
     """Small integers keep every sum exact, so the order of a reduction does not matter."""
-    dtypes = ["f32", "i64", "i32", "bool"] + ["f64", "i8"] * (device == "cpu")
-    fusions = [Region(100 * seed + i, dtypes).fusion(f"r{i}", 2 + i) for i in range(40)]
-    x, y = np.random.default_rng(seed).integers(-9, 10, [2, *SHAPE]).astype(np.float32)
-    write(tmp_path, ["%x = feed : f32[3,4,5]", "%y = feed : f32[3,4,5]", *fusions], x=x, y=y)
+    dtypes = ["f32", "i64", "i32", "bool", "f64", "i8"]
+    shape, kinds = FORMS[form]
+    regions = [Region(100 * seed + i, dtypes, shape, kinds) for i in range(40)]
+    fusions = [
+        region.fusion(f"r{i}", 2 + i % (40 if form == "any" else 12))
+        for i, region in enumerate(regions)
+    ]
+    x, y = np.random.default_rng(seed).integers(-9, 10, [2, *shape]).astype(np.float32)
+    write(tmp_path, [f"%x = feed : f32{shape}", f"%y = feed : f32{shape}", *fusions], x=x, y=y)
     expected = outputs(tmp_path, "--device", "reference", "--memory", "fresh")
-    options = {"binary": HOST_BINARY} if device == "cuda" else {}
-    actual = outputs(tmp_path, "--device", device, "--sanitize", **options)
+    actual = outputs(tmp_path, "--device", device, "--sanitize")
     for name, value in expected.items():
         np.testing.assert_array_equal(actual[name], value, err_msg=name)
 

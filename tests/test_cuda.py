@@ -1,4 +1,4 @@
-"""The CUDA back end without a GPU. tests/ops also runs each of its cases this way."""
+"""The CUDA back end without a GPU. tests/ops also runs its cases this way."""
 
 import os
 import shutil
@@ -73,7 +73,7 @@ def test_no_work_of_the_main_models_is_left_on_the_cpu(program):
 
 @needs_toolkit
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
-def test_each_launcher_on_larger_tensors(program):
+def test_each_kernel_on_larger_tensors(program):
     assert report("plan", program, "--device", "cuda")["cuda"]["left_on_cpu"] == {}
     on_host("compare-devices", program, "--steps", 1)
 
@@ -95,20 +95,54 @@ def test_a_later_step_is_one_graph_and_moves_only_inputs_and_outputs():
     later = five - three
     assert three["cudaGraphInstantiate"] == 1
     assert later["cudaGraphLaunch"] == 2
-    assert later["cudaMalloc"] == later["launch"] == later["cublasLtMatmul"] == 0
+    assert later["cudaMalloc"] == later["cudaLaunchKernel"] == later["cublasLtMatmul"] == 0
     inputs = sum(array.nbytes for array in np.load(GPT / "inputs.npz").values())
     assert later["bytes_to_device"] == 2 * inputs
     assert later["bytes_to_host"] <= 2 * 64
 
 
 @needs_toolkit
+@pytest.mark.parametrize("name", ["gpt-tiny-train", "bert-tiny-train", "resnet-tiny-train"])
+def test_the_plan_counts_the_launches_that_a_step_makes(name):
+    folder = corpus.folder(f"made/{name}")
+    flags = [folder, "--input", folder / "inputs.npz"]
+    counts = calls(*flags)
+    kinds = ["cudaLaunchKernel", "cublasLtMatmul", "cudnnBackendExecute", "copies_on_device"]
+    plan = report("plan", *flags, "--device", "cuda")["cuda"]
+    assert plan["launches"] == sum(counts[kind] for kind in kinds)
+
+
+def test_a_step_of_gpt2_small_has_at_most_600_launches():
+    program = corpus.folder("made/gpt2-small-train") / "model.pdmodel"
+    assert 219 < report("plan", program, "--device", "cuda")["cuda"]["launches"] <= 600
+
+
+@pytest.mark.parametrize("kind", ["sgd", "momentum", "adam", "adamw"])
+def test_all_updates_are_one_launch(kind, tmp_path):
+    """So a further parameter adds only the launch of its own gradient."""
+
+    def launches(count):
+        lines = [
+            f"var %w{i} : f32[{400 * i + 400}] persistable is_parameter = {[1] * (400 * i + 400)}"
+            for i in range(count)
+        ]
+        lines += [f"%s{i} = squared_l2_norm(%w{i})" for i in range(count)]
+        lines.append(f"%loss = sum([{', '.join(f'%s{i}' for i in range(count))}])\nfetch %loss")
+        pipeline = f"differentiate{{loss=loss}},add-optimizer{{kind={kind};lr=0.1}}"
+        oarlock(
+            "opt", write(tmp_path, "\n".join(lines)), "-p", pipeline, "-o", tmp_path / "train.oir"
+        )
+        return report("plan", tmp_path / "train.oir", "--device", "cuda")["cuda"]["launches"]
+
+    assert launches(7) - launches(3) == 4
+
+
+@needs_toolkit
 def test_tf32_only_when_it_is_asked_for():
     folder = corpus.folder("made/resnet-tiny-train")
     plain, fast = calls(folder), calls(folder, "--tf32")
-    products = ["cublasLtMatmul", "cudnnConvolutionForward", "cudnnConvolutionBackwardData"]
-    products.append("cudnnConvolutionBackwardFilter")
-    assert all(plain[name] for name in [*products, "cudnnPoolingBackward"])
-    assert plain["cudnnBatchNormalizationBackward"] > 0
+    products = ["cublasLtMatmul", "cudnnBackendExecute"]
+    assert all(plain[name] for name in [*products, "channels_last"])
     assert (plain["tf32"], fast["tf32"]) == (0, sum(plain[name] for name in products))
     assert "--tf32 needs --device cuda" in refusal("run", GPT, "--tf32")
 
@@ -126,7 +160,7 @@ def test_fc_has_its_bias_residual_and_relu_in_one_call(tmp_path):
         fetch %out""",
     )
     counts = calls(program)
-    assert (counts["cublasLtMatmul"], counts["epilogues"], counts["launch"]) == (1, 1, 0)
+    assert (counts["cublasLtMatmul"], counts["epilogues"], counts["cudaLaunchKernel"]) == (1, 1, 0)
     on_host("compare-devices", program)
 
 
@@ -217,10 +251,9 @@ def test_the_real_library_loads_and_misses_the_driver(tmp_path):
 
 @needs_toolkit
 @needs_shared_libraries
-def test_only_the_library_needs_cuda_and_it_has_each_architecture():
+def test_only_the_library_needs_cuda():
     assert "libcu" not in subprocess.check_output(["ldd", BINARY], text=True)
-    contents = LIBRARY.read_bytes()
-    assert all(b"-arch sm_%d" % number in contents for number in (80, 90, 100))
+    assert "libcudnn" in subprocess.check_output(["ldd", LIBRARY], text=True)
 
 
 @needs_toolkit

@@ -9,6 +9,7 @@ import pytest
 from oarlock import Error, load
 from support import corpus, gradients
 from support.cli import oarlock
+from support.host_cuda import needs_toolkit, on_host
 
 ARCHIVE = corpus.SHARED / "suites" / "ops.tar.xz"
 
@@ -25,14 +26,20 @@ def cases(tmp_path_factory):
 @pytest.mark.skipif(not ARCHIVE.exists(), reason=corpus.ABSENT)
 @pytest.mark.parametrize(
     "flags",
-    ["", "-p none --sanitize", "--device reference", "-p decompose"],
+    [
+        "",
+        "-p none --sanitize",
+        "--device reference",
+        "-p decompose",
+        pytest.param("--device cuda", marks=needs_toolkit),
+    ],
     ids=lambda f: f or "default",
 )
 def test_each_case_is_right(cases, flags, tmp_path):
     failures = []
     for case in cases:
         files = ["--input", case.inputs, "-o", tmp_path / "out.npz"]
-        done = oarlock(
+        done = (on_host if "cuda" in flags else oarlock)(
             "run", case.program, *files, *case.fetch_flags(), *flags.split(), status=None
         )
         try:

@@ -13,6 +13,9 @@ struct Pattern::Node {
   struct Condition {
     std::string wanted;
     std::function<bool(const Value&)> holds;
+    // What it asks for, if it is one of Rank, Shape and Element.
+    std::optional<Dims> dims;
+    std::optional<DType> dtype;
   };
 
   Kind kind = kAny;

@@ -77,21 +77,26 @@ Pattern Pattern::Shared() const {
 }
 
 Pattern Pattern::Rank(int rank) const {
-  return Where(absl::StrCat("rank ", rank), [rank](const Value& value) {
+  Where(absl::StrCat("rank ", rank), [rank](const Value& value) {
     return value.type().ranked() && value.type().rank() == rank;
   });
+  node_->conditions.back().dims = Dims(std::max(rank, 0), kDynamic);
+  return *this;
 }
 
 Pattern Pattern::Shape(Dims dims) const {
-  return Where(absl::StrCat("shape ", ToString(dims)), [dims](const Value& value) {
+  Where(absl::StrCat("shape ", ToString(dims)), [dims](const Value& value) {
     const auto fits = [](Dim wanted, Dim found) { return wanted == kDynamic || wanted == found; };
     return value.type().ranked() && std::ranges::equal(dims, value.type().dims(), fits);
   });
+  node_->conditions.back().dims = std::move(dims);
+  return *this;
 }
 
 Pattern Pattern::Element(DType dtype) const {
-  return Where(NameOf(dtype),
-               [dtype](const Value& value) { return value.type().dtype() == dtype; });
+  Where(NameOf(dtype), [dtype](const Value& value) { return value.type().dtype() == dtype; });
+  node_->conditions.back().dtype = dtype;
+  return *this;
 }
 
 Pattern Pattern::Where(std::string wanted, std::function<bool(const Value&)> condition) const {

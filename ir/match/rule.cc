@@ -115,10 +115,11 @@ Rule::Rule(Symbol name, Pattern source, Function rewrite)
     : name(name), source(std::move(source)), rewrite(std::move(rewrite)) {}
 
 Rule::Rule(Symbol name, Pattern source, Pattern result)
-    : Rule(name, std::move(source),
-           [result = std::move(result)](const Match& match, Rewriter& rewriter) {
-             return ReplaceByResult(result, rewriter, match.root(), &match);
-           }) {}
+    : Rule(name, std::move(source), [result](const Match& match, Rewriter& rewriter) {
+        return ReplaceByResult(result, rewriter, match.root(), &match);
+      }) {
+  this->result = std::move(result);
+}
 
 absl::Status ApplyRules(Rewriter& rewriter, std::span<const Rule> rules) {
   Driver driver(rewriter);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "ir/match/pattern.h"
@@ -22,6 +23,9 @@ struct Rule {
   Symbol name;
   Pattern source;  // An op, a choice of ops, or several roots.
   Function rewrite;
+
+  // Internal. Nothing if the result is computed by code.
+  std::optional<Pattern> result;
 };
 
 // Tries the rules in order at each op, in the order of the program, and again wherever a rewrite

@@ -12,13 +12,16 @@ namespace {
 using elementwise::Chain;
 using elementwise::ChainStep;
 
+constexpr size_t kLongestChain = 256;
+
 // Runs the kernel of an op inside a body. It sees no LoD, and its results have static types.
 class Call final : public KernelArgs {
  public:
-  Call(Kernel kernel, Stream* stream) : kernel_(std::move(kernel)) { stream_ = stream; }
+  Call(Kernel kernel, bool has_stream) : kernel_(std::move(kernel)), has_stream_(has_stream) {}
 
   absl::Status operator()(KernelArgs& outer) {
     outer_ = &outer;
+    if (has_stream_) stream_ = &outer.stream();
     addresses_.resize(places.size());
     for (size_t i = 0; i < places.size(); ++i) {
       addresses_[i] = places[i] || i >= known.size() ? places[i].Address(outer)
@@ -44,6 +47,7 @@ class Call final : public KernelArgs {
 
  private:
   Kernel kernel_;
+  bool has_stream_;
   KernelArgs* outer_ = nullptr;
   std::vector<void*> addresses_;
 };
@@ -57,21 +61,9 @@ class Generator {
     for (int i = 0; i < std::ssize(needed_); ++i) {
       if (needed_[i] && flow_.nodes[i].kind == Node::kCall) PrepareCall(i);
     }
-    // A device may have room for short chains only.
-    const KernelSetup untouched = setup_;
-    absl::Status status;
-    for (size_t longest : {256, 24, 6, 1}) {
-      setup_ = untouched;
-      kernels_.clear();
-      status = Emit(MakeSchedule(flow_, needed_, longest, setup_));
-      if (!absl::IsUnimplemented(status)) break;
-    }
-    OARLOCK_RETURN_IF_ERROR(status);
-    if (kernels_.size() == 1) return std::move(kernels_[0]);
-    return Kernel([kernels = std::move(kernels_)](KernelArgs& args) {
-      for (const Kernel& kernel : kernels) OARLOCK_RETURN_IF_ERROR(kernel(args));
-      return absl::OkStatus();
-    });
+    OARLOCK_RETURN_IF_ERROR(Emit(MakeSchedule(flow_, needed_, kLongestChain, setup_)));
+    OARLOCK_RETURN_IF_ERROR(CompileChains(/*last=*/true));
+    return elementwise::InOrder(std::move(kernels_));
   }
 
  private:
@@ -86,7 +78,15 @@ class Generator {
     calls_[index] = std::move(prepared.kernel);
   }
 
+  absl::Status CompileChains(bool last) {
+    if (chains_.empty()) return absl::OkStatus();
+    OARLOCK_ASSIGN_OR_RETURN(kernels_.emplace_back(),
+                             loops_.chains(std::exchange(chains_, {}), last, setup_));
+    return absl::OkStatus();
+  }
+
   absl::Status Add(absl::StatusOr<Kernel> kernel) {
+    OARLOCK_RETURN_IF_ERROR(CompileChains(/*last=*/false));
     OARLOCK_RETURN_IF_ERROR(kernel.status());
     kernels_.push_back(*std::move(kernel));
     return absl::OkStatus();
@@ -137,13 +137,9 @@ class Generator {
         }
         return absl::OkStatus();
       case Node::kNoZeros:
-        if (!loops_.on_host) return Unsupported("only the CPU can refuse a divisor of 0");
-        return Add([zeros = PlaceOf(schedule, node.inputs[0])](KernelArgs& args) {
-          return *zeros.Data<int64_t>(args) ? Invalid("integer division by zero")
-                                            : absl::OkStatus();
-        });
+        return Add(loops_.refuse_zeros(PlaceOf(schedule, node.inputs[0])));
       case Node::kCall: {
-        Call call(calls_[members[0]], setup_.stream());
+        Call call(calls_[members[0]], setup_.device() != Device::kCpu);
         for (const Ref& input : node.inputs) {
           call.places.push_back(PlaceOf(schedule, input));
           call.known.push_back(input.known ? *input.known : Tensor());
@@ -155,7 +151,8 @@ class Generator {
         return Add(std::move(call));
       }
       default:
-        return Add(loops_.chain(ChainOf(schedule, stage), setup_));
+        chains_.push_back(ChainOf(schedule, stage));
+        return absl::OkStatus();
     }
   }
 
@@ -201,6 +198,7 @@ class Generator {
   Dataflow flow_;
   const std::vector<bool> needed_;
   std::map<int, Kernel> calls_;  // By node.
+  std::vector<Chain> chains_;    // Those since the last kernel.
   std::vector<Kernel> kernels_;
 };
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_split.h"
 #include "kernels/codegen/dataflow.h"
-#include "ops/prim/prim.h"
+#include "kernels/codegen/generate.h"
 
 namespace oarlock::codegen {
 namespace {
@@ -87,8 +87,7 @@ Lowered Reduced(const Primitive& p) {
     return std::nullopt;
   Dims kept = x.type.dims();
   for (int64_t axis : p.op.Ints("axes")) kept[axis] = 1;
-  constexpr Fold kFolds[] = {Fold::kSum, Fold::kProduct, Fold::kMax, Fold::kMin};
-  return p.flow.Reshape(p.flow.Reduce(x, kept, kFolds[static_cast<int>(combine)]), p.out.dims());
+  return p.flow.Reshape(p.flow.Reduce(x, kept, FoldOf(combine)), p.out.dims());
 }
 
 Lowered Constant(const Primitive& p) {

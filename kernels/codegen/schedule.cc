@@ -1,12 +1,15 @@
 #include "kernels/codegen/schedule.h"
 
 #include <algorithm>
+#include <climits>
 #include <map>
 
 #include "llvm/ADT/STLExtras.h"
 
 namespace oarlock::codegen {
 namespace {
+
+constexpr int64_t kSpareShare = 8;  // Small temporaries may keep this part of the largest tensor.
 
 bool IsChained(const Node& node) {
   return node.kind == Node::kFormula || node.kind == Node::kReduce;
@@ -137,6 +140,9 @@ class Scheduler {
   void PlaceTemporaries() {
     std::map<int64_t, std::pair<int64_t, int>> taken;  // By offset: the end, and the last stage.
     int64_t total = 0;
+    int64_t spare = 0;
+    for (const Node& node : nodes_)
+      spare = std::max(spare, node.type ? node.type.byte_size() / kSpareShare : 0);
     for (int stage = 0; stage < std::ssize(out_.stages); ++stage) {
       std::erase_if(taken, [&](const auto& entry) { return entry.second.second < stage; });
       for (int node : out_.stages[stage].nodes) {
@@ -150,7 +156,11 @@ class Scheduler {
           if (place.position + bytes <= offset) break;
           place.position = rest.first;
         }
-        if (bytes > 0) taken[place.position] = {place.position + bytes, last_read_[node]};
+        // Small ones keep their places, so that a back end can compute later ones from them again.
+        const bool stays = bytes <= spare;
+        spare -= stays ? bytes : 0;
+        const int last = stays ? INT_MAX : last_read_[node];
+        if (bytes > 0) taken[place.position] = {place.position + bytes, last};
         total = std::max(total, place.position + bytes);
         Require(total <= kMaxTensorBytes, "its temporaries are past the limit on size");
       }

@@ -27,9 +27,10 @@ Kernel Filling(const Place& target, const Tensor& elements) {
 }  // namespace
 
 OARLOCK_KERNELS {
-  codegen::RegisterGeneratedKernels(
-      Device::kCpu,
-      {.chain = elementwise::CompileForCpu, .copy = Copying, .fill = Filling, .on_host = true});
+  codegen::RegisterGeneratedKernels(Device::kCpu, {.chains = elementwise::CompileForCpu,
+                                                   .copy = Copying,
+                                                   .fill = Filling,
+                                                   .refuse_zeros = elementwise::RefusingZeros});
 }
 
 }  // namespace oarlock

@@ -1,6 +1,5 @@
 #include "kernels/backend.h"
 
-#include "kernels/cuda/functors/chain.h"
 #include "kernels/cuda/stream.h"
 
 namespace oarlock {
@@ -13,7 +12,8 @@ extern constinit const Backend kCudaBackend = {
     .open = [](bool tf32) -> absl::StatusOr<std::unique_ptr<Stream>> {
       return cuda::Stream::Open(tf32);
     },
-    .holds = cuda::Elements::Holds,
+    .open_dry = []() -> std::unique_ptr<Stream> { return cuda::Stream::Dry(); },
+    .holds = cuda::Holds,
     .libraries = "cuBLASLt and cuDNN"};
 
 }  // namespace oarlock

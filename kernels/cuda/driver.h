@@ -1,9 +1,12 @@
-// All that liboarlock_cuda.so offers: memory, one stream, launchers and library calls. It knows
+// All that liboarlock_cuda.so offers: memory, one stream, a compiler and library calls. It knows
 // nothing of ops, and only plain data crosses to it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+
+#include "kernels/cuda/device/jobs.h"
+#include "support/dtype.h"
 
 namespace oarlock::cuda {
 
@@ -11,9 +14,10 @@ namespace oarlock::cuda {
 using Error = const char*;
 
 // D = activation(alpha op(A) op(B) + C + bias) for each of a batch, in cuBLAS's terms: matrices are
-// packed by columns, op(A) is m by k, and the bias has m elements.
+// packed by columns, op(A) is m by k, and the bias has m elements. Half precision sums in f32.
 // Its arrays are A, B, C, bias and D. D may be C, and overlaps no other.
 struct GemmShape {
+  DType dtype;
   int64_t m;
   int64_t n;
   int64_t k;
@@ -25,43 +29,34 @@ struct GemmShape {
   bool has_c;
   bool has_bias;
   bool relu;
-  float alpha;
+  bool sums_a;  // The array of the bias is a second result: the sum of each row of A.
+  double alpha;
 };
 
-// A window on packed channels-first images, with equal padding on both sides.
-struct SlidingShape {
-  int rank;  // 2 or 3.
-  int batch;
-  int input_channels;
-  int output_channels;
-  int groups;
-  int input[3];
-  int output[3];
-  int kernel[3];
-  int stride[3];
-  int dilation[3];
-  int padding[3];
+// Images and the filter are all channels-first or all channels-last. Their `data` is not used.
+struct ConvShape {
+  DType dtype;
+  int rank;  // 2 or 3. With 2, the depth is left out.
+  Convolve conv;
+  int64_t padding_after[3];
 };
 
-// What is computed, and the arrays in their order. No result overlaps another array.
-enum class ConvKind : uint8_t {
-  kOutput,  // x, w; y
-  kInput,   // dy, w; dx
-  kFilter,  // x, dy; dw
-};
-// x; y. The gradient: x, y, dy; dx.
-enum class PoolKind : uint8_t { kMax, kAverageOfImage, kAverageWithPadding };
-enum class NormKind : uint8_t {
-  kInference,  // x, scale, bias, mean, variance; y
-  kTraining,   // x, scale, bias; y, mean, inverse deviation
-  kGradient,   // x, scale, dy, mean, inverse deviation; dx, dscale, dbias
-};
+// softmax(scale Q K' + mask) V, in half precision. Its arrays are Q, K, V, the mask and the result.
+struct AttentionShape {
+  // By batch, head, position and width. A mask has the keys for its width.
+  struct Array {
+    int64_t lengths[4];
+    int64_t strides[4];
+  };
 
-struct NormShape {
-  int outer;
-  int channels;
-  int inner;
-  double epsilon;
+  DType dtype;
+  Array q;
+  Array k;
+  Array v;
+  Array mask;
+  Array out;
+  bool masked;
+  float scale;
 };
 
 // Library calls, or a recording, that are ready to run.
@@ -75,6 +70,21 @@ class Routine {
 };
 inline constexpr size_t kWorkspaceAlignment = 256;
 
+// A compiled kernel. It has one parameter, and blocks of kBlock threads.
+class Function {
+ public:
+  virtual ~Function() = default;
+  virtual Error Launch(const void* parameter, uint32_t blocks) = 0;
+};
+inline constexpr char kEntryName[] = "oarlock_kernel";
+
+// The files that a source may include.
+struct Headers {
+  int count;
+  const char* const* names;
+  const char* const* texts;
+};
+
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -83,22 +93,23 @@ class Driver {
   virtual Error Allocate(size_t bytes, void*& memory, size_t& free_bytes) = 0;
   virtual Error Free(void* memory) = 0;  // Waits for the stream.
 
-  // These go on the stream. Host memory must last until Wait.
+  // This goes on the stream. Host memory must last until Wait.
   enum class Direction : uint8_t { kToDevice, kToHost, kOnDevice };
   virtual Error Copy(void* target, const void* source, size_t bytes, Direction direction) = 0;
-  // By their numbers in functors/all.h. The count is not 0.
-  virtual Error Map(int number, const void* functor, int64_t count) = 0;
-  virtual Error Rows(int number, const void* functor, int64_t count, int64_t width) = 0;
   virtual Error Wait() = 0;
 
-  // The caller owns the routine, and deletes it before the driver. No array is empty.
-  virtual Error PlanGemm(const GemmShape& shape, Routine*& routine) = 0;
-  virtual Error PlanConv(const SlidingShape& shape, ConvKind kind, Routine*& routine) = 0;
-  virtual Error PlanPool(const SlidingShape& shape, PoolKind kind, bool gradient,
-                         Routine*& routine) = 0;
-  virtual Error PlanNorm(const NormShape& shape, NormKind kind, Routine*& routine) = 0;
-  // A stable sort of 32-bit pairs by the low `bits` of the key: keys, values; keys, values.
-  virtual Error PlanSort(int count, int bits, Routine*& routine) = 0;
+  // All that decides an image besides the source: the compiler and its options.
+  virtual const char* Target() const = 0;
+  // The image lasts until the next call.
+  virtual Error Compile(const char* source, const Headers& headers, const char*& image,
+                        size_t& bytes) = 0;
+
+  // The caller owns what these give, and deletes it before the driver.
+  virtual Error Load(const char* image, Function*& function) = 0;
+  // No array is empty. The routine stays null if the library declines the problem.
+  virtual Error Plan(const GemmShape& shape, Routine*& routine) = 0;
+  virtual Error Plan(const ConvShape& shape, Routine*& routine) = 0;
+  virtual Error Plan(const AttentionShape& shape, Routine*& routine) = 0;
 
   // In between, work is recorded as a CUDA Graph and does not run; nothing may wait or allocate.
   virtual Error BeginRecording() = 0;

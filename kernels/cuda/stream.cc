@@ -6,13 +6,15 @@
 #include <cstdlib>
 
 #include "kernels/cuda/fingerprint.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/functions.h"
 #include "support/text.h"
 
 namespace oarlock::cuda {
 namespace {
 
 using enum Driver::Direction;
+
+constexpr int64_t kCounters = 1 << 17;
 
 OpenDriver* own_driver = nullptr;
 
@@ -21,10 +23,11 @@ absl::StatusOr<OpenDriver*> LoadLibrary() {
   void* library = dlopen(given ? given : "$ORIGIN/liboarlock_cuda.so", RTLD_NOW | RTLD_LOCAL);
   void* open = library ? dlsym(library, "OarlockOpenCuda") : nullptr;
   if (open) return reinterpret_cast<OpenDriver*>(open);
-  return absl::UnavailableError(absl::StrCat(
-      "cannot load the CUDA back end: ", dlerror(),
-      "\n./dev build makes liboarlock_cuda.so beside oarlock where nvcc is installed, and "
-      "OARLOCK_CUDA_LIBRARY may name it. It needs cuBLASLt and cuDNN 9"));
+  return absl::UnavailableError(
+      absl::StrCat("cannot load the CUDA back end: ", dlerror(),
+                   "\nIt needs NVIDIA's libraries, which pip install 'oarlock[cuda]' brings. A "
+                   "build from source "
+                   "has the back end only if it found a CUDA toolkit (docs/cuda.md)"));
 }
 
 }  // namespace
@@ -37,9 +40,18 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Open(bool tf32) {
   return std::unique_ptr<Stream>(new Stream(driver));
 }
 
+std::unique_ptr<Stream> Stream::Dry() { return std::unique_ptr<Stream>(new Stream(nullptr)); }
+
+// A kernel must not be unloaded while it runs.
+Stream::~Stream() {
+  if (const Error error = driver_ ? driver_->Wait() : nullptr) Warn(error);
+}
+
 void Stream::UseDriver(OpenDriver* open) { own_driver = open; }
 
 std::shared_ptr<std::byte> Stream::Allocate(int64_t bytes) {
+  static std::byte nowhere;
+  if (!driver_) return {std::shared_ptr<void>(), &nowhere};
   void* memory = nullptr;
   size_t free_bytes = 0;
   if (const Error error = driver_->Allocate(std::max<int64_t>(bytes, 1), memory, free_bytes))
@@ -60,13 +72,20 @@ void Stream::Keep(Error error, const void* source) {
   if (error && status().ok()) failure_ = {Internal("on the GPU, ", error), source};
 }
 
+// Counts a launch, and tells whether it is to be made.
+bool Stream::Takes(int64_t bytes_moved) {
+  ++work_.launches;
+  work_.bytes_moved += bytes_moved;
+  return driver_ && status().ok();
+}
+
 void Stream::Copy(void* target, const void* source, int64_t bytes) {
-  if (status().ok() && bytes > 0 && target != source)
+  if (bytes > 0 && target != source && Takes(2 * bytes))
     Keep(driver_->Copy(target, source, bytes, kOnDevice), source_);
 }
 
 void Stream::Upload(void* target, const void* source, int64_t bytes) {
-  if (!status().ok() || bytes == 0) return;
+  if (!driver_ || !status().ok() || bytes == 0) return;
   Keep(driver_->Copy(target, source, bytes, kToDevice), nullptr);
   Keep(driver_->Wait(), nullptr);
 }
@@ -78,42 +97,64 @@ void Stream::Download(void* target, const void* source, int64_t bytes) {
 }
 
 void Stream::Fill(void* target, int64_t bytes, std::span<const std::byte> element) {
-  cuda::Fill fill{.target = static_cast<std::byte*>(target), .bytes = bytes};
-  const auto pattern = std::as_writable_bytes(std::span(fill.pattern.lanes));
+  cuda::Fill fill{.target = target, .bytes = bytes};
+  const auto pattern = std::as_writable_bytes(std::span(fill.pattern));
   for (size_t i = 0; i < pattern.size(); ++i) pattern[i] = element[i % element.size()];
-  cuda::Map(*this, fill, DivideUp(bytes, std::ssize(pattern)));
+  Start(Launch::Of<cuda::Fill>().Add(fill, DivideUp(bytes, std::ssize(pattern)), bytes));
 }
 
-void Stream::Map(int number, const void* functor, int64_t count) {
-  if (status().ok() && count > 0) Keep(driver_->Map(number, functor, count), source_);
-}
-
-void Stream::Rows(int number, const void* functor, int64_t count, int64_t width) {
-  if (status().ok() && count > 0) Keep(driver_->Rows(number, functor, count, width), source_);
+void Stream::Start(const Launch& launch) {
+  for (size_t first = 0; first < launch.blocks.size();) {
+    const Launch::Batch batch = launch.BatchFrom(first);
+    const bool taken = Takes(first == 0 ? launch.bytes_moved : 0);
+    first += batch.jobs;
+    if (!taken) continue;
+    std::unique_ptr<Function>& function = functions_[batch.source];
+    if (!function) {
+      absl::StatusOr<std::unique_ptr<Function>> made = MakeFunction(*driver_, batch.source);
+      if (!made.ok()) return Keep(std::string(made.status().message()).c_str(), source_);
+      function = *std::move(made);
+    }
+    Keep(function->Launch(batch.parameter.data(), batch.blocks), source_);
+  }
 }
 
 absl::StatusOr<std::shared_ptr<Routine>> Stream::Plan(
     llvm::function_ref<Error(Driver&, Routine*&)> plan) {
   Routine* routine = nullptr;
-  // Not Unsupported, after which a far slower kernel from the body would run without a word.
   if (const Error error = plan(*driver_, routine)) return absl::FailedPreconditionError(error);
   return std::shared_ptr<Routine>(routine, [driver = driver_](Routine* done) { delete done; });
 }
 
-void Stream::Run(Routine& routine, void* const* arrays, void* workspace) {
-  if (status().ok()) Keep(routine.Run(arrays, workspace), source_);
+void Stream::Run(Routine* routine, void* const* arrays, void* workspace, int64_t bytes_moved) {
+  if (Takes(bytes_moved)) Keep(routine->Run(arrays, workspace), source_);
+}
+
+void Stream::Warn(const std::string& text) {
+  if (warnings_.insert(text).second) std::fprintf(stderr, "oarlock: warning: %s\n", text.c_str());
+}
+
+std::byte* Stream::Zeroed(std::shared_ptr<std::byte>& memory, int64_t bytes) {
+  if (!memory) {
+    const std::shared_ptr<std::byte> fresh = Allocate(bytes);
+    Upload(fresh.get(), std::vector<std::byte>(bytes).data(), bytes);
+    if (status().ok()) memory = fresh;
+  }
+  return memory.get();
+}
+
+uint32_t* Stream::Counters(int64_t first, int64_t count) {
+  OARLOCK_CHECK(first + count <= kCounters);
+  return reinterpret_cast<uint32_t*>(Zeroed(counters_, kCounters * sizeof(uint32_t))) + first;
 }
 
 Fault Stream::fault() {
-  if (!fault_record_) {
-    fault_record_ = Allocate(sizeof(Fault::Record));
-    Fill(fault_record_.get(), sizeof(Fault::Record), {{std::byte{0}}});
-  }
-  return {reinterpret_cast<Fault::Record*>(fault_record_.get()),
+  return {reinterpret_cast<Fault::Record*>(Zeroed(fault_record_, sizeof(Fault::Record))),
           reinterpret_cast<uintptr_t>(source_)};
 }
 
 Seed Stream::Carry(uint64_t seed) {
+  ++work_.seeds;
   if (!recording_) return {seed, nullptr};
   recording_->seeds.push_back(seed);
   return {0, reinterpret_cast<uint64_t*>(recording_->stored_seeds.get()) +
@@ -152,7 +193,9 @@ void Stream::Wait() {
   Keep(driver_->Wait(), nullptr);
   if (fault.source == 0 || !status().ok()) return;
   failure_ = {
-      Invalid("index ", fault.index, " is out of range for an axis of length ", fault.length),
+      fault.length == Fault::kZeroDivisor
+          ? Invalid("integer division by zero")
+          : Invalid("index ", fault.index, " is out of range for an axis of length ", fault.length),
       reinterpret_cast<const void*>(fault.source)};
 }
 

@@ -1,7 +1,9 @@
 // Ops on corresponding elements.
 #include <algorithm>
 
+#include "kernels/cpu/elementwise/compile.h"
 #include "kernels/cpu/elementwise/loops.h"
+#include "kernels/cuda/stages.h"
 #include "kernels/elementwise/builder.h"
 #include "kernels/elementwise/selected_rows.h"
 #include "ops/paddle/elementwise.h"
@@ -11,13 +13,11 @@
 namespace oarlock::elementwise {
 namespace {
 
-void RefuseZeroDivisor(KernelBuilder& kernel, const Place& divisor) {
+void RefuseZeroDivisor(KernelBuilder& kernel, const Place& divisor, Device device) {
   const Place zeros = kernel.Temporary({});
   kernel.Over(divisor.dims);
   kernel.Reduce(zeros, Apply("logical_not", {kernel.In(divisor)}));
-  kernel.Then([=](KernelArgs& args) {
-    return *zeros.Data<int64_t>(args) == 0 ? absl::OkStatus() : Invalid("integer division by zero");
-  });
+  kernel.Then(device == Device::kCuda ? cuda::RefusingZeros(zeros) : RefusingZeros(zeros), device);
 }
 
 absl::StatusOr<Kernel> PrepareFormula(const FormulaOp& kind, KernelSetup& setup) {
@@ -29,7 +29,7 @@ absl::StatusOr<Kernel> PrepareFormula(const FormulaOp& kind, KernelSetup& setup)
     return Unsupported("formulas are for real numbers");
   KernelBuilder kernel(setup, out.type.dtype() == DType::kBool ? first.type : out.type);
   if (kernel.dtype() == DType::kI64 && (call.formula.ends_with("div") || call.formula == "mod")) {
-    RefuseZeroDivisor(kernel, setup.In("Y"));
+    RefuseZeroDivisor(kernel, setup.In("Y"), setup.device());
   }
   if (IsSparse(first.type)) {
     kernel.Then([=](KernelArgs& args) {
@@ -128,8 +128,8 @@ absl::StatusOr<Kernel> PrepareSum(KernelSetup& setup) {
       sparse.push_back(x);
       continue;
     }
-    // A chain on the device has room for a few tensors only.
-    if (++terms % 12 == 0 && setup.device() == Device::kCuda) {
+    // A chain on the device has room for so many addresses.
+    if (++terms % 256 == 0 && setup.device() == Device::kCuda) {
       kernel.Out(out, *total);
       kernel.Over(out.type.dims());
       total = kernel.In(out);

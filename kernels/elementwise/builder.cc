@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/elementwise/compile.h"
-#include "kernels/cuda/chain.h"
+#include "kernels/cuda/generate/compile.h"
 
 namespace oarlock::elementwise {
 
@@ -44,21 +44,22 @@ KernelBuilder::KernelBuilder(KernelSetup& setup, std::string_view input)
     : KernelBuilder(setup, setup.Input(input)) {}
 
 void KernelBuilder::Over(const Dims& dims) {
-  const auto has_result = [](const ChainStep& step) {
-    return step.kind == kWrite || step.kind == kReduce;
-  };
-  if (status_.ok() && std::ranges::any_of(chain_.steps, has_result)) {
-    absl::StatusOr<Kernel> stage = setup_.device() == Device::kCuda ? cuda::Compile(chain_, setup_)
-                                                                    : CompileForCpu(chain_, setup_);
-    status_ = stage.status();
-    if (stage.ok()) stages_.push_back(*std::move(stage));
-  }
+  if (std::ranges::any_of(chain_.steps, &ChainStep::writes)) ended_.push_back(chain_);
   chain_.dims = dims;
   chain_.steps.clear();
 }
 
-void KernelBuilder::Then(absl::StatusOr<Kernel> stage, Device device) {
+void KernelBuilder::CompileChains(bool last) {
   Over(chain_.dims);
+  if (!status_.ok() || ended_.empty()) return;
+  const auto compile = setup_.device() == Device::kCuda ? cuda::Compile : CompileForCpu;
+  absl::StatusOr<Kernel> stage = compile(std::exchange(ended_, {}), last, setup_);
+  status_ = stage.status();
+  if (stage.ok()) stages_.push_back(*std::move(stage));
+}
+
+void KernelBuilder::Then(absl::StatusOr<Kernel> stage, Device device) {
+  CompileChains(/*last=*/false);
   if (setup_.device() == Device::kCuda && device != Device::kCuda)
     stage = Unsupported("a part of it runs only on the CPU");
   status_.Update(stage.status());
@@ -110,13 +111,9 @@ void KernelBuilder::Reduce(const Place& place, Expr expr, Fold fold, double divi
 }
 
 absl::StatusOr<Kernel> KernelBuilder::Finish() {
-  Over({});
+  CompileChains(/*last=*/true);
   OARLOCK_RETURN_IF_ERROR(status_);
-  if (stages_.size() == 1) return std::move(stages_[0]);
-  return Kernel([stages = std::move(stages_)](KernelArgs& args) {
-    for (const Kernel& stage : stages) OARLOCK_RETURN_IF_ERROR(stage(args));
-    return absl::OkStatus();
-  });
+  return InOrder(std::move(stages_));
 }
 
 void RegisterForAllDevices(std::string_view type, const KernelFactory& factory) {

@@ -73,11 +73,13 @@ class KernelBuilder {
  private:
   friend Expr Apply(std::string_view formula, const std::vector<Expr>& arguments);
 
+  void CompileChains(bool last);
   Expr Add(ChainStep step);
   int StepOf(Expr expr);
 
   KernelSetup& setup_;
   Chain chain_;
+  std::vector<Chain> ended_;  // Those since the last stage.
   std::vector<Kernel> stages_;
   absl::Status status_;
 };

@@ -33,15 +33,36 @@ std::byte* Place::Address(const KernelArgs& args) const {
   return kind == Kind::kWorkspace ? args.workspace(position + offset) : nullptr;
 }
 
+Kernel InOrder(std::vector<Kernel> stages) {
+  if (stages.size() == 1) return std::move(stages[0]);
+  return [stages = std::move(stages)](KernelArgs& args) {
+    for (const Kernel& stage : stages) OARLOCK_RETURN_IF_ERROR(stage(args));
+    return absl::OkStatus();
+  };
+}
+
 std::vector<bool> NeededSteps(const Chain& chain,
                               const std::function<bool(const ChainStep&)>& wanted) {
   std::vector<bool> needed(chain.steps.size());
   for (size_t i = needed.size(); i-- > 0;) {
     const ChainStep& step = chain.steps[i];
-    if (step.kind == kWrite || step.kind == kReduce) needed[i] = wanted(step);
+    if (step.writes()) needed[i] = wanted(step);
     for (int argument : step.arguments) needed[argument] = needed[argument] || needed[i];
   }
   return needed;
+}
+
+Chain Part(const Chain& chain, const std::function<bool(const ChainStep&)>& wanted) {
+  const std::vector<bool> needed = NeededSteps(chain, wanted);
+  Chain part{chain.dtype, chain.dims};
+  std::vector<int> positions(needed.size());
+  for (size_t i = 0; i < needed.size(); ++i) {
+    if (!needed[i]) continue;
+    positions[i] = static_cast<int>(part.steps.size());
+    for (int& argument : part.steps.emplace_back(chain.steps[i]).arguments)
+      argument = positions[argument];
+  }
+  return part;
 }
 
 absl::StatusOr<ChainLoop> ChainLoop::Of(const Chain& chain) {

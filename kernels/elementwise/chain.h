@@ -25,6 +25,8 @@ struct Place {
   // The same elements in another shape.
   Place As(Dims other) const;
 
+  int64_t bytes() const { return size * static_cast<int64_t>(SizeOf(dtype)); }
+
   std::byte* Address(const KernelArgs& args) const;
   template <typename T>
   T* Data(const KernelArgs& args) const {
@@ -42,6 +44,8 @@ struct Place {
 struct ChainStep {
   enum class Kind : uint8_t { kRead, kConstant, kApply, kWrite, kReduce };
 
+  bool writes() const { return kind == Kind::kWrite || kind == Kind::kReduce; }
+
   Kind kind;
   std::vector<int> arguments;  // Earlier steps.
   Place place;                 // Broadcast by NumPy's rule; a reduction is the reverse of that.
@@ -57,9 +61,15 @@ struct Chain {
   std::vector<ChainStep> steps;
 };
 
+// Runs them one after the other.
+Kernel InOrder(std::vector<Kernel> stages);
+
 // Which steps some write or reduction needs, if `wanted` tells which of those count.
 std::vector<bool> NeededSteps(const Chain& chain,
                               const std::function<bool(const ChainStep&)>& wanted);
+
+// The chain with only those steps.
+Chain Part(const Chain& chain, const std::function<bool(const ChainStep&)>& wanted);
 
 // The loop of a chain. Neighbouring axes become one if each tensor varies along both or neither.
 class ChainLoop {

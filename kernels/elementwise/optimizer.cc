@@ -1,5 +1,7 @@
 // The common optimizers, each as one pass over a parameter, its gradient and its state; and sparse
 // gradients for all.
+#include "ops/paddle/optimizer.h"
+
 #include <algorithm>
 
 #include "ir/graph.h"
@@ -48,6 +50,15 @@ class Update {
   }
   Expr rate() { return Number("LearningRate"); }
 
+  // `decay(x)`, or x if the factor is 0. In a list that is decided as it runs, so that one kernel
+  // serves all the parameters.
+  Expr Decayed(Expr x, double factor, const std::function<Expr(Expr factor)>& decay) {
+    if (setup.InputCount("Param") == 1 || setup.device() == Device::kCpu)
+      return factor == 0 ? x : decay(factor);
+    const Expr number = kernel.Constant(factor);
+    return Where(number, decay(number), x);
+  }
+
   void Set(std::string_view slot, Expr value, std::optional<Expr> untouched = std::nullopt) {
     if (touched_) value = Where(kernel.In(touched_), value, untouched ? *untouched : State(slot));
     Write(slot, value);
@@ -90,10 +101,10 @@ void Momentum(Update& op) {
   Expr gradient = op.gradient();
   if (const double factor = op.setup.Float("rescale_grad"); factor != 1)
     gradient = gradient * factor;
-  if (op.index < std::min(std::ssize(methods), std::ssize(decays)) &&
-      methods[op.index] == "l2_decay") {
-    gradient = Apply("scale", {param, decays[op.index], gradient});
-  }
+  const bool decayed = op.index < std::min(std::ssize(methods), std::ssize(decays)) &&
+                       methods[op.index] == "l2_decay";
+  gradient = op.Decayed(gradient, decayed ? decays[op.index] : 0,
+                        [&](Expr factor) { return Apply("scale", {param, factor, gradient}); });
   const Expr mu = op.kernel.Number("mu");
   const Expr velocity = Apply("scale", {op.State("Velocity"), mu, gradient});
   const Expr direction =
@@ -118,12 +129,14 @@ void Adam(Update& op) {
   }
   const bool adamw = op.Declares("with_decay");
   const Expr correction = Apply("sqrt", {1 - op.Number("Beta2Pow")});
-  const Expr rate = adamw ? op.rate() * op.setup.Float("lr_ratio") : op.rate();
+  const Expr rate = adamw ? op.rate() * OwnNumber(op.setup, "lr_ratio", op.index) : op.rate();
   const Expr epsilon = op.kernel.Number("epsilon", "EpsilonTensor") * correction;
   const Expr direction = Apply("over_root", {first, second, epsilon});
   Expr param = op.param();
-  if (adamw && op.setup.Bool("with_decay"))
-    param = Descend(param, rate * op.setup.Float("coeff"), param);
+  if (adamw && op.setup.Bool("with_decay")) {
+    param = op.Decayed(param, OwnNumber(op.setup, "coeff", op.index),
+                       [&](Expr factor) { return Descend(param, rate * factor, param); });
+  }
   op.Set("Param", Descend(param, rate * correction / (1 - op.Number("Beta1Pow")), direction),
          param);
   op.kernel.Over({});
@@ -233,7 +246,7 @@ absl::StatusOr<Kernel> PrepareUnscale(KernelSetup& setup) {
 
 OARLOCK_KERNELS {
   RegisterForAllDevices("check_finite_and_unscale", PrepareUnscale);
-  for (const std::string prefix : {"", "scaled_", "merged_"}) {
+  for (const std::string prefix : {"", "scaled_", "joint_", "merged_"}) {
     RegisterForAllDevices(prefix + "momentum", std::bind_front(PrepareUpdate, Momentum));
     RegisterForAllDevices(prefix + "adam", std::bind_front(PrepareUpdate, Adam));
     if (prefix == "merged_") continue;

@@ -5,8 +5,9 @@
 #include <random>
 
 #include "kernels/cpu/elementwise/loops.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/stages.h"
 #include "kernels/elementwise/builder.h"
+#include "kernels/formulas/random_bits.h"
 #include "support/threads.h"
 
 namespace oarlock::elementwise {
@@ -45,11 +46,8 @@ absl::StatusOr<Kernel> PrepareUniform(KernelSetup& setup) {
   const auto start = static_cast<float>(setup.FloatFrom("min").value_or(0));
   const float width = static_cast<float>(setup.FloatFrom("max").value_or(0)) - start;
   return PrepareFloats(setup, [=](uint64_t seed, auto* out, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) {
-      const auto bits =
-          static_cast<uint32_t>(cuda::RandomBits(seed, i / 2 + 1) >> (i % 2 ? 0 : 32));
-      out[i] = static_cast<float>(bits >> 8) * 0x1p-24F * width + start;
-    }
+    for (int64_t i = 0; i < count; ++i)
+      out[i] = static_cast<float>(RandomWord(seed, i) >> 8) * 0x1p-24F * width + start;
   });
 }
 
@@ -70,23 +68,29 @@ Kernel DrawingMask(const KernelSetup& setup, const Place& mask, float probabilit
   const int64_t fixed = setup.Bool("fix_seed") ? setup.Int("seed") : 0;
   // The body compares the first 24 of the 32 bits.
   const auto threshold = static_cast<uint64_t>(std::ceil(std::ldexp(probability, 24))) << 8;
-  return [=, given = setup.In("Seed"), device = setup.device()](KernelArgs& args) {
+  if (setup.device() == Device::kCuda) {
+    return cuda::Doing({}, cuda::DivideUp(mask.size, cuda::kLanes), {mask}, [=](KernelArgs& args) {
+      return cuda::DrawMask{mask.Data<uint8_t>(args), mask.size, threshold,
+                            cuda::Stream::Of(args.stream()).Carry(args.NextSeed())};
+    });
+  }
+  return [=, given = setup.In("Seed")](KernelArgs& args) {
     int64_t seed = fixed;
     if (given) Convert(given.type.dtype(), args.In(given), DType::kI64, &seed, 1);
-    cuda::DrawMask draw{mask.Data<uint8_t>(args), mask.size, threshold};
-    const int64_t quads = cuda::DivideUp(mask.size, cuda::kLanes);
+    auto* kept = mask.Data<uint8_t>(args);
     if (seed != 0) {
       Engine engine(seed);
       std::uniform_real_distribution<float> uniform;
-      std::generate_n(draw.mask, mask.size, [&] { return uniform(engine) >= probability; });
-    } else if (device == Device::kCuda) {
-      draw.seed = cuda::Stream::Of(args.stream()).Carry(args.NextSeed());
-      cuda::Map(args.stream(), draw, quads);
+      std::generate_n(kept, mask.size, [&] { return uniform(engine) >= probability; });
     } else {
-      draw.seed = {args.NextSeed()};
-      ParallelFor(quads, 8 << 10, [&](int64_t begin, int64_t end, int) {
-        for (int64_t quad = begin; quad < end; ++quad) draw(quad);
-      });
+      // Two elements share a draw.
+      ParallelFor((mask.size + 1) / 2, 16 << 10,
+                  [=, key = args.NextSeed(), size = mask.size](int64_t begin, int64_t end, int) {
+                    for (auto i = static_cast<uint64_t>(2 * begin); i < 2 * end; i += 2) {
+                      kept[i] = RandomWord(key, i) >= threshold;
+                      if (i + 1 < size) kept[i + 1] = RandomWord(key, i + 1) >= threshold;
+                    }
+                  });
     }
     return absl::OkStatus();
   };

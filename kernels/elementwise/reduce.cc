@@ -1,4 +1,4 @@
-// Reductions and norms.
+// Reductions and norms. The GPU takes their bodies instead, which fuse with what is around them.
 #include "ops/paddle/reduce.h"
 
 #include <cmath>
@@ -36,7 +36,7 @@ struct Reducer {
 };
 
 void Register(std::string_view type, void (*build)(Reducer&)) {
-  RegisterForAllDevices(type, [build](KernelSetup& setup) -> absl::StatusOr<Kernel> {
+  RegisterKernel(Device::kCpu, type, [build](KernelSetup& setup) -> absl::StatusOr<Kernel> {
     const Type x = setup.Input(setup.Has("X") ? "X" : "x");
     if (ElementsOf(x.dtype()) == kComplexes) return Unsupported("chains are for real numbers");
     // A sum converts its operand first.
@@ -71,9 +71,20 @@ void Variance(Reducer& op) {
                    std::max(CountOf(op) - correction, 0.0));
 }
 
+absl::StatusOr<Kernel> PrepareJointNorms(KernelSetup& setup) {
+  KernelBuilder kernel(setup, "X");
+  for (const auto& [x, out] : llvm::zip(setup.Ins("X"), setup.Outs("Out"))) {
+    if (x.type.dtype() != setup.Input("X").dtype()) return Unsupported("the types of X differ");
+    kernel.Over(x.type.dims());
+    kernel.Reduce(Place(out).As({}), Square(kernel.In(x)));
+  }
+  return kernel.Finish();
+}
+
 }  // namespace
 
 OARLOCK_KERNELS {
+  RegisterForAllDevices("joint_squared_l2_norm", PrepareJointNorms);
   Register("reduce_sum", [](Reducer& op) { op.Give(op.x()); });
   Register("reduce_sum_grad", [](Reducer& op) { op.GiveGradient(op.dout()); });
   for (const std::string type : {"reduce_mean", "mean"}) {

@@ -1,5 +1,7 @@
 // Ops that walk along one axis in order: running sums and products, and the place of an extreme.
-#include "kernels/cuda/launch.h"
+#include <limits>
+
+#include "kernels/cuda/stages.h"
 #include "kernels/elementwise/builder.h"
 #include "ops/paddle/reduce.h"
 #include "support/threads.h"
@@ -15,49 +17,34 @@ Place Widened(KernelBuilder& kernel, const Place& place) {
   return wide;
 }
 
-// What both walks have in common. The CPU runs the device's functors, a row at a time.
-struct Walk {
-  template <typename Visit>
-  Kernel ForType(Visit visit) const {
-    return [walk = *this, visit](KernelArgs& args) {
-      if (walk.in.dtype == DType::kF32) {
-        visit(walk, args, walk.in.Data<float>(args));
-      } else if (walk.in.dtype == DType::kF64) {
-        visit(walk, args, walk.in.Data<double>(args));
-      } else {
-        visit(walk, args, walk.in.Data<int64_t>(args));
-      }
-      return absl::OkStatus();
-    };
-  }
-
-  template <typename Body>
-  void OnHost(const Body& body) const {
-    const int64_t grain = (16 << 10) / std::max<int64_t>(shape.length, 1);
-    ParallelFor(rows, grain, [&](int64_t begin, int64_t end, int) {
-      for (int64_t row = begin; row < end; ++row) body(row);
-    });
-  }
-
-  Place in;
-  cuda::RowShape shape;
-  int64_t rows;
-  bool on_device;
-};
-
-absl::StatusOr<Walk> WalkOf(KernelSetup& setup, KernelBuilder& kernel, const Operand& in,
-                            std::string_view attr) {
+absl::StatusOr<Around> LinesOf(const KernelSetup& setup, std::string_view attr) {
   const Type x = setup.Input("X");
-  Around shape{1, x.size(), 1};
-  if (attr == "dim" || !setup.Bool("flatten")) {
-    OARLOCK_ASSIGN_OR_RETURN(shape, SplitAround(x.dims(), setup.IntFrom(attr).value_or(0)));
-  }
-  const bool on_device = setup.device() == Device::kCuda;
-  if (on_device && kernel.dtype() == DType::kF64) return Unsupported("f64 is not supported");
-  return Walk{
-      Widened(kernel, in), {shape.length, shape.inner}, shape.outer * shape.inner, on_device};
+  if (attr != "dim" && setup.Bool("flatten")) return Around{1, x.size(), 1};
+  return SplitAround(x.dims(), setup.IntFrom(attr).value_or(0));
 }
 
+// Calls `walk(args, elements, line, start)` for each line, on the CPU.
+template <typename Walk>
+Kernel Walking(const Place& in, const Around& shape, Walk walk) {
+  return [=](KernelArgs& args) {
+    const int64_t grain = (16 << 10) / std::max<int64_t>(shape.length, 1);
+    ParallelFor(shape.outer * shape.inner, grain, [&](int64_t begin, int64_t end, int) {
+      for (int64_t line = begin; line < end; ++line) {
+        const int64_t start = line / shape.inner * shape.length * shape.inner + line % shape.inner;
+        if (in.dtype == DType::kF32) {
+          walk(args, in.Data<float>(args), line, start);
+        } else if (in.dtype == DType::kF64) {
+          walk(args, in.Data<double>(args), line, start);
+        } else {
+          walk(args, in.Data<int64_t>(args), line, start);
+        }
+      }
+    });
+    return absl::OkStatus();
+  };
+}
+
+// It rounds as it goes.
 absl::StatusOr<Kernel> PrepareScan(KernelSetup& setup) {
   const bool product = setup.type() == "cumprod";
   const bool gradient = setup.type() == "cumsum_grad";
@@ -65,38 +52,53 @@ absl::StatusOr<Kernel> PrepareScan(KernelSetup& setup) {
   const Place out = setup.Out(gradient ? "X@GRAD" : "Out");
   KernelBuilder kernel(setup, in.type);
   if (!out) return kernel.Finish();
-  OARLOCK_ASSIGN_OR_RETURN(const Walk lines, WalkOf(setup, kernel, in, product ? "dim" : "axis"));
+  OARLOCK_ASSIGN_OR_RETURN(const Around shape, LinesOf(setup, product ? "dim" : "axis"));
+  const bool reverse = !product && setup.Bool("reverse") != gradient;
+  const bool exclusive = !product && setup.Bool("exclusive");
+  const Place source = Widened(kernel, in);
   const bool narrows = out.dtype != kernel.dtype();
-  const auto scan = [product, target = narrows ? lines.in : out,
-                     reverse = !product && setup.Bool("reverse") != gradient,
-                     exclusive = !product && setup.Bool("exclusive")]<typename T>(
-                        const Walk& walk, KernelArgs& args, T* x) {
-    const cuda::Scan<T> functor{x, target.Data<T>(args), walk.shape, product, reverse, exclusive};
-    if constexpr (!std::is_same_v<T, double>) {
-      if (walk.on_device) return cuda::Map(args.stream(), functor, walk.rows);
+  const Place target = !narrows                                 ? out
+                       : source.kind == Place::Kind::kWorkspace ? source
+                                                                : kernel.Temporary(source.dims);
+  const auto scan = [=]<typename T>(KernelArgs& args, const T* x, int64_t, int64_t start) {
+    T* y = target.Data<T>(args);
+    T total = product ? 1 : 0;
+    for (int64_t i = 0; i < shape.length; ++i) {
+      const int64_t at = start + (reverse ? shape.length - 1 - i : i) * shape.inner;
+      const T before = std::exchange(total, product ? total * x[at] : total + x[at]);
+      y[at] = exclusive ? before : total;
     }
-    walk.OnHost(functor);
   };
-  kernel.Then(lines.ForType(scan), setup.device());
-  if (narrows) kernel.Out(out, kernel.In(lines.in));
+  const Fold fold = product ? Fold::kProduct : Fold::kSum;
+  kernel.Then(setup.device() == Device::kCuda
+                  ? cuda::Scanning(source, target, shape, fold, reverse, exclusive)
+                  : Walking(source, shape, scan),
+              setup.device());
+  if (narrows) kernel.Out(out, kernel.In(target));
   return kernel.Finish();
 }
 
+// The first of equal extremes counts, and NaN never does.
 absl::StatusOr<Kernel> PrepareSearch(KernelSetup& setup) {
   KernelBuilder kernel(setup, "X");
   const Place out = setup.Out("Out");
   if (!out) return kernel.Finish();
-  OARLOCK_ASSIGN_OR_RETURN(const Walk lines, WalkOf(setup, kernel, setup.In("X"), "axis"));
-  const auto search = [out, largest = setup.type() == "arg_max"]<typename T>(
-                          const Walk& walk, KernelArgs& args, T* x) {
-    const cuda::Search<T> functor{x, out.Address(args), walk.shape, largest,
-                                  out.dtype != DType::kI32};
-    if constexpr (!std::is_same_v<T, double>) {
-      if (walk.on_device) return cuda::Rows(args.stream(), functor, walk.rows, walk.shape.width());
+  OARLOCK_ASSIGN_OR_RETURN(const Around shape, LinesOf(setup, "axis"));
+  const auto search = [=, largest = setup.type() == "arg_max"]<typename T>(
+                          KernelArgs& args, const T* x, int64_t line, int64_t start) {
+    T best = largest ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
+    int64_t index = 0;
+    for (int64_t i = 0; i < shape.length; ++i) {
+      const T value = x[start + i * shape.inner];
+      if (largest ? value > best : value < best) std::tie(best, index) = std::pair(value, i);
     }
-    walk.OnHost([&](int64_t row) { functor(row, cuda::Solo()); });
+    if (out.dtype == DType::kI32) {
+      out.Data<int32_t>(args)[line] = static_cast<int32_t>(index);
+    } else {
+      out.Data<int64_t>(args)[line] = index;
+    }
   };
-  kernel.Then(lines.ForType(search), setup.device());
+  kernel.Then(Walking(Widened(kernel, setup.In("X")), shape, search));
   return kernel.Finish();
 }
 
@@ -105,7 +107,7 @@ absl::StatusOr<Kernel> PrepareSearch(KernelSetup& setup) {
 OARLOCK_KERNELS {
   for (const char* type : {"cumsum", "cumsum_grad", "cumprod"})
     RegisterForAllDevices(type, PrepareScan);
-  for (const char* type : {"arg_max", "arg_min"}) RegisterForAllDevices(type, PrepareSearch);
+  for (const char* type : {"arg_max", "arg_min"}) RegisterKernel(Device::kCpu, type, PrepareSearch);
 }
 
 }  // namespace oarlock::elementwise

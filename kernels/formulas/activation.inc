@@ -47,10 +47,13 @@ Define("gelu_grad", [](V dy, V x) {
   return dy * (0.5 * (1 + Erf(x * (1 / std::numbers::sqrt2))) + x * density);
 });
 // (1 + tanh(u)) / 2 is the sigmoid of 2u, which is cheaper and does not cancel.
-static constexpr double kGeluSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-static constexpr double kGeluCubic = 0.044715 * kGeluSlope;
-Define("gelu_tanh", [](V x) { return x / (1 + Exp(-x * (kGeluSlope + kGeluCubic * x * x))); });
+Define("gelu_tanh", [](V x) {
+  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x / (1 + Exp(-x * (kSlope + 0.044715 * kSlope * x * x)));
+});
 Define("gelu_tanh_grad", [](V dy, V x) {
-  const V sigmoid = 1 / (1 + Exp(-x * (kGeluSlope + kGeluCubic * x * x)));
-  return dy * sigmoid * (1 + x * (1 - sigmoid) * (kGeluSlope + 3 * kGeluCubic * x * x));
+  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  constexpr double kCubic = 0.044715 * kSlope;
+  const V sigmoid = 1 / (1 + Exp(-x * (kSlope + kCubic * x * x)));
+  return dy * sigmoid * (1 + x * (1 - sigmoid) * (kSlope + 3 * kCubic * x * x));
 });

@@ -7,6 +7,7 @@
 //   Select(test, a, b), OneIf(test), Abs(x), IsNan(x)
 //   Max(a, b), Min(a, b)        which give `a` if either is NaN
 // and, for all files but this one and integer.inc, Exp, Log and the other functions of <cmath>.
+// For the GPU, the text of a lambda goes into the generated source, so it names nothing else.
 //
 // An op's attributes are arguments like its tensors. Where NaN or infinity tells two ways of
 // writing a formula apart, as with `dy * OneIf(test)` and a Select, the way here is Paddle's.

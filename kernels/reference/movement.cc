@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <random>
 
+#include "kernels/formulas/random_bits.h"
 #include "kernels/reference/elements.h"
 
 namespace oarlock::reference {
@@ -168,15 +169,6 @@ absl::StatusOr<Kernel> PrepareDim(KernelSetup& setup, Result out) {
   });
 }
 
-// Word `index` of the sequence SplitMix64, in halves of 32 bits. Any element can be drawn by
-// itself, so tuned kernels can draw the same numbers in parallel.
-uint64_t RandomWord(uint64_t seed, uint64_t index) {
-  uint64_t bits = seed + (index / 2 + 1) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return static_cast<uint32_t>((bits ^ (bits >> 31)) >> (index % 2 ? 0 : 32));
-}
-
 // With a seed of its own, it draws what Paddle does.
 absl::StatusOr<Kernel> PrepareRandom(KernelSetup& setup, Result out) {
   // No more bits than the type holds, so that nothing is rounded up to 1.
@@ -187,8 +179,9 @@ absl::StatusOr<Kernel> PrepareRandom(KernelSetup& setup, Result out) {
     const uint64_t key = seed != 0 ? 0 : args.NextSeed();
     return Store<double>(args, out, [&](double* result) {
       for (int64_t i = 0; i < out.type.size(); ++i) {
-        const uint64_t drawn =
-            seed != 0 ? engine() : RandomWord(key, i) << 32 | RandomWord(~key, i);
+        const uint64_t drawn = seed != 0 ? engine()
+                                         : uint64_t{elementwise::RandomWord(key, i)} << 32 |
+                                               elementwise::RandomWord(~key, i);
         result[i] = std::ldexp(drawn >> (64 - bits), -bits);
       }
     });

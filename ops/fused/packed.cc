@@ -81,6 +81,22 @@ void Shuffle(BodyContext& op) {
   op.SetAll("Out", parts == 1 ? Terms{x} : op.emitter().Emit(split).List("Out"));
 }
 
+void FcGradients(BodyContext& op) {
+  const Term x = op.In("Input");
+  const Term w = op.In("W");
+  const Term dy = op.In("Grad");
+  Require(x.rank() >= 2 && w.rank() == 2 && dy.rank() == x.rank(),
+          "W must be a matrix, and Input and Grad must have one rank of at least 2");
+  OpSpec products("matmul_v2_grad");
+  products.In("X", x.get()).In("Y", w.get()).In("Out@GRAD", dy.get()).Out("X@GRAD").Out("Y@GRAD");
+  const Emitted both = op.emitter().Emit(products);
+  op.Set("InputGrad", both.List("X@GRAD")[0]);
+  op.Set("WGrad", both.List("Y@GRAD")[0]);
+  Dims rows = AllAxes(dy);
+  rows.pop_back();
+  op.Set("BiasGrad", op.Call("reduce_sum", {dy}, {{"dim", rows}}));
+}
+
 // The activation is "", relu, relu6, hard_swish, or hard_sigmoid with `slope` and `offset`.
 Schema& DefinePackedConv(std::string_view type) {
   return layers::DefineConvolution(type, 2)
@@ -155,6 +171,13 @@ OARLOCK_SCHEMAS {
       .Attr("slope", 0.2)
       .Attr("offset", 0.5)
       .InPlace("Residual", "Out")
+      .Is(Trait::kOarlockOnly);
+  // Of Input W + Bias, given the gradient of that.
+  Define("fc_gradients")
+      .In("Input W Grad")
+      .Out("InputGrad WGrad BiasGrad")
+      .Body(FcGradients)
+      .Is(Trait::kMatrixProduct)
       .Is(Trait::kOarlockOnly);
   // Joins X along the last axis, views that as [groups, rest], transposes it and splits it evenly.
   Define("shuffle_channels")

@@ -1,4 +1,6 @@
 // Optimizers. A body takes a dense gradient; kernels spread a sparse one over zeros first.
+#include "ops/paddle/optimizer.h"
+
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
@@ -143,8 +145,9 @@ void Adam(const Update& u) {
 
 void AdamW(const Update& u) {
   Term direction = AdamDirection(u, u.op.Bool("amsgrad"));
-  if (u.op.Bool("with_decay")) direction = direction + u.param * u.op.Float("coeff");
-  u.Set("Param", u.param - u.rate * u.op.Float("lr_ratio") * direction);
+  const double decay = u.op.Bool("with_decay") ? OwnNumber(u.op, "coeff", u.index) : 0;
+  if (decay != 0) direction = direction + u.param * decay;
+  u.Set("Param", u.param - u.rate * OwnNumber(u.op, "lr_ratio", u.index) * direction);
 }
 
 void Lamb(const Update& u) {
@@ -260,6 +263,18 @@ Schema& DefineMomentum(std::string_view type, bool lists, void (*rule)(const Upd
       .Attr("rescale_grad", 1.0);
 }
 
+// The optimizer `type` for lists of parameters, with one GradScale for all.
+void DefineJoint(std::string_view type) {
+  Schema& schema = DefineLike(absl::StrCat("joint_", type), type).Is(Trait::kOarlockOnly);
+  for (SlotSchema& slot : schema.inputs) slot.list = IsPerParameter(schema, slot.name);
+  for (SlotSchema& slot : schema.outputs) slot.list = true;
+  schema.In("GradScale?");
+  for (Attr& attr : schema.defaults) {
+    if (!llvm::is_contained(kPerParameterAttrs, attr.name.str())) continue;
+    attr.value = attr.name == "regularization_method" ? kStrings : kFloats;
+  }
+}
+
 }  // namespace
 
 OARLOCK_SCHEMAS {
@@ -332,6 +347,7 @@ OARLOCK_SCHEMAS {
   // These multiply the gradient by GradScale first.
   for (const char* type : {"sgd", "momentum", "adam", "adamw"}) {
     DefineLike(absl::StrCat("scaled_", type), type).In("GradScale").Is(Trait::kOarlockOnly);
+    DefineJoint(type);
   }
 }
 

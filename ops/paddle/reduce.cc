@@ -229,8 +229,11 @@ absl::Status InferPlace(ShapeContext& op) {
 void PlaceOfExtreme(BodyContext& op) {
   const Reducing r(op);
   const Combine extreme = op.type() == "arg_max" ? kMax : kMin;
+  // As in Paddle, a NaN is never the extreme.
+  const Term x =
+      IsFloat(r.x.dtype()) ? Select(IsNan(r.x), extreme == kMax ? -kInf : kInf, r.x) : r.x;
   const Term place =
-      r.axes.size() == 1 ? ArgReduce(r.x, extreme, r.axes[0]) : ArgReduce(Flatten(r.x), extreme, 0);
+      r.axes.size() == 1 ? ArgReduce(x, extreme, r.axes[0]) : ArgReduce(Flatten(x), extreme, 0);
   op.Set("Out", Convert(r.Shaped(place), IndexType(op)));
 }
 
@@ -314,6 +317,15 @@ OARLOCK_SCHEMAS {
       .Infer(InferPlace)
       .Body(PlaceOfExtreme);
   DefineLike("arg_min", "arg_max");
+  Define("joint_squared_l2_norm")
+      .In("X*")
+      .Out("Out*")
+      .Takes("X", kReals)
+      .Body([](BodyContext& op) {
+        for (int i = 0; i < op.InputCount("X"); ++i)
+          op.Set("Out", i, op.Call("squared_l2_norm", {op.In("X", i)}));
+      })
+      .Is(Trait::kOarlockOnly);
   DefineDerivedGradient(Define("norm")
                             .In("X")
                             .Out("Out Norm")

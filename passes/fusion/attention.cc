@@ -17,6 +17,12 @@ namespace {
 
 constexpr std::string_view kAttention = "fused_attention_qkv";
 
+Pattern Floats() {
+  return m::Any().Where("f32 or half precision", [](const Value& x) {
+    return x.type().dense() && IsFloat(x.type().dtype()) && x.type().dtype() != DType::kF64;
+  });
+}
+
 Pattern Scaled(const Pattern& x) { return m::Op("scale", {x}).AnyAttrs("scale bias_after_scale"); }
 
 Pattern Transposed(const Pattern& x, const Dims& axes) {
@@ -24,10 +30,10 @@ Pattern Transposed(const Pattern& x, const Dims& axes) {
 }
 
 Rule Core() {
-  const Pattern q = m::F32();
-  const Pattern k = m::F32();
-  const Pattern v = m::F32();
-  const Pattern mask = m::F32();
+  const Pattern q = Floats();
+  const Pattern k = Floats();
+  const Pattern v = Floats();
+  const Pattern mask = Floats();
   const Pattern scores = m::Op("matmul_v2 matmul", {q, k}).AnyAttrs("trans_y transpose_Y alpha");
   const Pattern scaled_scores = Scaled(scores);
   const Pattern factor = m::Scalar();

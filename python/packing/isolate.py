@@ -117,7 +117,9 @@ def main(step: str, *paths: Path) -> None:
     else:
         extension, folder, target = paths
         private = {path.name for path in folder.iterdir()} - {private_name(LIBGCC)}
-        relink(extension, target, folder, private, f"$ORIGIN/{folder.name}")
+        run_path = patchelf("--print-rpath", extension).strip().split(":")
+        toolkit = [each for each in run_path if any(Path(each).glob("libcud*"))]
+        relink(extension, target, folder, private, ":".join([f"$ORIGIN/{folder.name}", *toolkit]))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ pack.py wheel FOLDER PYTHON_VERSION    from bazel-bin/python/oarlock
 pack.py sdist FOLDER                   from the last commit
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ import tomllib
 import zipfile
 from pathlib import Path
 
-from isolate import ENVIRONMENT, closure
+from isolate import ENVIRONMENT, closure, needed, patchelf
 from licences import licences
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -22,6 +23,9 @@ STEM = f"{PROJECT['name']}-{PROJECT['version']}"
 PLATFORM = "manylinux_2_28_x86_64"
 # What `dot` needs to lay a graph out and to write SVG.
 PLUGINS = ["graphviz/libgvplugin_core.so.8", "graphviz/libgvplugin_dot_layout.so.8"]
+CUDA_LIBRARY = "liboarlock_cuda.so"
+# The last two are where the extra `cuda` puts NVIDIA's libraries.
+CUDA_RUN_PATH = "$ORIGIN/_libs:$ORIGIN/../nvidia/cu13/lib:$ORIGIN/../nvidia/cudnn/lib"
 
 
 def metadata() -> str:
@@ -63,6 +67,18 @@ def add_graphviz(archive: zipfile.ZipFile) -> list[str]:
     return libraries
 
 
+def add_cuda(archive: zipfile.ZipFile, scratch: str) -> list[str]:
+    """Returns NVIDIA's libraries that it needs, which stay out of the wheel."""
+    built = ROOT / "bazel-bin/python/oarlock" / CUDA_LIBRARY
+    if not os.environ["OARLOCK_CUDA_TOOLKIT"] or not built.exists():
+        print("this wheel has no CUDA back end, since the build had no toolkit", file=sys.stderr)
+        return []
+    library = Path(shutil.copyfile(built, Path(scratch, CUDA_LIBRARY)))
+    patchelf("--force-rpath", "--set-rpath", CUDA_RUN_PATH, library)
+    archive.write(library, f"oarlock/{CUDA_LIBRARY}")
+    return [name for name in needed(library) if name.startswith(("libcu", "libnv"))]
+
+
 def wheel(folder: Path, version: str) -> Path:
     python = "cp" + version.replace(".", "")
     tag = f"{python}-{python}-linux_x86_64"
@@ -77,6 +93,7 @@ def wheel(folder: Path, version: str) -> Path:
         with zipfile.ZipFile(raw, "w", strict_timestamps=False) as archive:
             for name, path in package_files().items():
                 archive.write(path, f"oarlock/{name}")
+            from_nvidia = add_cuda(archive, scratch)
             linked = (ROOT / "bazel-bin/python/needed.txt").read_text().split()
             for name, data in licences([*closure(linked), *add_graphviz(archive)]).items():
                 archive.writestr(f"{STEM}.dist-info/licenses/{name}", data)
@@ -94,6 +111,7 @@ def wheel(folder: Path, version: str) -> Path:
             "--plat",
             PLATFORM,
             "--only-plat",
+            *(f"--exclude={name}" for name in from_nvidia),
             "--wheel-dir",
             str(repaired),
             str(raw),

@@ -1,4 +1,4 @@
-"""The ways to install Oarlock. `./dev test-installs` runs the two that build from source."""
+"""The ways to install Oarlock. `./dev test-installs` runs those that build or download much."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from support import cli, corpus
+from support.host_cuda import HOST_BINARY, needs_toolkit
 from support.package import GPT, PARTS, PLUGIN, script
 
 # The environment of ./dev is left out, so that nothing of it can be found.
@@ -88,6 +89,8 @@ def test_the_wheel(tmp_path):
         "openssl",
     }
     assert {"oarlock/py.typed", "oarlock/_core.pyi"} <= set(names)
+    assert ("oarlock/liboarlock_cuda.so" in names) == HOST_BINARY.exists()
+    assert not any("libcu" in name or "libnv" in name for name in names)
     programs = install(system_python(), wheel, tmp_path / "venv")
     check_the_main_job(programs, tmp_path)
     missing = subprocess.run([programs / "oarlock", "info", "nothing"], capture_output=True)
@@ -98,6 +101,25 @@ def test_the_wheel(tmp_path):
     mypy = ["mypy", "--config-file=", "--python-executable", programs / "python", "user.py"]
     said = run(*mypy, cwd=tmp_path, env=CLEAN | {"PATH": os.environ["PATH"]}, check=False)
     assert 'expression has type "int"' in said and "Found 1 error" in said
+
+
+@needs_toolkit
+@pytest.mark.install
+def test_the_extra_brings_all_that_cuda_needs_but_a_driver(tmp_path):
+    wheel = run(cli.ROOT / "dev", "wheel", sysconfig.get_python_version(), tmp_path).strip()
+    programs = install(system_python(), f"{wheel}[cuda]", tmp_path / "venv")
+    source = """
+        import oarlock
+        try:
+            oarlock.parse("%x = feed : f32[2]\\n%y = relu(%x)").run(device="cuda")
+        except oarlock.Error as error:
+            assert "no NVIDIA driver is installed" in str(error), error
+        print(*{line.split()[-1] for line in open("/proc/self/maps")})
+    """
+    mapped = script(source, programs / "python", env={"PATH": os.defpath}).split()
+    for name in "libcublasLt", "libcudart", "libcudnn", "libnvrtc":
+        paths = [path for path in mapped if f"/{name}." in path]
+        assert paths and all(path.startswith(str(tmp_path)) for path in paths), name
 
 
 @pytest.mark.install

@@ -218,9 +218,19 @@ class Compiler {
 
 }  // namespace
 
-absl::StatusOr<Kernel> CompileForCpu(const Chain& chain, KernelSetup& setup) {
-  OARLOCK_ASSIGN_OR_RETURN(const ChainLoop shape, ChainLoop::Of(chain));
-  return Compiler(chain, shape).Compile(setup);
+absl::StatusOr<Kernel> CompileForCpu(std::span<const Chain> chains, bool, KernelSetup& setup) {
+  std::vector<Kernel> loops;
+  for (const Chain& chain : chains) {
+    OARLOCK_ASSIGN_OR_RETURN(const ChainLoop shape, ChainLoop::Of(chain));
+    OARLOCK_ASSIGN_OR_RETURN(loops.emplace_back(), Compiler(chain, shape).Compile(setup));
+  }
+  return InOrder(std::move(loops));
+}
+
+Kernel RefusingZeros(const Place& count) {
+  return [count](KernelArgs& args) {
+    return *count.Data<int64_t>(args) == 0 ? absl::OkStatus() : Invalid("integer division by zero");
+  };
 }
 
 }  // namespace oarlock::elementwise

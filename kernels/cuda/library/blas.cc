@@ -9,13 +9,26 @@ constexpr uint32_t kArrayAlignment = 16;
 
 using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
+cudaDataType_t TypeOf(DType dtype) {
+  return dtype == DType::kF16    ? CUDA_R_16F
+         : dtype == DType::kBF16 ? CUDA_R_16BF
+         : dtype == DType::kF64  ? CUDA_R_64F
+                                 : CUDA_R_32F;
+}
+
+cublasLtEpilogue_t EpilogueOf(const GemmShape& shape) {
+  if (shape.sums_a) return CUBLASLT_EPILOGUE_BGRADA;
+  if (shape.has_bias) return shape.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+  return shape.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
+}
+
 // Of op(X), which is `rows` by `columns`. The layout describes X as it is stored.
-Error Describe(Layout& layout, int64_t rows, int64_t columns, bool transposed, int64_t batch,
-               bool repeats) {
+Error Describe(Layout& layout, const GemmShape& shape, int64_t rows, int64_t columns,
+               bool transposed, bool repeats) {
   if (transposed) std::swap(rows, columns);
-  OARLOCK_TRY(cublasLtMatrixLayoutCreate(layout.out(), CUDA_R_32F, rows, columns, rows));
-  if (batch == 1) return nullptr;
-  const auto count = static_cast<int32_t>(batch);
+  OARLOCK_TRY(cublasLtMatrixLayoutCreate(layout.out(), TypeOf(shape.dtype), rows, columns, rows));
+  if (shape.batch == 1) return nullptr;
+  const auto count = static_cast<int32_t>(shape.batch);
   const int64_t stride = repeats ? 0 : rows * columns;
   OARLOCK_TRY(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
                                                sizeof count));
@@ -29,37 +42,47 @@ class Gemm final : public Routine {
   Error Plan(const Libraries& libraries, const GemmShape& shape) {
     libraries_ = libraries;
     shape_ = shape;
-    OARLOCK_TRY(Describe(a_, shape.m, shape.k, shape.transpose_a, shape.batch, shape.repeat_a));
-    OARLOCK_TRY(Describe(b_, shape.k, shape.n, shape.transpose_b, shape.batch, shape.repeat_b));
-    OARLOCK_TRY(Describe(d_, shape.m, shape.n, false, shape.batch, false));
-    OARLOCK_TRY(cublasLtMatmulDescCreate(
-        product_.out(), libraries.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-        CUDA_R_32F));
+    OARLOCK_TRY(Describe(a_, shape, shape.m, shape.k, shape.transpose_a, shape.repeat_a));
+    OARLOCK_TRY(Describe(b_, shape, shape.k, shape.n, shape.transpose_b, shape.repeat_b));
+    OARLOCK_TRY(Describe(d_, shape, shape.m, shape.n, false, false));
+    const bool wide = shape.dtype == DType::kF64;
+    const cublasComputeType_t sums = wide ? CUBLAS_COMPUTE_64F
+                                     : libraries.tf32 && shape.dtype == DType::kF32
+                                         ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                         : CUBLAS_COMPUTE_32F;
+    OARLOCK_TRY(cublasLtMatmulDescCreate(product_.out(), sums, wide ? CUDA_R_64F : CUDA_R_32F));
     const auto operation = [](bool transposed) -> int32_t {
       return transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     };
     OARLOCK_TRY(Set(CUBLASLT_MATMUL_DESC_TRANSA, operation(shape.transpose_a)));
     OARLOCK_TRY(Set(CUBLASLT_MATMUL_DESC_TRANSB, operation(shape.transpose_b)));
-    const uint32_t epilogue =
-        shape.has_bias ? (shape.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
-                       : (shape.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT);
-    OARLOCK_TRY(Set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue));
+    OARLOCK_TRY(Set(CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t{EpilogueOf(shape)}));
     // The heuristic takes the alignment of the bias from this address, and does not read it.
-    if (shape.has_bias)
+    if (shape.has_bias || shape.sums_a)
       OARLOCK_TRY(Set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t{kArrayAlignment}));
     return Choose();
   }
 
   Error Run(void* const* arrays, void* workspace) override {
-    if (shape_.has_bias) OARLOCK_TRY(Set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, arrays[3]));
-    const float beta = shape_.has_c ? 1 : 0;
-    OARLOCK_TRY(cublasLtMatmul(libraries_.blas, product_, &shape_.alpha, arrays[0], a_, arrays[1],
-                               b_, &beta, arrays[shape_.has_c ? 2 : 4], d_, arrays[4], d_,
-                               &algorithm_, workspace, workspace_bytes, libraries_.stream));
+    if (shape_.has_bias || shape_.sums_a)
+      OARLOCK_TRY(Set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, arrays[3]));
+    return shape_.dtype == DType::kF64 ? Call<double>(arrays, workspace)
+                                       : Call<float>(arrays, workspace);
+  }
+
+  bool declined = false;
+
+ private:
+  template <typename Factor>
+  Error Call(void* const* arrays, void* workspace) {
+    const auto alpha = static_cast<Factor>(shape_.alpha);
+    const Factor beta = shape_.has_c ? 1 : 0;
+    OARLOCK_TRY(cublasLtMatmul(libraries_.blas, product_, &alpha, arrays[0], a_, arrays[1], b_,
+                               &beta, arrays[shape_.has_c ? 2 : 4], d_, arrays[4], d_, &algorithm_,
+                               workspace, workspace_bytes, libraries_.stream));
     return nullptr;
   }
 
- private:
   template <typename T>
   Error Set(cublasLtMatmulDescAttributes_t attribute, const T& value) {
     OARLOCK_TRY(cublasLtMatmulDescSetAttribute(product_, attribute, &value, sizeof value));
@@ -79,11 +102,17 @@ class Gemm final : public Routine {
       OARLOCK_TRY(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &kArrayAlignment,
                                                        sizeof kArrayAlignment));
     }
+    // The other ways to split a sum round its parts to the type of the result, or add atomically.
+    const uint32_t splits = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    OARLOCK_TRY(cublasLtMatmulPreferenceSetAttribute(
+        preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &splits, sizeof splits));
     cublasLtMatmulHeuristicResult_t best{};
     int found = 0;
-    OARLOCK_TRY(cublasLtMatmulAlgoGetHeuristic(libraries_.blas, product_, a_, b_, d_, d_,
-                                               preference, 1, &best, &found));
-    if (found == 0) return "cuBLASLt has no algorithm for this product";
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        libraries_.blas, product_, a_, b_, d_, d_, preference, 1, &best, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED && status != CUBLAS_STATUS_INVALID_VALUE)
+      OARLOCK_TRY(Check(status, "cublasLtMatmulAlgoGetHeuristic"));
+    declined = status != CUBLAS_STATUS_SUCCESS || found == 0;
     algorithm_ = best.algo;
     workspace_bytes = best.workspaceSize;
     return nullptr;

@@ -4,6 +4,7 @@
 #include <cublasLt.h>
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
+#include <nvrtc.h>
 
 #include <cstdio>
 #include <memory>
@@ -28,6 +29,9 @@ inline Error Cause(cublasStatus_t status) {
 }
 inline Error Cause(cudnnStatus_t status) {
   return status == CUDNN_STATUS_SUCCESS ? nullptr : cudnnGetErrorString(status);
+}
+inline Error Cause(nvrtcResult status) {
+  return status == NVRTC_SUCCESS ? nullptr : nvrtcGetErrorString(status);
 }
 
 template <typename Status>
@@ -61,12 +65,12 @@ class Owned {
   Handle handle_ = nullptr;
 };
 
-// Makes a routine, and hands it over if its `Plan` succeeds.
+// Makes a routine, and hands it over if its `Plan` succeeds and the library has not `declined`.
 template <typename Planned, typename... Arguments>
 Error Plan(Routine*& routine, const Arguments&... arguments) {
   auto planned = std::make_unique<Planned>();
   OARLOCK_TRY(planned->Plan(arguments...));
-  routine = planned.release();
+  if (!planned->declined) routine = planned.release();
   return nullptr;
 }
 
@@ -78,11 +82,7 @@ struct Libraries {
 };
 
 Error PlanGemm(const Libraries& libraries, const GemmShape& shape, Routine*& routine);
-Error PlanConv(const Libraries& libraries, const SlidingShape& shape, ConvKind kind,
-               Routine*& routine);
-Error PlanPool(const Libraries& libraries, const SlidingShape& shape, PoolKind kind, bool gradient,
-               Routine*& routine);
-Error PlanNorm(const Libraries& libraries, const NormShape& shape, NormKind kind,
-               Routine*& routine);
+Error PlanConv(const Libraries& libraries, const ConvShape& shape, Routine*& routine);
+Error PlanAttention(const Libraries& libraries, const AttentionShape& shape, Routine*& routine);
 
 }  // namespace oarlock::cuda

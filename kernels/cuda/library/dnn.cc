@@ -1,251 +1,144 @@
-// Convolution, pooling and batch normalisation on cuDNN.
-#include <algorithm>
+// Convolution and attention, as graphs of cuDNN's operations.
 #include <array>
-#include <span>
-#include <vector>
 
-#include "kernels/cuda/library/calls.h"
+#include "kernels/cuda/library/dnn_graph.h"
 
 namespace oarlock::cuda {
 namespace {
 
-constexpr float kOne = 1;
-constexpr float kZero = 0;
+constexpr size_t kSpareWorkspace = 64 << 20;
 
-using Image = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
-
-std::vector<int> DimsOf(int first, int second, const int* rest, int count) {
-  std::vector<int> dims = {first, second};
-  dims.insert(dims.end(), rest, rest + count);
-  return dims;
-}
-
-size_t BytesOf(const std::vector<int>& dims) {
-  size_t bytes = sizeof(float);
-  for (int dim : dims) bytes *= dim;
-  return bytes;
-}
-
-Error Describe(Image& image, const std::vector<int>& dims) {
-  std::vector<int> strides(dims.size(), 1);
-  for (size_t i = dims.size() - 1; i-- > 0;) strides[i] = strides[i + 1] * dims[i + 1];
-  OARLOCK_TRY(cudnnCreateTensorDescriptor(image.out()));
-  OARLOCK_TRY(cudnnSetTensorNdDescriptor(image, CUDNN_DATA_FLOAT, static_cast<int>(dims.size()),
-                                         dims.data(), strides.data()));
-  return nullptr;
-}
-
-// Winograd's algorithms and FFTs round far more than a plain sum does.
-bool SumsPlainly(cudnnConvolutionFwdAlgo_t algorithm) {
-  return algorithm <= CUDNN_CONVOLUTION_FWD_ALGO_DIRECT;
-}
-bool SumsPlainly(cudnnConvolutionBwdDataAlgo_t algorithm) {
-  return algorithm <= CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
-}
-bool SumsPlainly(cudnnConvolutionBwdFilterAlgo_t algorithm) {
-  return algorithm <= CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1 ||
-         algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3;
-}
-
-class Sliding : public Routine {
- protected:
-  Error DescribeImages(const Libraries& libraries, const SlidingShape& shape) {
-    dnn_ = libraries.dnn;
-    x_dims_ = DimsOf(shape.batch, shape.input_channels, shape.input, shape.rank);
-    y_dims_ = DimsOf(shape.batch, shape.output_channels, shape.output, shape.rank);
-    OARLOCK_TRY(Describe(x_, x_dims_));
-    return Describe(y_, y_dims_);
-  }
-
-  cudnnHandle_t dnn_ = nullptr;
-  std::vector<int> x_dims_;
-  std::vector<int> y_dims_;
-  Image x_;
-  Image y_;
-};
-
-class Conv final : public Sliding {
+class Conv final : public DnnGraph {
  public:
-  Error Plan(const Libraries& libraries, const SlidingShape& shape, ConvKind kind) {
-    kind_ = kind;
-    OARLOCK_TRY(DescribeImages(libraries, shape));
-    const std::vector<int> filter = DimsOf(
-        shape.output_channels, shape.input_channels / shape.groups, shape.kernel, shape.rank);
-    OARLOCK_TRY(cudnnCreateFilterDescriptor(w_.out()));
-    OARLOCK_TRY(cudnnSetFilterNdDescriptor(w_, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, shape.rank + 2,
-                                           filter.data()));
-    OARLOCK_TRY(cudnnCreateConvolutionDescriptor(conv_.out()));
-    OARLOCK_TRY(cudnnSetConvolutionNdDescriptor(conv_, shape.rank, shape.padding, shape.stride,
-                                                shape.dilation, CUDNN_CROSS_CORRELATION,
-                                                CUDNN_DATA_FLOAT));
-    OARLOCK_TRY(cudnnSetConvolutionGroupCount(conv_, shape.groups));
-    // CUDNN_DEFAULT_MATH would allow TF32 too.
-    OARLOCK_TRY(
-        cudnnSetConvolutionMathType(conv_, libraries.tf32 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH));
-    return Choose(kSpareWorkspace + 4 * (BytesOf(x_dims_) + BytesOf(y_dims_) + BytesOf(filter)));
-  }
-
-  Error Run(void* const* arrays, void* workspace) override {
-    if (kind_ == ConvKind::kOutput) {
-      OARLOCK_TRY(cudnnConvolutionForward(dnn_, &kOne, x_, arrays[0], w_, arrays[1], conv_,
-                                          forward_, workspace, workspace_bytes, &kZero, y_,
-                                          arrays[2]));
-    } else if (kind_ == ConvKind::kInput) {
-      OARLOCK_TRY(cudnnConvolutionBackwardData(dnn_, &kOne, w_, arrays[1], y_, arrays[0], conv_,
-                                               data_, workspace, workspace_bytes, &kZero, x_,
-                                               arrays[2]));
-    } else {
-      OARLOCK_TRY(cudnnConvolutionBackwardFilter(dnn_, &kOne, x_, arrays[0], y_, arrays[1], conv_,
-                                                 filter_, workspace, workspace_bytes, &kZero, w_,
-                                                 arrays[2]));
-    }
-    return nullptr;
-  }
-
- private:
-  static constexpr size_t kSpareWorkspace = 64 << 20;
-  static constexpr int kCandidates = 16;  // Each algorithm may come with and without tensor cores.
-
-  Error Choose(size_t limit) {
-    int count = 0;
-    if (kind_ == ConvKind::kOutput) {
-      std::array<cudnnConvolutionFwdAlgoPerf_t, kCandidates> ranked;
-      OARLOCK_TRY(cudnnGetConvolutionForwardAlgorithm_v7(dnn_, x_, w_, conv_, y_, kCandidates,
-                                                         &count, ranked.data()));
-      return Pick(std::span(ranked).first(count), limit, forward_, [&](auto algorithm) {
-        return cudnnGetConvolutionForwardWorkspaceSize(dnn_, x_, w_, conv_, y_, algorithm,
-                                                       &workspace_bytes);
-      });
-    }
-    if (kind_ == ConvKind::kInput) {
-      std::array<cudnnConvolutionBwdDataAlgoPerf_t, kCandidates> ranked;
-      OARLOCK_TRY(cudnnGetConvolutionBackwardDataAlgorithm_v7(dnn_, w_, y_, conv_, x_, kCandidates,
-                                                              &count, ranked.data()));
-      return Pick(std::span(ranked).first(count), limit, data_, [&](auto algorithm) {
-        return cudnnGetConvolutionBackwardDataWorkspaceSize(dnn_, w_, y_, conv_, x_, algorithm,
-                                                            &workspace_bytes);
-      });
-    }
-    std::array<cudnnConvolutionBwdFilterAlgoPerf_t, kCandidates> ranked;
-    OARLOCK_TRY(cudnnGetConvolutionBackwardFilterAlgorithm_v7(dnn_, x_, y_, conv_, w_, kCandidates,
-                                                              &count, ranked.data()));
-    return Pick(std::span(ranked).first(count), limit, filter_, [&](auto algorithm) {
-      return cudnnGetConvolutionBackwardFilterWorkspaceSize(dnn_, x_, y_, conv_, w_, algorithm,
-                                                            &workspace_bytes);
-    });
-  }
-
-  // Of the plain sums, the best that is deterministic and within the limit, or else any that works.
-  // The ranking ignores our math type, so `measure` has the last word on what works.
-  template <typename Candidate, typename Algorithm, typename Measure>
-  Error Pick(std::span<Candidate> ranked, size_t limit, Algorithm& chosen, Measure measure) {
-    for (const bool choosy : {true, false}) {
-      for (const Candidate& candidate : ranked) {
-        if (candidate.status != CUDNN_STATUS_SUCCESS || !SumsPlainly(candidate.algo) ||
-            (choosy && candidate.determinism != CUDNN_DETERMINISTIC) ||
-            measure(candidate.algo) != CUDNN_STATUS_SUCCESS || (choosy && workspace_bytes > limit))
-          continue;
-        chosen = candidate.algo;
-        return nullptr;
+  Error Plan(const Libraries& libraries, const ConvShape& shape) {
+    const Convolve& conv = shape.conv;
+    const auto spatial = [&](const int64_t (&all)[3]) { return Numbers(all).last(shape.rank); };
+    size_t elements = 0;
+    const auto array = [&](int position, const Image& image) {
+      std::vector<int64_t> lengths(std::begin(image.lengths), std::end(image.lengths));
+      std::vector<int64_t> strides(std::begin(image.strides), std::end(image.strides));
+      elements += lengths[0] * strides[0];
+      if (shape.rank == 2) {
+        for (auto* list : {&lengths, &strides}) list->erase(list->begin() + 2);
       }
+      return Array(position, shape.dtype, lengths, strides);
+    };
+    const Descriptor window = Make(
+        CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
+        {{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT},
+         {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION},
+         {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{shape.rank}},
+         {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, spatial(conv.stride)},
+         {CUDNN_ATTR_CONVOLUTION_DILATIONS, spatial(conv.dilation)},
+         {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, spatial(conv.padding)},
+         {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, spatial(shape.padding_after)}});
+    if (conv.kind == ConvKind::kOutput) {
+      Add(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+          {{CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, array(0, conv.x)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, array(1, conv.w)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, array(2, conv.y)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, window},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, 1.0F},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, 0.0F}});
+    } else if (conv.kind == ConvKind::kInput) {
+      Add(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+          {{CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, array(0, conv.y)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, array(1, conv.w)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, array(2, conv.x)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, window},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA, CUDNN_TYPE_FLOAT, 1.0F},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA, CUDNN_TYPE_FLOAT, 0.0F}});
+    } else {
+      Add(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+          {{CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, array(0, conv.x)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, array(1, conv.y)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, array(2, conv.w)},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, window},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, CUDNN_TYPE_FLOAT, 1.0F},
+           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA, CUDNN_TYPE_FLOAT, 0.0F}});
     }
-    return "cuDNN has no algorithm for this convolution";
+    return Choose(libraries.dnn, libraries.tf32 || shape.dtype != DType::kF32,
+                  kSpareWorkspace + 4 * sizeof(float) * elements);
   }
-
-  ConvKind kind_{};
-  Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> w_;
-  Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> conv_;
-  cudnnConvolutionFwdAlgo_t forward_{};
-  cudnnConvolutionBwdDataAlgo_t data_{};
-  cudnnConvolutionBwdFilterAlgo_t filter_{};
 };
 
-class Pool final : public Sliding {
+// The operations in the order in which cuDNN recognises them as flash attention.
+class Attention final : public DnnGraph {
  public:
-  Error Plan(const Libraries& libraries, const SlidingShape& shape, PoolKind kind, bool gradient) {
-    gradient_ = gradient;
-    OARLOCK_TRY(DescribeImages(libraries, shape));
-    const cudnnPoolingMode_t mode = kind == PoolKind::kMax ? CUDNN_POOLING_MAX_DETERMINISTIC
-                                    : kind == PoolKind::kAverageOfImage
-                                        ? CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
-                                        : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
-    OARLOCK_TRY(cudnnCreatePoolingDescriptor(pool_.out()));
-    OARLOCK_TRY(cudnnSetPoolingNdDescriptor(pool_, mode, CUDNN_PROPAGATE_NAN, shape.rank,
-                                            shape.kernel, shape.padding, shape.stride));
-    return nullptr;
-  }
-
-  Error Run(void* const* arrays, void*) override {
-    if (gradient_) {
-      OARLOCK_TRY(cudnnPoolingBackward(dnn_, pool_, &kOne, y_, arrays[1], y_, arrays[2], x_,
-                                       arrays[0], &kZero, x_, arrays[3]));
-    } else {
-      OARLOCK_TRY(cudnnPoolingForward(dnn_, pool_, &kOne, x_, arrays[0], &kZero, y_, arrays[1]));
-    }
-    return nullptr;
+  Error Plan(const Libraries& libraries, const AttentionShape& shape) {
+    const auto array = [&](int position, const AttentionShape::Array& each) {
+      return Array(position, shape.dtype, each.lengths, each.strides);
+    };
+    AttentionShape::Array keys = shape.k;
+    std::swap(keys.lengths[2], keys.lengths[3]);
+    std::swap(keys.strides[2], keys.strides[3]);
+    scores_ = {shape.q.lengths[0], shape.q.lengths[1], shape.q.lengths[2], keys.lengths[3]};
+    Descriptor x = Inner(DType::kF32, scores_);
+    Product(array(0, shape.q), array(1, keys), x);
+    x = Pointwise(CUDNN_POINTWISE_MUL, x, Constant(shape.scale, 4));
+    if (shape.masked) x = Pointwise(CUDNN_POINTWISE_ADD, x, array(3, shape.mask));
+    x = Pointwise(CUDNN_POINTWISE_SUB, x, Reduce(CUDNN_REDUCE_TENSOR_MAX, x));
+    x = Pointwise(CUDNN_POINTWISE_EXP, x, nullptr);
+    x = Pointwise(CUDNN_POINTWISE_DIV, x, Reduce(CUDNN_REDUCE_TENSOR_ADD, x), shape.dtype);
+    Product(x, array(2, shape.v), array(4, shape.out));
+    return Choose(libraries.dnn, /*tensor_cores=*/true, kSpareWorkspace);
   }
 
  private:
-  bool gradient_ = false;
-  Owned<cudnnPoolingDescriptor_t, cudnnDestroyPoolingDescriptor> pool_;
-};
-
-class Norm final : public Routine {
- public:
-  Error Plan(const Libraries& libraries, const NormShape& shape, NormKind kind) {
-    dnn_ = libraries.dnn;
-    kind_ = kind;
-    epsilon_ = shape.epsilon;
-    OARLOCK_TRY(Describe(x_, {shape.outer, shape.channels, shape.inner, 1}));
-    OARLOCK_TRY(cudnnCreateTensorDescriptor(channels_.out()));
-    OARLOCK_TRY(cudnnDeriveBNTensorDescriptor(channels_, x_, kMode));
-    return nullptr;
+  void Product(Descriptor a, Descriptor b, Descriptor out) {
+    const Descriptor product =
+        Make(CUDNN_BACKEND_MATMUL_DESCRIPTOR,
+             {{CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT}});
+    Add(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, {{CUDNN_ATTR_OPERATION_MATMUL_ADESC, a},
+                                                    {CUDNN_ATTR_OPERATION_MATMUL_BDESC, b},
+                                                    {CUDNN_ATTR_OPERATION_MATMUL_CDESC, out},
+                                                    {CUDNN_ATTR_OPERATION_MATMUL_DESC, product}});
   }
 
-  Error Run(void* const* a, void*) override {
-    if (kind_ == NormKind::kInference) {
-      OARLOCK_TRY(cudnnBatchNormalizationForwardInference(dnn_, kMode, &kOne, &kZero, x_, a[0], x_,
-                                                          a[5], channels_, a[1], a[2], a[3], a[4],
-                                                          epsilon_));
-    } else if (kind_ == NormKind::kTraining) {
-      // Without running statistics: cuDNN's variance would be the unbiased one, and Paddle's is
-      // not.
-      OARLOCK_TRY(cudnnBatchNormalizationForwardTraining(dnn_, kMode, &kOne, &kZero, x_, a[0], x_,
-                                                         a[3], channels_, a[1], a[2], 1, nullptr,
-                                                         nullptr, epsilon_, a[4], a[5]));
+  Descriptor Pointwise(cudnnPointwiseMode_t mode, Descriptor x, Descriptor b,
+                       DType dtype = DType::kF32) {
+    const Descriptor function =
+        Make(CUDNN_BACKEND_POINTWISE_DESCRIPTOR,
+             {{CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode},
+              {CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT}});
+    const Descriptor y = Inner(dtype, scores_);
+    const Attribute common[] = {{CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function},
+                                {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x},
+                                {CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y}};
+    if (b) {
+      Add(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
+          {common[0], common[1], common[2], {CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b}});
     } else {
-      OARLOCK_TRY(cudnnBatchNormalizationBackward(dnn_, kMode, &kOne, &kZero, &kOne, &kZero, x_,
-                                                  a[0], x_, a[2], x_, a[5], channels_, a[1], a[6],
-                                                  a[7], epsilon_, a[3], a[4]));
+      Add(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, {common[0], common[1], common[2]});
     }
-    return nullptr;
+    return y;
   }
 
- private:
-  static constexpr cudnnBatchNormMode_t kMode = CUDNN_BATCHNORM_SPATIAL;
+  // Over the keys.
+  Descriptor Reduce(cudnnReduceTensorOp_t fold, Descriptor x) {
+    const Descriptor reduction =
+        Make(CUDNN_BACKEND_REDUCTION_DESCRIPTOR,
+             {{CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, fold},
+              {CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT}});
+    const Descriptor y = Inner(DType::kF32, {{scores_[0], scores_[1], scores_[2], 1}});
+    Add(CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR,
+        {{CUDNN_ATTR_OPERATION_REDUCTION_XDESC, x},
+         {CUDNN_ATTR_OPERATION_REDUCTION_YDESC, y},
+         {CUDNN_ATTR_OPERATION_REDUCTION_DESC, reduction}});
+    return y;
+  }
 
-  cudnnHandle_t dnn_ = nullptr;
-  NormKind kind_{};
-  double epsilon_ = 0;
-  Image x_;
-  Image channels_;
+  std::array<int64_t, 4> scores_{};
 };
 
 }  // namespace
 
-Error PlanConv(const Libraries& libraries, const SlidingShape& shape, ConvKind kind,
-               Routine*& routine) {
-  return Plan<Conv>(routine, libraries, shape, kind);
+Error PlanConv(const Libraries& libraries, const ConvShape& shape, Routine*& routine) {
+  return Plan<Conv>(routine, libraries, shape);
 }
 
-Error PlanPool(const Libraries& libraries, const SlidingShape& shape, PoolKind kind, bool gradient,
-               Routine*& routine) {
-  return Plan<Pool>(routine, libraries, shape, kind, gradient);
-}
-
-Error PlanNorm(const Libraries& libraries, const NormShape& shape, NormKind kind,
-               Routine*& routine) {
-  return Plan<Norm>(routine, libraries, shape, kind);
+Error PlanAttention(const Libraries& libraries, const AttentionShape& shape, Routine*& routine) {
+  return Plan<Attention>(routine, libraries, shape);
 }
 
 }  // namespace oarlock::cuda

@@ -2,8 +2,7 @@
 #include <cstring>
 
 #include "kernels/cuda/fingerprint.h"
-#include "kernels/cuda/library/calls.h"
-#include "kernels/cuda/library/launchers.h"
+#include "kernels/cuda/library/compiler.h"
 
 namespace oarlock::cuda {
 namespace {
@@ -14,7 +13,8 @@ std::string VersionText(int version) {
   return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
 
-Error FindGpu() {
+// Gives its compute capability, as in 90.
+Error FindGpu(int& capability) {
   int version = 0;
   OARLOCK_TRY(cudaDriverGetVersion(&version));
   if (version == 0) return "no NVIDIA driver is installed";
@@ -22,42 +22,22 @@ Error FindGpu() {
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver) {
     return Fail("the NVIDIA driver supports CUDA " + VersionText(version) +
-                ", but this build needs " + VersionText(CUDART_VERSION));
+                ", but this build needs " + std::to_string(CUDART_VERSION / 1000) +
+                ", which driver 580 and later have");
   }
   if (status == cudaErrorNoDevice) return "the NVIDIA driver sees no GPU";
   OARLOCK_TRY(Check(status, "cudaGetDeviceCount"));
   int device = 0;
   int major = 0;
+  int minor = 0;
   OARLOCK_TRY(cudaGetDevice(&device));
   OARLOCK_TRY(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+  OARLOCK_TRY(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device));
+  capability = 10 * major + minor;
   if (major >= kOldestArchitecture) return nullptr;
   return Fail("the GPU has compute capability " + std::to_string(major) + ", but Oarlock needs " +
               std::to_string(kOldestArchitecture) + " or more");
 }
-
-class Sort final : public Routine {
- public:
-  Error Plan(cudaStream_t stream, int count, int bits) {
-    stream_ = stream;
-    count_ = count;
-    bits_ = bits;
-    OARLOCK_TRY(SortPairs(nullptr, workspace_bytes, nullptr, nullptr, nullptr, nullptr, count, bits,
-                          stream));
-    return nullptr;
-  }
-
-  Error Run(void* const* arrays, void* workspace) override {
-    const auto words = [&](int i) { return static_cast<uint32_t*>(arrays[i]); };
-    OARLOCK_TRY(SortPairs(workspace, workspace_bytes, words(0), words(1), words(2), words(3),
-                          count_, bits_, stream_));
-    return nullptr;
-  }
-
- private:
-  cudaStream_t stream_ = nullptr;
-  int count_ = 0;
-  int bits_ = 0;
-};
 
 class Recording final : public Routine {
  public:
@@ -74,6 +54,8 @@ class Recording final : public Routine {
     return nullptr;
   }
 
+  const bool declined = false;
+
  private:
   cudaStream_t stream_ = nullptr;
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
@@ -82,7 +64,9 @@ class Recording final : public Routine {
 class RuntimeDriver final : public Driver {
  public:
   Error Open(bool tf32) {
-    OARLOCK_TRY(FindGpu());
+    int capability = 0;
+    OARLOCK_TRY(FindGpu(capability));
+    OARLOCK_TRY(compiler_.Open(capability));
     OARLOCK_TRY(cudaStreamCreateWithFlags(stream_.out(), cudaStreamNonBlocking));
     OARLOCK_TRY(cublasLtCreate(blas_.out()));
     OARLOCK_TRY(cudnnCreate(dnn_.out()));
@@ -113,29 +97,28 @@ class RuntimeDriver final : public Driver {
     return Check(cudaMemcpyAsync(target, source, bytes, kind, stream_), "cudaMemcpyAsync");
   }
 
-  Error Map(int number, const void* functor, int64_t count) override {
-    return Check(LaunchMap(number, functor, count, stream_), "a launch");
-  }
-  Error Rows(int number, const void* functor, int64_t count, int64_t width) override {
-    return Check(LaunchRows(number, functor, count, width, stream_), "a launch");
-  }
   Error Wait() override { return Check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize"); }
 
-  Error PlanGemm(const GemmShape& shape, Routine*& routine) override {
-    return cuda::PlanGemm(libraries_, shape, routine);
+  const char* Target() const override { return compiler_.target(); }
+  Error Compile(const char* source, const Headers& headers, const char*& image,
+                size_t& bytes) override {
+    OARLOCK_TRY(compiler_.Compile(source, headers, image_));
+    image = image_.data();
+    bytes = image_.size();
+    return nullptr;
   }
-  Error PlanConv(const SlidingShape& shape, ConvKind kind, Routine*& routine) override {
-    return cuda::PlanConv(libraries_, shape, kind, routine);
+  Error Load(const char* image, Function*& function) override {
+    return LoadFunction(stream_, image, function);
   }
-  Error PlanPool(const SlidingShape& shape, PoolKind kind, bool gradient,
-                 Routine*& routine) override {
-    return cuda::PlanPool(libraries_, shape, kind, gradient, routine);
+
+  Error Plan(const GemmShape& shape, Routine*& routine) override {
+    return PlanGemm(libraries_, shape, routine);
   }
-  Error PlanNorm(const NormShape& shape, NormKind kind, Routine*& routine) override {
-    return cuda::PlanNorm(libraries_, shape, kind, routine);
+  Error Plan(const ConvShape& shape, Routine*& routine) override {
+    return PlanConv(libraries_, shape, routine);
   }
-  Error PlanSort(int count, int bits, Routine*& routine) override {
-    return Plan<Sort>(routine, libraries_.stream, count, bits);
+  Error Plan(const AttentionShape& shape, Routine*& routine) override {
+    return PlanAttention(libraries_, shape, routine);
   }
 
   // Other threads, with sessions of their own, may go on allocating meanwhile.
@@ -144,7 +127,7 @@ class RuntimeDriver final : public Driver {
     return nullptr;
   }
   Error EndRecording(Routine*& routine) override {
-    return Plan<Recording>(routine, libraries_.stream);
+    return cuda::Plan<Recording>(routine, libraries_.stream);
   }
 
  private:
@@ -152,6 +135,8 @@ class RuntimeDriver final : public Driver {
   Owned<cublasLtHandle_t, cublasLtDestroy> blas_;
   Owned<cudnnHandle_t, cudnnDestroy> dnn_;
   Libraries libraries_{};
+  Compiler compiler_;
+  std::string image_;
 };
 
 Error Open(const char* fingerprint, bool tf32, Driver*& driver) {

@@ -1,7 +1,6 @@
 // Ops that make a tensor from attributes or sizes.
 #include "ops/paddle/creation.h"
 
-#include "kernels/cuda/launch.h"
 #include "kernels/cuda/ops/staged_kernel.h"
 
 namespace oarlock::cuda {
@@ -47,24 +46,9 @@ Tensor Steps(const OpView& op, const Place& out) {
 
 absl::Status Range(StagedKernel& staged, const Place& out) {
   const OpView& op = staged.setup;
-  staged.Then(Filling(out, IsFloat(out.dtype) ? Steps<float>(op, out) : Steps<int64_t>(op, out)));
-  return absl::OkStatus();
-}
-
-absl::Status KeepTriangle(StagedKernel& staged, const Place& out) {
-  const KernelSetup& setup = staged.setup;
-  const Operand x = setup.In(setup.Has("X") ? "X" : "Out@GRAD");
-  Triangle triangle{.height = x.type.dim(-2),
-                    .width = x.type.dim(-1),
-                    .diagonal = static_cast<int32_t>(setup.Int("diagonal")),
-                    .unit = static_cast<int>(SizeOf(out.dtype)),
-                    .lower = setup.Bool("lower")};
-  staged.Then([=](KernelArgs& args) mutable {
-    triangle.source = args.In(x);
-    triangle.target = out.Address(args);
-    Map(args.stream(), triangle, out.size);
-    return absl::OkStatus();
-  });
+  staged.Then(Filling(out, out.dtype == DType::kF64 ? Steps<double>(op, out)
+                           : IsFloat(out.dtype)     ? Steps<float>(op, out)
+                                                    : Steps<int64_t>(op, out)));
   return absl::OkStatus();
 }
 
@@ -76,8 +60,6 @@ OARLOCK_KERNELS {
   RegisterSingle("fill_zeros_like fill_zeros_like2 empty", "Out", Zeros);
   RegisterSingle("assign_value", "Out", AssignValue);
   RegisterSingle("range", "Out", Range);
-  RegisterSingle("tril_triu", "Out", KeepTriangle);
-  RegisterSingle("tril_triu_grad", "X@GRAD", KeepTriangle);
 }
 
 }  // namespace oarlock::cuda

@@ -10,12 +10,12 @@ namespace {
 
 using tensor_ops::SelectionRule;
 
-absl::StatusOr<Kernel> Reading(const Place& source, const Selection& from, const Place& target) {
-  return Copying(source, from, target, Selection::Whole(from.dims));
+Move Reading(const Place& source, const Selection& from, const Place& target) {
+  return {source, from, target, Selection::Whole(from.dims)};
 }
 
-absl::StatusOr<Kernel> Writing(const Place& source, const Place& target, const Selection& to) {
-  return Copying(source, Selection::Whole(to.dims), target, to);
+Move Writing(const Place& source, const Place& target, const Selection& to) {
+  return {source, Selection::Whole(to.dims), target, to};
 }
 
 void RegisterCopy(std::string_view types, std::string_view input, std::string_view output) {
@@ -29,7 +29,7 @@ void RegisterSelection(std::string_view types, SelectionRule rule, std::string_v
                        std::string_view output = "Out") {
   RegisterSingle(types, output, [rule, input](StagedKernel& staged, const Place& out) {
     const Operand x = staged.setup.In(input);
-    staged.Then(Reading(x, rule(staged.setup, x.type), out));
+    staged.Then(Copying({Reading(x, rule(staged.setup, x.type), out)}));
     return absl::OkStatus();
   });
 }
@@ -42,7 +42,7 @@ void RegisterGradient(std::string_view types, SelectionRule rule,
     const Selection read = rule(staged.setup, Type(out.dtype, out.dims));
     if (read.size() <= out.size) {
       if (read.size() < out.size) staged.Then(Filling(out, 0));
-      staged.Then(Writing(gradient, out, read));
+      staged.Then(Copying({Writing(gradient, out, read)}));
       return absl::OkStatus();
     }
     // Only a broadcast reads an element twice.
@@ -60,8 +60,10 @@ void RegisterJoin(std::string_view type, std::string_view input, std::string_vie
     KernelSetup& setup = staged.setup;
     const std::vector<Selection> parts =
         tensor_ops::PartSelections(setup, Type(out.dtype, out.dims));
-    for (int i = 0; i < std::ssize(parts); ++i)
-      staged.Then(Writing(setup.In(input, i), out, parts[i]));
+    std::vector<Move> moves;
+    for (const auto& [x, part] : llvm::zip(setup.Ins(input), parts))
+      moves.push_back(Writing(x, out, part));
+    staged.Then(Copying(moves));
     return absl::OkStatus();
   });
 }
@@ -70,9 +72,11 @@ void RegisterSplit(std::string_view types, std::string_view input, std::string_v
   Register(types, "", [input, output](StagedKernel& staged) {
     const Operand x = staged.setup.In(input);
     const std::vector<Selection> parts = tensor_ops::PartSelections(staged.setup, x.type);
-    for (int i = 0; i < std::ssize(parts); ++i) {
-      if (const Result out = staged.setup.Out(output, i)) staged.Then(Reading(x, parts[i], out));
+    std::vector<Move> moves;
+    for (const auto& [out, part] : llvm::zip(staged.setup.Outs(output), parts)) {
+      if (out) moves.push_back(Reading(x, part, out));
     }
+    staged.Then(Copying(moves));
     return absl::OkStatus();
   });
 }

@@ -1,9 +1,8 @@
 // Embeddings and gathers, and their gradients.
-#include <bit>
 #include <numeric>
 
-#include "kernels/cuda/launch.h"
-#include "kernels/cuda/ops/staged_kernel.h"
+#include "kernels/codegen/generate.h"
+#include "kernels/cuda/ops/lines.h"
 #include "support/raise.h"
 
 namespace oarlock::cuda {
@@ -12,29 +11,36 @@ namespace {
 // The indices of a primitive side by side, after those that count along its batch axes.
 Place Coordinates(StagedKernel& staged) {
   const std::vector<Operand> indices = staged.setup.Ins("Indices");
+  const Dims& table = staged.setup.Input("X").dims();
   const int64_t batch = staged.setup.Int("batch");
-  if (batch > 0 && batch < staged.setup.Int("axis"))
-    Raise(Unsupported("axes between the batch and the picked ones are not supported"));
-  const Dims& dims = indices[0].type.dims();
-  const int64_t count = Product(dims);
-  const int64_t depth = batch + std::ssize(indices);
-  const Place all = staged.Temporary({count, depth}, indices[0].type.dtype());
+  // With a batch, the axes up to the picked ones count too.
+  const int64_t counted = batch > 0 ? staged.setup.Int("axis") : 0;
+  Dims dims = indices[0].type.dims();
+  dims.insert(dims.begin() + batch, table.begin() + batch, table.begin() + counted);
+  const int64_t depth = counted + std::ssize(indices);
+  if (depth == 1) return Place(indices[0]).As({Product(dims), 1});
+  const Place all = staged.Temporary({Product(dims), depth}, indices[0].type.dtype());
+  std::vector<Move> moves;
   for (int64_t k = 0; k < depth; ++k) {
-    Place source = k < batch ? staged.Temporary({dims[k]}, all.dtype) : indices[k - batch];
+    Dims own(dims.size(), 1);
+    Place source;
+    if (k < counted) {
+      Dims positions(own[k] = dims[k]);
+      std::iota(positions.begin(), positions.end(), 0);
+      source = staged.Temporary({dims[k]}, all.dtype);
+      staged.Then(Filling(source, Tensor::FromInts(all.dtype, source.dims, positions)));
+    } else {
+      source = indices[k - counted];
+      own = dims;
+      std::fill(own.begin() + batch, own.begin() + counted, 1);
+    }
     if (source.dtype != all.dtype) Raise(Unsupported("its indices differ in their types"));
-    Selection from = Selection::Whole(dims);
-    Selection to = from;
+    Selection to = Selection::Whole(dims);
     for (int64_t& stride : to.strides) stride *= depth;
     to.offset = k;
-    if (k < batch) {
-      Dims positions(dims[k]);
-      std::iota(positions.begin(), positions.end(), 0);
-      staged.Then(Filling(source, Tensor::FromInts(all.dtype, source.dims, positions)));
-      std::ranges::fill(from.strides, 0);
-      from.strides[k] = 1;
-    }
-    staged.Then(Copying(source, from, all, to));
+    moves.push_back({source, Selection::Broadcast(own, dims), all, to});
   }
+  staged.Then(Copying(moves));
   return all;
 }
 
@@ -52,9 +58,9 @@ struct Picks {
     if (embedding && setup.Int("padding_idx") != -1) indices.padding = setup.Int("padding_idx");
     const Dims& dims = indices.place.dims;
     const int64_t listed = embedding || coordinates ? 0
-                           : primitive              ? setup.Int("axis") - setup.Int("batch")
-                           : select                 ? setup.Int("dim")
-                                                    : *setup.IntFrom("axis", "Axis");
+                           : primitive ? (setup.Int("batch") > 0 ? 0 : setup.Int("axis"))
+                           : select    ? setup.Int("dim")
+                                       : *setup.IntFrom("axis", "Axis");
     const int64_t axis = listed < 0 ? listed + std::ssize(table) : listed;
     const int64_t end = axis + (coordinates || primitive ? dims.back() : 1);
     indices.lengths.assign(table.begin() + axis, table.begin() + end);
@@ -78,59 +84,65 @@ absl::Status Pick(StagedKernel& staged, const Place& out) {
   const Place rows = staged.Temporary({picks.count}, DType::kI32);
   const int64_t bytes = picks.block * static_cast<int64_t>(SizeOf(out.dtype));
   staged.Then(Locating(picks.indices, rows));
-  staged.Then([=](KernelArgs& args) {
-    const int unit = UnitOf(bytes);
-    Map(args.stream(),
-        Gather{args.In(table), rows.Data<uint32_t>(args), out.Address(args), picks.rows,
-               picks.count, bytes / unit, unit},
-        picks.outer * picks.count * (bytes / unit));
-    return absl::OkStatus();
-  });
+  const int unit = UnitOf(bytes);
+  staged.Then(Doing({}, out.bytes() / unit, {rows, out, out}, [=](KernelArgs& args) {
+    return Gather{args.In(table),
+                  rows.Data<int32_t>(args),
+                  out.Address(args),
+                  picks.rows,
+                  picks.count,
+                  bytes / unit,
+                  unit};
+  }));
   return absl::OkStatus();
 }
 
-absl::Status SumPicked(StagedKernel& staged, const Place& table, const Operand& gradient) {
-  if (table.dtype != DType::kF32) return Unsupported("only f32 is supported");
+// Combines each of `given` with its row of `start`, or of zeros.
+absl::Status Scatter(StagedKernel& staged, const Place& table, const Place& start,
+                     const Place& given, Combine combine) {
+  if (given.dtype != table.dtype) return Unsupported("its operands differ in their types");
   const Picks picks(staged, table.dims);
-  if (picks.count == 0) {
-    staged.Then(Filling(table, 0));
-    return absl::OkStatus();
-  }
-  std::vector<Place> lists(4);  // The rows and the order, then both sorted by row.
-  for (Place& list : lists) list = staged.Temporary({picks.count}, DType::kI32);
-  staged.Then(Locating(picks.indices, lists[0], lists[1]));
-  staged.Then(Calling(staged.setup, lists, [&](Driver& driver, Routine*& routine) {
-    return driver.PlanSort(static_cast<int>(picks.count),
-                           std::bit_width(static_cast<uint32_t>(picks.rows)), routine);
-  }));
-  staged.Then([=](KernelArgs& args) {
-    Map(args.stream(),
-        SumPicks{args.In<float>(gradient), lists[2].Data<uint32_t>(args),
-                 lists[3].Data<uint32_t>(args), table.Data<float>(args), picks.rows, picks.count,
-                 picks.block},
-        picks.outer * picks.rows * DivideUp(picks.block, kLanes));
-    return absl::OkStatus();
-  });
+  const Place rows = staged.Temporary({picks.count}, DType::kI32);
+  const Place order = staged.Temporary({picks.count}, DType::kI64);
+  staged.Then(Locating(picks.indices, rows));
+  SortLines(staged, rows, order, {1, picks.count, 1});
+  const bool replaces = combine == Combine::kSet;
+  const int64_t chunks = replaces ? 0 : picks.outer * (picks.count / SortedPicks::kChunk);
+  const Place totals = staged.Temporary({chunks, picks.block});
+  const auto sorted = [=](KernelArgs& args) {
+    return SortedPicks{given.Address(args),
+                       rows.Data<int32_t>(args),
+                       order.Data<int64_t>(args),
+                       totals.Address(args),
+                       picks.count,
+                       picks.block,
+                       replaces ? Fold::kSum : codegen::FoldOf(combine)};
+  };
+  const int64_t items = DivideUp(picks.block, kLanes);
+  staged.Then(Doing({table.dtype}, chunks * items, {rows, order},
+                    [=](KernelArgs& args) { return FoldChunks{sorted(args)}; }));
+  staged.Then(Doing({table.dtype}, picks.outer * picks.rows * items,
+                    {given, rows, order, start, table}, [=](KernelArgs& args) {
+                      return FoldPicks{sorted(args), start.Address(args), table.Address(args),
+                                       picks.rows, replaces};
+                    }));
   return absl::OkStatus();
 }
 
 absl::Status SumGradient(StagedKernel& staged, const Place& table) {
-  return SumPicked(staged, table, staged.setup.In("Out@GRAD"));
+  return Scatter(staged, table, {}, staged.setup.In("Out@GRAD"), Combine::kAdd);
 }
 
-absl::Status AddUpdates(StagedKernel& staged, const Place& out) {
-  if (staged.setup.String("combine") != "add") return Unsupported("it can only add");
-  const Place sums = staged.Temporary(out.dims, out.dtype);
-  OARLOCK_RETURN_IF_ERROR(SumPicked(staged, sums, staged.setup.In("Updates")));
-  staged.Out(out, staged.In("X") + staged.In(sums));
-  return absl::OkStatus();
+absl::Status Update(StagedKernel& staged, const Place& out) {
+  const KernelSetup& setup = staged.setup;
+  return Scatter(staged, out, setup.In("X"), setup.In("Updates"), CombineOf(setup));
 }
 
 }  // namespace
 
 OARLOCK_KERNELS {
   RegisterSingle("prim.gather", "Out", Pick);
-  RegisterSingle("prim.scatter", "Out", AddUpdates);
+  RegisterSingle("prim.scatter", "Out", Update);
   RegisterSingle("lookup_table lookup_table_v2 gather gather_nd index_select", "Out", Pick);
   RegisterSingle("lookup_table_grad lookup_table_v2_grad", "W@GRAD", SumGradient);
   RegisterSingle("gather_grad gather_nd_grad index_select_grad", "X@GRAD", SumGradient);

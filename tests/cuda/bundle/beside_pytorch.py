@@ -1,4 +1,4 @@
-"""Times a training step in Oarlock and in eager PyTorch: beside_pytorch.py OARLOCK FOLDER...
+"""Times a training step in Oarlock and in PyTorch: beside_pytorch.py OARLOCK FOLDER...
 
 Each step takes its inputs from the host and brings its loss back. The networks have the sizes and
 the optimizers of the programs in the folders.
@@ -81,7 +81,7 @@ def resnet50() -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(2048, 1000))
 
 
-def time_pytorch(name: str, device: str, repeat: int) -> float:
+def time_pytorch(name: str, device: str, repeat: int, compiled: bool) -> float:
     if name.startswith("gpt"):
         network, x, labels = Gpt(), torch.randint(50257, (4, 256)), torch.randint(50257, (1024,))
         optimizer = torch.optim.AdamW(network.to(device).parameters(), 1e-4)
@@ -91,11 +91,12 @@ def time_pytorch(name: str, device: str, repeat: int) -> float:
     else:
         network, x, labels = resnet50(), torch.randn(16, 3, 224, 224), torch.randint(1000, (16,))
         optimizer = torch.optim.SGD(network.to(device).parameters(), 0.01, 0.9, weight_decay=1e-4)
+    forward = torch.compile(network) if compiled else network
     times = []
     for _ in range(2 * repeat):  # The first half warms up.
         start = time.perf_counter()
         optimizer.zero_grad()
-        loss = F.cross_entropy(network(x.to(device)), labels.to(device))
+        loss = F.cross_entropy(forward(x.to(device)), labels.to(device))
         loss.backward()
         if name.startswith("gpt"):
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -118,14 +119,18 @@ def main() -> None:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--repeat", type=int, default=20)
     options = parser.parse_args()
-    print(f"{'one step':24}{'Oarlock ms':>12}{'PyTorch ms':>12}{'ratio':>8}")
+    print(
+        f"{'one step':24}{'Oarlock ms':>12}{'eager ms':>12}{'ratio':>8}{'compiled ms':>12}{'ratio':>8}"
+    )
     for tf32 in [False, True] if options.device == "cuda" else [False]:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
         for folder in options.folders:
             ours = time_oarlock(options.oarlock, folder, options.device, options.repeat, tf32)
-            theirs = time_pytorch(folder.name, options.device, options.repeat)
-            name = folder.name + " TF32" * tf32
-            print(f"{name:24}{ours:12.1f}{theirs:12.1f}{ours / theirs:8.2f}", flush=True)
+            line = f"{folder.name + ' TF32' * tf32:24}{ours:12.1f}"
+            for compiled in False, True:
+                theirs = time_pytorch(folder.name, options.device, options.repeat, compiled)
+                line += f"{theirs:12.1f}{ours / theirs:8.2f}"
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

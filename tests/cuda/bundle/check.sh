@@ -15,7 +15,7 @@ passed=0 failed=0 left=0
 build=$(cat "${oarlock[0]}" "$(dirname "${oarlock[0]}")"/*.so 2>/dev/null | cksum)
 touch passed.txt
 
-# PyTorch's wheels bring cuBLASLt and cuDNN with them.
+# PyTorch's wheels bring the runtime, NVRTC, cuBLASLt and cuDNN with them.
 wheels=$(python3 -c 'import nvidia; print(nvidia.__path__[0])' 2>/dev/null) &&
   for folder in "$wheels"/*/lib; do export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder; done
 

@@ -53,7 +53,7 @@ def fill(folder: Path) -> None:
             (folder / kind / source.name).chmod(0o755)
 
     # Each test of an op leaves its program there. A process for each file, as in ./dev test.
-    keeping = os.environ | {"OARLOCK_OP_PROGRAMS": str(folder / "ops")}
+    keeping = os.environ | {"OARLOCK_OP_PROGRAMS": str(folder / "ops"), "OARLOCK_CUDA_SHARE": "1"}
     for path in sorted(ROOT.glob("tests/ops/test_*.py")):
         subprocess.run([sys.executable, "-m", "pytest", "--quiet", path], check=True, env=keeping)
 

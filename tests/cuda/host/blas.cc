@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <vector>
 
+#include "support/dtype.h"
 #include "tests/cuda/host/device.h"
 
 namespace {
 
 namespace host = oarlock::host_cuda;
 using host::Demand;
+using oarlock::DType;
 
 constexpr size_t kWorkspace = 1000;
 
@@ -31,11 +33,15 @@ T Read(cublasLtMatmulDesc_t product, cublasLtMatmulDescAttributes_t attribute) {
 // op(X), for X in column-major order.
 struct Matrix {
   Matrix(cublasLtMatrixLayout_t layout, const void* address, bool transposed)
-      : data(static_cast<float*>(const_cast<void*>(address))) {
+      : data(static_cast<std::byte*>(const_cast<void*>(address))) {
     const auto get = cublasLtMatrixLayoutGetAttribute;
-    Demand(Read<uint32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_TYPE) == CUDA_R_32F &&
-               Read<int32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_ORDER) == CUBLASLT_ORDER_COL,
-           "an epilogue needs column-major f32");
+    Demand(Read<int32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_ORDER) == CUBLASLT_ORDER_COL,
+           "an epilogue needs column-major matrices");
+    const auto type = Read<uint32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_TYPE);
+    dtype = type == CUDA_R_16F    ? DType::kF16
+            : type == CUDA_R_16BF ? DType::kBF16
+            : type == CUDA_R_64F  ? DType::kF64
+                                  : DType::kF32;
     rows = Read<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_ROWS);
     columns = Read<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_COLS);
     column_stride = Read<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_LD);
@@ -43,17 +49,23 @@ struct Matrix {
     batch_stride = Read<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
     Demand(rows > 0 && columns > 0 && column_stride >= rows,
            "the leading dimension holds a column");
-    bytes = ((batch - 1) * batch_stride + (columns - 1) * column_stride + rows) * sizeof(float);
+    bytes = ((batch - 1) * batch_stride + (columns - 1) * column_stride + rows) * SizeOf(dtype);
     if (!transposed) return;
     std::swap(rows, columns);
     std::swap(row_stride, column_stride);
   }
 
-  float& At(int64_t matrix, int64_t row, int64_t column) const {
-    return data[matrix * batch_stride + row * row_stride + column * column_stride];
+  int64_t At(int64_t matrix, int64_t row, int64_t column) const {
+    return matrix * batch_stride + row * row_stride + column * column_stride;
+  }
+  std::vector<double> Load() const {
+    std::vector<double> values(bytes / SizeOf(dtype));
+    ConvertElements(dtype, data, DType::kF64, values.data(), std::ssize(values));
+    return values;
   }
 
-  float* data;
+  std::byte* data;
+  DType dtype;
   int64_t rows;
   int64_t columns;
   int64_t batch;
@@ -98,7 +110,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
                 bias & -bias}},
       .workspaceSize = kWorkspace};
   *count = Read<uint64_t>(get, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) >= kWorkspace;
-  return CUBLAS_STATUS_SUCCESS;
+  const bool plain =
+      Read<uint32_t>(product, CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_DEFAULT;
+  if (host::Mode() == "no-epilogues" && !plain) *count = 0;
+  return host::Mode() == "decline" ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t product,
@@ -113,11 +128,19 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
   const Matrix c(Cdesc, C, false);
   const Matrix d(Ddesc, D, false);
   const auto epilogue = Read<uint32_t>(product, CUBLASLT_MATMUL_DESC_EPILOGUE);
-  const auto* bias = epilogue & CUBLASLT_EPILOGUE_BIAS
-                         ? Read<const float*>(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER)
-                         : nullptr;
-  host::Count("tf32",
-              Read<int32_t>(product, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE) != CUBLAS_COMPUTE_32F);
+  void* vector = Read<void*>(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+  const host::Array bias = {
+      vector, epilogue & CUBLASLT_EPILOGUE_BIAS ? d.rows * SizeOf(d.dtype) : 0, algo->data[4]};
+  const host::Array totals = {
+      vector, epilogue == CUBLASLT_EPILOGUE_BGRADA ? d.rows * SizeOf(d.dtype) : 0, algo->data[4]};
+  const auto sums = Read<int32_t>(product, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
+  const bool wide = d.dtype == DType::kF64;
+  host::Count("tf32", sums == CUBLAS_COMPUTE_32F_FAST_TF32);
+  Demand(a.dtype == d.dtype && b.dtype == d.dtype && wide == (sums == CUBLAS_COMPUTE_64F) &&
+             Read<int32_t>(product, CUBLASLT_MATMUL_DESC_SCALE_TYPE) ==
+                 (wide ? CUDA_R_64F : CUDA_R_32F),
+         "the types of a product agree");
+  Demand(totals.bytes == 0 || (a.row_stride == 1 && d.batch == 1), "A is plain if it is summed");
   host::Count("epilogues", epilogue != CUBLASLT_EPILOGUE_DEFAULT);
   Demand(handle && stream, "all work is on our stream");
   Demand(a.rows == d.rows && b.columns == d.columns && a.columns == b.rows && c.rows == d.rows &&
@@ -131,27 +154,35 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
   host::CheckArrays({{A, a.bytes, algo->data[0]},
                      {B, b.bytes, algo->data[1]},
                      {C, C == D ? 0 : c.bytes, algo->data[2]},
-                     {bias, bias ? d.rows * sizeof(float) : 0, algo->data[4]}},
-                    {{D, d.bytes, algo->data[3]}, {workspace, workspace_bytes, 256}});
+                     bias},
+                    {{D, d.bytes, algo->data[3]}, totals, {workspace, workspace_bytes, 256}});
   host::Scribble(workspace, workspace_bytes);
-  host::Enqueue([=, alpha = *static_cast<const float*>(alpha),
-                 beta = *static_cast<const float*>(beta)] {
-    std::vector<double> sums(d.rows);
-    for (int64_t matrix = 0; matrix < d.batch; ++matrix) {
-      for (int64_t j = 0; j < d.columns; ++j) {
-        std::ranges::fill(sums, 0);
-        for (int64_t k = 0; k < a.columns; ++k) {
-          const double factor = b.At(matrix, k, j);
-          for (int64_t i = 0; i < d.rows; ++i) sums[i] += a.At(matrix, i, k) * factor;
-        }
-        for (int64_t i = 0; i < d.rows; ++i) {
-          const double sum =
-              alpha * sums[i] + (beta == 0 ? 0 : beta * c.At(matrix, i, j)) + (bias ? bias[i] : 0);
-          d.At(matrix, i, j) =
-              static_cast<float>(epilogue & CUBLASLT_EPILOGUE_RELU && sum < 0 ? 0 : sum);
-        }
+  const auto factor = [&](const void* number) {
+    return wide ? *static_cast<const double*>(number) : *static_cast<const float*>(number);
+  };
+  host::Enqueue([=, alpha = factor(alpha), beta = factor(beta)] {
+    const std::vector<double> left = a.Load();
+    const std::vector<double> right = b.Load();
+    std::vector<double> out = c.Load();
+    std::vector<double> terms(d.rows);
+    if (bias.bytes > 0) ConvertElements(d.dtype, vector, DType::kF64, terms.data(), d.rows);
+    for (int64_t column = 0; column < d.batch * d.columns; ++column) {
+      const auto [matrix, j] = std::div(column, d.columns);
+      std::vector<double> products(d.rows);
+      for (int64_t k = 0; k < a.columns; ++k) {
+        const double factor = right[b.At(matrix, k, j)];
+        for (int64_t i = 0; i < d.rows; ++i) products[i] += left[a.At(matrix, i, k)] * factor;
+      }
+      for (int64_t i = 0; i < d.rows; ++i) {
+        double& sum = out[d.At(matrix, i, j)];
+        sum = alpha * products[i] + (beta == 0 ? 0 : beta * sum) + terms[i];
+        if (epilogue & CUBLASLT_EPILOGUE_RELU && sum < 0) sum = 0;
       }
     }
+    ConvertElements(DType::kF64, out.data(), d.dtype, d.data, std::ssize(out));
+    if (totals.bytes == 0) return;
+    for (size_t i = 0; i < left.size(); ++i) terms[i % d.rows] += left[i];
+    ConvertElements(DType::kF64, terms.data(), d.dtype, vector, d.rows);
   });
   return CUBLAS_STATUS_SUCCESS;
 }

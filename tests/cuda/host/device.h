@@ -1,21 +1,30 @@
-// A GPU made of host memory, for tests. It stands in for NVIDIA's runtime and for the calls of
-// cuBLASLt and cuDNN that compute; descriptors stay with the real libraries. It is strict where a
-// GPU would be silently wrong:
+// A GPU made of host memory, for tests. It stands in for NVIDIA's runtime, and for the calls of
+// cuBLASLt and cuDNN that compute. NVRTC is the real one, and its PTX runs in tests/cuda/ptx. It is
+// strict where a GPU would be silently wrong:
 //
 //  - Work runs only when the stream is waited for, and the host cannot touch the memory otherwise.
-//  - Items run in a new order at each launch, and new memory is NaN.
+//  - New memory is NaN.
 //  - A call whose arrays are misaligned, overlap or leave their allocation ends the process.
 //
-// OARLOCK_HOST_CUDA is one of no-driver, old-driver, no-gpu, old-gpu, bytes=N, fail=N (the Nth call
-// fails) and count (prints how often each call was made).
+// OARLOCK_HOST_CUDA is one of no-driver, old-driver, no-gpu, old-gpu, hopper (which gets machine
+// code, and cannot run it), decline (the libraries take nothing), no-epilogues, bytes=N, fail=N
+// (the Nth call fails) and count (prints how often each call was made).
 #pragma once
 
 #include <cstddef>
 #include <functional>
 #include <initializer_list>
+#include <span>
 #include <string_view>
 
+#include "tests/cuda/ptx/kernel.h"
+
 namespace oarlock::host_cuda {
+
+std::string_view Mode();
+
+// Empty if none holds the address.
+std::span<std::byte> AllocationAt(const void* address);
 
 void Enqueue(std::function<void()> work);
 
@@ -23,9 +32,8 @@ void Enqueue(std::function<void()> work);
 bool Fails(std::string_view call);
 void Count(std::string_view what, size_t amount = 1);
 
-[[noreturn]] void Violation(std::string_view rule);
 inline void Demand(bool holds, std::string_view rule) {
-  if (!holds) Violation(rule);
+  if (!holds) ptx::Stop(rule);
 }
 
 struct Array {

@@ -1,66 +1,60 @@
-// cuDNN's handle and batch normalisation.
+// cuDNN's handle, descriptors and engines. The real library checks every tensor and operation.
 #include "tests/cuda/host/dnn.h"
 
-#include <cmath>
+#include <dlfcn.h>
 
-namespace oarlock::host_cuda {
-
-void CheckCall(cudnnHandle_t handle, const void* alpha, const void* beta) {
-  Demand(*reinterpret_cast<cudaStream_t*>(handle), "all work is on our stream");
-  Demand(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
-         "the factors are floats on the host");
-}
-
-Image::Image(cudnnTensorDescriptor_t descriptor, const void* address)
-    : data(static_cast<float*>(const_cast<void*>(address))) {
-  cudnnDataType_t type;
-  std::array<int, CUDNN_DIM_MAX> strides{};
-  Succeeds(cudnnGetTensorNdDescriptor(descriptor, CUDNN_DIM_MAX, &type, &rank, dims.data(),
-                                      strides.data()));
-  Demand(type == CUDNN_DATA_FLOAT && (rank == 4 || rank == 5), "an image has 4 or 5 axes of f32");
-  int64_t stride = 1;
-  for (int axis = rank; axis-- > 0; stride *= dims[axis]) {
-    Demand(strides[axis] == stride, "an image is packed, with its channels first");
-    if (axis == 1) pixels = stride;
-  }
-}
+#include <algorithm>
+#include <optional>
 
 namespace {
 
-// The elements of one channel.
-template <typename Visit>
-void ForChannel(const Image& image, int channel, const Visit& visit) {
-  for (int sample = 0; sample < image.dims[0]; ++sample) {
-    const int64_t start = image.Plane(sample, channel) - image.data;
-    for (int64_t i = start; i < start + image.pixels; ++i) visit(i);
-  }
+namespace host = oarlock::host_cuda;
+using host::Demand;
+using host::Descriptor;
+
+struct Engine {
+  std::optional<cudnnBackendNumericalNote_t> note;
+  int64_t workspace = 3000;
+  bool plans = true;
+};
+// In the order of the heuristic. Only the last two may run, and the first of those only where
+// tensor cores are wanted.
+constexpr Engine kEngines[] = {{CUDNN_NUMERICAL_NOTE_WINOGRAD},
+                               {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC},
+                               {CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS},
+                               {.plans = false},
+                               {.workspace = int64_t{1} << 40},
+                               {CUDNN_NUMERICAL_NOTE_TENSOR_CORE},
+                               {}};
+constexpr int kTensorCoreEngine = 5;
+
+bool NeedsGpu(cudnnBackendDescriptorType_t type) {
+  return type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR ||
+         type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR || type == CUDNN_BACKEND_ENGINE_DESCRIPTOR ||
+         type == CUDNN_BACKEND_ENGINECFG_DESCRIPTOR ||
+         type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
 }
 
-// Returns the bytes of an array with a number for each channel.
-size_t CheckNorm(cudnnBatchNormMode_t mode, const Image& x, const Image& y,
-                 cudnnTensorDescriptor_t per_channel, double epsilon) {
-  const Image channels(per_channel, nullptr);
-  Demand(mode == CUDNN_BATCHNORM_SPATIAL && channels.dims[0] == 1 &&
-             channels.dims[1] == x.dims[1] && channels.pixels == 1 && channels.rank == x.rank,
-         "the statistics are 1 x C x 1 x 1");
-  Demand(x.dims == y.dims && x.dims[0] <= 65535 && epsilon >= CUDNN_BN_MIN_EPSILON,
-         "cuDNN takes the batch and the epsilon");
-  return channels.array().bytes;
+size_t SizeOf(cudnnBackendAttributeType_t type) {
+  if (type == CUDNN_TYPE_BOOLEAN) return 1;
+  const bool wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_HANDLE ||
+                    type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
+  return wide ? 8 : 4;
 }
 
-float* Floats(const void* data) { return static_cast<float*>(const_cast<void*>(data)); }
+Descriptor& Own(cudnnBackendDescriptor_t descriptor) {
+  return *static_cast<Descriptor*>(descriptor);
+}
 
-void Normalize(const Image& x, const Image& y, int c, double mean, double factor, double bias) {
-  ForChannel(
-      x, c, [&](int64_t i) { y.data[i] = static_cast<float>((x.data[i] - mean) * factor + bias); });
+const Descriptor& ConfigurationOf(const Descriptor& plan) {
+  return *plan.One(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
 }
 
 }  // namespace
-}  // namespace oarlock::host_cuda
 
-namespace host = oarlock::host_cuda;
-using host::Floats;
-using host::Image;
+#define CALL() \
+  if (host::Fails(__func__)) return CUDNN_STATUS_EXECUTION_FAILED
+#define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   CALL();
@@ -74,96 +68,96 @@ cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
   CALL();
-  *reinterpret_cast<cudaStream_t*>(handle) = stream;
+  *reinterpret_cast<cudaStream_t*>(handle) = streamId;
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBatchNormalizationForwardInference(
-    cudnnHandle_t handle, cudnnBatchNormMode_t mode, const void* alpha, const void* beta,
-    cudnnTensorDescriptor_t xDesc, const void* x_data, cudnnTensorDescriptor_t yDesc, void* y_data,
-    cudnnTensorDescriptor_t per_channel, const void* scale, const void* bias, const void* mean,
-    const void* variance, double epsilon) {
-  CALL();
-  host::CheckCall(handle, alpha, beta);
-  const Image x(xDesc, x_data);
-  const Image y(yDesc, y_data);
-  const size_t bytes = host::CheckNorm(mode, x, y, per_channel, epsilon);
-  host::CheckArrays({x.array(), {scale, bytes}, {bias, bytes}, {mean, bytes}, {variance, bytes}},
-                    {y.array()});
-  host::Enqueue([=] {
-    for (int c = 0; c < x.dims[1]; ++c) {
-      host::Normalize(x, y, c, Floats(mean)[c],
-                      Floats(scale)[c] / std::sqrt(Floats(variance)[c] + epsilon), Floats(bias)[c]);
-    }
-  });
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descriptorType,
+                                           cudnnBackendDescriptor_t* descriptor) {
+  *descriptor = new Descriptor{descriptorType};
+  if (NeedsGpu(descriptorType)) return CUDNN_STATUS_SUCCESS;
+  return REAL(cudnnBackendCreateDescriptor)(descriptorType, &Own(*descriptor).real);
+}
+
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+  const std::unique_ptr<Descriptor> own(&Own(descriptor));
+  return own->real ? REAL(cudnnBackendDestroyDescriptor)(own->real) : CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t attributeName,
+                                       cudnnBackendAttributeType_t attributeType,
+                                       int64_t elementCount, const void* arrayOfElements) {
+  Descriptor& own = Own(descriptor);
+  const auto* bytes = static_cast<const std::byte*>(arrayOfElements);
+  own.attributes[attributeName].assign(bytes, bytes + elementCount * SizeOf(attributeType));
+  if (!own.real) return CUDNN_STATUS_SUCCESS;
+  if (attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR)
+    arrayOfElements = static_cast<const void*>(&own.One(attributeName)->real);
+  Demand(REAL(cudnnBackendSetAttribute)(own.real, attributeName, attributeType, elementCount,
+                                        arrayOfElements) == CUDNN_STATUS_SUCCESS,
+         "cuDNN takes an attribute");
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBatchNormalizationForwardTraining(
-    cudnnHandle_t handle, cudnnBatchNormMode_t mode, const void* alpha, const void* beta,
-    cudnnTensorDescriptor_t xDesc, const void* x_data, cudnnTensorDescriptor_t yDesc, void* y_data,
-    cudnnTensorDescriptor_t per_channel, const void* scale, const void* bias, double,
-    void* running_mean, void* running_variance, double epsilon, void* saved_mean,
-    void* saved_inverse) {
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+  const Descriptor& own = Own(descriptor);
+  if (own.real) {
+    Demand(REAL(cudnnBackendFinalize)(own.real) == CUDNN_STATUS_SUCCESS,
+           "cuDNN takes a descriptor");
+    return CUDNN_STATUS_SUCCESS;
+  }
   CALL();
-  host::CheckCall(handle, alpha, beta);
-  const Image x(xDesc, x_data);
-  const Image y(yDesc, y_data);
-  const size_t bytes = host::CheckNorm(mode, x, y, per_channel, epsilon);
-  host::Demand(!running_mean && !running_variance, "the running statistics are both absent");
-  host::CheckArrays({x.array(), {scale, bytes}, {bias, bytes}},
-                    {y.array(), {saved_mean, bytes}, {saved_inverse, bytes}});
-  host::Enqueue([=, count = static_cast<double>(x.dims[0] * x.pixels)] {
-    for (int c = 0; c < x.dims[1]; ++c) {
-      double mean = 0;
-      double variance = 0;
-      host::ForChannel(x, c, [&](int64_t i) { mean += x.data[i] / count; });
-      host::ForChannel(x, c, [&](int64_t i) { variance += std::pow(x.data[i] - mean, 2) / count; });
-      const double inverse = 1 / std::sqrt(variance + epsilon);
-      Floats(saved_mean)[c] = static_cast<float>(mean);
-      Floats(saved_inverse)[c] = static_cast<float>(inverse);
-      host::Normalize(x, y, c, mean, Floats(scale)[c] * inverse, Floats(bias)[c]);
-    }
-  });
+  return own.type != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR ||
+                 kEngines[ConfigurationOf(own).engine].plans
+             ? CUDNN_STATUS_SUCCESS
+             : CUDNN_STATUS_NOT_SUPPORTED;
+}
+
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t attributeName,
+                                       cudnnBackendAttributeType_t, int64_t requestedElementCount,
+                                       int64_t* elementCount, void* arrayOfElements) {
+  const Descriptor& own = Own(descriptor);
+  auto* const given = static_cast<Descriptor**>(arrayOfElements);
+  *elementCount = 1;
+  if (attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
+    CALL();
+    *elementCount =
+        host::Mode() == "decline" ? 0 : std::min(requestedElementCount, std::ssize(kEngines));
+    for (int i = 0; i < *elementCount; ++i)
+      *given[i] = {given[i]->type, nullptr, own.attributes, i};
+  } else if (attributeName == CUDNN_ATTR_ENGINECFG_ENGINE) {
+    given[0]->engine = own.engine;
+  } else if (attributeName == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
+    const auto note = kEngines[own.engine].note;
+    *elementCount = note.has_value();
+    if (note) *static_cast<cudnnBackendNumericalNote_t*>(arrayOfElements) = *note;
+  } else {
+    Demand(attributeName == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, "the attribute is known");
+    *static_cast<int64_t*>(arrayOfElements) = kEngines[ConfigurationOf(own).engine].workspace;
+  }
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBatchNormalizationBackward(
-    cudnnHandle_t handle, cudnnBatchNormMode_t mode, const void* data_alpha, const void* data_beta,
-    const void* parameter_alpha, const void* parameter_beta, cudnnTensorDescriptor_t xDesc,
-    const void* x_data, cudnnTensorDescriptor_t dyDesc, const void* dy_data,
-    cudnnTensorDescriptor_t dxDesc, void* dx_data, cudnnTensorDescriptor_t per_channel,
-    const void* scale, void* dscale, void* dbias, double epsilon, const void* mean,
-    const void* inverse) {
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
+                                  cudnnBackendDescriptor_t variantPack) {
   CALL();
-  host::CheckCall(handle, data_alpha, data_beta);
-  host::CheckCall(handle, parameter_alpha, parameter_beta);
-  const Image x(xDesc, x_data);
-  const Image dy(dyDesc, dy_data);
-  const Image dx(dxDesc, dx_data);
-  host::CheckNorm(mode, x, dy, per_channel, epsilon);
-  const size_t bytes = host::CheckNorm(mode, x, dx, per_channel, epsilon);
-  host::CheckArrays({x.array(), dy.array(), {scale, bytes}, {mean, bytes}, {inverse, bytes}},
-                    {dx.array(), {dscale, bytes}, {dbias, bytes}});
-  host::Enqueue([=, count = static_cast<double>(x.dims[0] * x.pixels)] {
-    for (int c = 0; c < x.dims[1]; ++c) {
-      const double factor = Floats(inverse)[c];
-      const auto normal = [&](int64_t i) { return (double{x.data[i]} - Floats(mean)[c]) * factor; };
-      double sum = 0;
-      double along = 0;
-      host::ForChannel(x, c, [&](int64_t i) {
-        sum += dy.data[i];
-        along += dy.data[i] * normal(i);
-      });
-      Floats(dbias)[c] = static_cast<float>(sum);
-      Floats(dscale)[c] = static_cast<float>(along);
-      host::ForChannel(x, c, [&](int64_t i) {
-        dx.data[i] = static_cast<float>((dy.data[i] - (sum + normal(i) * along) / count) * factor *
-                                        Floats(scale)[c]);
-      });
-    }
-  });
+  Demand(*reinterpret_cast<cudaStream_t*>(handle), "all work is on our stream");
+  const Descriptor& configuration = ConfigurationOf(Own(executionPlan));
+  Demand(configuration.engine >= kTensorCoreEngine, "the engine is exact and repeatable");
+  const Descriptor& pack = Own(variantPack);
+  const auto ids = pack.All<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const auto addresses = pack.All<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
+  std::map<int64_t, void*> arrays;
+  for (size_t i = 0; i < ids.size(); ++i) arrays[ids[i]] = addresses.at(i);
+  void* workspace = pack.One<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
+  const auto bytes = static_cast<size_t>(kEngines[configuration.engine].workspace);
+  host::Scribble(workspace, bytes);
+  const bool f32 = host::EnqueueOperations(
+      *configuration.One(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH), arrays, {workspace, bytes, 256});
+  host::Count("tf32", f32 && configuration.engine == kTensorCoreEngine);
   return CUDNN_STATUS_SUCCESS;
 }

@@ -1,38 +1,41 @@
-// What the stand-ins for cuDNN's calls share.
+// cuDNN's descriptors, as the stand-in keeps them.
 #pragma once
 
 #include <cudnn.h>
 
-#include <array>
-#include <cstdint>
+#include <cstring>
+#include <map>
+#include <vector>
 
 #include "tests/cuda/host/device.h"
 
-#define CALL() \
-  if (::oarlock::host_cuda::Fails(__func__)) return CUDNN_STATUS_EXECUTION_FAILED
-
 namespace oarlock::host_cuda {
 
-inline void Succeeds(cudnnStatus_t status) {
-  Demand(status == CUDNN_STATUS_SUCCESS, "cuDNN accepts the descriptors");
-}
-
-// Demands that the handle has our stream, and that a result is overwritten and not blended.
-void CheckCall(cudnnHandle_t handle, const void* alpha, const void* beta);
-
-// A packed tensor, as its descriptor has it.
-struct Image {
-  Image(cudnnTensorDescriptor_t descriptor, const void* address);
-
-  Array array() const { return {data, sizeof(float) * dims[0] * dims[1] * pixels}; }
-  float* Plane(int64_t sample, int64_t channel) const {
-    return data + (sample * dims[1] + channel) * pixels;
+struct Descriptor {
+  template <typename T>
+  std::vector<T> All(cudnnBackendAttributeName_t name) const {
+    const auto found = attributes.find(name);
+    if (found == attributes.end()) return {};
+    std::vector<T> values(found->second.size() / sizeof(T));
+    std::memcpy(static_cast<void*>(values.data()), found->second.data(), found->second.size());
+    return values;
+  }
+  template <typename T = const Descriptor*>
+  T One(cudnnBackendAttributeName_t name) const {
+    const std::vector<T> values = All<T>(name);
+    Demand(values.size() == 1, "an attribute that cuDNN needs is set");
+    return values[0];
   }
 
-  float* data;
-  int rank = 0;
-  std::array<int, CUDNN_DIM_MAX> dims{};
-  int64_t pixels = 1;
+  cudnnBackendDescriptorType_t type;
+  cudnnBackendDescriptor_t real = nullptr;  // For those that cuDNN can check without a GPU.
+  std::map<cudnnBackendAttributeName_t, std::vector<std::byte>> attributes;
+  int engine = -1;
 };
+
+// Puts the graph's operations on the stream, for arrays by the ids of their tensors. Returns
+// whether they are f32.
+bool EnqueueOperations(const Descriptor& graph, const std::map<int64_t, void*>& arrays,
+                       const Array& workspace);
 
 }  // namespace oarlock::host_cuda

@@ -23,11 +23,6 @@ constexpr char kGapByte = 0x5a;
 
 using Work = std::vector<std::function<void()>>;
 
-std::string_view Mode() {
-  const char* mode = std::getenv("OARLOCK_HOST_CUDA");
-  return mode ? mode : "";
-}
-
 size_t NumberAfter(std::string_view prefix, size_t fallback) {
   std::string_view text = Mode();
   size_t number = 0;
@@ -63,15 +58,27 @@ struct Gpu {
 } gpu;
 
 bool IsOnDevice(const void* data, size_t bytes) {
-  const char* begin = static_cast<const char*>(data);
-  const auto after = gpu.allocations.upper_bound(begin);
-  return after != gpu.allocations.begin() &&
-         begin + bytes <= std::prev(after)->first + std::prev(after)->second;
+  const std::span<std::byte> allocation = AllocationAt(data);
+  return !allocation.empty() &&
+         static_cast<const std::byte*>(data) + bytes <= allocation.data() + allocation.size();
 }
 
 [[maybe_unused]] const bool kInstalled = (cuda::Stream::UseDriver(OarlockOpenCuda), true);
 
 }  // namespace
+
+std::string_view Mode() {
+  const char* mode = std::getenv("OARLOCK_HOST_CUDA");
+  return mode ? mode : "";
+}
+
+std::span<std::byte> AllocationAt(const void* address) {
+  const auto after = gpu.allocations.upper_bound(static_cast<const char*>(address));
+  if (after == gpu.allocations.begin()) return {};
+  const auto [start, bytes] = *std::prev(after);
+  if (address >= start + bytes) return {};
+  return {reinterpret_cast<std::byte*>(const_cast<char*>(start)), bytes};
+}
 
 void Enqueue(std::function<void()> work) {
   (gpu.recording ? *gpu.recording : gpu.queue).push_back(std::move(work));
@@ -83,11 +90,6 @@ bool Fails(std::string_view call) {
   Count(call);
   Count("calls");
   return ++gpu.calls == gpu.failing_call;
-}
-
-void Violation(std::string_view rule) {
-  std::fprintf(stderr, "a rule of CUDA is broken: %s\n", std::string(rule).c_str());
-  std::abort();
 }
 
 void CheckArrays(std::initializer_list<Array> read, std::initializer_list<Array> written) {
@@ -123,7 +125,9 @@ using host::gpu;
   CALL();                        \
   host::Demand(!gpu.recording, std::string(__func__) + " is not called during a recording")
 
-const char* cudaGetErrorString(cudaError_t) { return "unknown error"; }
+const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorNoKernelImageForDevice ? "it is machine code" : "unknown error";
+}
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 
 cudaError_t cudaDriverGetVersion(int* version) {
@@ -149,8 +153,9 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
   CALL();
-  host::Demand(attribute == cudaDevAttrComputeCapabilityMajor, "the attribute is known");
-  *value = host::Mode() == "old-gpu" ? 7 : 9;
+  // NVRTC knows no 8.1, and so gives PTX for 8.0, which ptxas takes for every later GPU too.
+  const int capability = host::Mode() == "old-gpu" ? 75 : host::Mode() == "hopper" ? 90 : 81;
+  *value = attribute == cudaDevAttrComputeCapabilityMajor ? capability / 10 : capability % 10;
   return cudaSuccess;
 }
 
@@ -220,6 +225,7 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
                "a copy goes in the direction that it states");
   if (from_device && to_device) {
     host::CheckArrays({{source, bytes, 1}}, {{target, bytes, 1}});
+    host::Count("copies_on_device");
   } else {
     host::Demand(!gpu.recording, "pageable memory is not copied during a recording");
     host::Count(to_device ? "bytes_to_device" : "bytes_to_host", bytes);

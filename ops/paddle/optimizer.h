@@ -1,0 +1,26 @@
+// What the ops joint_sgd, joint_momentum, joint_adam and joint_adamw have for each parameter.
+#pragma once
+
+#include <algorithm>
+
+#include "ir/schema.h"
+#include "support/raise.h"
+
+namespace oarlock::elementwise {
+
+inline constexpr std::string_view kPerParameterAttrs[] = {
+    "coeff", "lr_ratio", "regularization_coeff", "regularization_method"};
+
+inline bool IsPerParameter(const Schema& update, Symbol input) {
+  return input == "Grad" || input == "LearningRate" ||
+         std::ranges::count(update.tied, input, &SlotPair::input) > 0;
+}
+
+// Of an attribute that is a number, or a list with one for each parameter.
+inline double OwnNumber(const OpView& update, std::string_view attr, int parameter) {
+  const std::vector<double> numbers = update.Floats(attr);
+  Require(parameter < std::ssize(numbers), attr, " needs a number for each parameter");
+  return numbers[parameter];
+}
+
+}  // namespace oarlock::elementwise
