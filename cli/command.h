@@ -49,6 +49,8 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual void Declare(CommandLine& line) = 0;
+  // Python files to load before Run, besides those of --plugin.
+  virtual std::vector<std::string> Plugins() const { return {}; }
   virtual absl::Status Run() = 0;
 };
 

@@ -114,6 +114,7 @@ absl::StatusOr<bool> ParseCommandLine(const CommandInfo& info, Command& command,
     parser.Option("--plugin", "FILE.py", plugins, "Adds the rules and passes of a Python file");
   OARLOCK_ASSIGN_OR_RETURN(const bool run, parser.Parse(arguments));
   arguments.emplace(arguments.begin(), info.name);
+  std::ranges::copy(command.Plugins(), std::back_inserter(plugins));
   if (run) OARLOCK_RETURN_IF_ERROR(LoadPlugins(plugins, std::move(arguments)));
   return run;
 }

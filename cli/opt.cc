@@ -21,6 +21,7 @@ class Opt : public Command {
                 "Your own ops that a .pdmodel keeps, for custom kernels (default: their bodies)");
     line.Flag("--check", options_.check,
               "Check each rewrite, the whole program and a conversion; write nothing if one fails");
+    line.Flag("--prove", options_.prove, "Do that, and prove each rewrite that can be proved");
     line.Flag("--allow-unchecked", options_.allow_unchecked,
               "With --check, accept rewrites that cannot be checked");
     line.Flag("--report", report_, "Tell what each pass did");
@@ -34,6 +35,7 @@ class Opt : public Command {
   }
 
   absl::Status Run() override {
+    options_.check |= options_.prove;
     OARLOCK_RETURN_IF_ERROR(CheckModelName(output_));
     OARLOCK_ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(pipeline_));
     const ProgramFormat format = FormatOfName(output_).value_or(ProgramFormat::kText);

@@ -25,7 +25,7 @@ absl::Status HandOver(std::vector<std::string> arguments) {
   const fs::path self = fs::read_symlink("/proc/self/exe", ignored);
   std::string launcher = self.parent_path().parent_path() / "python" / "oarlock-python";
   OARLOCK_REQUIRE(self.parent_path().filename() == "cli" && fs::exists(launcher, ignored),
-                  "--plugin needs Python: use the oarlock command that pip installs, or "
+                  "a plugin needs Python: use the oarlock command that pip installs, or "
                   "bazel-bin/cli/oarlock after ./dev build");
   std::vector<char*> argv = {launcher.data()};
   for (std::string& argument : arguments) argv.push_back(argument.data());

@@ -20,6 +20,7 @@ class Regress : public Command {
     line.Flag("--random-weights", options_.random_weights,
               "Make up the weights that a model lacks");
     line.Flag("--check", options_.check, "Also evaluate each rewrite, as opt --check does");
+    line.Flag("--prove", options_.prove, "Do that, and tell which rewrites are proved");
     line.Flag("--allow-unchecked", options_.allow_unchecked,
               "With --check, accept rewrites that cannot be checked");
     line.Option("--jobs", "N", jobs_, "Models at a time (default: one per core)", 1);

@@ -21,6 +21,7 @@ class ViewCommand : public Command {
                 "Draw only the ops near this variable; a page opens there");
     line.Option("--radius", "N", radius_, "How many edges away they may be (default: 3)");
     line.Option("--shape", "x=1,3,8,8", shapes_, "The shape of an input, for the memory plan");
+    line.Flag("--prove", prove_, "Tell on a page which rewrites are proved, and which sampled");
   }
 
   absl::Status Run() override {
@@ -34,6 +35,7 @@ class ViewCommand : public Command {
     std::vector<std::string> notes;
     ViewOptions options{.around = around_,
                         .radius = static_cast<int>(std::min<int64_t>(radius_, INT_MAX)),
+                        .prove = prove_,
                         .notes = &notes};
     OARLOCK_ASSIGN_OR_RETURN(options.pipeline, ParsePipeline(pipeline_));
     OARLOCK_ASSIGN_OR_RETURN(options.shapes, ParseShapes(shapes_));
@@ -53,6 +55,7 @@ class ViewCommand : public Command {
   std::string around_;
   int64_t radius_ = ViewOptions().radius;
   std::vector<std::string> shapes_;
+  bool prove_ = false;
 };
 
 OARLOCK_COMMAND(ViewCommand, "view", "Draws the graph, a pipeline's rewrites and the memory plan",

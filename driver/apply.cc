@@ -19,9 +19,11 @@ absl::StatusOr<ApplyReport> Apply(Graph& graph, const Pipeline& pipeline,
   managing.record.limit = std::min<int64_t>(options.max_rewrites, managing.record.limit);
   managing.record.keep_remarks = options.why_not;
   if (options.check) {
-    report.checker =
-        std::make_unique<Checker>(graph, CheckOptions{options.seed, options.allow_unchecked,
-                                                      CaseInputs(options.program_path, graph)});
+    report.checker = std::make_unique<Checker>(
+        graph, CheckOptions{.seed = options.seed,
+                            .allow_unchecked = options.allow_unchecked,
+                            .inputs = CaseInputs(options.program_path, graph),
+                            .prove = options.prove});
     managing = report.checker->Watch(std::move(managing));
   }
   report.manager = std::make_unique<PassManager>(graph, std::move(managing));

@@ -13,6 +13,7 @@ namespace oarlock {
 
 struct ApplyOptions {
   bool check = false;
+  bool prove = false;  // It needs `check`.
   bool allow_unchecked = false;
   bool why_not = false;
   uint64_t seed = 0;

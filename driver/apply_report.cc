@@ -38,6 +38,21 @@ void WriteSite(llvm::json::OStream& json, Symbol pass, Symbol pattern, Site site
   json.attribute("reason", Utf8(reason));
 }
 
+// A line for each pattern and reason.
+std::string ByReason(std::string_view label, std::span<const Checker::Unchecked> rewrites) {
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, std::vector<int64_t>>
+      groups;
+  for (const auto& [rewrite, reason, replaces] : rewrites)
+    groups[{rewrite->pass.str(), rewrite->pattern.str(), reason}].push_back(rewrite->number);
+  std::string text;
+  for (const auto& [key, numbers] : groups) {
+    const auto& [pass, pattern, reason] = key;
+    absl::StrAppend(&text, label, ": ", pattern, " (pass ", pass, "), ", ListRewrites(numbers),
+                    ": ", reason, "\n");
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string ApplyReport::PassTable() const {
@@ -85,15 +100,11 @@ std::string ApplyReport::Checks() const {
   const std::vector<Checker::Unchecked> unchecked = checker->UncheckedRewrites(record);
   absl::StrAppend(&text, "checked ", record.rewrites().size() - unchecked.size(), " of ",
                   Count(std::ssize(record.rewrites()), "rewrite"), "\n");
-  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, std::vector<int64_t>>
-      groups;
-  for (const auto& [rewrite, reason, replaces] : unchecked)
-    groups[{rewrite->pass.str(), rewrite->pattern.str(), reason}].push_back(rewrite->number);
-  for (const auto& [key, numbers] : groups) {
-    const auto& [pass, pattern, reason] = key;
-    absl::StrAppend(&text, "not checked: ", pattern, " (pass ", pass, "), ", ListRewrites(numbers),
-                    ": ", reason, "\n");
+  if (const auto evidence = checker->EvidenceFor(record)) {
+    absl::StrAppend(&text, "proved ", evidence->proved.size(), " of them, and only sampled ",
+                    evidence->sampled.size(), "\n", ByReason("only sampled", evidence->sampled));
   }
+  text += ByReason("not checked", unchecked);
   if (checker->runs_compared() > 0) {
     absl::StrAppend(&text, "checked the whole program on ", Count(checker->runs_compared(), "set"),
                     " of inputs\n");
@@ -147,12 +158,17 @@ std::string ApplyReport::Json() const {
     if (!checker) return;
     json.attribute("runs_compared", checker->runs_compared());
     json.attribute("notes", llvm::json::Array(llvm::map_range(checker->notes(), Utf8)));
-    WriteObjects(json, "unchecked", checker->UncheckedRewrites(record), [&](const auto& unchecked) {
+    const auto write = [&](const Checker::Unchecked& unchecked) {
       const auto& [rewrite, reason, replaces] = unchecked;
       json.attribute("rewrite", rewrite->number);
       json.attribute("replaces_value", replaces);
       WriteSite(json, rewrite->pass, rewrite->pattern, rewrite->site, reason);
-    });
+    };
+    WriteObjects(json, "unchecked", checker->UncheckedRewrites(record), write);
+    if (const auto evidence = checker->EvidenceFor(record)) {
+      json.attribute("proved", llvm::json::Array(evidence->proved));
+      WriteObjects(json, "sampled", evidence->sampled, write);
+    }
   });
 }
 

@@ -36,7 +36,9 @@ def test_every_op_that_runs_is_drawn():
     made_by_passes = {"fusion", "to_device", "to_host"}  # Which the networks go through.
     made_by_passes.add("constant_like")  # Only in bodies: tests/python/test_user_ops.py.
     like_a_branch = {"pylayer", "pylayer_grad"}  # tests/test_control_flow.py has them.
-    assert set(check("undrawn", 0, 4000).split()) == made_by_passes | like_a_branch
+    # Only merge-updates makes these, and tests/test_cuda.py has each.
+    undrawn = {op for op in check("undrawn", 0, 4000).split() if not op.startswith("joint_")}
+    assert undrawn == made_by_passes | like_a_branch
 
 
 def test_stock_paddle_agrees_before_and_after_passes(tmp_path):

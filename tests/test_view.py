@@ -105,6 +105,14 @@ def test_weights_and_edges_are_told_apart(page, small):
     assert len(tab.texts(".arrow.in-place")) == report("plan", small, "-p", "none")["in_place"] > 0
 
 
+def test_a_rewrite_says_that_it_is_proved(page, tmp_path):
+    program = tmp_path / "twice.oir"
+    program.write_text("%x = feed : f32[2]\n%a = relu(%x)\n%b = relu(%a)\n%c = tanh(%b)\nfetch %c")
+    tab = page(program, "-p", "canonicalize", "--prove")
+    tab.click("#tabs button", "Pipeline")
+    assert "proved" in tab.text("#rewrites")
+
+
 def test_a_click_on_an_op_and_on_its_neighbour(page, small):
     tab = page(small)
     tab.click(".card", "leaky_relu")

@@ -120,8 +120,10 @@ class Measurement {
 
   absl::Status Optimize() {
     OARLOCK_RETURN_IF_ERROR(Prepare());
-    Checker checker(*result_,
-                    {.allow_unchecked = task_.allow_unchecked, .inputs = inputs_, .stop = false});
+    Checker checker(*result_, {.allow_unchecked = task_.allow_unchecked,
+                               .inputs = inputs_,
+                               .stop = false,
+                               .prove = task_.prove});
     const Pass* pass = nullptr;
     ManagerOptions options{.evaluate = EvaluateOp};
     options.before_pass = [&](const PipelineStep& step) {
@@ -143,6 +145,10 @@ class Measurement {
     CountOps(*model_.graph, row_.ops_in.emplace());
     row_.op_counts = CountOps(*result_, row_.ops_out);
     row_.sites = SitesOf(manager.record());
+    if (const auto evidence = checker.EvidenceFor(manager.record())) {
+      row_.proved = evidence->proved;
+      for (const auto& each : evidence->sampled) row_.sampled.push_back(each.rewrite->number);
+    }
     return absl::OkStatus();
   }
 

@@ -15,6 +15,7 @@ struct Task {
   bool check = false;
   double timeout = 0;
   bool allow_unchecked = false;
+  bool prove = false;
 };
 
 // In a child. Before each stage it notes the row that a crash there should leave.

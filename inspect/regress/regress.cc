@@ -29,6 +29,7 @@ std::string TaskText(const Task& task) {
     json.attribute("random_weights", task.random_weights);
     json.attribute("check", task.check);
     json.attribute("allow_unchecked", task.allow_unchecked);
+    json.attribute("prove", task.prove);
     json.attribute("timeout", task.timeout);
   });
 }
@@ -43,7 +44,7 @@ absl::StatusOr<Task> ParseTask(const std::string& text) {
   llvm::json::ObjectMapper fields(value, root);
   OARLOCK_REQUIRE(fields && fields.map("path", path) && fields.map("pipeline", pipeline) &&
                       fields.map("random_weights", task.random_weights) &&
-                      fields.map("check", task.check) &&
+                      fields.map("check", task.check) && fields.map("prove", task.prove) &&
                       fields.map("allow_unchecked", task.allow_unchecked) &&
                       fields.map("timeout", task.timeout) && absl::CUnescape(path, &task.path) &&
                       absl::CUnescape(pipeline, &task.pipeline),
@@ -129,6 +130,7 @@ absl::StatusOr<RegressJob> PrepareRegress(RegressOptions options) {
   if (options.update) OARLOCK_RETURN_IF_ERROR(CheckOutput(options.baseline, OutputKind::kBaseline));
   if (!options.junit.empty())
     OARLOCK_RETURN_IF_ERROR(CheckOutput(options.junit, OutputKind::kReport));
+  options.check |= options.prove;
   // An update that names a pipeline states all the settings anew.
   if (baseline && (options.pipeline.empty() || !options.update)) {
     if (options.pipeline.empty()) options.pipeline = baseline->pipeline;
@@ -145,7 +147,7 @@ absl::StatusOr<RegressJob> PrepareRegress(RegressOptions options) {
     job.names.push_back(name);
     job.tasks.push_back(
         regress::TaskText({path, options.pipeline, options.random_weights, options.check,
-                           options.timeout, options.allow_unchecked}));
+                           options.timeout, options.allow_unchecked, options.prove}));
   }
   if (!baseline || shard.index != 1) return job;
   for (const auto& [name, row] : baseline->rows) {

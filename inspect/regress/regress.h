@@ -27,6 +27,7 @@ struct RegressOptions {
   double timeout = 300;         // Seconds for one model.
   bool check = false;           // Also evaluates each rewrite, as `opt --check` does.
   bool allow_unchecked = false;
+  bool prove = false;  // It implies `check`.
 };
 
 struct RegressJob {

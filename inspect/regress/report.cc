@@ -50,6 +50,12 @@ std::string TableOf(const Summary& summary) {
   std::string text = "result         rewrites  ops in  ops out       arena  numerics  model\n";
   for (const Judged& model : summary.models) text += TableLine(model);
   for (const Judged& model : summary.models) {
+    if (!model.row.proved || model.row.rewrites() == 0) continue;
+    absl::StrAppend(&text, Printable(model.name), ": proved ",
+                    Count(std::ssize(*model.row.proved), "rewrite"), ", and only sampled ",
+                    model.row.sampled.size(), "\n");
+  }
+  for (const Judged& model : summary.models) {
     if (model.details.empty()) continue;
     absl::StrAppend(&text, "\n", Printable(model.name), ": ", Words(model.result), "\n");
     for (const std::string& line : model.details)

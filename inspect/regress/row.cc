@@ -89,6 +89,9 @@ void WriteMessages(llvm::json::OStream& json, const Row& row) {
         json.attribute(kCheckNames[check], Utf8(row.messages[check]));
     }
   });
+  if (!row.proved) return;
+  json.attribute("proved", llvm::json::Array(*row.proved));
+  json.attribute("sampled", llvm::json::Array(row.sampled));
 }
 
 absl::StatusOr<Row> ReadRow(const llvm::json::Value& value) {
@@ -100,8 +103,9 @@ absl::StatusOr<Row> ReadRow(const llvm::json::Value& value) {
   OARLOCK_REQUIRE(
       fields && fields.map("checks", verdicts) && fields.map("arena_bytes", row.arena_bytes) &&
           fields.map("ops_in", row.ops_in) && fields.mapOptional("ops_out", row.ops_out) &&
-          fields.mapOptional("op_counts", row.op_counts) &&
-          fields.mapOptional("messages", messages) && fields.mapOptional("seconds", row.seconds),
+          fields.mapOptional("op_counts", row.op_counts) && fields.map("proved", row.proved) &&
+          fields.mapOptional("sampled", row.sampled) && fields.mapOptional("messages", messages) &&
+          fields.mapOptional("seconds", row.seconds),
       llvm::toString(root.getError()));
   for (size_t check = 0; check < kCheckNames.size(); ++check) {
     row.messages[check] = messages[kCheckNames[check]];

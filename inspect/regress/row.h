@@ -36,6 +36,9 @@ struct Row {
   // These differ from machine to machine, and so stay out of a baseline.
   std::array<std::string, kCheckNames.size()> messages;
   double seconds = 0;
+  // With --prove, which a baseline does not record: the numbers of rewrites.
+  std::optional<std::vector<int64_t>> proved;
+  std::vector<int64_t> sampled;
 };
 
 // "7", or "1:7" in block 1.

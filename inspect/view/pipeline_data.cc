@@ -9,6 +9,7 @@
 #include "passes/manager.h"
 #include "runtime/evaluate.h"
 #include "support/utf8.h"
+#include "verify/check/check.h"
 
 namespace oarlock::view {
 namespace {
@@ -58,6 +59,7 @@ class PipelineWriter {
       if (run.rewrites > 0) earlier_ = Clone(graph_);
       return absl::OkStatus();
     };
+    if (view.prove) OARLOCK_RETURN_IF_ERROR(Judge(view.pipeline));
     NoteWeights();
     earlier_ = Clone(graph_);
     PassManager manager(graph_, std::move(options));
@@ -68,6 +70,21 @@ class PipelineWriter {
   }
 
  private:
+  // On a copy, since a rewrite is written before the whole program can be judged.
+  absl::Status Judge(const Pipeline& pipeline) {
+    const std::unique_ptr<Graph> copy = Clone(graph_);
+    Checker checker(*copy, {.allow_unchecked = true, .prove = true});
+    PassManager manager(*copy, checker.Watch({.evaluate = EvaluateOp}));
+    OARLOCK_RETURN_IF_ERROR(checker.Finish(manager.Run(pipeline), manager.record()));
+    const Checker::Evidence evidence = *checker.EvidenceFor(manager.record());
+    for (const int64_t number : evidence.proved) evidence_[number] = "proved";
+    for (const auto& [rewrite, reason, replaces] : evidence.sampled)
+      evidence_[rewrite->number] = "only sampled: " + reason;
+    for (const auto& [rewrite, reason, replaces] : checker.UncheckedRewrites(manager.record()))
+      evidence_[rewrite->number] = "not checked: " + reason;
+    return absl::OkStatus();
+  }
+
   // Those that a pass drops stay here, for the ops that read them.
   void NoteWeights() {
     for (const Variable* weight : StateVariables(graph_))
@@ -113,6 +130,8 @@ class PipelineWriter {
 
   void WriteRewrite(const Rewrite& rewrite) {
     json_.attribute("number", rewrite.number);
+    if (evidence_.contains(rewrite.number))
+      json_.attribute("evidence", Utf8(evidence_[rewrite.number]));
     WriteSite(rewrite.pattern, rewrite.site);
     WriteSide("before", rewrite.removed, rewrite.before, DrawOps(rewrite.removed, rewrite.before));
     WriteSide("after", rewrite.added, rewrite.after,
@@ -187,6 +206,7 @@ class PipelineWriter {
   const Record* record_ = nullptr;
   std::unique_ptr<Graph> earlier_;  // Before the pass.
   std::map<std::string, Card::Line> weights_;
+  std::map<int64_t, std::string> evidence_;                                        // By rewrite.
   std::map<uint32_t, std::vector<std::pair<std::string, std::string>>> replaced_;  // By rewrite.
 };
 

@@ -18,7 +18,8 @@ struct ViewOptions {
   // A variable. A picture has only the ops within `radius` edges of it, and a page opens there.
   std::string around;
   int radius = 3;
-  std::vector<NamedShape> shapes;             // Of inputs, for the memory plan. Others are assumed.
+  std::vector<NamedShape> shapes;  // Of inputs, for the memory plan. Others are assumed.
+  bool prove = false;              // A page tells of each rewrite what `opt --prove` would.
   std::vector<std::string>* notes = nullptr;  // Gets what was assumed, folded or left out.
 };
 

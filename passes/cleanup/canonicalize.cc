@@ -34,8 +34,9 @@ Rule Copy() {
       m::Any().Where("a dense tensor", [](const Value& value) { return value.type().dense(); });
   // A concat makes a vector of a scalar, which an operand of unknown rank may be.
   const Pattern concat =
-      m::Op("concat", {x}).AnyAttrs().Where("a known rank", [](const Value& value) {
-        return value.type().ranked();
+      m::Op("concat", {x}).AnyAttrs().Where("an operand with axes", [](const Value& value) {
+        const Type type = value.op()->Input("X")->type();
+        return type.ranked() && type.rank() > 0;
       });
   return {"copy",
           m::Either(
@@ -233,9 +234,27 @@ Rule TestModeDropout() {
           }};
 }
 
-Rule DoubleRelu() {
-  const Pattern inner = m::Op("relu", {m::Any()}).Shared();
-  return {"double-relu", m::Op("relu", {inner}), inner};
+// For `outer`, which leaves all that an op of the types `inner` can give as it is.
+Rule Absorbed(Symbol name, std::string_view outer, std::string_view inner) {
+  const Pattern first = m::Op(inner, {m::Any()}).Shared();
+  return {name, m::Op(outer, {first}), first};
+}
+
+Rule SquareOfAbs() {
+  const Pattern x = m::Any();
+  return {"square-of-abs", m::Op("square", {m::Op("abs", {x})}), m::Op("square", {x})};
+}
+
+Rule DoubleNot() {
+  const Pattern x = m::Any().Element(DType::kBool);
+  return {"double-not", m::Op("logical_not", {m::Op("logical_not", {x}).Shared()}), x};
+}
+
+// The orders have no such opposites, since a NaN fails them all.
+Rule Opposite(Symbol name, std::string_view test, std::string_view opposite) {
+  const Pattern x = m::Any();
+  const Pattern y = m::Any();
+  return {name, m::Op("logical_not", {m::Op(test, {x, y})}), m::Op(opposite, {x, y})};
 }
 
 }  // namespace
@@ -256,7 +275,13 @@ OARLOCK_PASSES {
       .Add(CastChain())
       .Add(ReshapeChain())
       .Add(TransposeChain())
-      .Add(DoubleRelu());
+      .Add(Absorbed("double-relu", "relu", "relu"))
+      .Add(Absorbed("idle-abs", "abs", "abs relu"))
+      .Add(Absorbed("idle-floor", "floor ceil", "floor ceil"))
+      .Add(SquareOfAbs())
+      .Add(DoubleNot())
+      .Add(Opposite("not-equal", "equal", "not_equal"))
+      .Add(Opposite("not-unequal", "not_equal", "equal"));
 }
 
 }  // namespace oarlock

@@ -4,9 +4,11 @@
 #include "inspect/diff/diff.h"
 #include "inspect/regress/regress.h"
 #include "inspect/view/view.h"
+#include "ir/text/printer.h"
 #include "python/native/convert.h"
 #include "python/native/passes.h"
 #include "python/native/store.h"
+#include "verify/prove/rules.h"
 
 namespace oarlock::python {
 namespace {
@@ -23,7 +25,7 @@ nb::tuple Compare(Store& first, Store& second, bool weights) {
 }
 
 nb::tuple View(Store& store, nb::handle format, nb::handle pipeline, nb::handle definitions,
-               nb::handle around, int radius, nb::handle shapes) {
+               nb::handle around, int radius, nb::handle shapes, bool prove) {
   const Model model = store.Snapshot();
   const std::vector<Pass> passes = ToPasses(definitions);
   const GuestPasses guests(passes);
@@ -32,6 +34,7 @@ nb::tuple View(Store& store, nb::handle format, nb::handle pipeline, nb::handle 
                       .around = Text(around),
                       .radius = radius,
                       .shapes = ToShapes(shapes),
+                      .prove = prove,
                       .notes = &notes};
   if (!model.program_path.empty()) options.title = model.program_path;
   const auto draw = Text(format) == "svg" ? ViewSvg : Text(format) == "dot" ? ViewDot : ViewHtml;
@@ -92,7 +95,8 @@ nb::tuple Regress(nb::handle definitions, nb::handle measure, const nb::kwargs& 
                                .random_weights = nb::cast<bool>(given["random_weights"]),
                                .timeout = nb::cast<double>(given["timeout"]),
                                .check = nb::cast<bool>(given["check"]),
-                               .allow_unchecked = nb::cast<bool>(given["allow_unchecked"])};
+                               .allow_unchecked = nb::cast<bool>(given["allow_unchecked"]),
+                               .prove = nb::cast<bool>(given["prove"])};
   RegressReport report;
   WithoutGil([&] {
     OARLOCK_ASSIGN_OR_RETURN(const RegressJob job, PrepareRegress(options));
@@ -104,11 +108,28 @@ nb::tuple Regress(nb::handle definitions, nb::handle measure, const nb::kwargs& 
   return nb::make_tuple(Str(report.json), Str(report.table), report.regressions);
 }
 
+// The fields of a _prove.Proof, with the programs as text. The rule is the first definition.
+nb::tuple Prove(nb::handle definitions, nb::handle dtype) {
+  const std::vector<Pass> passes = ToPasses(definitions);
+  const GuestPasses guests(passes);
+  const std::optional<DType> type = ParseDType(Text(dtype));
+  RuleVerdict verdict;
+  WithoutGil([&] {
+    OARLOCK_REQUIRE(type, "dtype is a type such as f32 or i64");
+    OARLOCK_ASSIGN_OR_RETURN(verdict, ProveRule(passes.at(0), passes[0].rules.at(0), *type));
+    return absl::OkStatus();
+  });
+  const auto& [before, after, inputs] = verdict.counterexample;
+  return nb::make_tuple(Str(verdict.word()), Str(verdict.reason), List(verdict.hazards, Str),
+                        Str(before ? PrintGraph(*before) : ""),
+                        Str(after ? PrintGraph(*after) : ""), FromTensors(inputs, true));
+}
+
 }  // namespace
 
 void BindInspect(nb::module_& module, nb::class_<Store>& store) {
   store.def("diff", Compare).def("view", View).def("bisect", FindFault);
-  module.def("measure", Measure).def("regress", Regress);
+  module.def("measure", Measure).def("regress", Regress).def("prove", Prove);
 }
 
 }  // namespace oarlock::python

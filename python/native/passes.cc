@@ -103,12 +103,13 @@ nb::list Types(std::span<const Op* const> ops) {
 
 // Returns the JSON of `oarlock opt`, the fields of each _reports.Rewrite, the caveat on a
 // conversion, why no pass ran, and the passes' notes.
-nb::tuple ApplyPasses(Store& store, nb::handle text, nb::handle definitions, bool check,
+nb::tuple ApplyPasses(Store& store, nb::handle text, nb::handle definitions, bool check, bool prove,
                       bool allow_unchecked, uint64_t seed) {
   const std::vector<Pass> passes = ToPasses(definitions);
   const GuestPasses guests(passes);
   const Pipeline pipeline = Unwrap(ParsePipeline(Text(text)));
   ApplyOptions options{.check = check,
+                       .prove = prove,
                        .allow_unchecked = allow_unchecked,
                        .why_not = true,
                        .seed = seed,

@@ -15,6 +15,7 @@ from oarlock._inspect import Bisection, Diff, bisect, diff
 from oarlock._model import Model, Session, from_paddle, load, parse
 from oarlock._passes import Match, Pass, pass_, rule
 from oarlock._plugins import load_plugin
+from oarlock._prove import Counterexample, Proof, prove
 from oarlock._regress import RegressReport, regress
 from oarlock._reports import Plan, Report
 from oarlock._transaction import Transaction
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Bisection",
     "CheckError",
+    "Counterexample",
     "Declined",
     "Diff",
     "Dim",
@@ -37,6 +39,7 @@ __all__ = [
     "Ops",
     "Pass",
     "Plan",
+    "Proof",
     "Region",
     "RegressReport",
     "Report",
@@ -56,6 +59,7 @@ __all__ = [
     "op",
     "parse",
     "pass_",
+    "prove",
     "regress",
     "require_equal",
     "rule",

@@ -81,6 +81,7 @@ class Store:
         pipeline: str,
         definitions: list[Definition],
         check: bool,
+        prove: bool,
         allow_unchecked: bool,
         seed: int,
         /,
@@ -97,6 +98,7 @@ class Store:
         around: str,
         radius: int,
         shapes: Shapes,
+        prove: bool,
         /,
     ) -> tuple[str, list[str]]: ...
     def bisect(self, definitions: list[Definition], /, **options: Any) -> tuple[str, str]: ...
@@ -155,6 +157,7 @@ def user_op(
 ) -> UserOp: ...
 def hints() -> list[str]: ...
 def is_built_in(name: str, /) -> bool: ...
+def prove(definitions: list[Definition], dtype: str, /) -> tuple[Any, ...]: ...
 def measure(tasks: list[str], definitions: list[Definition], jobs: int, /) -> list[str]: ...
 def regress(
     definitions: list[Definition], measure: Callable[[list[str]], list[str]], /, **options: Any

@@ -95,6 +95,7 @@ class Model:
         self,
         *pipeline: _passes.Pipeline,
         check: bool = False,
+        prove: bool = False,
         allow_unchecked: bool = False,
         seed: int = 0,
     ) -> _reports.Report:
@@ -102,13 +103,15 @@ class Model:
 
         With `check`, each rewrite and then the whole program are compared with what was before. A
         difference raises CheckError, and so does a replaced value that cannot be compared, unless
-        `allow_unchecked`. If anything is raised, nothing has changed. PIR is lowered first.
+        `allow_unchecked`. `prove` does that too, and proves the rewrites that it can. If anything is
+        raised, nothing has changed. PIR is lowered first.
         """
         text, passes = _passes.resolve(*pipeline)
         encoded, log, caveat, obstacle, notes = self._intact().apply(
             text,
             definitions(passes),
-            bool(check),
+            bool(check or prove),
+            bool(prove),
             bool(allow_unchecked),
             bounded("seed", seed, 0),
         )
@@ -159,10 +162,11 @@ class Model:
         around: str | None = None,
         radius: int = 3,
         shapes: Shapes | None = None,
+        prove: bool = False,
     ) -> View:
         """A picture or a page for a notebook or a file, as `oarlock view` makes them."""
         text, passes = _passes.resolve(pipeline)
-        return View(self._store.copy(), text, definitions(passes), around, radius, shapes)
+        return View(self._store.copy(), text, definitions(passes), around, radius, shapes, prove)
 
     def save(self, path: Path, *, keep_ops: Names = ()) -> None:
         """Writes a .pdmodel, .oir, .pbtxt or .json file, and the weights beside it, all or none.

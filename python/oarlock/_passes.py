@@ -133,7 +133,7 @@ def _parameters(function: object) -> list[inspect.Parameter]:
 
 def _rule(function: Function, goal: str | None) -> Pass:
     names = [p for p in _parameters(function)[1:] if p.default is p.empty]
-    answer = function(_expr.op, *(Expr(Part()) for _ in names))
+    answer = function(_expr.op, *(Expr(Part(name=each.name)) for each in names))
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise TypeError(f"the rule {function.__name__} must return a pattern and its replacement")
     parts, positions = _expr.pattern(answer[0])

@@ -96,6 +96,7 @@ def regress(
     shard: tuple[int, int] | None = None,
     random_weights: bool = False,
     check: bool = False,
+    prove: bool = False,
     allow_unchecked: bool = False,
     timeout: float = 300,
     jobs: int = 1,
@@ -126,6 +127,7 @@ def regress(
         update=bool(update),
         random_weights=bool(random_weights),
         check=bool(check),
+        prove=bool(prove),
         allow_unchecked=bool(allow_unchecked),
         timeout=seconds(timeout),
     )

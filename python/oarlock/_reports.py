@@ -71,6 +71,10 @@ class Report:
     """With `check=True`: by number, the rewrites that could not be evaluated, and why."""
     notes: list[str] = field(default_factory=list)
     """What passes had to say, and with `check=True` what else was not compared."""
+    proved: list[int] = field(default_factory=list)
+    """With `prove=True`: the numbers of the rewrites that are proved."""
+    sampled: dict[int, str] = field(default_factory=dict)
+    """With `prove=True`: by number, the rewrites that were only sampled, and why."""
 
     def __str__(self) -> str:
         lines = [
@@ -78,6 +82,8 @@ class Report:
             for run in self.passes
         ]
         lines += map(repr, self.near_misses)
+        lines += [f"proved {len(self.proved)} of {self.rewrites}"] if self.proved else []
+        lines += [f"only sampled: rewrite {n}: {why}" for n, why in self.sampled.items()]
         lines += [f"not checked: rewrite {n}: {why}" for n, why in self.unchecked.items()]
         return "\n".join(lines + self.notes)
 
@@ -135,6 +141,8 @@ def report(data: Mapping[str, Any], log: list[tuple[Any, ...]], notes: list[str]
         log=[Rewrite(*fields) for fields in log],
         unchecked={each["rewrite"]: each["reason"] for each in data.get("unchecked", ())},
         notes=notes + data.get("notes", []),
+        proved=data.get("proved", []),
+        sampled={each["rewrite"]: each["reason"] for each in data.get("sampled", ())},
     )
 
 

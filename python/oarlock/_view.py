@@ -26,6 +26,7 @@ class View:
         around: str | None,
         radius: int,
         shapes: Shapes | None,
+        prove: bool,
     ) -> None:
         self._store = store
         self._pipeline = pipeline
@@ -35,6 +36,7 @@ class View:
             around or "",
             bounded("radius", radius, 0, 2**31 - 1),
             dict(shapes or {}),
+            bool(prove),
         )
 
     def svg(self) -> str:

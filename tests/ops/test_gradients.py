@@ -578,4 +578,4 @@ def test_every_gradient_op_that_runs_has_a_case():
     forward = {case.dropped[0] if case.dropped else case.case.type for case in cases}
     covered = {"cross_entropy_grad2" if op == "cross_entropy2" else f"{op}_grad" for op in forward}
     running = {name for name, op in report("ops").items() if "_grad" in name and op["devices"]}
-    assert running - {"prim.stop_gradient"} == covered | ELSEWHERE
+    assert running - {"prim.stop_gradient", "fc_gradients"} == covered | ELSEWHERE

@@ -13,6 +13,7 @@
 #include "verify/check/implementations.h"
 #include "verify/check/whole_program.h"
 #include "verify/execution.h"
+#include "verify/prove/proof.h"
 
 namespace oarlock {
 namespace {
@@ -61,10 +62,29 @@ check::Verdict Compare(Rewriter& rewriter, const Value& old_value, const Value& 
   return deeper.status.ok() ? deeper : verdict;
 }
 
+// Why the two cannot be proved equal; empty if they are.
+std::string Doubt(prove::Prover& prover, Rewriter& rewriter, const Value& old_value,
+                  const Value& new_value, bool compared) {
+  std::string doubt;
+  for (const bool deeper : {false, true}) {
+    const check::Cone cone(rewriter, old_value, new_value, deeper);
+    // Of constants alone, the one comparison has left nothing out.
+    if (compared && cone.leaves().empty()) return "";
+    const prove::Proof proof = prover.Prove(
+        {&cone.old_value(), &cone.new_value(), cone.ops(), cone.old_op_count(), cone.constants(),
+         [&](const Value& value) -> const Value& { return cone.Resolve(value); }});
+    if (proof.proved) return "";
+    if (!deeper) doubt = proof.reason;
+  }
+  return doubt;
+}
+
 }  // namespace
 
 Checker::Checker(const Graph& graph, CheckOptions options)
-    : graph_(graph), options_(std::move(options)) {}
+    : graph_(graph),
+      options_(std::move(options)),
+      prover_(options_.prove ? std::make_unique<prove::Prover>() : nullptr) {}
 
 Checker::~Checker() = default;
 
@@ -132,11 +152,18 @@ void Checker::CheckValue(Rewriter& rewriter, const Value& old_value, const Value
   const bool wanted = options_.pattern.empty() || rewrite.pattern == options_.pattern;
   if (!status_.ok() || editing_ || !wanted) return;
   std::string& obstacle = obstacles_[rewrite.number];
+  std::string& doubt = doubts_[rewrite.number];
   // What nothing reads cannot be wrong.
   if (!old_value.HasUses() || IsTwin(old_value, new_value, rewrite)) return;
   rounds_ = true;
   const auto [status, error, hands_on_nan] =
       Compare(rewriter, old_value, new_value, *context_, options_.seed + rewrite.number, trains_);
+  const bool may_hold = !absl::IsAborted(status) && !absl::IsCancelled(status);
+  if (prover_ && may_hold) {
+    std::string own = Doubt(*prover_, rewriter, old_value, new_value, status.ok());
+    if (own.empty() && !status.ok()) return;
+    if (doubt.empty()) doubt = std::move(own);
+  }
   if (absl::IsAborted(status)) {
     wrong_rewrite_ = rewrite.number;
     deviation_ = {std::string(old_value.name()), error, true, std::string(status.message())};
@@ -195,6 +222,24 @@ std::vector<Checker::Unchecked> Checker::UncheckedRewrites(const Record& record)
     }
   }
   return unchecked;
+}
+
+std::optional<Checker::Evidence> Checker::EvidenceFor(const Record& record) const {
+  if (!prover_) return std::nullopt;
+  llvm::DenseSet<const Rewrite*> unchecked;
+  for (const Unchecked& entry : UncheckedRewrites(record)) unchecked.insert(entry.rewrite);
+  Evidence evidence;
+  for (const Rewrite& rewrite : record.rewrites()) {
+    if (unchecked.contains(&rewrite)) continue;
+    const std::string doubt =
+        rewrite.whole ? "only the whole program tells what it does" : doubts_.at(rewrite.number);
+    if (doubt.empty()) {
+      evidence.proved.push_back(rewrite.number);
+    } else {
+      evidence.sampled.push_back({&rewrite, doubt, true});
+    }
+  }
+  return evidence;
 }
 
 std::string ListRewrites(std::span<const int64_t> numbers) {

@@ -21,12 +21,16 @@ namespace oarlock {
 namespace check {
 struct Context;
 }  // namespace check
+namespace prove {
+class Prover;
+}  // namespace prove
 
 struct CheckOptions {
   uint64_t seed = 0;
   bool allow_unchecked = false;
   std::vector<NamedTensor> inputs;  // For the whole program, beside random ones.
   bool stop = true;                 // The pipeline ends after a pass with a wrong rewrite.
+  bool prove = false;               // It also tries to prove what sampling lets pass.
 
   // These are for bisect, which runs whole programs itself.
   bool whole_program = true;
@@ -58,6 +62,12 @@ class Checker {
     bool replaces = false;  // A value, with one that should be equal.
   };
   std::vector<Unchecked> UncheckedRewrites(const Record& record) const;
+  // With `prove`: the others, which are either proved or, for a reason, only sampled.
+  struct Evidence {
+    std::vector<int64_t> proved;
+    std::vector<Unchecked> sampled;
+  };
+  std::optional<Evidence> EvidenceFor(const Record& record) const;
   // On how many sets of inputs the whole program has kept its results.
   int64_t runs_compared() const { return runs_compared_; }
   int64_t implementations_compared() const { return implementations_compared_; }
@@ -77,6 +87,8 @@ class Checker {
   uint32_t wrong_rewrite_ = 0;
   Deviation deviation_;
   std::map<uint32_t, std::string> obstacles_;  // By rewrite; empty if all its values were compared.
+  std::map<uint32_t, std::string> doubts_;     // The same for proofs.
+  std::unique_ptr<prove::Prover> prover_;      // Null without `prove`.
   int64_t runs_compared_ = 0;
   int64_t implementations_compared_ = 0;
   std::vector<std::string> notes_;

@@ -46,8 +46,8 @@ const pipeline = {
               html('span.bar', {}, html('i', {style: `width: ${100 * ops[1] / most}%`})),
             ])));
     const {summary, rewrites, declined} = data.passes[pass];
-    const row = (key, i, {pattern, at}, note) => html('button.row', {[`data-${key}`]: i, click: () => go({tab: 'pipeline', pass, [key]: i})},
-        html('span', {}, pattern), faint(place(at)), html('small', {}, note));
+    const row = (key, i, {pattern, at, evidence}, note) => html('button.row', {[`data-${key}`]: i, click: () => go({tab: 'pipeline', pass, [key]: i})},
+        html('span', {}, pattern), faint(place(at) + (evidence ? ` · ${evidence.split(':')[0]}` : '')), html('small', {}, note));
     put(byId('rewrites'), html('p', {}, summary),
         heading(count(rewrites.length, 'rewrite')),
         some([...rewrites.entries()], this.listed, ([i, each]) => row('rewrite', i, each,
@@ -56,11 +56,11 @@ const pipeline = {
         some([...declined.entries()], 200, ([i, each]) => row('declined', i, each, each.reason)));
   },
 
-  showRewrite(pass, {number, pattern, at, before, after}) {
+  showRewrite(pass, {number, pattern, at, before, after, evidence}) {
     const made = data.stages[1].nodes.findIndex(node => node.rewrite === number);
     const title = html('div', {}, html('h2', {}, pattern),
         html('p.faint', {}, `Rewrite ${number}, in ${pass.name}, at `, siteLink(at),
-            made >= 0 && [' · it gave ', nodeLink(1, made)]));
+            made >= 0 && [' · it gave ', nodeLink(1, made)], evidence && ` · ${evidence}`));
     if (!before.types.length && !after.types.length) {
       put(byId('rewrite'), title, html('p', {}, 'It added and removed no op. ',
           pass.diff ? 'The whole pass changed this:' : 'The pass changed only what diff ignores: order, names of temporaries or annotations.'),
