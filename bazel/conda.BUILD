@@ -7,6 +7,11 @@ exports_files([
     "libexec/llvm/FileCheck",
 ])
 
+filegroup(
+    name = "onnx_proto",
+    srcs = ["lib/python3.11/site-packages/onnx/onnx.proto"],
+)
+
 # The run path lets a binary start from any folder with nothing activated.
 cc_library(
     name = "prefix",

@@ -51,6 +51,8 @@ class Command {
   virtual void Declare(CommandLine& line) = 0;
   // Python files to load before Run, besides those of --plugin.
   virtual std::vector<std::string> Plugins() const { return {}; }
+  // Whether it has another reason to run in the Python package.
+  virtual bool NeedsPython() const { return false; }
   virtual absl::Status Run() = 0;
 };
 

@@ -115,7 +115,8 @@ absl::StatusOr<bool> ParseCommandLine(const CommandInfo& info, Command& command,
   OARLOCK_ASSIGN_OR_RETURN(const bool run, parser.Parse(arguments));
   arguments.emplace(arguments.begin(), info.name);
   std::ranges::copy(command.Plugins(), std::back_inserter(plugins));
-  if (run) OARLOCK_RETURN_IF_ERROR(LoadPlugins(plugins, std::move(arguments)));
+  if (run && (!plugins.empty() || command.NeedsPython()))
+    OARLOCK_RETURN_IF_ERROR(LoadPlugins(plugins, std::move(arguments)));
   return run;
 }
 

@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "desc/model_paths.h"
 #include "driver/apply.h"
+#include "driver/onnx.h"
 #include "ir/text/printer.h"
 
 namespace oarlock {
@@ -16,7 +17,8 @@ class Opt : public Command {
     model_.Declare(line);
     line.Option("-p,--pipeline", "PIPELINE", pipeline_, "Passes to apply (default: none)");
     line.Option("-o,--output", "OUT", output_,
-                "A .pdmodel, .oir, .pbtxt or .json file; weights go beside it (default: print)");
+                "A .pdmodel, .oir, .pbtxt, .json or .onnx file, with its weights (default: print)");
+    line.Option("--opset", "N", opset_, "Of an .onnx file (default: 17)");
     line.Option("--keep-ops", "OPS", kept_ops_,
                 "Your own ops that a .pdmodel keeps, for custom kernels (default: their bodies)");
     line.Flag("--check", options_.check,
@@ -34,16 +36,22 @@ class Opt : public Command {
     line.Option("--max-rewrites", "N", options_.max_rewrites, "Make only the first N rewrites");
   }
 
+  bool NeedsPython() const override {
+    return (options_.check || options_.prove) && IsNameOfOnnx(output_);
+  }
+
   absl::Status Run() override {
     options_.check |= options_.prove;
-    OARLOCK_RETURN_IF_ERROR(CheckModelName(output_));
+    const bool to_onnx = IsNameOfOnnx(output_);
+    if (!to_onnx) OARLOCK_RETURN_IF_ERROR(CheckModelName(output_));
     OARLOCK_ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(pipeline_));
     const ProgramFormat format = FormatOfName(output_).value_or(ProgramFormat::kText);
     // All else that is asked of a PIR program needs it lowered as it is read.
     const bool only_lowers = pipeline.size() == 1 && pipeline[0].pass->name == "lower-pir" &&
                              !options_.check && model_.fetch.empty() && model_.startup.empty() &&
                              !model_.random_weights;
-    const bool as_it_is = format == ProgramFormat::kPirJson || format == ProgramFormat::kText;
+    const bool as_it_is =
+        !to_onnx && (format == ProgramFormat::kPirJson || format == ProgramFormat::kText);
     const bool lowers = pipeline.empty() ? !as_it_is : !only_lowers;
     OARLOCK_ASSIGN_OR_RETURN(const Model model,
                              lowers ? model_.Load(options_.check ? &options_.conversion : nullptr)
@@ -54,7 +62,13 @@ class Opt : public Command {
     if (json_ && output_ == "-") return absl::OkStatus();
     std::vector<std::string> notes;
     const std::vector<std::string> kept = absl::StrSplit(kept_ops_, ',', absl::SkipEmpty());
-    OARLOCK_RETURN_IF_ERROR(SaveModel(*model.graph, output_, &model, &notes, kept));
+    if (to_onnx) {
+      const OnnxOptions options{opset_, options_.check ? OnnxRunnerHook() : nullptr,
+                                static_cast<uint64_t>(model_.seed), model.program_path};
+      OARLOCK_ASSIGN_OR_RETURN(notes, SaveOnnx(*model.graph, output_, options));
+    } else {
+      OARLOCK_RETURN_IF_ERROR(SaveModel(*model.graph, output_, &model, &notes, kept));
+    }
     for (const std::string& note : notes) Note(note);
     return absl::OkStatus();
   }
@@ -93,6 +107,7 @@ class Opt : public Command {
   std::string pipeline_ = "none";
   std::string output_ = "-";
   std::string kept_ops_;
+  int64_t opset_ = kDefaultOpset;
   bool report_ = false;
   bool json_ = false;
   bool print_after_change_ = false;

@@ -25,7 +25,7 @@ absl::Status HandOver(std::vector<std::string> arguments) {
   const fs::path self = fs::read_symlink("/proc/self/exe", ignored);
   std::string launcher = self.parent_path().parent_path() / "python" / "oarlock-python";
   OARLOCK_REQUIRE(self.parent_path().filename() == "cli" && fs::exists(launcher, ignored),
-                  "a plugin needs Python: use the oarlock command that pip installs, or "
+                  "this needs Python: use the oarlock command that pip installs, or "
                   "bazel-bin/cli/oarlock after ./dev build");
   std::vector<char*> argv = {launcher.data()};
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -42,7 +42,6 @@ PluginLoader& PluginLoaderHook() {
 }
 
 absl::Status LoadPlugins(std::span<const std::string> files, std::vector<std::string> arguments) {
-  if (files.empty()) return absl::OkStatus();
   if (!PluginLoaderHook()) return HandOver(std::move(arguments));
   std::error_code ignored;
   for (const std::string& file : files) {

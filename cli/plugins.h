@@ -10,7 +10,7 @@
 
 namespace oarlock {
 
-// `arguments` are those of the whole program.
+// `arguments` are those of the whole program, which is handed over even if there is no file.
 absl::Status LoadPlugins(std::span<const std::string> files, std::vector<std::string> arguments);
 
 // The absolute path of each file that was loaded.

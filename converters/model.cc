@@ -151,9 +151,10 @@ absl::StatusOr<Model> LoadModel(const std::string& path, const LoadOptions& opti
 
 absl::Status CheckModelName(const std::string& path) {
   if (IsNameOfStateDict(path)) return CheckOutput(path, OutputKind::kWeights);
-  OARLOCK_REQUIRE(path == "-" || FormatOfName(path), path,
-                  ": the name must end in .pdmodel, .oir, .pbtxt or .json, or be __model__; for "
-                  "the weights alone, in .pdparams or .pdopt");
+  OARLOCK_REQUIRE(
+      path == "-" || FormatOfName(path), path,
+      ": the name must end in .pdmodel, .oir, .pbtxt, .json or .onnx, or be __model__; for "
+      "the weights alone, in .pdparams or .pdopt");
   return CheckOutput(path, OutputKind::kProgram);
 }
 

@@ -24,7 +24,7 @@ std::string_view OtherThan(OutputKind kind, const std::string& path) {
     case FileKind::kProgramDesc:
       return program ? "" : "a program";
     case FileKind::kOnnx:
-      return "an ONNX model";
+      return kind == OutputKind::kOnnx ? "" : "an ONNX model";
     case FileKind::kWeights:
       return weights ? "" : "weights";
     case FileKind::kLfsPointer:
@@ -52,8 +52,8 @@ std::string_view OtherThan(OutputKind kind, const std::string& path) {
 
 absl::Status CheckKindOfOutput(const std::string& path, OutputKind kind) {
   if (IsStream(path)) return absl::OkStatus();
-  constexpr std::string_view kNames[] = {"a report", "a baseline", "arrays", "weights",
-                                         "a program"};
+  constexpr std::string_view kNames[] = {"a report", "a baseline", "arrays",
+                                         "weights",  "a program",  "an ONNX model"};
   for (const std::string& name : LinkChain(path)) {
     const std::string_view other = OtherThan(kind, name);
     OARLOCK_REQUIRE(other.empty(), path, ": this file is for ", other, ", not for ",

@@ -8,7 +8,7 @@
 
 namespace oarlock {
 
-enum class OutputKind : uint8_t { kReport, kBaseline, kArrays, kWeights, kProgram };
+enum class OutputKind : uint8_t { kReport, kBaseline, kArrays, kWeights, kProgram, kOnnx };
 
 // Fails if `path` is read-only, or has the name or the contents of a model's file or of other data
 // that is not of this kind. Reports and arrays also never replace one of CurrentInputs().

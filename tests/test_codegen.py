@@ -7,7 +7,7 @@ from support.cli import oarlock, refusal, report
 from support.host_cuda import needs_toolkit, on_host
 
 # Shapes, each with the kinds of step that are drawn. Reductions and arithmetic alone make the
-# GPU's kernels of several passes: with rows as many as columns, and with rows that need many blocks.
+# GPU's kernels of several passes: with as many rows as columns, and rows that need many blocks.
 FORMS = {
     "any": ([3, 4, 5], range(12)),
     "square": ([8, 8, 8], [3, 3, 7, 8, 10, 10, 10]),

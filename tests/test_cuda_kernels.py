@@ -1,4 +1,4 @@
-"""The kernels that NVRTC compiles: their cache, their element types, and the interpreter's checks."""
+"""The kernels that NVRTC compiles: their cache, element types, and the interpreter's checks."""
 
 import hashlib
 import os
@@ -200,7 +200,8 @@ def test_a_users_normalisation_is_one_kernel_that_stores_only_its_result(tmp_pat
 
 
 def test_a_division_by_zero_names_its_op(tmp_path):
-    text = "%x = feed : i64[100]\n%zero = scale(%x) {scale = 0.0}\n%y = elementwise_floordiv(%x, %zero)"
+    text = "%x = feed : i64[100]\n%zero = scale(%x) {scale = 0.0}\n"
+    text += "%y = elementwise_floordiv(%x, %zero)"
     assert report("plan", write(tmp_path, text), "--device", "cuda")["cuda"]["left_on_cpu"] == {}
     done = on_host("run", tmp_path / "program.oir", "--device", "cuda", status=2)
     assert "elementwise_floordiv" in done.stderr and "integer division by zero" in done.stderr

@@ -200,7 +200,7 @@ def test_a_name_that_finds_no_single_program_is_refused(model, tmp_path):
     assert "has no program" in refusal("print", tmp_path)
     shutil.copy(model, model.with_stem("other"))
     assert "model.pdmodel, other.pdmodel" in refusal("print", model.parent)
-    assert "must end in .pdmodel" in refusal("opt", model, "-o", tmp_path / "out.onnx")
+    assert "must end in .pdmodel" in refusal("opt", model, "-o", tmp_path / "out.tflite")
 
 
 @pytest.mark.parametrize(

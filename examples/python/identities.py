@@ -178,6 +178,12 @@ def log_of_exp(op: Ops, x: Expr) -> Sides:
 
 
 @rule
+def logs_add(op: Ops, x: Expr, y: Expr) -> Sides:
+    of_rank(2, x, y)
+    return op.elementwise_add(op.log(x), op.log(y)), op.log(op.elementwise_mul(x, y))
+
+
+@rule
 def exp_minus_one(op: Ops, x: Expr) -> Sides:
     return op.scale(op.exp(x), bias=-1.0), op.expm1(x)
 
@@ -663,4 +669,12 @@ def global_pool_is_a_mean(op: Ops, x: Expr) -> Sides:
     of_rank(4, x)
     return op.pool2d(x, pooling_type="avg", ksize=[1, 1], global_pooling=True), op.reduce_mean(
         x, dim=[2, 3], keep_dim=True
+    )
+
+
+@rule
+def relu_after_the_pool(op: Ops, x: Expr) -> Sides:
+    of_rank(4, x)
+    return op.pool2d(op.relu(x), pooling_type="max", ksize=[2, 2]), op.relu(
+        op.pool2d(x, pooling_type="max", ksize=[2, 2])
     )

@@ -6,6 +6,7 @@
 #include "desc/outputs.h"
 #include "desc/program_file.h"
 #include "driver/load.h"
+#include "driver/onnx.h"
 #include "inspect/regress/regress.h"
 #include "ir/match/node.h"
 #include "ir/program.h"
@@ -104,6 +105,32 @@ nb::list Save(Store& store, nb::handle given, nb::handle keep_ops) {
   return List(notes, Str);
 }
 
+// `run` is _onnx.run, and must outlive the result.
+OnnxRunner RunnerOf(nb::handle run) {
+  return [run](const std::string& path,
+               std::span<const NamedTensor> inputs) -> absl::StatusOr<std::vector<NamedTensor>> {
+    std::vector<NamedTensor> outputs;
+    OARLOCK_RETURN_IF_ERROR(
+        WithGil([&] { outputs = ToTensors(run(Str(path), FromTensors(inputs, false))); }));
+    return outputs;
+  };
+}
+
+// Returns notes. Without `run` it is not checked.
+nb::list SaveAsOnnx(Store& store, nb::handle given, int64_t opset, nb::handle run) {
+  const std::string path = Text(given);
+  const Model model = store.Snapshot();
+  const InputScope inputs(model.inputs);
+  const OnnxOptions options{opset, run.is_none() ? nullptr : RunnerOf(run), 0, model.program_path};
+  std::vector<std::string> notes;
+  WithoutGil([&] {
+    OARLOCK_ASSIGN_OR_RETURN(notes, SaveOnnx(*model.graph, path, options));
+    return model.inputs->CheckUnchanged(absl::OkStatus());
+  });
+  if (options.check) notes.pop_back();  // That all is well is no warning.
+  return List(notes, Str);
+}
+
 void SaveReport(Store& store, nb::handle given, nb::handle contents) {
   const std::string path = Text(given);
   const std::string text = Text(contents);
@@ -112,7 +139,7 @@ void SaveReport(Store& store, nb::handle given, nb::handle contents) {
 }
 
 // `load_plugins` gives the definitions in a list of files, and `measure` serves --scheduler.
-int Main(nb::handle given, nb::handle load_plugins, nb::handle measure) {
+int Main(nb::handle given, nb::handle load_plugins, nb::handle measure, nb::handle run_onnx) {
   std::vector<std::string> arguments = Texts(given);
   std::vector<char*> argv;
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -132,11 +159,13 @@ int Main(nb::handle given, nb::handle load_plugins, nb::handle measure) {
       measure(Str(address), List(tasks, Str), tell);
     });
   };
+  OnnxRunnerHook() = RunnerOf(run_onnx);
   // Not WithoutGil: the command reports an exception itself, and a signal simply ends it.
   const nb::gil_scoped_release released;
   const int status = OarlockMain(static_cast<int>(argv.size()), argv.data());
   PluginLoaderHook() = nullptr;
   RemoteMeasureHook() = nullptr;
+  OnnxRunnerHook() = nullptr;
   return status;
 }
 
@@ -165,6 +194,7 @@ void Bind(nb::module_& module) {
   BindEdits(store);
   BindTransactions(store);
   BindUserOps(module, store);
+  store.def("save_onnx", SaveAsOnnx, nb::arg(), nb::arg(), nb::arg().none());
   BindPasses(store);
   BindRun(module, store);
   BindInspect(module, store);

@@ -1,10 +1,10 @@
-"""The oarlock command: the C++ one, with --plugin and --scheduler."""
+"""The oarlock command: the C++ one, with --plugin, --scheduler and ONNX Runtime."""
 
 import signal
 import sys
 from collections.abc import Callable
 
-from oarlock import _core, _model, _passes, _plugins, _regress
+from oarlock import _core, _model, _onnx, _passes, _plugins, _regress
 from oarlock._records import Definition
 
 
@@ -25,7 +25,7 @@ def main() -> None:
 
     # What a plugin prints must not get into the program or the JSON on standard output.
     sys.stdout = sys.stderr
-    sys.exit(_core.main(["oarlock", *sys.argv[1:]], load_plugins, measure))
+    sys.exit(_core.main(["oarlock", *sys.argv[1:]], load_plugins, measure, _onnx.run))
 
 
 if __name__ == "__main__":

@@ -90,6 +90,7 @@ class Store:
         self, settings: Settings, shapes: Shapes, why: list[str], /
     ) -> tuple[str, list[str]]: ...
     def diff(self, other: Store, weights: bool, /) -> tuple[str, str]: ...
+    def save_onnx(self, path: str, opset: int, run: Callable[..., Any] | None, /) -> list[str]: ...
     def view(
         self,
         format: str,
@@ -166,5 +167,6 @@ def main(
     arguments: list[str],
     load_plugins: Callable[[list[str]], list[Definition]],
     measure: Callable[[str, list[str], Callable[[int, str], None]], None],
+    run_onnx: Callable[..., Any],
     /,
 ) -> int: ...

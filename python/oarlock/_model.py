@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from oarlock import _arrays, _core, _names, _paddle, _passes, _reports, _run
+from oarlock import _arrays, _core, _names, _onnx, _paddle, _passes, _reports, _run
 from oarlock._arguments import Names, Path, Shapes, bounded, names, path_text
 from oarlock._errors import Error, warn
 from oarlock._graph import Op, Value, Variable, Variables, Weights, intact
@@ -103,8 +103,8 @@ class Model:
 
         With `check`, each rewrite and then the whole program are compared with what was before. A
         difference raises CheckError, and so does a replaced value that cannot be compared, unless
-        `allow_unchecked`. `prove` does that too, and proves the rewrites that it can. If anything is
-        raised, nothing has changed. PIR is lowered first.
+        `allow_unchecked`. `prove` does that too, and proves the rewrites that it can. If anything
+        is raised, nothing has changed. PIR is lowered first.
         """
         text, passes = _passes.resolve(*pipeline)
         encoded, log, caveat, obstacle, notes = self._intact().apply(
@@ -168,12 +168,22 @@ class Model:
         text, passes = _passes.resolve(pipeline)
         return View(self._store.copy(), text, definitions(passes), around, radius, shapes, prove)
 
-    def save(self, path: Path, *, keep_ops: Names = ()) -> None:
-        """Writes a .pdmodel, .oir, .pbtxt or .json file, and the weights beside it, all or none.
+    def save(
+        self, path: Path, *, keep_ops: Names = (), opset: int = 17, check: bool = False
+    ) -> None:
+        """Writes a .pdmodel, .oir, .pbtxt, .json or .onnx file, and its weights, all or none.
 
-        For Paddle, a user's op gives way to its body, unless `keep_ops` names it.
+        For Paddle, a user's op gives way to its body, unless `keep_ops` names it. `opset` and
+        `check` are for ONNX; the second raises CheckError if ONNX Runtime gives other results.
         """
-        warn(self._intact().save(path_text(path), names(keep_ops)))
+        name = path_text(path)
+        if name.lower().endswith(".onnx"):
+            run = _onnx.run if check else None
+            warn(self._intact().save_onnx(name, bounded("opset", opset, 0), run))
+        elif check:
+            raise Error(f"{name}: check= is for an .onnx file")
+        else:
+            warn(self._intact().save(name, names(keep_ops)))
 
     def to_paddle(
         self, scope: Any = None, place: Any = None, *, keep_ops: Names = ()

@@ -50,7 +50,8 @@ def open_openvino(model: str, threads: int) -> Engine:
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,
     }
-    compiled = openvino.Core().compile_model(f"{model}.pdmodel", "CPU", options)
+    suffix = "pdmodel" if os.path.exists(f"{model}.pdmodel") else "onnx"
+    compiled = openvino.Core().compile_model(f"{model}.{suffix}", "CPU", options)
     request = compiled.create_infer_request()
     feeds = [port.any_name for port in compiled.inputs]
 

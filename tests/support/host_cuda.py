@@ -38,7 +38,14 @@ def device_flags() -> list[list[str]]:
 def assemble(kernel: Path, *options: str) -> None:
     ptxas = Path(os.environ["OARLOCK_CUDA_TOOLKIT"], "bin/ptxas")
     for architecture in ARCHITECTURES:
-        command = [ptxas, "-arch", architecture, "--warn-on-spills", "--warning-as-error", *options]
+        command = [
+            str(ptxas),
+            "-arch",
+            architecture,
+            "--warn-on-spills",
+            "--warning-as-error",
+            *options,
+        ]
         done = subprocess.run([*command, "-o", os.devnull, kernel], capture_output=True, text=True)
         assert done.returncode == 0, f"{kernel} for {architecture}: {done.stderr}"
 

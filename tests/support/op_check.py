@@ -6,7 +6,8 @@
 Paddle runs each op alone. Oarlock runs them all in one program, so prefer `check_ops`: once with a
 sanitized plan and once with fresh buffers, which must give the same bits. It then does
 the same with `--device cuda` on the host, for a share of the tests; without the CUDA toolkit,
-that part is reported as skipped. The program holds each op in three variants, by where its operands come from:
+that part is reported as skipped. The program holds each op in three variants, by where its
+operands come from:
 
     inputs    fed, with static shapes
     copies    temporaries that die at the op, so that it may run in place; shapes declared as -1

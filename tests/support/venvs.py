@@ -13,7 +13,10 @@ from pathlib import Path
 
 # One line is one `pip install`.
 RECIPES = {
-    "paddle2": ["paddlepaddle==2.6.2 numpy==1.26.4 setuptools==65.5.0 pytest==9.1.1"],
+    "paddle2": [
+        "paddlepaddle==2.6.2 numpy==1.26.4 setuptools==65.5.0 pytest==9.1.1 "
+        "onnx==1.21.0 onnxruntime==1.32.*"
+    ],
     "paddle3": ["paddlepaddle==3.3.1 setuptools"],
     "dask": ["distributed numpy"],
     # --no-deps leaves out OpenVINO's telemetry.

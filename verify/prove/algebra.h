@@ -117,6 +117,7 @@ class Algebra {
                                          const Split& make);
   std::optional<Polynomial> SplitRange(FoldKind kind, const Counter& counter,
                                        const Polynomial& body);
+  std::optional<Polynomial> SplitMaximum(const Counter& counter, const Polynomial& body);
   Polynomial SumOfTerm(const Counter& counter, const Monomial& monomial);
   bool Depends(const Monomial& monomial, const Counter& counter) const;
   Sign SignOf(const Polynomial& x);

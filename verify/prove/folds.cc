@@ -82,6 +82,29 @@ std::optional<Polynomial> Algebra::SplitRange(FoldKind kind, const Counter& coun
   return std::nullopt;
 }
 
+// The maximum of max(a, b) is the larger of the two maxima. The counter must have a value.
+std::optional<Polynomial> Algebra::SplitMaximum(const Counter& counter, const Polynomial& body) {
+  const auto varies = [&](const auto& term) { return Depends(term.first, counter); };
+  if (std::ranges::none_of(body.terms, varies)) return body;
+  for (const auto& [monomial, coefficient] : body.terms) {
+    for (const auto [id, power] : monomial) {
+      if (atoms_[id].kind != Atom::kNegative || !Depends({{id, power}}, counter)) continue;
+      Polynomial otherwise;
+      for (const auto& [term, number] : body.terms) {
+        if (!term.contains(id)) otherwise.Add(term, number);
+      }
+      const Polynomial below = Given(body, id);
+      // It is their maximum if the test is the sign of their difference.
+      const Polynomial lead = otherwise - below;
+      const Polynomial& tested = atoms_[id].arguments[0];
+      const double factor = lead.terms.empty() ? 0 : lead.leading() / tested.leading();
+      if (factor <= 0 || !(lead - factor * tested).terms.empty()) continue;
+      return Max(Fold(FoldKind::kMax, counter, otherwise), Fold(FoldKind::kMax, counter, below));
+    }
+  }
+  return std::nullopt;
+}
+
 // Every factor depends on the counter.
 Polynomial Algebra::SumOfTerm(const Counter& counter, const Monomial& monomial) {
   const Assuming inner(sizes);
@@ -135,6 +158,9 @@ Polynomial Algebra::Fold(FoldKind kind, const Counter& counter, const Polynomial
       return Times({{{id, 1}}, 1}, fold({Given(body, id)})) +
              Times({{{other, 1}}, 1}, fold({Given(body, other)}));
     }
+  }
+  if (kind == FoldKind::kMax && sizes.Holds(counter.length > 0)) {
+    if (const auto split = SplitMaximum(counter, body)) return *split;
   }
   // A maximum lets through what is added to all of its terms, and a positive factor.
   Polynomial outside;

@@ -167,7 +167,8 @@ class Searcher {
           continue;
         }
         if (std::isfinite(y) && IsFloat(a.dtype())) {
-          const double usual = share * (std::abs(x) + RootMeanSquare(old_numbers));
+          // What is left of a cancellation says nothing, however it compares with 0.
+          const double usual = share * (std::abs(x) + RootMeanSquare(old_numbers) + 0.01);
           if (std::abs(x - y) <= usual || underflows) continue;
           // Moving a tie would hide what it is there to show.
           if (!slack)

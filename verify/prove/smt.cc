@@ -77,6 +77,18 @@ z3::expr Algebra::Meaning(AtomId id) {
     axioms.push_back(y > 0 && y >= 1 + x && (x < 0) == (y < 1) && (x > 0) == (y > 1));
   if (atom.name == "log")
     axioms.push_back(z3::implies(x > 0, (x < 1) == (y < 0) && (x > 1) == (y > 0)));
+  if (atom.name == "log" && atom.arguments[0].terms.size() == 1) {
+    const auto& [factors, coefficient] = *atom.arguments[0].terms.begin();
+    Polynomial sum = std::log(std::abs(coefficient));
+    z3::expr positive = z3.bool_val(coefficient > 0);
+    const bool compound = factors.size() > 1 || coefficient != 1 || factors.begin()->second != 1;
+    for (const auto [factor, power] : compound ? factors : Monomial()) {
+      const Polynomial own = Product({{factor, 1}}, 1);
+      positive = positive && ToReal(own) > 0;
+      sum = sum + power * Call("log", {own});
+    }
+    if (compound) axioms.push_back(z3::implies(positive, y == ToReal(sum)));
+  }
   if (atom.name == "sqrt") axioms.push_back(y >= 0 && z3::implies(x >= 0, y * y == x));
   if (llvm::is_contained({"sin", "cos", "erf"}, atom.name)) axioms.push_back(-1 <= y && y <= 1);
   if (!llvm::is_contained({"exp", "log", "erf", "atan"}, atom.name)) return y;

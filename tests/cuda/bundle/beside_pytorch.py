@@ -120,7 +120,8 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=20)
     options = parser.parse_args()
     print(
-        f"{'one step':24}{'Oarlock ms':>12}{'eager ms':>12}{'ratio':>8}{'compiled ms':>12}{'ratio':>8}"
+        f"{'one step':24}{'Oarlock ms':>12}{'eager ms':>12}{'ratio':>8}"
+        f"{'compiled ms':>12}{'ratio':>8}"
     )
     for tf32 in [False, True] if options.device == "cuda" else [False]:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
