@@ -222,6 +222,7 @@ bool Node::IsRead(std::string_view slot) const {
 
 bool WriteOp(const Op& op, Writer& writer) {
   Require(op.schema(), "it has no schema");
+  writer.BeginOp();
   const Node node(op, writer);
   if (HasTrait(op, Trait::kPrimitive)) return WritePrimitive(node);
   return WriteStructure(node) || WriteNative(node) || WriteRecurrent(node) || WriteNms(node);

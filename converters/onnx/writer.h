@@ -81,6 +81,8 @@ class Writer {
   void Yield(onnx::GraphProto& graph, const Names& results, std::span<const Type> types);
   onnx::GraphProto& AddSubgraph(onnx::NodeProto& node, const char* attribute);
 
+  // Bind renames a node's result after its value, but only that of a node of the same op.
+  void BeginOp() { last_is_free_ = false; }
   Name Of(const Value* value);
   void Bind(const Value& value, const Name& name);
   void RequireOpset(int least) const { Require(scope.opset >= least, "it needs opset ", least); }

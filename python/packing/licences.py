@@ -7,7 +7,7 @@ from pathlib import Path
 
 PREFIX = Path(sys.prefix)
 # Compiled into the extension, so no library of theirs is in the wheel.
-COMPILED_IN = {"cli11", "eigen", "llvmdev", "nanobind", "nlohmann_json"}
+COMPILED_IN = {"cli11", "eigen", "llvmdev", "nanobind", "nlohmann_json", "onnx"}
 HEADING = """The wheel holds code of these conda-forge packages, whose recipes name the sources.
 Their licences are in the folders beside this file.
 """

@@ -1,6 +1,6 @@
 """The export to ONNX beside Paddle2ONNX's: the time to make it, and its speed in ONNX Runtime.
 
-The models are those of inference.py. With --suite, it also counts the op cases that each gets right.
+The models are those of inference.py. With --suite, it also counts the op cases that are right.
 """
 
 import argparse

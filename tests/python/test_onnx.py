@@ -125,6 +125,19 @@ def test_non_maximum_suppression(keep, normalized, tmp_path):
     corpus.assert_close(got, {name: want[name] for name in got}, 0, 0)
 
 
+def test_a_complex_value_is_two_real_ones(tmp_path):
+    def function(x):
+        square = op.elementwise_mul(*[op.complex(x, op.exp(x))] * 2)
+        return [
+            op.imag(square),
+            op.abs(square),
+            op.real(op.fft_c2c(square, axes=[1], forward=False, normalization="backward")),
+        ]
+
+    inputs = {"x": floats(2, 6)}
+    agrees(build(function, **inputs), inputs, tmp_path)
+
+
 def test_a_users_op_is_a_function(tmp_path):
     @oarlock.define_op
     def gated_for_onnx(op, a, b):

@@ -10,7 +10,7 @@ import pytest
 
 import oarlock
 from oarlock import op
-from support import cli
+from support import cli, corpus, descs
 
 IDENTITIES = cli.EXAMPLES / "python/identities.py"
 WRONG = cli.EXAMPLES / "python/wrong.py"
@@ -237,3 +237,16 @@ def test_opt_and_regress_say_which_was_which():
     assert report["proved"] == [1] and report["sampled"] == []
     models = oarlock.regress(cli.EXAMPLES, "training", prove=True).models
     assert models[GPT.name]["proved"] == [1]
+
+
+@pytest.mark.slow
+@corpus.needs_shared
+def test_nine_in_ten_rewrites_of_the_corpus_are_proved():
+    made = proved = 0
+    for each in corpus.cases():
+        (case,) = each.values
+        trains = any(type.endswith("_grad") for type in descs.op_types(case.program))
+        pipeline = "training" if trains else "inference"
+        report = cli.report("opt", case.program, "-p", pipeline, "--prove", "--allow-unchecked")
+        made, proved = made + report["rewrites"], proved + len(report["proved"])
+    assert proved >= 0.9 * made
