@@ -216,7 +216,7 @@ def test_bad_files_and_names(tmp_path):
     with pytest.raises(oarlock.Error, match="<text>:1"):
         oarlock.parse("%x = = feed")
     with pytest.raises(oarlock.Error, match="must end in"):
-        oarlock.parse(CHAIN).save(tmp_path / "model.onnx")
+        oarlock.parse(CHAIN).save(tmp_path / "model.tflite")
     with pytest.raises(oarlock.Error, match="did you mean dce"):
         oarlock.parse(CHAIN).apply("dcee")
     with pytest.raises(TypeError):
