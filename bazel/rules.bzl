@@ -10,6 +10,11 @@ COPTS = [
     "-fclang-abi-compat=17",
 ]
 
+# That leaves AVX-512, AVX2 and the baseline.
+HIGHWAY_TARGETS = [
+    "HWY_DISABLED_TARGETS='(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)'",
+]
+
 _PRECOMPILED = Label("//bazel:precompiled")
 
 # Bazel knows when the header is stale. Clang's own test compares times, which a disk cache changes.

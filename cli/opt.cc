@@ -18,6 +18,7 @@ class Opt : public Command {
     line.Option("-p,--pipeline", "PIPELINE", pipeline_, "Passes to apply (default: none)");
     line.Option("-o,--output", "OUT", output_,
                 "A .pdmodel, .oir, .pbtxt, .json or .onnx file, with its weights (default: print)");
+    data_.Declare(line, "For lossy passes and --check");
     line.Option("--opset", "N", opset_, "Of an .onnx file (default: 17)");
     line.Option("--keep-ops", "OPS", kept_ops_,
                 "Your own ops that a .pdmodel keeps, for custom kernels (default: their bodies)");
@@ -81,6 +82,7 @@ class Opt : public Command {
 
   absl::Status Optimize(const Model& model, const Pipeline& pipeline) {
     options_.seed = model_.seed;
+    OARLOCK_ASSIGN_OR_RETURN(options_.batches, data_.Load(*model.graph));
     options_.program_path = model.program_path;
     options_.after_pass = [&](const PassRun& run) {
       if (print_after_change_ && run.rewrites > 0)
@@ -103,6 +105,7 @@ class Opt : public Command {
   }
 
   ModelOptions model_;
+  BatchOptions data_;
   ApplyOptions options_;
   std::string pipeline_ = "none";
   std::string output_ = "-";

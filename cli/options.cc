@@ -1,48 +1,19 @@
 #include "cli/options.h"
 
-#include <filesystem>
-
-#include "absl/strings/str_join.h"
 #include "cli/output.h"
-#include "desc/npz.h"
+#include "driver/batches.h"
 #include "ir/program.h"
 #include "runtime/inputs/random.h"
 
 namespace oarlock {
+
 namespace {
 
-// "in.npz", "x=x.npy", or "x.npy" for a program with one input.
-absl::Status ReadInput(const std::string& argument, const Graph& graph,
-                       std::vector<NamedTensor>& arrays) {
-  std::error_code ignored;
-  const size_t equals =
-      std::filesystem::exists(argument, ignored) ? std::string::npos : argument.find('=');
-  if (equals == std::string::npos && !argument.ends_with(".npy")) {
-    OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> read, ReadNpz(argument));
-    arrays.insert(arrays.end(), read.begin(), read.end());
-    // numpy.savez(file, x) makes up this name.
-    if (const std::vector<Value*> inputs = ProgramInputs(graph);
-        inputs.size() == 1 && read.size() == 1 && read[0].name == "arr_0") {
-      arrays.back().name = inputs[0]->name();
-    }
-    return absl::OkStatus();
-  }
-  std::string name = argument.substr(0, equals);
-  if (equals == std::string::npos) {
-    const std::vector<Value*> inputs = ProgramInputs(graph);
-    OARLOCK_REQUIRE(inputs.size() == 1, "say which input this is: --input NAME=", argument);
-    name = inputs[0]->name();
-  }
-  OARLOCK_ASSIGN_OR_RETURN(const Tensor tensor, ReadNpy(argument.substr(equals + 1)));
-  arrays.push_back({name, tensor});
-  return absl::OkStatus();
-}
+void NoteText(std::string_view text) { Note(text); }
 
 }  // namespace
 
-ModelOptions::ModelOptions() {
-  note = [](std::string_view text) { Note(text); };
-}
+ModelOptions::ModelOptions() { note = NoteText; }
 
 void ModelOptions::DeclareFiles(CommandLine& line) {
   line.Positional("MODEL", model,
@@ -82,14 +53,19 @@ absl::StatusOr<std::vector<NamedTensor>> InputOptions::Load(const Graph& graph,
   }
   OARLOCK_REQUIRE(shapes.empty(),
                   "--shape sizes random inputs, and cannot be combined with --input");
-  std::vector<NamedTensor> arrays;
-  for (const std::string& input : inputs) OARLOCK_RETURN_IF_ERROR(ReadInput(input, graph, arrays));
-  OARLOCK_RETURN_IF_ERROR(AttachLod(arrays));
-  std::vector<std::string> notes;
-  absl::StatusOr<std::vector<NamedTensor>> fitted = FitInputs(ProgramInputs(graph), arrays, &notes);
-  OARLOCK_RETURN_IF_ERROR(InContext(fitted.status(), absl::StrJoin(inputs, ", ")));
-  for (const std::string& note : notes) Note(note);
-  return fitted;
+  OARLOCK_ASSIGN_OR_RETURN(std::vector<Batch> batches, ReadBatches(inputs, graph, NoteText));
+  if (batches.size() > 1)
+    Note(absl::StrCat("this takes only the first of ", batches.size(), " batches"));
+  return std::move(batches[0]);
+}
+
+void BatchOptions::Declare(CommandLine& line, const std::string& purpose) {
+  line.Option("--input", "DATA", inputs,
+              purpose + ": an .npz file, NAME=FILE.npy, or a folder of batches");
+}
+
+absl::StatusOr<std::vector<Batch>> BatchOptions::Load(const Graph& graph) const {
+  return ReadBatches(inputs, graph, NoteText);
 }
 
 absl::StatusOr<std::vector<NamedShape>> InputOptions::Shapes(const Graph& graph) const {

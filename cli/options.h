@@ -36,4 +36,12 @@ struct InputOptions {
   std::vector<std::string> shapes;
 };
 
+// --input, where it is data to measure an error on.
+struct BatchOptions {
+  void Declare(CommandLine& line, const std::string& purpose);
+  absl::StatusOr<std::vector<Batch>> Load(const Graph& graph) const;  // None without the option.
+
+  std::vector<std::string> inputs;
+};
+
 }  // namespace oarlock

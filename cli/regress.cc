@@ -2,7 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/progress.h"
+#include "driver/progress.h"
 #include "llvm/Support/Threading.h"
 
 namespace oarlock {

@@ -4,11 +4,11 @@
 
 #include "cli/options.h"
 #include "cli/output.h"
-#include "cli/progress.h"
 #include "cli/run_report.h"
 #include "desc/model_paths.h"
 #include "desc/npz.h"
 #include "desc/outputs.h"
+#include "driver/progress.h"
 #include "runtime/session.h"
 #include "support/threads.h"
 

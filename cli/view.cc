@@ -21,6 +21,9 @@ class ViewCommand : public Command {
                 "Draw only the ops near this variable; a page opens there");
     line.Option("--radius", "N", radius_, "How many edges away they may be (default: 3)");
     line.Option("--shape", "x=1,3,8,8", shapes_, "The shape of an input, for the memory plan");
+    data_.Declare(line, "Colour the ops by their error on this");
+    line.Option("--against", "MODEL", reference_.model,
+                "The program whose values count as right (default: that before the pipeline)");
     line.Flag("--prove", prove_, "Tell on a page which rewrites are proved, and which sampled");
   }
 
@@ -39,8 +42,13 @@ class ViewCommand : public Command {
                         .notes = &notes};
     OARLOCK_ASSIGN_OR_RETURN(options.pipeline, ParsePipeline(pipeline_));
     OARLOCK_ASSIGN_OR_RETURN(options.shapes, ParseShapes(shapes_));
-    OARLOCK_ASSIGN_OR_RETURN(const Model model,
-                             options.pipeline.empty() ? model_.LoadAsItIs() : model_.Load());
+    OARLOCK_ASSIGN_OR_RETURN(const Model model, options.pipeline.empty() && data_.inputs.empty()
+                                                    ? model_.LoadAsItIs()
+                                                    : model_.Load());
+    OARLOCK_ASSIGN_OR_RETURN(const Model reference,
+                             reference_.model.empty() ? Model() : reference_.Load());
+    OARLOCK_ASSIGN_OR_RETURN(options.batches, data_.Load(*model.graph));
+    options.reference = reference.graph.get();
     options.title = model.program_path;
     const absl::StatusOr<std::string> text = draw(*model.graph, options);
     OARLOCK_RETURN_IF_ERROR(InContext(text.status(), model.program_path));
@@ -50,6 +58,8 @@ class ViewCommand : public Command {
 
  private:
   ModelOptions model_;
+  ModelOptions reference_;
+  BatchOptions data_;
   std::string pipeline_ = "none";
   std::string output_;
   std::string around_;

@@ -45,7 +45,7 @@ absl::StatusOr<std::vector<int64_t>> ParseShape(std::string_view text) {
 }
 
 Tensor SwapBytes(const Tensor& tensor) {
-  const bool complex = tensor.dtype() == DType::kC64 || tensor.dtype() == DType::kC128;
+  const bool complex = IsComplex(tensor.dtype());
   const auto width = static_cast<int64_t>(SizeOf(tensor.dtype()) / (complex ? 2 : 1));
   Tensor swapped = tensor.Copy();
   for (int64_t at = 0; at < swapped.byte_size(); at += width) {

@@ -17,6 +17,7 @@ struct ApplyOptions {
   bool allow_unchecked = false;
   bool why_not = false;
   uint64_t seed = 0;
+  std::vector<Batch> batches;  // For lossy passes, and for `check`.
   std::string stop_after;
   int64_t max_rewrites = std::numeric_limits<int64_t>::max();
   std::function<absl::Status(const PassRun&)> after_pass;

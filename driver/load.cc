@@ -25,8 +25,14 @@ absl::StatusOr<std::vector<NamedTensor>> RunStartup(const std::string& path, uin
 
 absl::Status MakeWeights(const ModelSource& options, Graph& graph) {
   if (!options.startup.empty()) {
-    OARLOCK_ASSIGN_OR_RETURN(const std::vector<NamedTensor> state,
+    OARLOCK_ASSIGN_OR_RETURN(std::vector<NamedTensor> state,
                              RunStartup(options.startup, options.seed));
+    // Paddle's AMP starts its half parameters in f32, and rounds them in `amp_init`.
+    for (auto& [name, tensor] : state) {
+      const Variable* variable = graph.top().Find(name);
+      if (variable && IsHalf(variable->type().dtype()) && tensor.dtype() == DType::kF32)
+        tensor = tensor.Cast(variable->type().dtype());
+    }
     OARLOCK_RETURN_IF_ERROR(InContext(SetWeights(graph, state), options.startup));
   }
   if (!options.random_weights) return absl::OkStatus();

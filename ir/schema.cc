@@ -247,7 +247,7 @@ bool HasTrait(const Op& op, Trait trait) { return op.schema() && op.schema()->Ha
 
 Elements ElementsOf(DType dtype) {
   if (dtype == DType::kBool) return kBooleans;
-  if (dtype == DType::kC64 || dtype == DType::kC128) return kComplexes;
+  if (IsComplex(dtype)) return kComplexes;
   return IsFloat(dtype) ? kReals : IsInteger(dtype) ? kIntegers : Elements{};
 }
 

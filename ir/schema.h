@@ -34,6 +34,7 @@ enum class SlotRole : uint8_t {
   kGradient,   // The gradient by which it does.
   kRate,       // Its learning rate.
   kFilter,     // The weight of a convolution.
+  kWide,       // It stays f32 where the op works on a half type, as a normalisation's scale does.
 };
 
 // Further facts, for passes and the executor.

@@ -114,7 +114,7 @@ absl::StatusOr<Expansion> ExpandWidened(const KernelSetup& setup) {
   return body;
 }
 
-absl::StatusOr<Kernel> PrepareBody(KernelSetup& setup) {
+absl::StatusOr<Kernel> PrepareBody(const KernelSetup& setup) {
   const Op& op = setup.op();
   OARLOCK_ASSIGN_OR_RETURN(Expansion body, ExpandWidened(setup));
   auto kernel = std::make_shared<BodyKernel>(std::move(body), setup.device());

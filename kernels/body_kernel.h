@@ -14,6 +14,6 @@ absl::StatusOr<Expansion> ExpandWidened(const KernelSetup& setup);
 
 // A kernel that prepares and runs the ops of that body one after the other, on each run. So it
 // also serves where sizes depend on data.
-absl::StatusOr<Kernel> PrepareBody(KernelSetup& setup);
+absl::StatusOr<Kernel> PrepareBody(const KernelSetup& setup);
 
 }  // namespace oarlock

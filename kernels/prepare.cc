@@ -9,6 +9,7 @@
 #include "kernels/body_kernel.h"
 #include "kernels/lod_rules.h"
 #include "kernels/user_kernel.h"
+#include "kernels/widened.h"
 #include "support/raise.h"
 
 namespace oarlock {
@@ -81,6 +82,9 @@ absl::StatusOr<PreparedKernel> Prepare(const Op& op, const OpFacts& facts,
                             setup.layouts()};
     status = kernel.status();
     if (!absl::IsUnimplemented(status)) break;
+    if (target.device == Device::kCuda || !HasHalfOperand(op, facts)) continue;
+    absl::StatusOr<PreparedKernel> widened = PrepareWidened(*factory, op, facts, constant, target);
+    if (widened.ok()) return widened;
   }
   return status.ok() ? Unsupported("there is no kernel for ", op.type()) : status;
 }

@@ -14,14 +14,16 @@ namespace oarlock {
 class WeightCache {
  public:
   // Null until the caller sets it. `layout` must tell all that the bytes depend on, but for the
-  // elements of the two weights.
-  std::shared_ptr<std::byte>& At(std::string layout, const void* weight,
-                                 const void* bias = nullptr) {
-    return entries_[{weight, bias, std::move(layout)}];
+  // elements of the three weights.
+  std::shared_ptr<std::byte>& At(std::string layout, const void* weight, const void* bias = nullptr,
+                                 const void* scales = nullptr) {
+    return entries_[{weight, bias, scales, std::move(layout)}];
   }
 
  private:
-  std::map<std::tuple<const void*, const void*, std::string>, std::shared_ptr<std::byte>> entries_;
+  std::map<std::tuple<const void*, const void*, const void*, std::string>,
+           std::shared_ptr<std::byte>>
+      entries_;
 };
 
 }  // namespace oarlock

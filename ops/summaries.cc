@@ -57,6 +57,7 @@ bpr_loss: The Bayesian personalised ranking loss
 brelu: Each element, clamped to t_min and t_max
 broadcast_tensors: The operands, broadcast to one shape
 cast transfer_dtype: Each element in another type
+memcpy: A copy
 ceil: Each element, rounded up
 celu: max(0, x) + min(0, alpha * (exp(x / alpha) - 1))
 channel_shuffle shuffle_channel shuffle_channels: Interleaves groups of channels

@@ -215,7 +215,7 @@ absl::Status PassManager::RunStep(const PipelineStep& step) {
   const Schema declared{.type = pass.name, .defaults = step.options};
   PassContext context(
       rewriter, pass.pairs ? AttrReader(step.options, nullptr) : AttrReader(step.options, declared),
-      analyses_, run.notes);
+      analyses_, run.notes, options_.measuring);
   absl::Status status = Catching([&] {
     if (!pass.rules.empty()) OARLOCK_RETURN_IF_ERROR(ApplyRules(rewriter, pass.rules));
     return pass.function ? pass.function(context) : absl::OkStatus();

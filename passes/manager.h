@@ -33,6 +33,7 @@ struct ManagerOptions {
   std::function<absl::Status(const PassRun&)> after_pass;
   std::function<void(const PipelineStep&)> before_pass;
   decltype(RewriterOptions::on_attempt) on_attempt;
+  Measuring measuring;
 };
 
 // Fails for a stale gradient op, unless a pass of the pipeline drops it.

@@ -67,6 +67,16 @@ Pass& Pass::KeepsGradients() {
   return *this;
 }
 
+Pass& Pass::Lossy(double most) {
+  max_error = most;
+  return *this;
+}
+
+Pass& Pass::Lossy(std::string_view option) {
+  max_error_option = option;
+  return *this;
+}
+
 Pass& Pass::DropsGradients() {
   gradients = Gradients::kDropped;
   return *this;

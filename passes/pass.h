@@ -22,6 +22,13 @@
 
 namespace oarlock {
 
+// Internal. What a pass needs to measure the program that it rewrites.
+struct Measuring {
+  std::span<const Batch> batches;
+  uint64_t seed = 0;
+  std::function<void(std::string_view what, int64_t done, int64_t total)> progress;
+};
+
 class PassContext {
  public:
   // Internal.
@@ -31,8 +38,13 @@ class PassContext {
   };
   using AnalysisCache = std::map<const void*, CachedAnalysis>;
   PassContext(Rewriter& rewriter, AttrReader options, AnalysisCache& analyses,
-              std::vector<std::string>& notes)
-      : rewriter_(&rewriter), options_(options), analyses_(&analyses), notes_(&notes) {}
+              std::vector<std::string>& notes, Measuring measuring = {})
+      : rewriter_(&rewriter),
+        options_(options),
+        analyses_(&analyses),
+        notes_(&notes),
+        measuring_(std::move(measuring)) {}
+  const Measuring& measuring() const { return measuring_; }
 
   Graph& graph() const { return rewriter_->graph(); }
   Rewriter& rewriter() const { return *rewriter_; }
@@ -59,6 +71,7 @@ class PassContext {
   AttrReader options_;
   AnalysisCache* analyses_;
   std::vector<std::string>* notes_;
+  Measuring measuring_;
 };
 
 // Internal.
@@ -84,6 +97,10 @@ struct Pass {
   // It sees to the backward part of a training program itself. Otherwise that is built again after
   // the pass has changed the forward part, and its rules do not see it (docs/training.md).
   Pass& KeepsGradients();
+  // It may move each output by this part of its norm, and is checked for that (docs/precision.md).
+  Pass& Lossy(double most);
+  // The same, by the value of one of its options.
+  Pass& Lossy(std::string_view option);
 
   // Internal. It takes a program whose gradient ops are stale, since none of them stays.
   Pass& DropsGradients();
@@ -105,6 +122,8 @@ struct Pass {
   bool changes_flags = false;
   bool is_edit = false;
   bool shares_name = false;
+  std::optional<double> max_error;
+  Symbol max_error_option;
   enum class Gradients : uint8_t { kRebuilt, kHidden, kKept, kDropped };
   Gradients gradients = Gradients::kRebuilt;
   std::shared_ptr<const Schema> user_op;  // If it is no pass, but a guest that brings this op.

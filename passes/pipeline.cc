@@ -159,6 +159,11 @@ absl::Status AppendStep(std::string_view text, std::optional<Goal> goal, Pipelin
 
 }  // namespace
 
+std::optional<double> PipelineStep::MaxError() const {
+  if (pass->max_error_option == Symbol()) return pass->max_error;
+  return AttrReader(options, nullptr).Float(pass->max_error_option.str());
+}
+
 absl::StatusOr<Pipeline> ParsePipeline(std::string_view text) {
   OARLOCK_ASSIGN_OR_RETURN(const std::vector<std::string_view> steps, Split(text, ','));
   Pipeline pipeline;

@@ -11,6 +11,8 @@
 namespace oarlock {
 
 struct PipelineStep {
+  std::optional<double> MaxError() const;  // Nothing unless the pass is lossy.
+
   const Pass* pass = nullptr;
   AttrList options;  // With the defaults.
   Goal goal = Goal::kUnstated;

@@ -60,6 +60,7 @@ class BoundPlan final : public Executable {
         inputs_(ProgramInputs(graph_)),
         copies_(machine_) {
     machine_.target = {options.device, memory.stream, &weights};
+    machine_.observe = options.observe;
     machine_.lends = options.lend_outputs && !options.sanitize &&
                      graph_.top().yield().Inputs(kStateSlot).empty();
     for (const Op& op : llvm::reverse(graph_.top().ops())) {

@@ -95,6 +95,7 @@ class KernelStep final : public Step, public KernelArgs {
       OARLOCK_RETURN_IF_ERROR(machine_.sanitize ? RunSanitized(*prepared)
                                                 : prepared->kernel(*this));
     if (machine_.has_lod) InheritLods();
+    if (machine_.observe) Observe();
     return on_device_ ? stream_->status() : absl::OkStatus();
   }
 
@@ -254,6 +255,18 @@ class KernelStep final : public Step, public KernelArgs {
       if (!set) output.cell->lod = InheritedLod(operands_, output.cell->type);
       set = false;
     }
+  }
+
+  void Observe() const {
+    const auto view = [](const Cell& cell) {
+      return cell.data && cell.type.IsStatic() ? ViewOf(cell) : Tensor();
+    };
+    std::vector<Tensor> operands;
+    for (const Use& use : op_.operands())
+      operands.push_back(use.ReadsData() ? view(*operands_[use.index()]) : Tensor());
+    std::vector<Tensor> results(out_.size());
+    for (const Output& output : results_) results[output.value->index()] = view(*output.cell);
+    machine_.observe(op_, operands, results);
   }
 
   uint64_t Hash(const Cell& cell) const {

@@ -10,6 +10,7 @@
 #include "llvm/ADT/SmallPtrSet.h"
 #include "passes/memory/plan.h"
 #include "runtime/cell.h"
+#include "runtime/session.h"
 #include "support/status.h"
 
 namespace oarlock {
@@ -50,6 +51,7 @@ struct Machine : Memory {
   SeedSequence& seeds;
   const bool sanitize;
   DeviceContext target;
+  Observer observe;
   bool appends = false;             // Only then may a cell have gaps.
   bool has_lod = false;             // Until some tensor has one, no op spends time on it.
   int64_t state_moves = 0;          // How often a buffer of state has changed its address.

@@ -14,6 +14,10 @@
 
 namespace oarlock {
 
+// Both are by position, and false where the op has no tensor. It may overwrite a result's elements.
+using Observer =
+    std::function<void(const Op&, std::span<const Tensor> operands, std::span<Tensor> results)>;
+
 struct RunOptions {
   // Applied to a copy of the graph, in which the ranks of the inputs are fixed. May be empty.
   std::function<absl::Status(Graph&)> optimize;
@@ -35,6 +39,7 @@ struct RunOptions {
   bool tf32 = false;  // Lets CUDA round the operands of products and convolutions to 10 bits.
   // Sees the in-place decisions before they are planned, and may take the later ones back.
   std::function<void(Graph&)> edit_sharing;
+  Observer observe;  // Is called after each kernel. It needs `fresh_memory`, and the host's memory.
 };
 
 // The time that one op took, over all runs.

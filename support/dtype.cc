@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "hwy/base.h"
+#include "support/halves.h"
 
 namespace oarlock {
 namespace {
@@ -139,7 +140,18 @@ bool IsFloat(DType dtype) {
 
 bool IsInteger(DType dtype) {
   using enum DType;
-  return SizeOf(dtype) != 0 && !IsFloat(dtype) && dtype != kBool && dtype != kC64 && dtype != kC128;
+  return SizeOf(dtype) != 0 && !IsFloat(dtype) && dtype != kBool && !IsComplex(dtype);
+}
+
+DType RealType(DType dtype) {
+  return dtype == DType::kC64 ? DType::kF32 : dtype == DType::kC128 ? DType::kF64 : dtype;
+}
+
+bool Widens(DType from, DType to) {
+  if (from == DType::kBool) return IsInteger(to) || IsFloat(to);
+  if (SizeOf(to) <= SizeOf(from)) return false;
+  if (IsFloat(to)) return IsFloat(from) || IsInteger(from);
+  return IsInteger(from) && IsInteger(to) && NameOf(to)[0] == 'i';
 }
 
 std::string NameOf(DType dtype) {
@@ -157,11 +169,14 @@ std::optional<DType> ParseDType(std::string_view name) {
 }
 
 bool ConvertElements(DType from, const void* source, DType to, void* target, int64_t count) {
+  int64_t first = 0;
+  if (IsHalf(from) && to == DType::kF32) first = WidenHalves(from, source, target, count);
+  if (from == DType::kF32 && IsHalf(to)) first = RoundToHalves(to, source, target, count);
   return Visit(from, [&]<typename From>(From) {
     return Visit(to, [&]<typename To>(To) {
       // A file may hold any byte where a bool should be.
       using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
-      for (int64_t i = 0; i < count; ++i) {
+      for (int64_t i = first; i < count; ++i) {
         Stored x;
         std::memcpy(static_cast<void*>(&x), static_cast<const char*>(source) + i * sizeof x,
                     sizeof x);

@@ -38,6 +38,12 @@ enum class DType : int32_t {
 size_t SizeOf(DType dtype);
 bool IsFloat(DType dtype);
 bool IsInteger(DType dtype);  // Not bool.
+inline bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+inline bool IsComplex(DType dtype) { return dtype == DType::kC64 || dtype == DType::kC128; }
+// That of each part of a complex element; any other type is its own.
+DType RealType(DType dtype);
+// Whether `to` is another type that holds every value of `from`.
+bool Widens(DType from, DType to);
 
 // As in the text form: "f32", "i64", "bool"; "dtype35" for a number without a name.
 std::string NameOf(DType dtype);

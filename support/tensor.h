@@ -90,4 +90,7 @@ struct NamedTensor {
   Tensor tensor;
 };
 
+// The inputs of one run.
+using Batch = std::vector<NamedTensor>;
+
 }  // namespace oarlock

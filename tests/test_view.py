@@ -82,6 +82,18 @@ def hostile(tmp_path):
     return path
 
 
+def test_errors_colour_the_graph_and_are_plotted(page):
+    gpt = EXAMPLES / "gpt-tiny-train"
+    tab = page(gpt, "-p", "to-inference,to-half{max-error=0.02}", "--input", gpt)
+    assert tab.boxes(".card.heat1") and not tab.boxes(".card.product")
+    tab.click("#tabs button", "Errors")
+    places = [box["x"] for box in tab.boxes("#plot .total")]
+    assert len(places) > 30 and max(places) - min(places) > 500
+    worst = tab.texts("#worst .row span")[0]
+    tab.click("#worst .row")
+    assert worst.startswith(tab.text("#panel h2"))
+
+
 def find(tab, text):
     tab.click("#search")
     tab.evaluate("document.activeElement.select()")

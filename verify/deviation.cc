@@ -16,10 +16,6 @@ bool SameRows(const Rows* a, const Rows* b) { return a && b ? a->ids == b->ids :
 
 }  // namespace
 
-DType RealType(DType dtype) {
-  return dtype == DType::kC64 ? DType::kF32 : dtype == DType::kC128 ? DType::kF64 : dtype;
-}
-
 std::vector<double> Numbers(const Tensor& tensor) {
   if (!tensor) return {};
   const DType real = RealType(tensor.dtype());

@@ -32,7 +32,6 @@ struct Tolerance {
 inline constexpr Tolerance kSameBits = {.bits = true};
 
 // A complex element counts as two real ones.
-DType RealType(DType dtype);
 std::vector<double> Numbers(const Tensor& tensor);
 double RootMeanSquare(std::span<const double> numbers);  // What is not finite counts as 0.
 

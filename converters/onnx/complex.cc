@@ -11,10 +11,6 @@ struct Parts {
   Name imaginary;
 };
 
-DType PartOf(DType dtype) {
-  return dtype == DType::kC64 ? DType::kF32 : dtype == DType::kC128 ? DType::kF64 : dtype;
-}
-
 Parts In(const Node& op, std::string_view slot) {
   const Value* value = op.op().Input(slot);
   const Name real = op.w.Of(value);
@@ -100,16 +96,16 @@ bool WriteComplex(const Node& op, std::string_view name, bool (*write_real)(cons
     const std::vector<double> reals = op.Floats("elements");
     const Dims dims = reals.size() == 1 ? Dims() : op.Ints("shape");
     const auto filled = [&](const Name& x) { return w("Expand", {x, w.List(op.Ints("shape"))}); };
-    return Set(op, {filled(w.Constant(Tensor::FromDoubles(PartOf(dtype), dims, reals))),
-                    filled(w.Number(0, PartOf(dtype)))});
+    return Set(op, {filled(w.Constant(Tensor::FromDoubles(RealType(dtype), dims, reals))),
+                    filled(w.Number(0, RealType(dtype)))});
   }
   Require(among({"real", "imag", "abs", "convert"}) && dtype != DType::kBool,
           "ONNX has nothing like it for complex numbers");
   const Parts x = In(op, "X");
-  const DType from = PartOf(op.Input("X").dtype());
+  const DType from = RealType(op.Input("X").dtype());
   const auto as = [&](DType to, const Name& part) { return w.Cast(part, from, to); };
   if (name == "convert" && IsComplex(dtype))
-    return Set(op, {as(PartOf(dtype), x.real), as(PartOf(dtype), x.imaginary)});
+    return Set(op, {as(RealType(dtype), x.real), as(RealType(dtype), x.imaginary)});
   if (name != "abs") return op.Set("Out", as(dtype, name == "imag" ? x.imaginary : x.real));
   // In f64, the squares of an f32 cannot overflow.
   const auto square = [&](const Name& part) {

@@ -8,6 +8,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
+#include "ops/retype.h"
 #include "support/utf8.h"
 
 namespace oarlock {
@@ -26,6 +27,20 @@ bool CanWrite(const Op& op, int opset) {
   return WriteOp(op, writer);
 }
 
+// An op on a half type rounds once, as it does here. Few of ONNX's take bf16 at all.
+bool Widen(Conversion& conversion) {
+  Op& op = conversion.op();
+  const Value* main = MainResult(op);
+  const DType half = main ? main->type().dtype() : DType::kUnknown;
+  if (!IsHalf(half) || HasTrait(op, Trait::kPrimitive) || !CanRetype(op, half, DType::kF32))
+    return false;
+  Terms results;
+  for (Value* result : Retyped(conversion.rewriter(), op, half, DType::kF32))
+    results.push_back(conversion.emitter()(result));
+  conversion.Replace(results);
+  return true;
+}
+
 void LegalizeFor(int opset, Graph& graph, KnownValues known) {
   const auto takes = [=](const Op& op) {
     bool can = false;
@@ -34,6 +49,7 @@ void LegalizeFor(int opset, Graph& graph, KnownValues known) {
   };
   const auto rule = [=](Conversion& conversion) {
     const Op& op = conversion.op();
+    if (Widen(conversion)) return true;
     if (!op.schema() || !op.schema()->body) CanWrite(op, opset);  // It may raise a better reason.
     if (!HasTrait(op, Trait::kPrimitive)) {
       Require(bool{op.schema()->body}, "ONNX has nothing like it, and it has no body");

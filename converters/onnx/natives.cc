@@ -247,6 +247,17 @@ bool Resize(const Node& op) {
                           {"coordinate_transformation_mode", mapping}}));
 }
 
+// Whether an op reads the weight beside another operand that has been quantised.
+bool MeetsIntegers(const Value& weight) {
+  const auto is_quantized = [&](const Use& use) {
+    const Op* source = use.get() && use.get() != &weight ? use.get()->op() : nullptr;
+    return source && source->Is("dequantize_linear");
+  };
+  return std::ranges::any_of(weight.uses(), [&](const Use& use) {
+    return std::ranges::any_of(use.user().operands(), is_quantized);
+  });
+}
+
 // Paddle keeps the integers in floats, and its scale is that of the whole range.
 bool Linear(const Node& op, bool quantizes) {
   Writer& w = op.w;
@@ -261,9 +272,8 @@ bool Linear(const Node& op, bool quantizes) {
   for (double& step : steps) step /= 127;
   if (!std::ranges::all_of(steps, [](double step) { return step > 1e-20; })) return false;
   const Dims dims = steps.size() == 1 ? Dims() : Dims{std::ssize(steps)};
-  const auto apply = [&](const char* type, const Name& x) {
-    const Name zeros =
-        w.Constant(Tensor::FromDoubles(kI8, dims, std::vector<double>(steps.size())));
+  const auto apply = [&](const char* type, const Name& x, double zero = 0) {
+    const Name zeros = w.Constant(Tensor::FromDoubles(zero == 0 ? kI8 : kU8, dims, {&zero, 1}));
     return w(type, {x, w.Constant(Tensor::FromDoubles(kF32, dims, steps)), zeros},
              {{"axis", std::max<int64_t>(op.Int("quant_axis"), 0)}});
   };
@@ -274,14 +284,21 @@ bool Linear(const Node& op, bool quantizes) {
         apply("QuantizeLinear", op.In("X"));
     return op.Set("Y", w.Cast(integers, kI8, kF32));
   }
-  Name integers = x->type().dtype() == kI8 ? op.In("X") : w.scope.quantized.lookup(x);
   const Tensor* weight = ConstantWeight(*x);
-  if (integers.empty() && weight && !w.scope.trial &&
-      weight->Cast(kI8).ToDoubles() == weight->ToDoubles()) {
-    integers = w.scope.quantized[x] = w.scope.Fresh(absl::StrCat(x->name(), ".int8"));
-    w.scope.weights.push_back({integers, weight->Cast(kI8)});
+  const Name activation = x->type().dtype() == kI8 ? op.In("X") : w.scope.quantized.lookup(x);
+  if (!weight && !activation.empty()) return op.Set("Y", apply("DequantizeLinear", activation));
+  // ONNX Runtime fails on such a node in a subgraph whose weight is outside.
+  if (weight && !w.scope.trial && !op.op().block().owner() &&
+      (weight->dtype() == kI8 || weight->Cast(kI8).ToDoubles() == weight->ToDoubles())) {
+    // On a processor without VNNI, its products with signed weights saturate.
+    const bool raised = MeetsIntegers(*op.op().Output("Y"));
+    Tensor integers = weight->Cast(kI8).Copy();
+    for (uint8_t& byte : std::span(integers.mutable_data<uint8_t>(), raised ? integers.size() : 0))
+      byte ^= 0x80;
+    const Name name = w.scope.Fresh(absl::StrCat(x->name(), ".int8"));
+    w.scope.weights.push_back({name, {raised ? kU8 : kI8, weight->dims(), integers.shared_data()}});
+    return op.Set("Y", apply("DequantizeLinear", name, raised ? 128 : 0));
   }
-  if (!integers.empty()) return op.Set("Y", apply("DequantizeLinear", integers));
   Dims shape(dims.empty() ? 0 : x->type().rank() - op.Int("quant_axis"), 1);
   if (!dims.empty()) shape[0] = dims[0];
   return op.Set(

@@ -15,8 +15,10 @@ using enum DType;
 // ONNX has no undefined value, so an empty one stands in. To read it was an error.
 Name Defined(Writer& w, const Value* value, Type type) {
   if (const Name name = w.Of(value); !name.empty()) return name;
-  if (type.kind() == TypeKind::kArray)
+  if (type.kind() == TypeKind::kArray) {
+    Require(type.dtype() != kBF16, "a sequence cannot hold bf16");
     return w("SequenceEmpty", {}, {{"dtype", ElementType(type.dtype())}});
+  }
   return w.Constant(Tensor::FromDoubles(type.dtype(), Dims(type.rank(), 0),
                                         std::vector<double>(type.rank() == 0)));
 }

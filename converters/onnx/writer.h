@@ -43,7 +43,6 @@ struct Scope {
 
 inline constexpr const char* kFunctionDomain = "oarlock";
 
-inline bool IsComplex(DType dtype) { return dtype == DType::kC64 || dtype == DType::kC128; }
 int ElementType(DType dtype);  // Raises for one that runtimes cannot compute with.
 // ONNX Runtime has few kernels for types of less than 32 bits.
 DType Widened(DType dtype);

@@ -57,9 +57,11 @@ absl::StatusOr<BisectResult> Bisect(const Graph& graph, const BisectOptions& giv
   if (options.pipeline.empty()) options.pipeline = DefaultRunPipeline(graph);
   if (!options.output.empty()) OARLOCK_RETURN_IF_ERROR(bisect::CheckReproducerFolder(options));
   if (options.inputs.empty()) options.inputs = CaseInputs(options.program_path, graph);
+  const bool has_data = !options.inputs.empty();
   OARLOCK_ASSIGN_OR_RETURN(options.inputs, InputsFor(graph, options));
   Subject subject{.graph = &graph,
                   .inputs = options.inputs,
+                  .has_data = has_data,
                   .steps = options.steps,
                   .seed = options.seed,
                   .timeout = options.timeout * std::max(1.0, graph.op_id_bound() / kOpsPerTimeout)};
@@ -80,7 +82,9 @@ absl::StatusOr<BisectResult> Bisect(const Graph& graph, const BisectOptions& giv
   }
   result.fault = verdict.finding->suspect.fault;
   if (options.output.empty()) return result;
-  OARLOCK_ASSIGN_OR_RETURN(const bool shrunk, WriteShrunk(subject, *verdict.finding, options));
+  OARLOCK_ASSIGN_OR_RETURN(
+      const bool shrunk,
+      verdict.finding->needs_outputs ? false : WriteShrunk(subject, *verdict.finding, options));
   if (!shrunk) {
     OARLOCK_RETURN_IF_ERROR(bisect::WriteReproducer(graph, options, *result.fault));
     result.notes.push_back("the reproducer is the whole program, since no part of it fails alone");

@@ -31,6 +31,10 @@ Found Searcher::Run(std::optional<uint64_t>& digest) {
       Found found = BlameResults(first, last);
       if (!found.ok() || *found) return found;
     }
+    if (last < next && whole.max_errors.contains(next)) {
+      Found found = BlameLossy(last, next, whole.max_errors.at(next));
+      if (!found.ok() || *found) return found;
+    }
     first = next;
   }
   if (Found found = BlameByCheck(); !found.ok() || *found) return found;

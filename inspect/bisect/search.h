@@ -10,8 +10,9 @@ struct Finding {
   // The rewrites after which the suspect's pass alone should fail again, the likeliest first.
   std::vector<int64_t> starts;
   bool fix_shapes = false;
-  bool needs_values = false;  // The subject's own inputs show it, and others may not.
-  bool in_passes = false;     // The pipeline itself fails.
+  bool needs_values = false;   // The subject's own inputs show it, and others may not.
+  bool needs_outputs = false;  // It is an error of theirs, which no part of the program has.
+  bool in_passes = false;      // The pipeline itself fails.
 };
 
 struct Verdict {

@@ -52,6 +52,7 @@ class Searcher {
   absl::StatusOr<Examined> Examine(int64_t number);
   absl::StatusOr<Finding> WithErrorAtOutput(Finding finding);
   Found Earliest(Finding finding);
+  Found BlameLossy(int64_t first, int64_t last, double most);
   Found BlameByCheck();
   Found BlamePlan();
 

@@ -79,10 +79,16 @@ class Experiment {
     options.before_pass = std::bind_front(&Experiment::BeforePass, this);
     options.on_attempt = std::bind_front(&Experiment::OnAttempt, this);
     options.after_pass = [&](const PassRun& run) {
-      if (step_.pass->is_edit)
-        trial_.edits.emplace_back(run.first_rewrite, run.first_rewrite + run.rewrites);
+      const auto last = static_cast<int64_t>(run.first_rewrite + run.rewrites);
+      const std::optional<double> most = run.rewrites > 0 ? step_.MaxError() : std::nullopt;
+      if (step_.pass->is_edit || most) trial_.edits.emplace_back(run.first_rewrite, last);
+      if (most) trial_.max_errors[last] = *most;
       return absl::OkStatus();
     };
+    // A pass that tells of its progress has not hung.
+    options.measuring = {{&subject_.inputs, size_t{subject_.has_data}},
+                         subject_.seed,
+                         [&](auto...) { parent_.SetTimeLimit(subject_.timeout * kCheckSlowdown); }};
     PassManager manager(*graph_, request_.check ? checker.Watch(options) : options);
     record_ = &manager.record();
     const absl::Status status = manager.Run(PipelineToCutShort());

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <limits>
+#include <map>
 
 #include "inspect/bisect/bisect.h"
 #include "inspect/bisect/definitions.h"
@@ -17,6 +18,7 @@ struct Subject {
   const Graph* graph = nullptr;
   Pipeline pipeline;
   std::vector<NamedTensor> inputs;
+  bool has_data = false;  // Those were given, and not made up.
   bool fix_shapes = false;
   int64_t steps = 1;
   uint64_t seed = 0;
@@ -72,6 +74,7 @@ struct Trial {
   uint64_t digest = 0;  // Of the patterns and sites of all rewrites.
   // For each pass that is meant to change the program: the rewrites before it, and after.
   std::vector<std::pair<int64_t, int64_t>> edits;
+  std::map<int64_t, double> max_errors;  // Of those that are lossy passes, by the second number.
   Suspect last;
   std::vector<Definition> definitions;
   int64_t wrong_rewrite = 0;

@@ -18,8 +18,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, fault, step, names, has_root)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, running, attempting, failed_between, rewrites,
                                    rewrites_before_pass, decisions, key, suspect)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, position, failure, obstacle, message, refused, notice,
-                                   digest, edits, last, definitions, wrong_rewrite, wrong_value,
-                                   unchecked, program)
+                                   digest, edits, max_errors, last, definitions, wrong_rewrite,
+                                   wrong_value, unchecked, program)
 
 namespace {
 

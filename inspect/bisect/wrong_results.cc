@@ -1,8 +1,10 @@
 // Tells a wrong rewrite from one whose rounding the program amplifies.
 #include <cmath>
 
+#include "absl/strings/str_format.h"
 #include "inspect/bisect/searcher.h"
 #include "llvm/ADT/StringMap.h"
+#include "verify/precision/error.h"
 
 namespace oarlock::bisect {
 namespace {
@@ -211,6 +213,40 @@ Found Searcher::Earliest(Finding finding) {
     if (earlier.finding.suspect.fault.there) finding = std::move(earlier.finding);
   }
   return WithErrorAtOutput(std::move(finding));
+}
+
+// Blames the rewrite of a lossy pass with which the error passes what the pass has declared.
+Found Searcher::BlameLossy(int64_t first, int64_t last, double most) {
+  run_timeout_ = subject_.first_run_timeout;
+  OARLOCK_ASSIGN_OR_RETURN(const Trial reference, RunAfter(first));
+  if (subject_.timeout > 0) run_timeout_ = subject_.timeout + kRunSlowdown * reference.seconds;
+  std::string obstacle = reference.obstacle + reference.message;
+  std::map<int64_t, OutputError> errors;
+  Trial bad;
+  const auto is_bad = [&](int64_t rewrites) -> absl::StatusOr<bool> {
+    OARLOCK_ASSIGN_OR_RETURN(Trial trial, RunAfter(rewrites));
+    if (obstacle.empty()) obstacle = trial.obstacle;
+    if (trial.ok()) errors[rewrites] = ErrorOf(reference.outcome, trial.outcome, *subject_.graph);
+    if (trial.failure.empty() && errors[rewrites].error <= most) return false;
+    bad = std::move(trial);
+    return true;
+  };
+  OARLOCK_ASSIGN_OR_RETURN(const bool wrong, reference.ok() ? is_bad(last) : false);
+  if (!obstacle.empty()) Note("the error of a lossy pass was not measured: ", obstacle);
+  if (!wrong) return kNothing;
+  OARLOCK_ASSIGN_OR_RETURN(const int64_t number, FirstBad(first, last, is_bad));
+  const OutputError& error = errors[number];
+  OARLOCK_ASSIGN_OR_RETURN(
+      Finding finding,
+      bad.ok()
+          ? AccuseRewrite(number, "wrong_result",
+                          absl::StrFormat("with it the lossy pass %s, and may by %g; before it "
+                                          "the error is %.3g",
+                                          error.ToString(), most, errors[number - 1].error))
+          : AccuseRewrite(number, bad.failure, bad.message));
+  finding.needs_values = finding.needs_outputs = true;
+  if (bad.ok()) finding.suspect.fault.at_output = Compare(reference, bad);
+  return finding;
 }
 
 // An error may vanish on its way to the outputs, or need other inputs than these.

@@ -31,7 +31,7 @@ std::string Element(const Tensor& tensor, int64_t index) {
   const std::byte* bytes = tensor.data() + index * size;
   const Tensor one(tensor.dtype(), {}, {tensor.shared_data(), bytes});
   std::string text;
-  if (one.ToDoubles().empty() || one.dtype() == DType::kC64 || one.dtype() == DType::kC128) {
+  if (one.ToDoubles().empty() || IsComplex(one.dtype())) {
     for (const std::byte byte : std::span(bytes, size))
       absl::StrAppendFormat(&text, "%02x", static_cast<int>(byte));
     return absl::StrCat("bytes ", text);

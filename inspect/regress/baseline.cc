@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr JsonFormat kFormat = {"oarlock-baseline", 1};
+constexpr JsonFormat kFormat = {"oarlock-baseline", 2};
 
 }  // namespace
 

@@ -41,6 +41,21 @@ class Judgement {
     }
   }
 
+  void CompareErrors() {
+    // Another processor rounds a little differently.
+    constexpr double kPlay = 1.1;
+    if (!now_.error) return;
+    if (!old_.error) {
+      if (*now_.error > 0 && old_.ops_in)
+        Add(kOk, "the baseline has no error to compare ", *now_.error,
+            " with; --update records it");
+    } else if (*now_.error > kPlay * *old_.error) {
+      Add(kRegression, "error: ", *old_.error, " -> ", *now_.error);
+    } else if (kPlay * *now_.error < *old_.error) {
+      Add(kImproved, "error: ", *old_.error, " -> ", *now_.error);
+    }
+  }
+
   // Only a person can tell whether other rewrites are better ones.
   void CompareProgram() {
     if (!old_.ops_in || !now_.ops_in) return;
@@ -90,6 +105,7 @@ Judged Judge(std::string name, Row row, const Row* old, bool has_baseline) {
                          [](Verdict verdict) { return std::min(verdict, kPass); });
   Judgement judgement(judged, old ? *old : flawless);
   judgement.CompareChecks();
+  judgement.CompareErrors();
   judgement.CompareProgram();
   return judged;
 }

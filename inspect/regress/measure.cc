@@ -12,6 +12,7 @@
 #include "runtime/inputs/random.h"
 #include "verify/case.h"
 #include "verify/check/check.h"
+#include "verify/precision/error.h"
 
 namespace oarlock::regress {
 namespace {
@@ -112,6 +113,7 @@ class Measurement {
     OARLOCK_ASSIGN_OR_RETURN(pipeline_, ParsePipeline(pipeline_text_));
     absl::StatusOr<std::vector<NamedTensor>> inputs = CompleteInputs(graph, inputs_, 0);
     if (!inputs.ok() && !inputs_.empty()) return InContext(inputs.status(), "inputs.npz");
+    has_data_ = !inputs_.empty();
     if (inputs.ok()) inputs_ = *std::move(inputs);
     result_ = Clone(graph);
     if (WantsFixedShapes(pipeline_)) FixShapes(*result_, inputs_).IgnoreError();
@@ -121,21 +123,26 @@ class Measurement {
   absl::Status Optimize() {
     OARLOCK_RETURN_IF_ERROR(Prepare());
     Checker checker(*result_, {.allow_unchecked = task_.allow_unchecked,
-                               .inputs = inputs_,
+                               .batches = {inputs_},
                                .stop = false,
-                               .prove = task_.prove});
+                               .prove = task_.prove,
+                               .each_rewrite = task_.check});
+    const bool lossy = std::ranges::any_of(
+        pipeline_, [](const PipelineStep& step) { return step.MaxError().has_value(); });
     const Pass* pass = nullptr;
-    ManagerOptions options{.evaluate = EvaluateOp};
+    ManagerOptions options{.evaluate = EvaluateOp, .measuring = {{&inputs_, size_t{has_data_}}}};
     options.before_pass = [&](const PipelineStep& step) {
       pass = step.pass;
       changes_flags_ |= pass->changes_flags || pass->is_edit;
       Announce(kPipeline, absl::StrCat("in the pass ", pass->name));
     };
-    PassManager manager(*result_, task_.check ? checker.Watch(options) : options);
+    PassManager manager(*result_, task_.check || lossy ? checker.Watch(options) : options);
     const absl::Status status = manager.Run(pipeline_);
-    if (task_.check && (status.ok() || !checker.status().ok())) {
-      Announce(kRewrites, "");
-      Settle(kRewrites, checker.Finish(status, manager.record()));
+    if ((task_.check || lossy) && (status.ok() || !checker.status().ok())) {
+      Announce(task_.check ? kRewrites : kNumerics, "");
+      const absl::Status checked = checker.Finish(status, manager.record());
+      if (task_.check) Settle(kRewrites, checked);
+      if (lossy) lossy_verdict_ = checker.status();
     }
     if (manager.failed_check() == PassManager::Check::kFlags) Settle(kFlags, status);
     // Aliases that cannot be made explicit are no fault of the pipeline's.
@@ -169,6 +176,24 @@ class Measurement {
   }
 
   absl::Status Numerics() {
+    const absl::Status status = lossy_verdict_ ? RunLossy() : CompareExact();
+    if (!fresh_ || absl::IsUnimplemented(status)) return status;
+    row_.error = 0;
+    if ((status.ok() && !lossy_verdict_) || ChangesMeaning(pipeline_)) return status;
+    const absl::StatusOr<Outcome> want = Execute(*model_.graph, {.fresh_memory = true});
+    row_.error =
+        want.ok() ? std::optional(ErrorOf(*want, *fresh_, *model_.graph).error) : std::nullopt;
+    return status;
+  }
+
+  absl::Status RunLossy() {
+    const absl::Status runs = Execute(*model_.graph, {}).status();
+    if (!runs.ok()) return Unsupported(runs.message());
+    OARLOCK_ASSIGN_OR_RETURN(fresh_, Execute(*result_, {.fresh_memory = true}));
+    return lossy_verdict_.value_or(absl::OkStatus());
+  }
+
+  absl::Status CompareExact() {
     const Graph& graph = *model_.graph;
     const bool edited = ChangesMeaning(pipeline_);
     OARLOCK_ASSIGN_OR_RETURN(std::optional<Outcome> want, case_.Expected(graph));
@@ -219,6 +244,9 @@ class Measurement {
   Case case_;
   Model model_;
   std::vector<NamedTensor> inputs_;
+  bool has_data_ = false;  // Those are its case's, and not made up.
+  // If a pass is lossy: whether it has kept to its error, and the others to their results.
+  std::optional<absl::Status> lossy_verdict_;
   std::string pipeline_text_;
   Pipeline pipeline_;
   bool changes_flags_ = false;

@@ -1,6 +1,9 @@
 #include "inspect/regress/row.h"
 
+#include <cmath>
+
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "support/utf8.h"
@@ -65,6 +68,11 @@ void WriteRow(llvm::json::OStream& json, const Row& row) {
   }
   WritePacked(json, "checks", "{}", items);
   if (row.arena_bytes) json.attribute("arena_bytes", *row.arena_bytes);
+  if (row.error) {
+    json.attributeBegin("error");
+    json.rawValue(std::isinf(*row.error) ? Quoted("inf") : absl::StrFormat("%.3g", *row.error));
+    json.attributeEnd();
+  }
   if (!row.ops_in) return;
   json.attribute("ops_in", *row.ops_in);
   json.attribute("ops_out", row.ops_out);
@@ -113,6 +121,10 @@ absl::StatusOr<Row> ReadRow(const llvm::json::Value& value) {
     const auto* verdict = std::find(kVerdictNames.begin(), kVerdictNames.end(), name);
     OARLOCK_REQUIRE(verdict != kVerdictNames.end(), "\"", name, "\" is no result of a check");
     row.verdicts[check] = static_cast<Verdict>(verdict - kVerdictNames.begin());
+  }
+  if (const llvm::json::Value* error = value.getAsObject()->get("error")) {
+    row.error = error->getAsString() == "inf" ? INFINITY : error->getAsNumber();
+    OARLOCK_REQUIRE(row.error >= 0, "its error is no number from 0 up");
   }
   const llvm::json::Object* sites = value.getAsObject()->getObject("sites");
   OARLOCK_REQUIRE(sites || !row.ops_in, "it has no sites");

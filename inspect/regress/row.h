@@ -32,6 +32,8 @@ struct Row {
   std::map<std::string, int64_t> op_counts;
   std::map<std::string, std::vector<Site>> sites;  // By "pass/pattern", sorted.
   std::optional<int64_t> arena_bytes;
+  // Relative, at the worst output; 0 where exact passes have only rounded.
+  std::optional<double> error;
 
   // These differ from machine to machine, and so stay out of a baseline.
   std::array<std::string, kCheckNames.size()> messages;

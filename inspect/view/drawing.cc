@@ -3,6 +3,7 @@
 #include "inspect/view/drawing.h"
 
 #include "inspect/view/cards.h"
+#include "inspect/view/errors.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
@@ -24,6 +25,7 @@ class Drawer {
     for (int i = 0; i < std::ssize(parts_); ++i) {
       const Group& part = parts_[i];
       Card card = IsGroup(i) ? GroupCard(outline_, part) : NodeCard(outline_, part.begin);
+      ShowError(outline_, part, card);
       card.part = IsGroup(i) ? i : -1;
       card.frame = IsGroup(i) ? -1 : FrameOf(outline_.nodes[part.begin].op);
       folded_ |= IsGroup(i);

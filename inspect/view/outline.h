@@ -25,6 +25,8 @@ struct Outline {
     Phase phase = Phase::kForward;
     std::vector<Edge> in;
     std::vector<Edge> out;
+    double error = -1;  // These two are negative where they are not known (errors.h).
+    double own_error = -1;
   };
 
   explicit Outline(const Graph& program);
@@ -47,6 +49,7 @@ struct Outline {
   std::vector<int> node_of;           // By op id; -1 for one that is not drawn.
   std::vector<const Value*> origins;  // By value id.
   std::vector<int> producers;         // By value id.
+  bool has_errors = false;
 };
 
 }  // namespace oarlock::view

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "absl/strings/str_replace.h"
+#include "inspect/view/errors.h"
 #include "inspect/view/graph_data.h"
 #include "inspect/view/memory_data.h"
 #include "inspect/view/page_files.h"
@@ -33,6 +34,9 @@ class PageWriter {
     json_.attribute("title", Utf8(options_.title));
     OARLOCK_RETURN_IF_ERROR(WritePipeline());
     OARLOCK_RETURN_IF_ERROR(WriteStart());
+    Outline& last = stages_.back().outline;
+    OARLOCK_ASSIGN_OR_RETURN(const auto errors, MeasureErrors(last, given_, options_));
+    if (errors) json_.attributeObject("errors", [&] { WriteErrors(json_, *errors, last); });
     WritePlan(shapes);
     json_.attributeArray("stages", [&] {
       for (const Stage& stage : stages_) {
@@ -92,12 +96,14 @@ class PageWriter {
       if (shape != shapes.end())
         options.input_types.emplace_back(input->name(), Type(input->type().dtype(), shape->dims));
     }
-    if (!options_.pipeline.empty()) {
+    // A lossy pass takes long, and may choose otherwise for other shapes.
+    const bool again = !options_.pipeline.empty() && options_.batches.empty();
+    if (again) {
       options.optimize = [&](Graph& graph) {
         return PassManager(graph, {.evaluate = EvaluateOp}).Run(options_.pipeline);
       };
     }
-    compiled_ = Compile(Clone(given_), options);
+    compiled_ = Compile(Clone(again || !rewritten_ ? given_ : *rewritten_), options);
     if (!compiled_.ok()) {
       Note(options_, absl::StrCat("the page has no memory plan: ", compiled_.status().message()));
       json_.attribute("noPlan", Utf8(compiled_.status().message()));

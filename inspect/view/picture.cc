@@ -1,8 +1,10 @@
 // A graph as DOT or SVG, in the colours of the page.
 #include "absl/strings/str_replace.h"
 #include "inspect/view/drawing.h"
+#include "inspect/view/errors.h"
 #include "inspect/view/graphviz.h"
 #include "inspect/view/subject.h"
+#include "ir/builder.h"
 #include "passes/manager.h"
 #include "runtime/evaluate.h"
 
@@ -23,13 +25,14 @@ constexpr std::string_view kHeader =
 
 std::string_view Color(std::string_view style) {
   static const auto& colors = *new std::map<std::string_view, std::string_view>{
-      {"io", "#334155"},        {"control", "#7c3aed"},   {"unknown", "#b91c1c"},
-      {"update", "#a16207"},    {"product", "#1d4ed8"},   {"movement", "#64748b"},
-      {"constant", "#78716c"},  {"pointwise", "#0f766e"}, {"other", "#9d174d"},
-      {"forward", "#1d4ed8"},   {"backward", "#7c3aed"},  {"updates", "#a16207"},
-      {"parameter", "#bbf7d0"}, {"frozen", "#bae6fd"},    {"state", "#e2e8f0"},
-      {"data", "#64748b"},      {"saved", "#c3cbd8"},     {"in-place", "#ea580c"},
-      {"view", "#f5a524"}};
+      {"io", "#334155"},        {"control", "#7c3aed"},    {"unknown", "#b91c1c"},
+      {"update", "#a16207"},    {"product", "#1d4ed8"},    {"movement", "#64748b"},
+      {"constant", "#78716c"},  {"pointwise", "#0f766e"},  {"other", "#9d174d"},
+      {"forward", "#1d4ed8"},   {"backward", "#7c3aed"},   {"updates", "#a16207"},
+      {"parameter", "#bbf7d0"}, {"frozen", "#bae6fd"},     {"state", "#e2e8f0"},
+      {"data", "#64748b"},      {"saved", "#c3cbd8"},      {"in-place", "#ea580c"},
+      {"view", "#f5a524"},      {"unmeasured", "#94a3b8"}, {"heat0", "#0f766e"},
+      {"heat1", "#a16207"},     {"heat2", "#ea580c"},      {"heat3", "#be123c"}};
   const auto found = colors.find(style);
   return found == colors.end() ? "#ffffff" : found->second;
 }
@@ -112,8 +115,12 @@ int64_t TotalSpan(const Outline& outline) {
 absl::StatusOr<std::string> Picture(const Graph& given, const ViewOptions& options,
                                     bool to_lay_out) {
   OARLOCK_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> graph, CopyToView(given, options));
-  OARLOCK_RETURN_IF_ERROR(PassManager(*graph, {.evaluate = EvaluateOp}).Run(options.pipeline));
-  const Outline outline(*graph);
+  const std::unique_ptr<Graph> before = options.batches.empty() ? nullptr : Clone(*graph);
+  OARLOCK_RETURN_IF_ERROR(
+      PassManager(*graph, {.evaluate = EvaluateOp, .measuring = {options.batches}})
+          .Run(options.pipeline));
+  Outline outline(*graph);
+  OARLOCK_RETURN_IF_ERROR(MeasureErrors(outline, before ? *before : given, options).status());
   std::vector<Group> parts;
   int longest = INT_MAX;
   if (!options.around.empty()) {

@@ -59,9 +59,10 @@ class PipelineWriter {
       if (run.rewrites > 0) earlier_ = Clone(graph_);
       return absl::OkStatus();
     };
-    if (view.prove) OARLOCK_RETURN_IF_ERROR(Judge(view.pipeline));
+    if (view.prove) OARLOCK_RETURN_IF_ERROR(Judge(view));
     NoteWeights();
     earlier_ = Clone(graph_);
+    options.measuring = {view.batches};
     PassManager manager(graph_, std::move(options));
     record_ = &manager.record();
     OARLOCK_RETURN_IF_ERROR(manager.Run(view.pipeline));
@@ -71,11 +72,12 @@ class PipelineWriter {
 
  private:
   // On a copy, since a rewrite is written before the whole program can be judged.
-  absl::Status Judge(const Pipeline& pipeline) {
+  absl::Status Judge(const ViewOptions& view) {
     const std::unique_ptr<Graph> copy = Clone(graph_);
-    Checker checker(*copy, {.allow_unchecked = true, .prove = true});
-    PassManager manager(*copy, checker.Watch({.evaluate = EvaluateOp}));
-    OARLOCK_RETURN_IF_ERROR(checker.Finish(manager.Run(pipeline), manager.record()));
+    Checker checker(*copy, {.allow_unchecked = true, .batches = view.batches, .prove = true});
+    PassManager manager(*copy,
+                        checker.Watch({.evaluate = EvaluateOp, .measuring = {view.batches}}));
+    OARLOCK_RETURN_IF_ERROR(checker.Finish(manager.Run(view.pipeline), manager.record()));
     const Checker::Evidence evidence = *checker.EvidenceFor(manager.record());
     for (const int64_t number : evidence.proved) evidence_[number] = "proved";
     for (const auto& [rewrite, reason, replaces] : evidence.sampled)

@@ -18,7 +18,8 @@ struct Card {
     int node = -1;      // Where a click leads, if not to the card's own.
   };
 
-  // For an op its family, as in FamilyOf. Otherwise "stub", or the phase of a group.
+  // For an op its family, as in FamilyOf. Otherwise "stub", or the phase of a group. Where
+  // errors are shown, it is the size of those.
   std::string_view style;
   std::string title;
   std::string aside;

@@ -7,7 +7,8 @@ namespace oarlock::view {
 
 absl::StatusOr<std::unique_ptr<Graph>> CopyToView(const Graph& graph, const ViewOptions& options) {
   if (!IsPir(graph)) return Clone(graph);
-  return options.pipeline.empty() ? LowerPirPartly(graph) : LowerPir(graph);
+  return options.pipeline.empty() && options.batches.empty() ? LowerPirPartly(graph)
+                                                             : LowerPir(graph);
 }
 
 void Note(const ViewOptions& options, std::string note) {

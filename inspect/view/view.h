@@ -20,6 +20,10 @@ struct ViewOptions {
   int radius = 3;
   std::vector<NamedShape> shapes;  // Of inputs, for the memory plan. Others are assumed.
   bool prove = false;              // A page tells of each rewrite what `opt --prove` would.
+  // With data, the ops are coloured by their own error against `reference`, or else against the
+  // program before the pipeline.
+  std::vector<Batch> batches;
+  const Graph* reference = nullptr;
   std::vector<std::string>* notes = nullptr;  // Gets what was assumed, folded or left out.
 };
 

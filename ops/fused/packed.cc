@@ -5,9 +5,54 @@
 #include <algorithm>
 
 #include "ops/paddle/layers.h"
+#include "ops/paddle/matmul.h"
 
 namespace oarlock {
 namespace {
+
+absl::Status CheckWeightScale(const OpView& op, std::string_view slot, Dim channels) {
+  const Type scale = op.Input("WeightScale");
+  const Type weight = op.Input(slot);
+  OARLOCK_REQUIRE(bool{scale} == (weight.dtype() == DType::kI8), slot, " is ", weight,
+                  ", and WeightScale goes with i8");
+  OARLOCK_REQUIRE(!scale || (scale.dtype() == DType::kF32 && Equate(scale.size(), channels)),
+                  "WeightScale is ", scale, ", but must have an f32 for each of ", channels,
+                  " channels");
+  return absl::OkStatus();
+}
+
+// These two give the floats that the op multiplies. `axis` is that of the weight's output channels.
+Term WeightOf(BodyContext& op, std::string_view slot, int axis) {
+  const Term weight = op.In(slot);
+  if (const Term scale = op.In("WeightScale"))
+    return op.Call("dequantize_linear", {weight, scale, scale}, {{"quant_axis", axis}});
+  const DType dtype = op.In("Input").dtype();
+  return weight.dtype() == dtype
+             ? weight
+             : op.Call("cast", {weight}, {{"out_dtype", static_cast<int>(dtype)}});
+}
+
+Term InputOf(BodyContext& op) {
+  const Term x = op.In("Input");
+  if (op.Float("input_scale") == 0) return x;
+  const Term scale = op.Call("fill_constant", {},
+                             {{"shape", Dims{1}},
+                              {"dtype", static_cast<int>(x.dtype())},
+                              {"value", op.Float("input_scale")}});
+  const AttrList attrs = {{"quant_axis", -1}, {"round_type", op.Int("round_type")}};
+  return op.Call("dequantize_linear",
+                 {op.Call("quantize_linear", {x, scale, scale}, attrs), scale, scale}, attrs);
+}
+
+// The weight may have a half type, or be i8 as dequantize_linear takes it. With an `input_scale`,
+// the input is rounded as quantize_linear does it. `rectified` only tells the kernel to expect
+// no negative input.
+Schema& WithNarrowWeight(Schema& schema) {
+  return schema.In("WeightScale?")
+      .Attr("input_scale", 0.0)
+      .Attr("round_type", 0)
+      .Attr("rectified", false);
+}
 
 absl::Status InferPackedConv(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const Window window, PackedWindow(op));
@@ -25,7 +70,7 @@ absl::Status InferPackedConv(ShapeContext& op) {
   OARLOCK_REQUIRE(!residual || Equate(residual.dims(), result.dims()), "Residual ", residual,
                   " does not fit the result ", result);
   op.Set("Output", result);
-  return absl::OkStatus();
+  return transposed ? absl::OkStatus() : CheckWeightScale(op, "Filter", result.dim(3));
 }
 
 absl::Status InferShuffle(ShapeContext& op) {
@@ -53,12 +98,19 @@ void PackedConv(BodyContext& op) {
   const char* type = IsTransposed(op)                         ? "conv2d_transpose"
                      : IsDepthwise(OrRaise(PackedWindow(op))) ? "depthwise_conv2d"
                                                               : "conv2d";
-  Term x = op.In("Input");
+  Term x = IsTransposed(op) ? op.In("Input") : InputOf(op);
   if (!IsTransposed(op) && op.Bool("input_channels_first"))
     x = op.Call("transpose2", {x}, {{"axis", Dims{0, 2, 3, 1}}});
-  Term y = layers::PlusBias(op.Call(type, {x, op.In("Filter")}, AttrsFor(type, op)), op.In("Bias"));
+  const Term filter = IsTransposed(op) ? op.In("Filter") : WeightOf(op, "Filter", 0);
+  Term y = layers::PlusBias(op.Call(type, {x, filter}, AttrsFor(type, op)), op.In("Bias"));
   if (op.Has("Residual")) y = op.Call("elementwise_add", {y, op.In("Residual")});
   op.Set("Output", layers::Activated(op, y));
+}
+
+void PackedFc(BodyContext& op) {
+  Term weight = WeightOf(op, "W", op.Bool("transposed") ? 0 : 1);
+  if (op.Bool("transposed")) weight = op.Call("transpose2", {weight}, {{"axis", Dims{1, 0}}});
+  op.Set("Out", layers::FullyConnected(op, InputOf(op), weight));
 }
 
 void Shuffle(BodyContext& op) {
@@ -156,8 +208,7 @@ bool IsDepthwise(const Window& window) {
 
 OARLOCK_SCHEMAS {
   // activation(conv2d(Input, Filter) + Bias + Residual)
-  DefinePackedConv("packed_conv2d")
-      .In("Residual?")
+  WithNarrowWeight(DefinePackedConv("packed_conv2d").In("Residual?"))
       .Attr("input_channels_first", false)
       .Attr("winograd", false)
       .InPlace("Residual", "Output");
@@ -166,8 +217,13 @@ OARLOCK_SCHEMAS {
       .OptionalAttr("output_size", AttrKind::kInts)
       .OptionalAttr("output_padding", AttrKind::kInts);
   // activation(Input W + Bias + Residual)
-  layers::DefineFc("packed_fc")
-      .In("Residual?")
+  Schema& fc = WithNarrowWeight(layers::DefineFc("packed_fc").In("Residual?"));
+  fc.Infer([infer = fc.infer](ShapeContext& op) {
+      OARLOCK_RETURN_IF_ERROR(infer(op));
+      return CheckWeightScale(op, "W", OrRaise(MatrixProductOf(op)).n);
+    })
+      .Body(PackedFc)
+      .Attr("transposed", false)
       .Attr("slope", 0.2)
       .Attr("offset", 0.5)
       .InPlace("Residual", "Out")

@@ -7,6 +7,9 @@
 
 namespace oarlock {
 
+// An image of so few channels is read as fast from its planes, which spares the transposition.
+inline constexpr int64_t kMaxPlanes = 4;
+
 // True of numbers such as 0, 1, -6 and 0.25, whose products are exact for much data. Trained
 // weights have more than four significant bits.
 inline bool HasFewBits(float weight) { return std::bit_cast<uint32_t>(weight) << 12 == 0; }

@@ -40,6 +40,9 @@ Term PlusBias(Term x, Term bias);  // Along the last axis.
 // By the attribute `activation_type`, and for hard_sigmoid `slope` and `offset`.
 Term Activated(const OpView& op, Term x);
 
+// As `fc` does it, of these two.
+Term FullyConnected(BodyContext& op, Term x, Term weights);
+
 // With the inputs and attributes that all convolutions have.
 Schema& DefineConvolution(std::string_view type, int rank,
                           std::string_view inputs = "Input Filter");

@@ -115,21 +115,6 @@ void Multiply(BodyContext& op) {
   op.Set("Out", product.alpha == 1 ? out : out * product.alpha);
 }
 
-void FullyConnected(BodyContext& op) {
-  const Term x = op.In("Input");
-  const int64_t rows = op.Int("in_num_col_dims");
-  Term weights = op.In("W");
-  if (op.Bool("padding_weights")) {
-    weights = op.Call("slice", {weights},
-                      {{"axes", Dims{0, 1}}, {"starts", Dims{0, 0}}, {"ends", Dims{-4, -4}}});
-  }
-  Term y = rows + 1 == x.rank() ? op.Call("matmul_v2", {x, weights})
-                                : op.Call("mul", {x, weights}, {{"x_num_col_dims", rows}});
-  y = layers::PlusBias(y, op.In("Bias"));
-  if (op.Has("Residual")) y = op.Call("elementwise_add", {y, op.In("Residual")});
-  op.Set("Out", layers::Activated(op, y));
-}
-
 Schema& DefineProduct(std::string_view type) {
   return Define(type)
       .In("X Y")
@@ -156,7 +141,12 @@ absl::StatusOr<MatrixProduct> MatrixProductOf(const OpView& op) {
       }
       weight = weight.WithDims(dims);
     }
-    return Flattened(op.Input("Input"), op.Int("in_num_col_dims"), weight, 1);
+    const bool transposed = type == "packed_fc" && op.Bool("transposed");
+    if (transposed) weight = weight.WithDims({weight.dim(1), weight.dim(0)});
+    OARLOCK_ASSIGN_OR_RETURN(MatrixProduct product,
+                             Flattened(op.Input("Input"), op.Int("in_num_col_dims"), weight, 1));
+    product.transpose_y = transposed;
+    return product;
   }
   const Type x = op.Input("X");
   const Type y = op.Input("Y");
@@ -181,6 +171,19 @@ absl::Status RefuseHeads(const OpView& op) {
   return has_heads ? Unsupported("head_number is not supported") : absl::OkStatus();
 }
 
+Term layers::FullyConnected(BodyContext& op, Term x, Term weights) {
+  const int64_t rows = op.Int("in_num_col_dims");
+  if (op.Bool("padding_weights")) {
+    weights = op.Call("slice", {weights},
+                      {{"axes", Dims{0, 1}}, {"starts", Dims{0, 0}}, {"ends", Dims{-4, -4}}});
+  }
+  Term y = rows + 1 == x.rank() ? op.Call("matmul_v2", {x, weights})
+                                : op.Call("mul", {x, weights}, {{"x_num_col_dims", rows}});
+  y = layers::PlusBias(y, op.In("Bias"));
+  if (op.Has("Residual")) y = op.Call("elementwise_add", {y, op.In("Residual")});
+  return layers::Activated(op, y);
+}
+
 Schema& layers::DefineFc(std::string_view type) {
   return Define(type)
       .In("Input W Bias?")
@@ -190,7 +193,7 @@ Schema& layers::DefineFc(std::string_view type) {
       .Attr("use_mkldnn", false)
       .Attr("padding_weights", false)
       .Infer(InferFc)
-      .Body(FullyConnected)
+      .Body([](BodyContext& op) { op.Set("Out", FullyConnected(op, op.In("Input"), op.In("W"))); })
       .Is(Trait::kMatrixProduct);
 }
 

@@ -25,8 +25,7 @@ absl::Status CheckSizes(const OpView& op, Slots slots, Dim size) {
 
 // Half-precision data has single-precision statistics.
 Type Statistics(Type x, const Dims& dims) {
-  const bool half = x.dtype() == DType::kF16 || x.dtype() == DType::kBF16;
-  return {half ? DType::kF32 : x.dtype(), dims};
+  return {IsHalf(x.dtype()) ? DType::kF32 : x.dtype(), dims};
 }
 
 // What all normalisations and their gradients have in common; Scale and Bias have `width` elements.
@@ -234,6 +233,7 @@ bool NotInCudnn(const OpView& op) {
 Schema& DefineNorm(std::string_view type, const ShapeRule& rule, Norm::Kind kind) {
   return Define(type)
       .In("X Scale? Bias?")
+      .Mark("Scale Bias", SlotRole::kWide)
       .Out("Y")
       .Attr("epsilon", 1e-5)
       .Takes("X", kReals)
@@ -266,6 +266,7 @@ constexpr AxisRule kNormAxes = {
 void DefineBatchNorm(std::string_view type, Effect effect) {
   Schema& forward = DefineNorm(type, InferBatchNorm, Norm::kBatch)
                         .In("Mean Variance MomentumTensor?")
+                        .Mark("Mean Variance MomentumTensor", SlotRole::kWide)
                         .Out("MeanOut VarianceOut SavedMean SavedVariance ReserveSpace?")
                         .Attr("is_test", false)
                         .Attr("momentum", 0.9)

@@ -2,6 +2,7 @@
 #include "ops/paddle/quantize.h"
 
 #include "absl/strings/match.h"
+#include "ir/axis_rule.h"
 #include "ops/paddle/training.h"
 
 namespace oarlock::elementwise {
@@ -99,9 +100,21 @@ absl::Status InferPackedLookUp(ShapeContext& op) {
   return absl::OkStatus();
 }
 
+bool HasOneScale(const OpView& op) {
+  const Quantization steps(op);
+  return steps.axis < 0 && !steps.measures;
+}
+
+constexpr AxisRule kQuantizerAxes = {
+    .carried = "X Y Out",
+    .unmoved = "Scale ZeroPoint InScale InAccum InState OutScale OutState OutAccum",
+    .when = HasOneScale};
+
 Schema& DefineQuantizer(std::string_view type, std::string_view inputs, std::string_view outputs) {
   Schema& schema = Define(type).In(inputs).Out(outputs).Infer(InferQuantize).Body(Quantize);
-  return schema.Is(Trait::kRoundsAsStored).InPlace("X", schema.outputs[0].name.str());
+  return schema.Is(Trait::kRoundsAsStored)
+      .Axes(kQuantizerAxes)
+      .InPlace("X", schema.outputs[0].name.str());
 }
 
 // Rounding has the gradient 0, so training passes the gradient straight through it.

@@ -16,6 +16,12 @@ OARLOCK_SCHEMAS {
         .Is(Trait::kOarlockOnly)
         .Opaque("it moves a tensor between devices");
   }
+  // Paddle's AMP brings a flag to the host with it. Here the placement decides where values lie.
+  Define("memcpy")
+      .In("X")
+      .Out("Out")
+      .RequiredAttr("dst_place_type", AttrKind::kInt)
+      .Body([](BodyContext& op) { op.Set("Out", Copy(op.In("X"))); });
   Define("transfer_dtype")
       .In("X")
       .Out("Out")

@@ -108,30 +108,6 @@ Rule ScaleChain() {
           }};
 }
 
-// Whether every value of `from` is one of `to`.
-bool Widens(DType from, DType to) {
-  using enum DType;
-  const auto to_any = [&](std::initializer_list<DType> types) {
-    return std::ranges::count(types, to) > 0;
-  };
-  switch (from) {
-    case kBool:
-      return to_any({kU8, kI8, kI16, kI32, kI64, kF16, kBF16, kF32, kF64});
-    case kU8:
-    case kI8:
-      return to_any({kI16, kI32, kI64, kF32, kF64});
-    case kI16:
-      return to_any({kI32, kI64, kF32, kF64});
-    case kI32:
-      return to_any({kI64, kF64});
-    case kF16:
-    case kBF16:
-      return to_any({kF32, kF64});
-    default:
-      return from == kF32 && to == kF64;
-  }
-}
-
 Rule CastChain() {
   const Pattern x = m::Any();
   const Pattern inner = m::Op("cast", {x}).AnyAttrs().Shared();

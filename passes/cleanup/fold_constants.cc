@@ -5,10 +5,19 @@
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "ir/schema.h"
+#include "ops/fused/stored_weight.h"
 #include "passes/pass.h"
 
 namespace oarlock {
 namespace {
+
+// Folding it would undo the saving of a half or int8 weight.
+bool WidensStoredWeight(const Op& op) {
+  const Value* result = MainResult(op);
+  const std::optional<StoredWeight> weight = result ? StoredWeightOf(*result) : std::nullopt;
+  return weight && std::ranges::any_of(result->uses(),
+                                       [&](const Use& use) { return TakesStored(use, *weight); });
+}
 
 bool MayFold(const Op& op, Goal goal) {
   if (op.operands().empty() || !ControlRegions(op).empty() || !op.IsPure() ||
@@ -16,7 +25,7 @@ bool MayFold(const Op& op, Goal goal) {
       std::ranges::any_of(op.operands(), &Use::BindsName)) {
     return false;
   }
-  return goal == Goal::kRun || !IsQuantizer(op);
+  return (goal == Goal::kRun || !IsQuantizer(op)) && !WidensStoredWeight(op);
 }
 
 // Empty unless all are constants. One whose data is not read needs only a static type.

@@ -12,6 +12,7 @@
 #include "ir/program.h"
 #include "ir/schema.h"
 #include "ops/fused/packed.h"
+#include "ops/fused/stored_weight.h"
 #include "ops/paddle/matmul.h"
 #include "ops/paddle/normalization.h"
 #include "ops/paddle/scale.h"
@@ -140,11 +141,12 @@ bool LosesExactDifference(const Tensor& weight, const WeightLayout& layout, cons
 // The ops in front of the map.
 struct Head {
   explicit Head(std::string_view types)
-      : linear(m::Op(types, {m::F32(), weight}).AnyAttrs()),
+      : linear(m::Op(types, {m::F32(), m::Either({weight, dequantized})}).AnyAttrs()),
         add(m::Op("elementwise_add", {linear, bias}).AnyAttrs()),
         result(m::Either({linear, add})) {}
 
   Pattern weight = m::Constant().Element(DType::kF32);
+  Pattern dequantized = m::Op("dequantize_linear").AnyInputs().AnyAttrs().Shared();
   Pattern bias = m::Constant();
   Pattern linear;
   Pattern add;
@@ -154,10 +156,31 @@ struct Head {
 // Gives the map, or declines.
 using MapReader = std::function<bool(const Match&, const WeightLayout&, Rewriter&, ChannelMap&)>;
 
+// For an i8 weight the factors go into its scales. Other runtimes want those to be positive.
+Value* ScaleStored(const Match& match, const Head& head, const WeightLayout& layout,
+                   std::span<const double> factors, Rewriter& rewriter) {
+  const std::optional<StoredWeight> stored = StoredWeightOf(match[head.dequantized]);
+  const Use& use = match.op(head.linear).Inputs(layout.slot)[0];
+  if (rewriter.goal() != Goal::kRun || !stored || !TakesStored(use, *stored)) return nullptr;
+  const Tensor scales = Tensor::FromDoubles(DType::kF32, Dims{layout.channels()},
+                                            ConstantWeight(*stored->scales)->ToDoubles());
+  const Tensor scaled = ScaleWeight(scales, {.columns = layout.channels()}, factors);
+  Value* each =
+      scaled ? rewriter.CreateWeight(scaled, std::array<const Value*, 1>{stored->scales}) : nullptr;
+  if (!each) return nullptr;
+  OpSpec spec(match.op(head.dequantized));
+  spec.outputs.clear();
+  return &rewriter.Create(spec.In("Scale", each).Attr("quant_axis", WeightAxis(use)));
+}
+
 bool Emit(const Match& match, const Head& head, const WeightLayout& layout, ChannelMap& map,
           Rewriter& rewriter) {
-  Value* weight = &match[head.weight];
-  if (!map.factor_sources.empty() || std::ranges::count(map.factors, 1) != layout.channels()) {
+  Value* weight = match.Find(head.weight);
+  if (!weight) {
+    weight = ScaleStored(match, head, layout, map.factors, rewriter);
+    if (!weight) return rewriter.Decline("its weight is quantised");
+  } else if (!map.factor_sources.empty() ||
+             std::ranges::count(map.factors, 1) != layout.channels()) {
     map.factor_sources.insert(map.factor_sources.begin(), weight);
     Tensor scaled = ScaleWeight(match.tensor(head.weight), layout, map.factors);
     if (!scaled) return rewriter.Decline("a folded weight is not finite");
@@ -191,8 +214,10 @@ Rule Fold(Symbol name, const Head& head, const Pattern& source, const MapReader&
               !attrs.String("fuse_activation").empty())
             return rewriter.Decline(op->type(), " has an activation fused into it");
         }
+        const bool plain = match.Find(head.weight) != nullptr;
+        const Type weight = match[plain ? head.weight : head.dequantized].type();
         const std::optional<WeightLayout> layout =
-            LayoutOf(linear, match.tensor(head.weight).dims(), match[head.linear].type());
+            LayoutOf(linear, weight.IsStatic() ? weight.dims() : Dims(), match[head.linear].type());
         ChannelMap map;
         if (!layout || !read_map(match, *layout, rewriter, map)) return false;
         if (match.Find(head.add)) {
@@ -207,7 +232,7 @@ Rule Fold(Symbol name, const Head& head, const Pattern& source, const MapReader&
         const auto finite = [](double value) { return std::isfinite(static_cast<float>(value)); };
         if (!std::ranges::all_of(map.factors, finite) || !std::ranges::all_of(map.terms, finite))
           return rewriter.Decline("a factor or a term is not finite");
-        if (LosesExactDifference(match.tensor(head.weight), *layout, map))
+        if (plain && LosesExactDifference(match.tensor(head.weight), *layout, map))
           return rewriter.Decline(
               "its weights take a difference exactly, and folded ones would not");
         map.term_sources.insert(

@@ -37,7 +37,7 @@ std::optional<std::vector<double>> PerChannel(const Op& add, const Tensor& const
 }
 
 Rule Bias() {
-  const Pattern linear = Linear("packed_conv2d packed_conv2d_transpose");
+  const Pattern linear = Linear("packed_conv2d packed_conv2d_transpose packed_fc");
   const Pattern bias = m::Constant().Element(DType::kF32);
   return {"bias", m::Op("elementwise_add", {linear, bias}).AnyAttrs(),
           [=](const Match& match, Rewriter& rewriter) {

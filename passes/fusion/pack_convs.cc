@@ -4,19 +4,17 @@
 #include <cmath>
 
 #include "ops/fused/packed.h"
+#include "ops/fused/stored_weight.h"
 #include "passes/layout/images.h"
 #include "passes/pass.h"
 
 namespace oarlock::tuning {
 namespace {
 
-// An image of so few channels is read as fast from its planes, which spares the transposition.
-constexpr int64_t kMaxPlanes = 4;
-
-Pattern Convolution(std::string_view types, const Pattern& input) {
+Pattern Convolution(std::string_view types, const Pattern& input, bool stored = false) {
   const Pattern filter =
-      m::Any().Element(DType::kF32).Where("a constant weight", [](const Value& v) {
-        return ConstantWeight(v) != nullptr;
+      m::Any().Element(DType::kF32).Where("a constant weight", [=](const Value& v) {
+        return ConstantWeight(v) || (stored && StoredWeightOf(v));
       });
   return m::Op(types, {input.Rank(4).Element(DType::kF32), filter})
       .Attr("data_format", "NHWC")
@@ -31,8 +29,13 @@ bool HasOneDnnFusion(const Op& conv) {
 }
 
 // The packed kernel multiplies padding too, and 0 times infinity is NaN.
-bool IsFinite(const Tensor& filter) {
-  const Tensor aligned = filter.Aligned();
+bool IsFinite(const Value& filter) {
+  const std::optional<StoredWeight> stored = StoredWeightOf(filter);
+  const Tensor& floats = *ConstantWeight(!stored          ? filter
+                                         : stored->scales ? *stored->scales
+                                                          : *stored->elements);
+  const Tensor aligned =
+      floats.dtype() == DType::kF32 ? floats.Aligned() : floats.Cast(DType::kF32);
   bool finite = true;
   for (const float weight :
        std::span(reinterpret_cast<const float*>(aligned.data()), aligned.size()))
@@ -42,13 +45,13 @@ bool IsFinite(const Tensor& filter) {
 
 Rule PackConv() {
   const Pattern input = m::Any();
-  return {"pack-conv", Convolution("conv2d depthwise_conv2d", input),
+  return {"pack-conv", Convolution("conv2d depthwise_conv2d", input, /*stored=*/true),
           [=](const Match& match, Rewriter& rewriter) {
             const Op& conv = match.root();
             if (HasOneDnnFusion(conv)) return rewriter.Decline("it has a fusion of Paddle's");
             const bool pads = conv.attrs().String("padding_algorithm") == "SAME" ||
                               std::ranges::any_of(conv.attrs().Ints("paddings"), std::identity());
-            if (pads && !IsFinite(*ConstantWeight(*conv.Input("Filter"))))
+            if (pads && !IsFinite(*conv.Input("Filter")))
               return rewriter.Decline("its filter is not finite");
             OpSpec spec("packed_conv2d");
             spec.In("Input", &match[input]).In("Filter", conv.Input("Filter"));

@@ -15,6 +15,8 @@ bool UseWinograd(const Match& match, Rewriter& rewriter) {
   Op& conv = match.root();
   const absl::StatusOr<Window> window = PackedWindow(OpView(conv));
   if (!window.ok() || !SuitsWinograd(*window)) return false;
+  if (conv.Input("Filter")->type().dtype() != DType::kF32)
+    return rewriter.Decline("its filter is to stay small");
   if (window->input_channels < kMinInputChannels || window->output_channels < kMinOutputChannels) {
     return rewriter.Decline("it has too few channels");
   }

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "desc/npz.h"
+#include "driver/batches.h"
+#include "ir/program.h"
 
 namespace oarlock::python {
 namespace {
@@ -128,6 +130,14 @@ std::vector<NamedTensor> ToTensors(nb::handle arrays, bool borrow) {
     tensors.push_back({Text(name), ToTensor(raw, borrow)});
   Check(AttachLod(tensors));
   return tensors;
+}
+
+std::vector<Batch> ToBatches(nb::handle data, const Graph& graph) {
+  if (nb::isinstance<nb::str>(data)) return Unwrap(ReadBatches(std::array{Text(data)}, graph, {}));
+  std::vector<Batch> batches;
+  for (const nb::handle arrays : data)
+    batches.push_back(Unwrap(FitInputs(ProgramInputs(graph), ToTensors(arrays))));
+  return batches;
 }
 
 nb::dict FromTensors(std::span<const NamedTensor> tensors, bool writable) {

@@ -36,9 +36,11 @@ nb::list List(const Range& numbers) {
 Tensor ToTensor(nb::handle raw, bool borrow = false);
 nb::object FromTensor(const Tensor& tensor, bool writable = false);  // None for no tensor.
 
-// These three are dicts by name.
+// Arrays and shapes are dicts by name.
 std::vector<NamedTensor> ToTensors(nb::handle arrays,
                                    bool borrow = false);  // `x.lod0` goes into the LoD of `x`.
+// A path, as --input takes it, or a list of such dicts.
+std::vector<Batch> ToBatches(nb::handle data, const Graph& graph);
 nb::dict FromTensors(std::span<const NamedTensor> tensors, bool writable);
 std::vector<NamedShape> ToShapes(nb::handle shapes);
 

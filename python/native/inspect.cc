@@ -1,5 +1,8 @@
-// diff, view, bisect and regress. Their reports cross as the JSON and the text of the commands.
+// diff, compare, view, bisect and regress. Their reports cross as the JSON and the text of the
+// commands.
+#include "driver/compare_report.h"
 #include "driver/load.h"
+#include "driver/progress.h"
 #include "inspect/bisect/bisect.h"
 #include "inspect/diff/diff.h"
 #include "inspect/regress/regress.h"
@@ -13,7 +16,7 @@
 namespace oarlock::python {
 namespace {
 
-nb::tuple Compare(Store& first, Store& second, bool weights) {
+nb::tuple CompareStructure(Store& first, Store& second, bool weights) {
   const Model a = first.Snapshot();
   const Model b = second.Snapshot();
   ProgramDiff diff;
@@ -24,9 +27,32 @@ nb::tuple Compare(Store& first, Store& second, bool weights) {
   return nb::make_tuple(Str(DiffJson(diff)), Str(DiffText(diff)));
 }
 
+Model Lowered(Store& store) {
+  Model model = store.Snapshot();
+  Check(Lower(model.graph));
+  return model;
+}
+
+nb::tuple CompareValues(Store& first, Store& second, nb::handle data, uint64_t seed) {
+  const Model a = Lowered(first);
+  const Model b = Lowered(second);
+  const std::vector<Batch> batches = ToBatches(data, *a.graph);
+  ProgramComparison found;
+  WithoutGil([&] {
+    OARLOCK_REQUIRE(!batches.empty(), "inputs holds no batch");
+    OARLOCK_ASSIGN_OR_RETURN(found,
+                             ComparePrograms(*a.graph, *b.graph, {batches, seed, ProgressBars()}));
+    return a.inputs->CheckUnchanged(b.inputs->CheckUnchanged());
+  });
+  return nb::make_tuple(Str(ComparisonJson(found, *b.graph)),
+                        Str(ComparisonText(found, *b.graph, false)));
+}
+
 nb::tuple View(Store& store, nb::handle format, nb::handle pipeline, nb::handle definitions,
-               nb::handle around, int radius, nb::handle shapes, bool prove) {
-  const Model model = store.Snapshot();
+               nb::handle around, int radius, nb::handle shapes, bool prove, nb::handle data,
+               nb::handle against) {
+  const Model model = nb::len(data) > 0 ? Lowered(store) : store.Snapshot();
+  const Model reference = nb::len(against) > 0 ? Lowered(nb::cast<Store&>(against[0])) : Model();
   const std::vector<Pass> passes = ToPasses(definitions);
   const GuestPasses guests(passes);
   std::vector<std::string> notes;
@@ -35,6 +61,8 @@ nb::tuple View(Store& store, nb::handle format, nb::handle pipeline, nb::handle 
                       .radius = radius,
                       .shapes = ToShapes(shapes),
                       .prove = prove,
+                      .batches = ToBatches(data, *model.graph),
+                      .reference = reference.graph.get(),
                       .notes = &notes};
   if (!model.program_path.empty()) options.title = model.program_path;
   const auto draw = Text(format) == "svg" ? ViewSvg : Text(format) == "dot" ? ViewDot : ViewHtml;
@@ -128,7 +156,10 @@ nb::tuple Prove(nb::handle definitions, nb::handle dtype) {
 }  // namespace
 
 void BindInspect(nb::module_& module, nb::class_<Store>& store) {
-  store.def("diff", Compare).def("view", View).def("bisect", FindFault);
+  store.def("diff", CompareStructure)
+      .def("compare", CompareValues)
+      .def("view", View)
+      .def("bisect", FindFault);
   module.def("measure", Measure).def("regress", Regress).def("prove", Prove);
 }
 

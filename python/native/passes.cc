@@ -104,7 +104,7 @@ nb::list Types(std::span<const Op* const> ops) {
 // Returns the JSON of `oarlock opt`, the fields of each _reports.Rewrite, the caveat on a
 // conversion, why no pass ran, and the passes' notes.
 nb::tuple ApplyPasses(Store& store, nb::handle text, nb::handle definitions, bool check, bool prove,
-                      bool allow_unchecked, uint64_t seed) {
+                      bool allow_unchecked, uint64_t seed, nb::handle data) {
   const std::vector<Pass> passes = ToPasses(definitions);
   const GuestPasses guests(passes);
   const Pipeline pipeline = Unwrap(ParsePipeline(Text(text)));
@@ -114,9 +114,12 @@ nb::tuple ApplyPasses(Store& store, nb::handle text, nb::handle definitions, boo
                        .why_not = true,
                        .seed = seed,
                        .program_path = store.program_path()};
-  if (check && IsPir(store.Read())) {
+  if ((check || nb::len(data) > 0) && IsPir(store.Read())) {
     Model copy = store.Snapshot();
-    Check(Lower(copy.graph, &options.conversion));
+    Check(Lower(copy.graph, check ? &options.conversion : nullptr));
+    options.batches = ToBatches(data, *copy.graph);
+  } else {
+    options.batches = ToBatches(data, store.Read());
   }
   ApplyReport report;
   store.Transact([&](Graph& graph) {
@@ -165,6 +168,8 @@ std::vector<Pass> ToPasses(nb::handle definitions) {
     pass.goal = static_cast<Goal>(nb::cast<int>(definition.attr("goal")));
     pass.is_edit = nb::cast<bool>(definition.attr("changes_results"));
     pass.changes_flags = nb::cast<bool>(definition.attr("changes_flags"));
+    if (const nb::object most = definition.attr("max_error"); !most.is_none())
+      nb::isinstance<nb::str>(most) ? pass.Lossy(Text(most)) : pass.Lossy(nb::cast<double>(most));
     nb::len(nb::object(definition.attr("pattern"))) > 0 ? AddRule(definition, pass)
                                                         : AddFunction(definition, pass);
   }

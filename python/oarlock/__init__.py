@@ -7,6 +7,7 @@
 The names in `__all__`, and their members without an underscore, are the public API.
 """
 
+from oarlock._compare import Comparison, compare
 from oarlock._dims import Dim, require_equal
 from oarlock._errors import CheckError, Declined, Error
 from oarlock._expr import Expr, Ops, op
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Bisection",
     "CheckError",
+    "Comparison",
     "Counterexample",
     "Declined",
     "Diff",
@@ -51,6 +53,7 @@ __all__ = [
     "View",
     "Weights",
     "bisect",
+    "compare",
     "define_op",
     "diff",
     "from_paddle",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
     Array: TypeAlias = NDArray[Any]
+    # One batch, several, or a file or folder as `--input` takes it.
+    Data: TypeAlias = (
+        Mapping[str, ArrayLike] | Iterable[Mapping[str, ArrayLike]] | str | os.PathLike[str]
+    )
     # Element type, shape, bytes, LoD, and the rows and height of a SelectedRows.
     Raw: TypeAlias = tuple[str, list[int], Array, list[list[int]], tuple[list[int], int] | None]
 
@@ -106,6 +111,13 @@ def to_raws(arrays: Mapping[str, ArrayLike], declared: Mapping[str, str]) -> dic
     if not isinstance(arrays, Mapping):
         raise TypeError(f"expected a mapping from names to arrays, not {type(arrays).__name__}")
     return {name: to_raw(array, declared.get(name, "")) for name, array in arrays.items()}
+
+
+def to_batches(data: Data | None, declared: Mapping[str, str]) -> str | list[dict[str, Raw]]:
+    if isinstance(data, (str, bytes, os.PathLike)):
+        return os.fsdecode(data)
+    batches = [data] if isinstance(data, Mapping) else () if data is None else data
+    return [to_raws(batch, declared) for batch in batches]
 
 
 def from_raws(raws: Mapping[str, Raw]) -> dict[str, Array]:

@@ -84,12 +84,14 @@ class Store:
         prove: bool,
         allow_unchecked: bool,
         seed: int,
+        data: str | list[Any],
         /,
     ) -> tuple[str, list[tuple[Any, ...]], str, str, list[str]]: ...
     def plan(
         self, settings: Settings, shapes: Shapes, why: list[str], /
     ) -> tuple[str, list[str]]: ...
     def diff(self, other: Store, weights: bool, /) -> tuple[str, str]: ...
+    def compare(self, other: Store, data: str | list[Any], seed: int, /) -> tuple[str, str]: ...
     def save_onnx(self, path: str, opset: int, run: Callable[..., Any] | None, /) -> list[str]: ...
     def view(
         self,
@@ -100,6 +102,8 @@ class Store:
         radius: int,
         shapes: Shapes,
         prove: bool,
+        data: str | list[Any],
+        against: list[Store],
         /,
     ) -> tuple[str, list[str]]: ...
     def bisect(self, definitions: list[Definition], /, **options: Any) -> tuple[str, str]: ...

@@ -98,6 +98,7 @@ class Model:
         prove: bool = False,
         allow_unchecked: bool = False,
         seed: int = 0,
+        inputs: _arrays.Data | None = None,
     ) -> _reports.Report:
         """Applies rules, passes, plain functions of the model, and strings as `-p` takes them.
 
@@ -105,6 +106,8 @@ class Model:
         difference raises CheckError, and so does a replaced value that cannot be compared, unless
         `allow_unchecked`. `prove` does that too, and proves the rewrites that it can. If anything
         is raised, nothing has changed. PIR is lowered first.
+
+        `inputs` is data for lossy passes and for `check`: a batch, several, or a path.
         """
         text, passes = _passes.resolve(*pipeline)
         encoded, log, caveat, obstacle, notes = self._intact().apply(
@@ -114,6 +117,7 @@ class Model:
             bool(prove),
             bool(allow_unchecked),
             bounded("seed", seed, 0),
+            _arrays.to_batches(inputs, {} if inputs is None else self._input_types()),
         )
         warn([f"no pass ran, since {obstacle}"] if obstacle else notes)
         return _reports.report(json.loads(encoded), log, [caveat, *notes] if caveat else notes)
@@ -163,10 +167,19 @@ class Model:
         radius: int = 3,
         shapes: Shapes | None = None,
         prove: bool = False,
+        inputs: _arrays.Data | None = None,
+        against: Model | None = None,
     ) -> View:
-        """A picture or a page for a notebook or a file, as `oarlock view` makes them."""
+        """A picture or a page for a notebook or a file, as `oarlock view` makes them.
+
+        With `inputs`, the ops are coloured by their error against the model before the pipeline,
+        or against another.
+        """
         text, passes = _passes.resolve(pipeline)
-        return View(self._store.copy(), text, definitions(passes), around, radius, shapes, prove)
+        data = _arrays.to_batches(inputs, {} if inputs is None else self._input_types())
+        others = [] if against is None else [against._intact().copy()]
+        store = self._store.copy()
+        return View(store, text, definitions(passes), around, radius, shapes, prove, data, others)
 
     def save(
         self, path: Path, *, keep_ops: Names = (), opset: int = 17, check: bool = False

@@ -6,6 +6,7 @@ import contextlib
 import copy
 import functools
 import inspect
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -79,8 +80,8 @@ class Pass:
             function.__qualname__ += ".__wrapped__"
         goal = GOALS[definition.goal]
         if definition.pattern:
-            return _rule, (function, goal)
-        changes = definition.changes_flags, definition.changes_results
+            return _rule, (function, goal, definition.max_error)
+        changes = definition.changes_flags, definition.changes_results, definition.max_error
         return _pass, (function, goal, *changes), {"_options": options}
 
     def _text(self) -> str:
@@ -121,6 +122,10 @@ class Match:
 def _define(function: Function, goal: str | None, /, **fields: Any) -> Pass:
     if goal not in GOALS:
         raise ValueError(f"the goal is training, inference or run, not {goal!r}")
+    most = fields["max_error"]
+    given = fields.get("options", {}).get(most) if isinstance(most, str) else most
+    if most is not None and not (isinstance(given, (int, float)) and 0 <= given < math.inf):
+        raise ValueError(f"max_error is a number from 0 up, or an option with one, not {most!r}")
     summary = (inspect.getdoc(function) or "").partition("\n")[0].removesuffix(".")
     return Pass(function, Definition(function.__name__, summary, GOALS.index(goal), **fields))
 
@@ -131,7 +136,7 @@ def _parameters(function: object) -> list[inspect.Parameter]:
     return list(inspect.signature(function).parameters.values())
 
 
-def _rule(function: Function, goal: str | None) -> Pass:
+def _rule(function: Function, goal: str | None, max_error: float | None) -> Pass:
     names = [p for p in _parameters(function)[1:] if p.default is p.empty]
     answer = function(_expr.op, *(Expr(Part(name=each.name)) for each in names))
     if not isinstance(answer, tuple) or len(answer) != 2:
@@ -146,7 +151,9 @@ def _rule(function: Function, goal: str | None) -> Pass:
         return _expr.result(_expr.several(values) if roots > 1 else values[0], store, positions)
 
     if not callable(result):
-        return _define(function, goal, pattern=parts, result=replacement(result, None))
+        return _define(
+            function, goal, pattern=parts, result=replacement(result, None), max_error=max_error
+        )
 
     def call(store: _core.Store, root: int, values: list[int | None]) -> list[Part] | str:
         try:
@@ -156,10 +163,16 @@ def _rule(function: Function, goal: str | None) -> Pass:
             return str(declined)
         return "the rule gave no result" if new is None else replacement(new, store)
 
-    return _define(function, goal, pattern=parts, function=call)
+    return _define(function, goal, pattern=parts, function=call, max_error=max_error)
 
 
-def _pass(function: Function, goal: str | None, changes_flags: bool, changes_results: bool) -> Pass:
+def _pass(
+    function: Function,
+    goal: str | None,
+    changes_flags: bool,
+    changes_results: bool,
+    max_error: float | str | None,
+) -> Pass:
     parameters = _parameters(function)
     if not parameters or any(p.default is p.empty for p in parameters[1:]):
         raise TypeError(
@@ -176,24 +189,30 @@ def _pass(function: Function, goal: str | None, changes_flags: bool, changes_res
             function(model, **options)
 
     changes = {"changes_flags": changes_flags, "changes_results": changes_results}
-    return _define(function, goal, function=call, options=defaults, **changes)
+    return _define(function, goal, function=call, options=defaults, max_error=max_error, **changes)
 
 
 @overload
-def rule(function: Function, /, *, goal: Goal | None = None) -> Pass: ...
-@overload
-def rule(*, goal: Goal | None = None) -> Callable[[Function], Pass]: ...
 def rule(
-    function: Function | None = None, /, *, goal: Goal | None = None
+    function: Function, /, *, goal: Goal | None = None, max_error: float | None = None
+) -> Pass: ...
+@overload
+def rule(
+    *, goal: Goal | None = None, max_error: float | None = None
+) -> Callable[[Function], Pass]: ...
+def rule(
+    function: Function | None = None, /, *, goal: Goal | None = None, max_error: float | None = None
 ) -> Pass | Callable[[Function], Pass]:
     """Makes a rule of `function(op, x, ...)`, which returns a pattern and its replacement.
 
     The function is called once, here, with `oarlock.op` and a placeholder for each further
     argument. The replacement is an expression, or a function from a Match to one, which may raise
     Declined. The goal decides what a rewrite may give up, as `{for=GOAL}` does in a pipeline.
-    For several roots, the pattern and the replacement are tuples.
+    For several roots, the pattern and the replacement are tuples. With `max_error` it is lossy:
+    all its rewrites together may move each output by that part of its norm.
     """
-    return functools.partial(_rule, goal=goal) if function is None else _rule(function, goal)
+    make = functools.partial(_rule, goal=goal, max_error=max_error)
+    return make if function is None else make(function)
 
 
 @overload
@@ -204,10 +223,15 @@ def pass_(
     goal: Goal | None = None,
     changes_flags: bool = False,
     changes_results: bool = False,
+    max_error: float | str | None = None,
 ) -> Pass: ...
 @overload
 def pass_(
-    *, goal: Goal | None = None, changes_flags: bool = False, changes_results: bool = False
+    *,
+    goal: Goal | None = None,
+    changes_flags: bool = False,
+    changes_results: bool = False,
+    max_error: float | str | None = None,
 ) -> Callable[[Function], Pass]: ...
 def pass_(
     function: Function | None = None,
@@ -216,14 +240,21 @@ def pass_(
     goal: Goal | None = None,
     changes_flags: bool = False,
     changes_results: bool = False,
+    max_error: float | str | None = None,
 ) -> Pass | Callable[[Function], Pass]:
     """Makes a pass of `function(model, option=default, ...)`, which edits the model.
 
     An option has the type of its default: a bool, a number, a string, or a list of one of them.
     With `changes_results` it is meant to change what the model computes, and is not checked.
+    With `max_error`, a number or the name of an option, it is lossy, and is checked for moving no
+    output by more than that part of its norm.
     """
     make = functools.partial(
-        _pass, goal=goal, changes_flags=changes_flags, changes_results=changes_results
+        _pass,
+        goal=goal,
+        changes_flags=changes_flags,
+        changes_results=changes_results,
+        max_error=max_error,
     )
     return make if function is None else make(function)
 
@@ -262,7 +293,7 @@ def resolve(*parts: Pipeline | None) -> tuple[str, list[Guest]]:
                 guests[id(item)] = item
             elif part is not None:
                 made = guests.get(id(item), item)
-                made = made if isinstance(made, Pass) else _pass(item, None, False, False)
+                made = made if isinstance(made, Pass) else _pass(item, None, False, False, None)
                 guests[id(item)] = made
                 texts.append(made._text())
     # Those that it names go along, since another thread or process would not find them.

@@ -48,6 +48,7 @@ class Definition(NamedTuple):
     options: dict[str, Any] | None = None
     changes_results: bool = False
     user_op: Any = None
+    max_error: float | str | None = None  # Or the option that holds it.
 
 
 class Settings(NamedTuple):

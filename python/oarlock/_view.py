@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import os
+from typing import Any
 
 from oarlock import _core
 from oarlock._arguments import Path, Shapes, bounded, path_text
@@ -27,6 +28,8 @@ class View:
         radius: int,
         shapes: Shapes | None,
         prove: bool,
+        data: str | list[Any],
+        against: list[_core.Store],
     ) -> None:
         self._store = store
         self._pipeline = pipeline
@@ -37,6 +40,8 @@ class View:
             bounded("radius", radius, 0, 2**31 - 1),
             dict(shapes or {}),
             bool(prove),
+            data,
+            against,
         )
 
     def svg(self) -> str:

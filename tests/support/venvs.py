@@ -22,7 +22,10 @@ RECIPES = {
     # --no-deps leaves out OpenVINO's telemetry.
     "openvino": ["numpy packaging", "--no-deps openvino==2026.5.*"],
     "onnxruntime": ["onnxruntime==1.32.*"],
-    "model-maker": ["paddlepaddle==2.6.2 numpy==1.26.4 setuptools huggingface_hub safetensors"],
+    "model-maker": [
+        "paddlepaddle==2.6.2 numpy==1.26.4 setuptools huggingface_hub safetensors tokenizers<1 "
+        "scikit-image"
+    ],
     "paddle2onnx": ["paddle2onnx==1.3.1 paddlepaddle==2.6.2 numpy<2 packaging setuptools"],
 }
 

@@ -2,17 +2,20 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "ir/builder.h"
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
+#include "support/raise.h"
 #include "support/text.h"
 #include "verify/check/comparison.h"
 #include "verify/check/gradients.h"
 #include "verify/check/implementations.h"
 #include "verify/check/whole_program.h"
 #include "verify/execution.h"
+#include "verify/precision/compare.h"
 #include "verify/prove/proof.h"
 
 namespace oarlock {
@@ -99,6 +102,7 @@ ManagerOptions Checker::Watch(ManagerOptions options) {
     changed_ |= !editing_ && run.rewrites > 0;
     if (!editing_) stretches_.back().end = run.first_rewrite + run.rewrites;
     rewrites_ = run.first_rewrite + run.rewrites;
+    if (!editing_ && stretches_.back().max_error) EndStretch();
     return options_.stop ? status_ : absl::OkStatus();
   };
   return options;
@@ -106,8 +110,11 @@ ManagerOptions Checker::Watch(ManagerOptions options) {
 
 void Checker::BeforePass(const PipelineStep& step) {
   editing_ = ChangesMeaning({step});
-  if (editing_) return EndStretch();
+  if (editing_ || step.MaxError()) EndStretch();
+  if (editing_) return;
   if (!context_) BeginStretch();
+  stretches_.back().max_error = step.MaxError();
+  stretches_.back().pass = step.pass->name;
   trains_ =
       step.goal == Goal::kTraining || (step.goal == Goal::kUnstated && HasBackwardPart(graph_));
   for (check::Sizing& sizing : context_->sizings) sizing.Forget();
@@ -127,20 +134,58 @@ void Checker::EndStretch() {
   const std::unique_ptr<check::Context> context = std::move(context_);
   const std::unique_ptr<Graph> original = std::move(original_);
   if (!original || !changed_ || !status_.ok()) return;
-  const check::WholeProgramOptions whole = {context->sizings, options_.inputs, options_.seed,
-                                            rounds_};
-  const absl::StatusOr<int64_t> runs = check::CompareWholePrograms(*original, graph_, whole);
+  const bool lossy = stretches_.back().max_error.has_value();
+  const check::WholeProgramOptions whole = {
+      context->sizings,
+      options_.batches.empty() ? std::span<const NamedTensor>() : options_.batches[0],
+      options_.seed, rounds_ || !options_.each_rewrite};
+  const absl::StatusOr<int64_t> runs =
+      lossy ? CompareLossy(*original) : check::CompareWholePrograms(*original, graph_, whole);
   if (runs.ok()) {
-    if (IsTooLargeForReference(whole))
+    if (!lossy && IsTooLargeForReference(whole))
       Note("the whole program is too large for the reference, so the CPU's kernels ran it");
     runs_compared_ += *runs;
     stretches_.back().obstacle = "";
   } else if (absl::IsAborted(runs.status()) || absl::IsCancelled(runs.status())) {
-    status_ = InContext(runs.status(), "the passes change what the whole program computes");
+    status_ = lossy ? runs.status()
+                    : InContext(runs.status(), "the passes change what the whole program computes");
   } else {
     stretches_.back().obstacle = runs.status().message();
     Note(absl::StrCat("not checked: the whole program: ", runs.status().message()));
   }
+}
+
+absl::StatusOr<int64_t> Checker::CompareLossy(const Graph& original) {
+  const Stretch& stretch = stretches_.back();
+  const double most = stretch.max_error.value_or(0);
+  std::vector<Batch> batches = options_.batches;
+  if (batches.empty()) batches.emplace_back();
+  for (Batch& batch : batches) {
+    OARLOCK_ASSIGN_OR_RETURN(batch, CompleteInputs(original, batch, options_.seed));
+  }
+  std::optional<ErrorMeter> meter;
+  OARLOCK_RETURN_IF_ERROR(Catching([&] { meter.emplace(original, batches, options_.seed); }));
+  OutputError found;
+  const absl::Status ran = Catching([&] { found = meter->Measure(graph_); });
+  const std::string name = absl::StrCat("the lossy pass ", stretch.pass, " ");
+  if (absl::IsInvalidArgument(ran))
+    return absl::AbortedError(absl::StrCat(name, "makes the program fail: ", ran.message()));
+  OARLOCK_RETURN_IF_ERROR(ran);
+  std::string text = absl::StrCat(name, found.ToString(), ", and may by ", most,
+                                  options_.batches.empty() ? ", on random inputs" : "");
+  if (found.error <= most) {
+    Note(text);
+    return std::ssize(batches);
+  }
+  const auto values =
+      ComparePrograms(original, graph_, {{&batches[found.batch], 1}, options_.seed});
+  if (const auto worst = values.ok() ? values->Worst() : std::vector<const ValueError*>();
+      !worst.empty()) {
+    const Value& value = *worst[0]->value;
+    absl::StrAppendFormat(&text, "; the %s that gives %s adds the most, %.3g",
+                          value.op()->type().str(), value.name(), worst[0]->own_error.value_or(0));
+  }
+  return absl::AbortedError(text);
 }
 
 void Checker::Note(std::string note) {
@@ -150,9 +195,9 @@ void Checker::Note(std::string note) {
 void Checker::CheckValue(Rewriter& rewriter, const Value& old_value, const Value& new_value) {
   const Rewrite& rewrite = rewriter.current();
   const bool wanted = options_.pattern.empty() || rewrite.pattern == options_.pattern;
-  if (!status_.ok() || editing_ || !wanted) return;
-  std::string& obstacle = obstacles_[rewrite.number];
-  std::string& doubt = doubts_[rewrite.number];
+  if (!status_.ok() || editing_ || stretches_.back().max_error || !wanted || !options_.each_rewrite)
+    return;
+  auto& [obstacle, doubt] = gaps_[rewrite.number];
   // What nothing reads cannot be wrong.
   if (!old_value.HasUses() || IsTwin(old_value, new_value, rewrite)) return;
   rounds_ = true;
@@ -174,7 +219,7 @@ void Checker::CheckValue(Rewriter& rewriter, const Value& old_value, const Value
     status_ = status;
   } else if (!status.ok() && rewrite.pass == "upgrade") {
     // An op in an old form means what this pass makes of it, also in a run.
-    obstacles_.erase(rewrite.number);
+    gaps_.erase(rewrite.number);
   } else if (!status.ok()) {
     obstacle = status.message();
   } else if (hands_on_nan) {
@@ -206,19 +251,24 @@ absl::Status Checker::Finish(const absl::Status& ran, const Record& record) {
                    "; to accept that, give --allow-unchecked, or in Python allow_unchecked=True"));
 }
 
+const Checker::Stretch* Checker::StretchOf(const Rewrite& rewrite) const {
+  const auto found = std::ranges::find_if(stretches_, [&](const Stretch& each) {
+    return each.begin < rewrite.number && rewrite.number <= each.end;
+  });
+  return found == stretches_.end() ? nullptr : &*found;
+}
+
 std::vector<Checker::Unchecked> Checker::UncheckedRewrites(const Record& record) const {
   std::vector<Unchecked> unchecked;
   for (const Rewrite& rewrite : record.rewrites()) {
-    const auto obstacle = obstacles_.find(rewrite.number);
-    const auto stretch = std::ranges::find_if(stretches_, [&](const Stretch& each) {
-      return each.begin < rewrite.number && rewrite.number <= each.end;
-    });
-    if (rewrite.whole && stretch != stretches_.end() && stretch->obstacle) {
+    const auto gaps = gaps_.find(rewrite.number);
+    const Stretch* stretch = StretchOf(rewrite);
+    if (stretch && (rewrite.whole || stretch->max_error) && stretch->obstacle) {
       if (!stretch->obstacle->empty()) unchecked.push_back({&rewrite, *stretch->obstacle, true});
-    } else if (obstacle == obstacles_.end()) {
+    } else if (gaps == gaps_.end()) {
       unchecked.push_back({&rewrite, "it replaces no value"});
-    } else if (!obstacle->second.empty()) {
-      unchecked.push_back({&rewrite, obstacle->second, true});
+    } else if (!gaps->second.obstacle.empty()) {
+      unchecked.push_back({&rewrite, gaps->second.obstacle, true});
     }
   }
   return unchecked;
@@ -231,8 +281,9 @@ std::optional<Checker::Evidence> Checker::EvidenceFor(const Record& record) cons
   Evidence evidence;
   for (const Rewrite& rewrite : record.rewrites()) {
     if (unchecked.contains(&rewrite)) continue;
-    const std::string doubt =
-        rewrite.whole ? "only the whole program tells what it does" : doubts_.at(rewrite.number);
+    const std::string doubt = rewrite.whole || !gaps_.contains(rewrite.number)
+                                  ? "only the whole program tells what it does"
+                                  : gaps_.at(rewrite.number).doubt;
     if (doubt.empty()) {
       evidence.proved.push_back(rewrite.number);
     } else {

@@ -28,9 +28,12 @@ class Prover;
 struct CheckOptions {
   uint64_t seed = 0;
   bool allow_unchecked = false;
-  std::vector<NamedTensor> inputs;  // For the whole program, beside random ones.
-  bool stop = true;                 // The pipeline ends after a pass with a wrong rewrite.
-  bool prove = false;               // It also tries to prove what sampling lets pass.
+  // For the whole program: the first beside random ones, and all of them after a lossy pass.
+  std::vector<Batch> batches;
+  bool stop = true;    // The pipeline ends after a pass with a wrong rewrite.
+  bool prove = false;  // It also tries to prove what sampling lets pass.
+
+  bool each_rewrite = true;  // Otherwise it compares only whole programs.
 
   // These are for bisect, which runs whole programs itself.
   bool whole_program = true;
@@ -77,6 +80,7 @@ class Checker {
  private:
   void BeginStretch();
   void EndStretch();
+  absl::StatusOr<int64_t> CompareLossy(const Graph& original);
   void BeforePass(const PipelineStep& step);
   void CheckValue(Rewriter& rewriter, const Value& old_value, const Value& new_value);
   void Note(std::string note);
@@ -86,19 +90,27 @@ class Checker {
   absl::Status status_;
   uint32_t wrong_rewrite_ = 0;
   Deviation deviation_;
-  std::map<uint32_t, std::string> obstacles_;  // By rewrite; empty if all its values were compared.
-  std::map<uint32_t, std::string> doubts_;     // The same for proofs.
-  std::unique_ptr<prove::Prover> prover_;      // Null without `prove`.
+  // Each is empty if all the values of a rewrite were compared, or proved.
+  struct Gaps {
+    std::string obstacle;
+    std::string doubt;
+  };
+  std::map<uint32_t, Gaps> gaps_;          // By rewrite.
+  std::unique_ptr<prove::Prover> prover_;  // Null without `prove`.
   int64_t runs_compared_ = 0;
   int64_t implementations_compared_ = 0;
   std::vector<std::string> notes_;
 
   // An edit is meant to change results, so each stretch of passes between edits is compared alone.
+  // A lossy pass is a stretch by itself.
   struct Stretch {
     size_t begin;  // Its rewrites in the record.
     size_t end;
     std::optional<std::string> obstacle;  // Empty if the whole program was compared.
+    std::optional<double> max_error;
+    Symbol pass;  // The lossy one.
   };
+  const Stretch* StretchOf(const Rewrite& rewrite) const;
   std::vector<Stretch> stretches_;
   size_t rewrites_ = 0;
   bool editing_ = false;

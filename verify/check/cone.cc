@@ -74,7 +74,9 @@ void Cone::AddSources(const Value& value) {
     for (const Use& use : op->operands()) {
       if (use.get()) AddSources(Resolve(*use.get()));
     }
-  } else if (!rewriter_.Constant(value) && !llvm::is_contained(sources_, &value)) {
+  } else if (rewriter_.Constant(value)) {
+    new_constants_.insert(&value);
+  } else if (!llvm::is_contained(sources_, &value)) {
     sources_.push_back(&value);
   }
 }
@@ -85,7 +87,9 @@ bool Cone::Reach(const Value& value, int depth) {
   const Op* op = value.op();
   if (const auto known = reaches_.find(&value); known != reaches_.end())
     return known->second || ops_.contains(op);
-  bool found = false;
+  // The new ops may read a weight as it is stored, where the old ones read it widened.
+  bool found =
+      MayEnter(value) && op->Input("X") && new_constants_.contains(&Resolve(*op->Input("X")));
   if (depth < kMaxDepth && MayEnter(value) && !sources_.empty()) {
     for (const Use& use : op->operands())
       found |= use.get() && Reach(Resolve(*use.get()), depth + 1);

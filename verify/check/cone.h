@@ -50,7 +50,8 @@ class Cone {
   const Value& old_;
   const Value& new_;
   llvm::DenseSet<const Op*> ops_;
-  std::vector<const Value*> sources_;  // What the new value is made from.
+  std::vector<const Value*> sources_;           // What the new value is made from.
+  llvm::DenseSet<const Value*> new_constants_;  // Those that the new ops read.
   llvm::DenseMap<const Value*, bool> reaches_;
   std::vector<const Op*> order_;
   size_t old_op_count_ = 0;

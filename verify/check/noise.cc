@@ -8,7 +8,8 @@ namespace oarlock::check {
 
 Shaker::Shaker(DType dtype, uint64_t seed, double strength)
     : rounding_(RoundingOf(IsFloat(RealType(dtype)) ? dtype : DType::kF32).relative),
-      amount_(0.3 * strength * rounding_),
+      // Of bf16 that part is less than a unit in the last place, which would often round back.
+      amount_((dtype == DType::kBF16 ? 1 : 0.3) * strength * rounding_),
       state_(seed * 0x9e3779b97f4a7c15) {}
 
 Tensor Shaker::Shake(const Tensor& tensor, double absolute) {

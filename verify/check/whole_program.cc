@@ -52,6 +52,20 @@ std::unique_ptr<Graph> Silent(const Graph& graph) {
   return copy;
 }
 
+// Among those of its inputs, its weights and its arithmetic. A cast alone rounds as it is meant to.
+DType CoarsestType(const Graph& graph) {
+  DType coarsest = DType::kF32;
+  const auto see = [&](const Value& value) {
+    const DType dtype = value.type().dtype();
+    if (IsFloat(dtype) && SizeOf(dtype) < SizeOf(coarsest)) coarsest = dtype;
+  };
+  for (const Value* argument : graph.top().arguments()) see(*argument);
+  Walk(graph.top(), [&](const Op& op) {
+    if (!op.Is("cast")) std::ranges::for_each(op.results(), see);
+  });
+  return coarsest;
+}
+
 class Comparison {
  public:
   Comparison(const Graph& before, const Graph& after, const WholeProgramOptions& options)
@@ -70,7 +84,7 @@ class Comparison {
     const int64_t steps = writes && options_.sizings[0].elements() < kBudget / 8 ? 2 : 1;
     if (!options_.inputs.empty()) {
       if (auto given = CompleteInputs(*before_, options_.inputs, options_.seed); given.ok())
-        OARLOCK_RETURN_IF_ERROR(Try({*given, "the inputs of its case", steps}));
+        OARLOCK_RETURN_IF_ERROR(Try({*given, "the given inputs", steps}));
       spent_ += agreed_ > 0 ? options_.sizings[0].elements() : 0;
     }
     std::set<std::string> tried;
@@ -194,11 +208,9 @@ class Comparison {
 
   // Of the old program, with its inputs and weights shaken. Empty if it then fails.
   Outcome Shaken(const Inputs& inputs, uint64_t seed, double strength) const {
-    Shaker shaker(DType::kF32, seed, strength);
-    const auto shake = [&](const Tensor& tensor) {
-      const bool coarse = IsFloat(tensor.dtype()) && SizeOf(tensor.dtype()) < sizeof(float);
-      return coarse ? Shaker(tensor.dtype(), seed, strength).Shake(tensor) : shaker.Shake(tensor);
-    };
+    // Less than its coarsest type can tell would move nothing.
+    Shaker shaker(CoarsestType(*before_), seed, strength);
+    const auto shake = [&](const Tensor& tensor) { return shaker.Shake(tensor); };
     std::unique_ptr<Graph> graph = Clone(*before_);
     for (Variable* variable : StateVariables(*graph))
       Builder(*graph).details(*variable).weight = shake(variable->weight());

@@ -23,14 +23,6 @@ std::optional<AtomId> LoneAtom(const Monomial& monomial) {
   return monomial.begin()->first;
 }
 
-// Whether `to` holds every value of `from`.
-bool Holds(DType to, DType from) {
-  if (from == to || from == DType::kBool) return true;
-  if (IsFloat(from)) return IsFloat(to) && SizeOf(to) > SizeOf(from);
-  if (IsFloat(to)) return SizeOf(to) >= 2 * SizeOf(from);
-  return SizeOf(to) > SizeOf(from) && NameOf(to)[0] == 'i';
-}
-
 }  // namespace
 
 Algebra::Sign Algebra::SignOf(AtomId id) {
@@ -108,7 +100,7 @@ Polynomial Algebra::Stored(const Polynomial& x, DType dtype) {
       const std::optional<DType> own = atom.kind == Atom::kElement ? leaves[atom.leaf].dtype
                                        : atom.is_indicator()       ? DType::kBool
                                                                    : ParseDType(atom.name);
-      if (own && Holds(dtype, *own)) return x;
+      if (own && (dtype == *own || Widens(*own, dtype))) return x;
     }
   }
   if (const std::optional<double> number = x.number(); number && std::abs(*number) < 0x1p53)

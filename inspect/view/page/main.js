@@ -1,5 +1,5 @@
 // What is on show is in the address after the #, so Back works and a link leads to the same place.
-const TABS = {graph, pipeline, memory};
+const TABS = {graph, pipeline, memory, errors};
 const lastPlaces = {};
 
 function show({tab, ...where}) {
@@ -35,4 +35,5 @@ for (const button of byId('tabs').children) {
 }
 addEventListener('popstate', showAddress);
 addEventListener('resize', () => !byId('memory').hidden && memory.view && memory.draw());
+addEventListener('resize', () => !byId('errors').hidden && errors.draw());
 showAddress();

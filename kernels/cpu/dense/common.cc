@@ -35,18 +35,21 @@ absl::StatusOr<Epilogue> EpilogueOf(const OpView& op, std::string_view attr) {
 }
 
 PackedStorage::PackedStorage(const KernelSetup& setup, std::string layout, int64_t bytes,
-                             const Operand& weights, const Operand& bias)
+                             const Operand& weights, const Operand& bias, const Operand& scales)
     : cache_(setup.target().weights),
       layout_(std::move(layout)),
       bytes_(bytes),
       weights_(weights),
-      bias_(bias) {}
+      bias_(bias),
+      scales_(scales) {}
 
 float* PackedStorage::Get(const KernelArgs& args, llvm::function_ref<void(float*)> fill) {
   const bool constant = weights_.constant && (!bias_ || bias_.constant);
   if (!memory_ || !constant) {
     std::shared_ptr<std::byte>& kept =
-        constant && cache_ ? cache_->At(layout_, args.In(weights_), args.In(bias_)) : memory_;
+        constant && cache_
+            ? cache_->At(layout_, args.In(weights_), args.In(bias_), args.In(scales_))
+            : memory_;
     if (!kept || !constant) {
       const std::shared_ptr<std::byte> memory = kept ? kept : AllocateBytes(bytes_);
       fill(reinterpret_cast<float*>(memory.get()));

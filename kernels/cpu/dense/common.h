@@ -22,7 +22,7 @@ class PackedStorage {
  public:
   // `layout` is as in WeightCache.
   PackedStorage(const KernelSetup& setup, std::string layout, int64_t bytes, const Operand& weights,
-                const Operand& bias);
+                const Operand& bias, const Operand& scales = {});
 
   // Calls `fill` on it unless it holds these weights already.
   float* Get(const KernelArgs& args, llvm::function_ref<void(float*)> fill);
@@ -33,6 +33,7 @@ class PackedStorage {
   int64_t bytes_;
   Operand weights_;
   Operand bias_;
+  Operand scales_;
   std::shared_ptr<std::byte> memory_;
 };
 

@@ -22,13 +22,20 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
       x.pad_before, (x.output - 1) * x.stride + x.extent() - x.pad_before - x.input};
   const DepthwiseFunction compute_row = ChooseDepthwise(shape);
   PackedStorage storage(setup, conv.Layout("depthwise"),
-                        (taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias);
+                        (taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias,
+                        conv.operands.scales());
   return [=](KernelArgs& args) mutable {
     const float* packed = storage.Get(args, [&](float* memory) {
+      // Such a filter is too small to be worth keeping in fewer bits.
+      std::vector<float> filter(channels * taps);
+      ConvertElements(conv.filter.type.dtype(), args.In(conv.filter), DType::kF32, filter.data(),
+                      channels * taps);
+      const auto* scales = args.In<float>(conv.operands.scales());
       for (int64_t c = 0; c < channels; ++c) {
         float* column = memory + c;
         for (int64_t tap = 0; tap < taps; ++tap) {
-          column[tap * stride] = args.In<float>(conv.filter)[c * taps + tap];
+          const float weight = filter[c * taps + tap];
+          column[tap * stride] = scales ? weight * scales[c] / 127 : weight;
         }
         column[taps * stride] = conv.bias ? args.In<float>(conv.bias)[c] : 0;
       }

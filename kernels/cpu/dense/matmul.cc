@@ -1,8 +1,10 @@
 // Matrix products and their gradients. They take only f32. Constant weights are packed, and most
 // other operands go to oneDNN.
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/cpu/dense/common.h"
+#include "kernels/cpu/dense/narrow_operands.h"
 #include "kernels/cpu/dense/onednn.h"
 #include "kernels/cpu/dense/packed_matrix.h"
 #include "kernels/geometry/products.h"
@@ -67,25 +69,40 @@ absl::StatusOr<Kernel> PreparePacked(KernelSetup& setup, const MatrixProduct& p,
   const Operand bias = setup.In("Bias");
   const Operand residual = setup.In("Residual");
   const Result out = setup.Out("Out");
-  PackedStorage storage(
-      setup, absl::StrCat("matrix ", p.k, " ", p.n, " ", stride, p.transpose_y ? "T" : ""),
-      PackedMatrix::ByteSize(p.k, p.n), y, bias);
+  const NarrowOperands operands(setup, y, p.k);
+  const MatrixForm form = operands.form();
+  const int64_t depth = operands.Elements(p.k);
+  PackedStorage storage(setup,
+                        absl::StrCat("matrix ", p.k, " ", p.n, " ", stride,
+                                     p.transpose_y ? "T" : "", operands.Layout()),
+                        PackedMatrix::ByteSize(depth, p.n, form), y, bias, operands.scales());
   const bool packs_once = y.constant && (!bias || bias.constant);
   if (packs_once) setup.TakeUnaligned(y);
-  return Kernel(
-      [=, m = p.m, k = p.k, n = p.n, transposed = p.transpose_y](KernelArgs& args) mutable {
-        if (!out) return absl::OkStatus();
-        float* packed = storage.Get(args, [&](float* memory) {
-          PackedMatrix weights(k, n, memory);
-          weights.SetBias(args.In<float>(bias));
-          if (packs_once) return weights.PackStored(args.In(y), stride, transposed);
-          weights.Pack(args.In<float>(y), transposed ? 1 : stride, transposed ? stride : 1);
-        });
-        PackedMatrix(k, n, packed, bool{bias})
-            .Multiply(m, {args.In<float>(x), k},
-                      {args.Out<float>(out), n, args.In<float>(residual), epilogue});
-        return absl::OkStatus();
-      });
+  const int64_t staged = form.words ? Reserve<float>(setup, p.m * depth) : -1;
+  std::vector<int64_t> columns(form.words ? depth : 0);
+  std::iota(columns.begin(), columns.end(), 0);
+  return Kernel([=, m = p.m, k = p.k, n = p.n, row_stride = p.transpose_y ? 1 : stride,
+                 column_stride = p.transpose_y ? stride : 1,
+                 transposed = p.transpose_y](KernelArgs& args) mutable {
+    if (!out) return absl::OkStatus();
+    float* packed = storage.Get(args, [&](float* memory) {
+      PackedMatrix weights(depth, n, memory, false, form);
+      weights.SetBias(args.In<float>(bias));
+      const auto row_offset = [&](int64_t row) { return row < k ? row * row_stride : -1; };
+      if (operands.narrow()) return operands.Pack(args, weights, 0, column_stride, row_offset);
+      if (packs_once) return weights.PackStored(args.In(y), stride, transposed);
+      weights.Pack(args.In<float>(y), row_stride, column_stride);
+    });
+    LeftMatrix left = {args.In<float>(x), depth};
+    if (form.words) {
+      if (!operands.Stage(left.data, m, k, args.workspace<float>(staged)))
+        return operands.RunBody(args);
+      left = {args.workspace<float>(staged), depth, nullptr, columns.data()};
+    }
+    PackedMatrix(depth, n, packed, bool{bias}, form)
+        .Multiply(m, left, {args.Out<float>(out), n, args.In<float>(residual), epilogue});
+    return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<Kernel> PrepareProduct(KernelSetup& setup) {
@@ -155,7 +172,7 @@ OARLOCK_KERNELS {
   }
   for (const char* type : {"fc", "packed_fc"}) {
     RegisterKernel(Device::kCpu, type,
-                   ByFloatType({"Input", "W", "Bias", "Residual"}, PrepareFc, nullptr));
+                   ByFloatType({"Input", "Bias", "Residual"}, PrepareFc, nullptr));
   }
   RegisterKernel(Device::kCpu, "prim.dot", ByFloatType({"X", "Y"}, PrepareProduct, nullptr));
 }

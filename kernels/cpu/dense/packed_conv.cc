@@ -2,6 +2,7 @@
 #include "kernels/cpu/dense/packed_conv.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "kernels/cpu/dense/packed_matrix.h"
 #include "ops/fused/packed.h"
@@ -10,7 +11,8 @@
 namespace oarlock {
 namespace {
 
-// Reads each patch where it lies, through tables of offsets. Only a padded input is copied.
+// Reads each patch where it lies, through tables of offsets. Only an input that is padded, or
+// rounded to integers, is copied.
 class DirectConv {
  public:
   DirectConv(KernelSetup& setup, const PackedConv& conv)
@@ -18,28 +20,29 @@ class DirectConv {
         y_(conv.window.axes[1]),
         x_(conv.window.axes[2]),
         channels_first_(setup.Bool("input_channels_first")),
-        inputs_(conv.window.input_channels / conv.window.groups),
+        channels_(conv.window.input_channels / conv.window.groups),
+        inputs_(conv.operands.Elements(channels_)),
         outputs_(conv.window.output_channels / conv.window.groups),
         // A window that hangs over the end still gives one output, as in Paddle.
         height_(std::max(y_.input + y_.pad_before + y_.pad_after, y_.extent())),
         width_(std::max(x_.input + x_.pad_before + x_.pad_after, x_.extent())),
-        pixel_stride_(channels_first_ ? 1 : conv.window.input_channels),
+        pixel_stride_(channels_first_ ? 1 : inputs_ * conv.window.groups),
         channel_stride_(channels_first_ ? height_ * width_ : 1),
-        group_bytes_(PackedMatrix::ByteSize(conv.window.taps() * inputs_, outputs_)),
+        group_bytes_(
+            PackedMatrix::ByteSize(conv.window.taps() * inputs_, outputs_, conv.operands.form())),
         storage_(setup, conv.Layout("direct"), conv.window.groups * group_bytes_, conv.filter,
-                 conv.bias) {
-    if (height_ != y_.input || width_ != x_.input) {
+                 conv.bias, conv.operands.scales()) {
+    if (height_ != y_.input || width_ != x_.input || conv.operands.form().words) {
       padded_ = Reserve<float>(setup, conv.window.batch * image_size());
     }
   }
 
   absl::Status operator()(KernelArgs& args) {
-    if (patches_.empty()) FindPatches();
-    float* packed = storage_.Get(args, [&](float* memory) {
-      Pack(args.In<float>(conv_.filter), args.In<float>(conv_.bias), memory);
-    });
+    if (taps_.empty()) FindPatches();
+    float* packed = storage_.Get(args, [&](float* memory) { Pack(args, memory); });
     const auto* input = args.In<float>(conv_.input);
     if (padded_ >= 0) input = Pad(input, args.workspace<float>(padded_));
+    if (padded_ >= 0 && !input) return conv_.operands.RunBody(args);
     const auto* residual = args.In<float>(conv_.residual);
     const Window& window = conv_.window;
     const auto multiply = [&](int64_t first, int64_t last, int) {
@@ -59,13 +62,14 @@ class DirectConv {
   }
 
  private:
-  int64_t image_size() const { return height_ * width_ * conv_.window.input_channels; }
+  int64_t image_size() const { return height_ * width_ * inputs_ * conv_.window.groups; }
 
   void FindPatches() {
     const Window& window = conv_.window;
-    if (!channels_first_ && window.taps() == 1 && y_.stride == 1 && x_.stride == 1) return;
-    patches_.reserve(window.batch * window.output_pixels());
-    for (int64_t n = 0; n < window.batch; ++n) {
+    const bool plain = !channels_first_ && window.taps() == 1 && y_.stride == 1 && x_.stride == 1;
+    if (plain && !conv_.operands.form().words) return;
+    patches_.reserve(plain ? 0 : window.batch * window.output_pixels());
+    for (int64_t n = 0; !plain && n < window.batch; ++n) {
       for (int64_t y = 0; y < y_.output; ++y) {
         for (int64_t x = 0; x < x_.output; ++x) {
           const int64_t pixel = y * y_.stride * width_ + x * x_.stride;
@@ -83,45 +87,59 @@ class DirectConv {
 
   PackedMatrix Weights(float* packed, int64_t group) const {
     return {conv_.window.taps() * inputs_, outputs_, packed + group * group_bytes_ / sizeof(float),
-            bool{conv_.bias}};
+            bool{conv_.bias}, conv_.operands.form()};
   }
 
-  void Pack(const float* filter, const float* bias, float* packed) const {
+  void Pack(const KernelArgs& args, float* packed) const {
+    const auto* bias = args.In<float>(conv_.bias);
     const int64_t taps = conv_.window.taps();
     for (int64_t group = 0; group < conv_.window.groups; ++group) {
       PackedMatrix matrix = Weights(packed, group);
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        matrix.PackRows(tap * inputs_, inputs_, filter + group * outputs_ * inputs_ * taps + tap,
-                        taps, inputs_ * taps);
-      }
       matrix.SetBias(bias ? bias + group * outputs_ : nullptr);
+      if (conv_.operands.narrow()) {
+        const int64_t run = inputs_ * conv_.operands.word_size();
+        conv_.operands.Pack(args, matrix, group * outputs_, channels_ * taps, [&](int64_t row) {
+          return row % run < channels_ ? row % run * taps + row / run : -1;
+        });
+        continue;
+      }
+      const float* filter = args.In<float>(conv_.filter) + group * outputs_ * inputs_ * taps;
+      for (int64_t tap = 0; tap < taps; ++tap)
+        matrix.PackRows(tap * inputs_, inputs_, filter + tap, taps, inputs_ * taps);
     }
   }
 
+  // Null if NarrowOperands::Stage fails.
   const float* Pad(const float* input, float* padded) const {
     const int64_t planes = conv_.window.batch * (channels_first_ ? conv_.window.input_channels : 1);
     const int64_t row_size = width_ * pixel_stride_;
-    const int64_t used = x_.input * pixel_stride_;
+    const int64_t runs = x_.input * (channels_first_ ? 1 : conv_.window.groups);
+    const int64_t run = channels_first_ ? 1 : channels_;
+    const float zero = conv_.operands.Zero();
+    std::atomic<bool> staged = true;
     ParallelFor(planes * height_, GrainFor(row_size), [&](int64_t first, int64_t last, int) {
       for (int64_t row = first; row < last; ++row) {
         float* to = padded + row * row_size;
         float* const end = to + row_size;
         const int64_t y = row % height_ - y_.pad_before;
         if (y >= 0 && y < y_.input) {
-          to = std::fill_n(to, x_.pad_before * pixel_stride_, 0.0F);
-          to = std::copy_n(input + (row / height_ * y_.input + y) * used, used, to);
+          to = std::fill_n(to, x_.pad_before * pixel_stride_, zero);
+          const float* from = input + (row / height_ * y_.input + y) * runs * run;
+          if (!conv_.operands.Stage(from, runs, run, to)) staged = false;
+          to += x_.input * pixel_stride_;
         }
-        std::fill(to, end, 0.0F);
+        std::fill(to, end, zero);
       }
     });
-    return padded;
+    return staged ? padded : nullptr;
   }
 
   PackedConv conv_;
   WindowAxis y_;
   WindowAxis x_;
   bool channels_first_;
-  int64_t inputs_;  // Channels of one group.
+  int64_t channels_;  // Of one group of the input.
+  int64_t inputs_;    // The elements of the left matrix that those are.
   int64_t outputs_;
   int64_t height_;  // With padding.
   int64_t width_;
@@ -181,14 +199,25 @@ Kernel TiledTransposedConv(const KernelSetup& setup, const PackedConv& conv) {
 absl::StatusOr<Kernel> PreparePackedConv(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(const Window window, PackedWindow(setup));
   OARLOCK_ASSIGN_OR_RETURN(const Epilogue epilogue, EpilogueOf(setup, "activation_type"));
-  const PackedConv conv = {window,           setup.In("Input"),    setup.In("Filter"),
-                           setup.In("Bias"), setup.In("Residual"), setup.Out("Output"),
-                           epilogue};
+  const Operand filter = setup.In("Filter");
+  const NarrowOperands operands(setup, filter, window.taps() * filter.type.dim(1));
+  const PackedConv conv = {window,
+                           setup.In("Input"),
+                           filter,
+                           setup.In("Bias"),
+                           setup.In("Residual"),
+                           setup.Out("Output"),
+                           epilogue,
+                           operands};
   if (!conv.output || conv.output.type.size() == 0) return ZeroResults({});
   if (setup.type().ends_with("transpose")) return TiledTransposedConv(setup, conv);
   if (!setup.Bool("input_channels_first")) {
-    if (setup.Bool("winograd") && GainsFromWinograd(window)) return WinogradConv(setup, conv);
-    if (IsDepthwise(window) && !conv.residual) return DepthwiseConv(setup, conv);
+    if (setup.Bool("winograd") && GainsFromWinograd(window) && !operands.narrow())
+      return WinogradConv(setup, conv);
+    if (IsDepthwise(window) && !conv.residual && !operands.form().words)
+      return DepthwiseConv(setup, conv);
+  } else if (operands.form().words) {
+    return Unsupported("a rounded input must be channels-last");
   }
   return Kernel(DirectConv(setup, conv));
 }
@@ -197,9 +226,8 @@ absl::StatusOr<Kernel> PreparePackedConv(KernelSetup& setup) {
 
 OARLOCK_KERNELS {
   for (const char* type : {"packed_conv2d", "packed_conv2d_transpose"}) {
-    RegisterKernel(
-        Device::kCpu, type,
-        ByFloatType({"Input", "Filter", "Bias", "Residual"}, PreparePackedConv, nullptr));
+    RegisterKernel(Device::kCpu, type,
+                   ByFloatType({"Input", "Bias", "Residual"}, PreparePackedConv, nullptr));
   }
 }
 

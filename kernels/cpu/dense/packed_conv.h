@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/dense/common.h"
+#include "kernels/cpu/dense/narrow_operands.h"
 #include "ops/paddle/window.h"
 
 namespace oarlock {
@@ -11,7 +12,7 @@ struct PackedConv {
   std::string Layout(std::string_view method) const {
     const Dims& dims = filter.type.dims();
     return absl::StrCat(method, " ", dims[0], " ", dims[1], " ", dims[2], " ", dims[3], " ",
-                        window.groups);
+                        window.groups, operands.Layout());
   }
 
   Window window;
@@ -21,11 +22,12 @@ struct PackedConv {
   Operand residual;
   Result output;
   Epilogue epilogue;
+  NarrowOperands operands;
 };
 
-// For a channels-last input and no residual.
+// For a channels-last input that is not rounded, and no residual.
 Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv);
-// For a channels-last input.
+// For a channels-last input and a filter of f32.
 Kernel WinogradConv(KernelSetup& setup, const PackedConv& conv);
 
 }  // namespace oarlock

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+#include <numeric>
 
-#include "kernels/cpu/dense/simd/tiles.h"
 #include "kernels/cpu/tensor/simd.h"
 #include "support/tensor.h"
 #include "support/threads.h"
@@ -17,8 +18,9 @@ constexpr int64_t kMaxDepth = 768;
 // the rows do too, and otherwise many, so that the weights are read seldom.
 constexpr int64_t kFewRows = 48;
 constexpr int64_t kManyRows = 288;
-constexpr int64_t kCachedWeights = 48 << 10;  // Elements.
-constexpr int64_t kWorkPerThread = 1 << 16;   // Multiplications.
+constexpr int64_t kCachedBytes = 192 << 10;
+constexpr int64_t kWidenedElements = 4096;   // They stay in the first-level cache.
+constexpr int64_t kWorkPerThread = 1 << 16;  // Multiplications.
 
 constexpr auto kCounting = [] {
   std::array<int64_t, kMaxDepth> numbers{};
@@ -35,19 +37,46 @@ int64_t EvenPart(int64_t size, int64_t limit) {
 
 int64_t Padded(int64_t columns) { return DivideUp(columns, Tiles().lanes) * Tiles().lanes; }
 
-}  // namespace
-
-int64_t PackedMatrix::ByteSize(int64_t depth, int64_t columns) {
-  return (depth + 1) * Padded(columns) * int64_t{sizeof(float)};
+int64_t ElementBytes(MatrixForm form) {
+  return form.words ? form.words->word_size : static_cast<int64_t>(SizeOf(form.dtype));
 }
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, float* storage, bool has_bias)
+// The bias, and for i8 the factors and the starts.
+int64_t VectorsAhead(MatrixForm form) { return form.dtype == DType::kI8 ? 3 : 1; }
+
+// Lays out rows, `group` at a time, in a panel of this width.
+template <typename T>
+void Interleave(const std::byte* source, std::span<const int64_t> rows, int64_t column_stride,
+                int64_t columns, int64_t width, int64_t group, T* panel) {
+  for (int64_t k = 0; k < std::ssize(rows); ++k) {
+    T* to = panel + k / group * width * group + k % group;
+    const int64_t used = rows[k] < 0 ? 0 : columns;
+    for (int64_t j = 0; j < used; ++j)
+      std::memcpy(to + j * group, source + (rows[k] + j * column_stride) * sizeof(T), sizeof(T));
+    for (int64_t j = used; j < width; ++j) to[j * group] = 0;
+  }
+}
+
+}  // namespace
+
+int64_t PackedMatrix::ByteSize(int64_t depth, int64_t columns, MatrixForm form) {
+  const int64_t bytes = depth * ElementBytes(form) + VectorsAhead(form) * int64_t{sizeof(float)};
+  return DivideUp(bytes, sizeof(float)) * Padded(columns) * int64_t{sizeof(float)};
+}
+
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, float* storage, bool has_bias,
+                           MatrixForm form)
     : depth_(depth),
       columns_(columns),
       padded_columns_(Padded(columns)),
       panel_width_(EvenPart(padded_columns_ / Tiles().lanes, Tiles().max_vectors) * Tiles().lanes),
+      form_(form),
+      element_bytes_(ElementBytes(form)),
       bias_(storage),
-      panels_(storage + padded_columns_),
+      factors_(storage + padded_columns_),
+      starts_(form.dtype == DType::kI8 ? reinterpret_cast<int32_t*>(factors_ + padded_columns_)
+                                       : nullptr),
+      panels_(storage + VectorsAhead(form) * padded_columns_),
       has_bias_(has_bias) {}
 
 int64_t PackedMatrix::PaddedWidth(int64_t first_column) const {
@@ -101,17 +130,63 @@ void PackedMatrix::PackBlock(int64_t first, int64_t count, int64_t first_column,
 }
 
 void PackedMatrix::SetBias(const float* bias) {
-  if (bias) std::fill(std::copy_n(bias, columns_, bias_), panels_, 0.0F);
+  if (bias) std::fill(std::copy_n(bias, columns_, bias_), factors_, 0.0F);
+}
+
+void PackedMatrix::PackNarrow(const std::byte* source,
+                              llvm::function_ref<int64_t(int64_t)> row_offset,
+                              int64_t column_stride, const float* scales, double unit) {
+  const int64_t group = form_.words ? element_bytes_ : 1;
+  std::vector<int64_t> rows(depth_ * group);
+  for (int64_t k = 0; k < std::ssize(rows); ++k) rows[k] = row_offset(k);
+  for (int64_t column = 0; column < columns_; column += panel_width_) {
+    const int64_t width = PaddedWidth(column);
+    const int64_t used = std::min(width, columns_ - column);
+    const std::byte* from = source + column * column_stride * SizeOf(form_.dtype);
+    auto* panel = reinterpret_cast<int8_t*>(panels_) + column * depth_ * element_bytes_;
+    if (IsHalf(form_.dtype)) {
+      Interleave(from, rows, column_stride, used, width, 1, reinterpret_cast<uint16_t*>(panel));
+      continue;
+    }
+    Interleave(from, rows, column_stride, used, width, group, panel);
+    for (int64_t j = 0; j < width; ++j) {
+      factors_[column + j] = j < used ? static_cast<float>(scales[column + j] * unit) : 0;
+      starts_[column + j] = 0;
+    }
+    // The start takes back what raising the left integers adds.
+    const int32_t offset = form_.words ? form_.words->offset : 0;
+    for (int64_t k = 0; offset != 0 && k < depth_; ++k) {
+      for (int64_t j = 0; j < width; ++j, panel += group)
+        starts_[column + j] -= offset * std::accumulate(panel, panel + group, 0);
+    }
+  }
+}
+
+const float* PackedMatrix::Widened(const std::byte* block, int64_t depth, int64_t column,
+                                   float* buffer) const {
+  const int64_t width = PaddedWidth(column);
+  if (IsHalf(form_.dtype)) {
+    ConvertElements(form_.dtype, block, DType::kF32, buffer, depth * width);
+  } else {
+    Tiles().dequantize(reinterpret_cast<const int8_t*>(block), factors_ + column, depth, width,
+                       buffer);
+  }
+  return buffer;
 }
 
 void PackedMatrix::MultiplyPart(int64_t first_row, int64_t last_row, int64_t first_panel,
                                 int64_t last_panel, const LeftMatrix& left,
                                 const ProductOutput& out) const {
-  const auto multiply = Tiles().multiply;
-  const int64_t weights = depth_ * padded_columns_;
-  const bool cached = weights <= kCachedWeights;
-  const int64_t row_step = cached ? kFewRows : EvenPart(last_row - first_row, kManyRows);
-  const int64_t depth_step = EvenPart(depth_, kMaxDepth);
+  const auto multiply = form_.words ? form_.words->multiply : Tiles().multiply;
+  const bool widens = form_.dtype != DType::kF32 && !form_.words;
+  const bool cached = depth_ * padded_columns_ * element_bytes_ <= kCachedBytes;
+  const int64_t row_step = cached && !widens ? kFewRows : EvenPart(last_row - first_row, kManyRows);
+  alignas(kAlignment) std::array<float, kWidenedElements> widened;
+  // Integers are summed to the end, so that they round once.
+  const int64_t depth_step =
+      EvenPart(depth_, form_.words ? depth_
+                       : widens    ? std::min(kWidenedElements / panel_width_, kMaxDepth)
+                                   : kMaxDepth);
   std::array<int64_t, kManyRows> strided_rows;
   if (!left.row_offsets) {
     const int64_t count = std::min(row_step, last_row - first_row);
@@ -128,6 +203,9 @@ void PackedMatrix::MultiplyPart(int64_t first_row, int64_t last_row, int64_t fir
       for (int64_t k = 0; k == 0 || k < depth_; k += depth_step) {
         const int64_t depth = std::min(depth_step, depth_ - k);
         const bool fetches = depth > 0 && (!cached || row == first_row);
+        const std::byte* block = reinterpret_cast<const std::byte*>(panels_) +
+                                 (column * depth_ + k * width) * element_bytes_;
+        const int64_t bytes = depth * width * element_bytes_;
         multiply(
             {.left = left.column_offsets ? rows : rows + k,
              .row_offsets = left.row_offsets ? left.row_offsets + row : strided_rows.data(),
@@ -135,13 +213,17 @@ void PackedMatrix::MultiplyPart(int64_t first_row, int64_t last_row, int64_t fir
              .rows = std::min(row_step, last_row - row),
              .depth = depth,
              .columns = std::min(width, columns_ - column),
-             .panel = panels_ + column * depth_ + k * width,
+             .panel = widens ? Widened(block, depth, column, widened.data())
+                             : static_cast<const void*>(block),
              .bias = has_bias_ && k == 0 ? bias_ + column : nullptr,
              .addend = k == 0 ? addend : out.data + corner,
              .out = out.data + corner,
              .out_stride = out.row_stride,
              .epilogue = k + depth == depth_ ? out.epilogue : Epilogue(),
-             .prefetch_bytes = fetches ? depth * width * int64_t{sizeof(float)} : 0});
+             .prefetch = block + bytes,
+             .prefetch_bytes = fetches ? bytes : 0,
+             .starts = form_.words ? starts_ + column : nullptr,
+             .factors = factors_ + column});
       }
     }
   }

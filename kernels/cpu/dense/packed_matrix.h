@@ -4,7 +4,9 @@
 
 #include <cstdint>
 
-#include "kernels/cpu/dense/simd/epilogue.h"
+#include "kernels/cpu/dense/simd/tiles.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "support/dtype.h"
 
 namespace oarlock {
 
@@ -24,13 +26,22 @@ struct ProductOutput {
   Epilogue epilogue;
 };
 
+// How a packed matrix keeps its elements. Those of fewer bits become f32 a block at a time.
+struct MatrixForm {
+  DType dtype = DType::kF32;
+  // With i8: they stay so, and multiply words (simd/tiles.h). The depth then counts words, and
+  // the left matrix needs its `column_offsets`.
+  const IntegerKernels* words = nullptr;
+};
+
 // The right operand of a product, [depth, columns], and a bias for its columns.
 class PackedMatrix {
  public:
-  static int64_t ByteSize(int64_t depth, int64_t columns);
+  static int64_t ByteSize(int64_t depth, int64_t columns, MatrixForm form = {});
 
   // Over ByteSize bytes at kAlignment that the caller owns.
-  PackedMatrix(int64_t depth, int64_t columns, float* storage, bool has_bias = false);
+  PackedMatrix(int64_t depth, int64_t columns, float* storage, bool has_bias = false,
+               MatrixForm form = {});
 
   // Element (k, j) is source[k * row_stride + j * column_stride].
   void Pack(const float* source, int64_t row_stride, int64_t column_stride) {
@@ -45,6 +56,11 @@ class PackedMatrix {
   // pages of a mapped file do not pile up in memory.
   void PackStored(const std::byte* source, int64_t stride, bool transposed);
   void SetBias(const float* bias);  // Null for none.
+  // For the other forms. Element (k, j) is source[row_offset(k) + j * column_stride], at any
+  // address, or zero for a negative offset; with words, k counts their parts. An i8 stands for
+  // itself times scales[j] * unit.
+  void PackNarrow(const std::byte* source, llvm::function_ref<int64_t(int64_t)> row_offset,
+                  int64_t column_stride, const float* scales, double unit);
 
   // out = epilogue(left * this + bias + addend), on several threads if it is large.
   void Multiply(int64_t rows, const LeftMatrix& left, const ProductOutput& out) const;
@@ -55,13 +71,18 @@ class PackedMatrix {
                  const float* source, int64_t row_stride, int64_t column_stride);
   void MultiplyPart(int64_t first_row, int64_t last_row, int64_t first_panel, int64_t last_panel,
                     const LeftMatrix& left, const ProductOutput& out) const;
+  const float* Widened(const std::byte* block, int64_t depth, int64_t column, float* buffer) const;
   int64_t PaddedWidth(int64_t first_column) const;
 
   int64_t depth_;
   int64_t columns_;
   int64_t padded_columns_;
   int64_t panel_width_;
+  MatrixForm form_;
+  int64_t element_bytes_;
   float* bias_;
+  float* factors_;   // For i8.
+  int32_t* starts_;  // For words.
   float* panels_;
   bool has_bias_;
 };

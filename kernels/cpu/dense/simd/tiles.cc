@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "kernels/cpu/dense/simd/instruction_set.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/dense/simd/tiles.cc"
 #include "hwy/foreach_target.h"
@@ -19,7 +21,10 @@ constexpr int64_t kWidth = kLanes<float>;
 // The sums, a row of the panel and one broadcast must fit in 32 registers, or in 16.
 constexpr int kMaxVectors = kWidth == 16 ? 4 : 2;
 constexpr int64_t kLongDepth = 256;
-constexpr int MaxRows(int vectors) { return kWidth < 8 ? 4 : vectors == kMaxVectors ? 6 : 8; }
+template <typename Kind>
+constexpr int MaxRows(int vectors) {
+  return kWidth < 8 ? 4 : vectors == kMaxVectors ? Kind::kFullRows : 8;
+}
 
 // Into the second-level cache. The address may lie past the end of the weights.
 HWY_INLINE void Fetch(uintptr_t address) {
@@ -27,19 +32,108 @@ HWY_INLINE void Fetch(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
+using Integers = hn::ScalableTag<int32_t>;
+
+// The kinds of arithmetic. Each step of a product takes an element of the left matrix and
+// kStepBytes of the panel for each column.
+struct Floats {
+  using Sum = V;
+  static constexpr int kFullRows = 6;
+  static constexpr int64_t kStepBytes = sizeof(float);
+  static HWY_INLINE V Start(const PanelProduct&, int) { return Splat(0.0F); }
+  static HWY_INLINE V Weights(const std::byte* at) {
+    return LoadSome(reinterpret_cast<const float*>(at));
+  }
+  static HWY_INLINE V Element(const float* at) { return Splat(*at); }
+  static HWY_INLINE V Add(V element, V weights, V sum) { return hn::MulAdd(element, weights, sum); }
+  static HWY_INLINE V Finish(const PanelProduct&, int, V sum) { return sum; }
+};
+
+struct Words {
+  using Sum = hn::Vec<Integers>;
+  [[maybe_unused]] static constexpr int kFullRows = 6;
+  [[maybe_unused]] static constexpr bool kSigned = true;
+  static HWY_INLINE Sum Start(const PanelProduct& job, int vector) {
+    return hn::LoadU(Integers(), job.starts + vector * kWidth);
+  }
+  static HWY_INLINE Sum Element(const float* at) { return hn::BitCast(Integers(), Splat(*at)); }
+  static HWY_INLINE V Finish(const PanelProduct& job, int vector, Sum sum) {
+    return hn::Mul(hn::ConvertTo(hn::DFromV<V>(), sum), LoadSome(job.factors + vector * kWidth));
+  }
+};
+
+#if HWY_TARGET <= HWY_AVX2
+// Two i16 to a word. Without VNNI, the instruction that takes bytes would saturate.
+struct Pairs : Words {
+  using Part = int16_t;
+  using Parts = hn::ScalableTag<Part>;
+  static constexpr int64_t kStepBytes = 2;
+  static constexpr int32_t kOffset = 0;
+  static HWY_INLINE Sum Weights(const std::byte* at) {
+    const auto bytes = hn::LoadU(hn::Rebind<int8_t, Parts>(), reinterpret_cast<const int8_t*>(at));
+    return hn::BitCast(Integers(), hn::PromoteTo(Parts(), bytes));
+  }
+  static HWY_INLINE Sum Add(Sum element, Sum weights, Sum sum) {
+    return hn::Add(sum, hn::WidenMulPairwiseAdd(Integers(), hn::BitCast(Parts(), element),
+                                                hn::BitCast(Parts(), weights)));
+  }
+};
+
+// Four to a word, which that instruction takes if none is above 127.
+struct Naturals : Words {
+  using Part = uint8_t;
+  static constexpr int kFullRows = kWidth == 16 ? 6 : 5;  // A register holds the ones.
+  static constexpr bool kSigned = false;
+  static constexpr int64_t kStepBytes = 4;
+  static constexpr int32_t kOffset = 0;
+  static HWY_INLINE Sum Weights(const std::byte* at) {
+    return hn::LoadU(Integers(), reinterpret_cast<const int32_t*>(at));
+  }
+  static HWY_INLINE Sum Add(Sum element, Sum weights, Sum sum) {
+    const Pairs::Parts halves;
+    const auto pairs =
+        hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(hn::ScalableTag<Part>(), element),
+                                   hn::BitCast(hn::ScalableTag<int8_t>(), weights));
+    return hn::Add(sum, hn::WidenMulPairwiseAdd(Integers(), pairs, hn::Set(halves, 1)));
+  }
+};
+#endif
+
+#if HWY_TARGET != HWY_AVX2
+// Four u8 to a word, for VNNI. The baseline computes so too, which lets any machine test it.
+struct Quads : Words {
+  using Part = uint8_t;
+  static constexpr int64_t kStepBytes = 4;
+  static constexpr int32_t kOffset = 128;
+  static HWY_INLINE Sum Weights(const std::byte* at) {
+    return hn::LoadU(Integers(), reinterpret_cast<const int32_t*>(at));
+  }
+  static HWY_INLINE Sum Add(Sum element, Sum weights, Sum sum) {
+#if HWY_TARGET == HWY_AVX3
+    // Highway has it only in a target that asks for more than VNNI.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(element.raw), "v"(weights.raw));
+    return sum;
+#else
+    return hn::SumOfMulQuadAccumulate(Integers(), hn::BitCast(hn::ScalableTag<Part>(), element),
+                                      hn::BitCast(hn::ScalableTag<int8_t>(), weights), sum);
+#endif
+  }
+};
+#endif
+
 // Computes `tiles` tiles from the row `first` on. Each step of each tile fetches `ahead_step`
 // bytes.
-template <int kRows, int kVectors>
+template <typename Kind, int kRows, int kVectors>
 void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintptr_t ahead,
                    int64_t ahead_step) {
   const int64_t tail = job.columns - (kVectors - 1) * kWidth;
   for (; tiles > 0; --tiles, first += kRows) {
     const float* rows[kRows];
-    V sums[kRows * kVectors];
+    typename Kind::Sum totals[kRows * kVectors];
     OARLOCK_UNROLLED
     for (int r = 0; r < kRows; ++r) rows[r] = job.left + job.row_offsets[first + r];
     OARLOCK_UNROLLED
-    for (V& sum : sums) sum = Splat(0.0F);
+    for (int i = 0; i < kRows * kVectors; ++i) totals[i] = Kind::Start(job, i % kVectors);
 
     // In a long product there is time to fetch the tile's place, and the start of the next rows.
     if (job.depth >= kLongDepth) {
@@ -53,27 +147,31 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
       }
     }
 
-    const float* panel = job.panel;
+    const auto* panel = static_cast<const std::byte*>(job.panel);
     const int64_t* const end = job.column_offsets + job.depth;
     for (const int64_t* offset = job.column_offsets; offset != end; ++offset) {
-      V weights[kVectors];
+      typename Kind::Sum weights[kVectors];
       OARLOCK_UNROLLED
-      for (int v = 0; v < kVectors; ++v) weights[v] = LoadSome(panel + v * kWidth);
-      panel += kVectors * kWidth;
+      for (int v = 0; v < kVectors; ++v)
+        weights[v] = Kind::Weights(panel + v * kWidth * Kind::kStepBytes);
+      panel += kVectors * kWidth * Kind::kStepBytes;
       // With few tiles, a step of a wide panel is more than one cache line.
       Fetch(ahead);
       if (kVectors > 2) Fetch(ahead + ahead_step / 2);
       ahead += ahead_step;
       OARLOCK_UNROLLED
       for (int r = 0; r < kRows; ++r) {
-        const V element = Splat(rows[r][*offset]);
+        const auto element = Kind::Element(rows[r] + *offset);
         OARLOCK_UNROLLED
         for (int v = 0; v < kVectors; ++v) {
-          sums[r * kVectors + v] = hn::MulAdd(element, weights[v], sums[r * kVectors + v]);
+          totals[r * kVectors + v] = Kind::Add(element, weights[v], totals[r * kVectors + v]);
         }
       }
     }
 
+    V sums[kRows * kVectors];
+    OARLOCK_UNROLLED
+    for (int i = 0; i < kRows * kVectors; ++i) sums[i] = Kind::Finish(job, i % kVectors, totals[i]);
     // Not before the products, each of which a large bias would round.
     if (job.bias) {
       OARLOCK_UNROLLED
@@ -103,38 +201,89 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
 
 using TileFunction = void (*)(const PanelProduct&, int64_t, int64_t, uintptr_t, int64_t);
 
-template <int kVectors, int... kIndices>
+template <typename Kind, int kVectors, int... kIndices>
 constexpr std::array<TileFunction, 8> ByRows(std::integer_sequence<int, kIndices...>) {
-  return {MultiplyTiles<kIndices + 1, kVectors>...};
+  return {MultiplyTiles<Kind, kIndices + 1, kVectors>...};
 }
 
-template <int... kIndices>
+template <typename Kind, int... kIndices>
 constexpr auto ByVectorsAndRows(std::integer_sequence<int, kIndices...>) {
-  return std::array{
-      ByRows<kIndices + 1>(std::make_integer_sequence<int, MaxRows(kIndices + 1)>())...};
+  return std::array{ByRows<Kind, kIndices + 1>(
+      std::make_integer_sequence<int, MaxRows<Kind>(kIndices + 1)>())...};
 }
 
 // Tiles differ in height by one at most, since a very short one would wait for its own sums.
+template <typename Kind>
 void MultiplyPanel(const PanelProduct& job) {
   static constexpr auto kFunctions =
-      ByVectorsAndRows(std::make_integer_sequence<int, kMaxVectors>());
+      ByVectorsAndRows<Kind>(std::make_integer_sequence<int, kMaxVectors>());
   const auto vectors = static_cast<int>((job.columns + kWidth - 1) / kWidth);
-  const int64_t tiles = (job.rows + MaxRows(vectors) - 1) / MaxRows(vectors);
+  const int64_t tiles = (job.rows + MaxRows<Kind>(vectors) - 1) / MaxRows<Kind>(vectors);
   const int64_t height = job.rows / tiles;
   const int64_t taller = job.rows % tiles;
   const int64_t steps = tiles * job.depth;
   const int64_t step = job.prefetch_bytes > 0 ? (job.prefetch_bytes + steps - 1) / steps : 0;
-  const auto ahead = reinterpret_cast<uintptr_t>(job.panel + job.depth * vectors * kWidth);
+  const auto ahead = reinterpret_cast<uintptr_t>(job.prefetch);
   if (taller > 0) kFunctions[vectors - 1][height](job, 0, taller, ahead, step);
   kFunctions[vectors - 1][height - 1](job, taller * (height + 1), tiles - taller,
                                       ahead + taller * job.depth * step, step);
 }
 
+void Dequantize(const int8_t* source, const float* factors, int64_t rows, int64_t width,
+                float* target) {
+  for (int64_t row = 0; row < rows; ++row, source += width, target += width) {
+    for (int64_t j = 0; j < width; j += kWidth) {
+      const auto whole =
+          hn::PromoteTo(Integers(), hn::LoadU(hn::Rebind<int8_t, Integers>(), source + j));
+      StoreSome(hn::Mul(hn::ConvertTo(hn::DFromV<V>(), whole), LoadSome(factors + j)), target + j);
+    }
+  }
+}
+
+// The order of operations is that of the op's body, since one ulp can change a rounded result.
+template <typename Kind>
+bool Quantize(const float* source, int64_t count, Rounding rounding, uint32_t* words) {
+  const hn::Rebind<typename Kind::Part, Integers> parts;
+  const V factor = Splat(127 * (1 / rounding.scale));
+  const V limit = Splat(rounding.scale);
+  auto* target = reinterpret_cast<typename Kind::Part*>(words);
+  auto lost = hn::MaskFalse(hn::DFromV<V>());
+  ForEachVector<float>(count, [&](int64_t i, int64_t some) OARLOCK_INLINED {
+    V x = LoadSome(source + i, some);
+    lost = hn::Or(lost, Kind::kSigned ? hn::IsNaN(x) : hn::Not(hn::Ge(x, Splat(0.0F))));
+    if (rounding.ties_to_even) {
+      x = hn::Clamp(hn::Mul(factor, x), Splat(-128.0F), Splat(127.0F));
+    } else {
+      x = hn::Mul(factor, hn::Clamp(x, hn::Neg(limit), limit));
+      x = hn::Trunc(hn::Add(x, hn::CopySign(Splat(0x1.fffffep-2F), x)));
+    }
+    const auto whole =
+        hn::DemoteTo(parts, hn::Add(hn::NearestInt(x), hn::Set(Integers(), Kind::kOffset)));
+    if (some == kWidth) return hn::StoreU(whole, parts, target + i);
+    hn::StoreN(whole, parts, target + i,
+               (some + Kind::kStepBytes - 1) / Kind::kStepBytes * Kind::kStepBytes);
+  });
+  return hn::AllFalse(hn::DFromV<V>(), lost);
+}
+
+template <typename Kind>
+constexpr IntegerKernels kIntegers = {MultiplyPanel<Kind>, Kind::kStepBytes, Kind::kOffset,
+                                      Quantize<Kind>};
+
+template <typename Any, typename NotNegative = Any>
+constexpr TileKernels kKernelsWith = {kWidth,     kMaxVectors,    MultiplyPanel<Floats>,
+                                      Dequantize, kIntegers<Any>, kIntegers<NotNegative>};
+
 }  // namespace
 
 const TileKernels* TilesOfTarget() {
-  static constexpr TileKernels kKernels = {kWidth, kMaxVectors, MultiplyPanel};
-  return &kKernels;
+#if HWY_TARGET == HWY_AVX3
+  return HasVnni() ? &kKernelsWith<Quads> : &kKernelsWith<Pairs, Naturals>;
+#elif HWY_TARGET == HWY_AVX2
+  return &kKernelsWith<Pairs, Naturals>;
+#else
+  return &kKernelsWith<Quads>;
+#endif
 }
 
 }  // namespace oarlock::HWY_NAMESPACE

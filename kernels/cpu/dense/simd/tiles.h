@@ -17,20 +17,46 @@ struct PanelProduct {
   int64_t rows;
   int64_t depth;
   int64_t columns;
-  const float* panel;   // [depth, columns rounded up to whole vectors], aligned.
+  const void* panel;    // [depth, columns rounded up to whole vectors], aligned.
   const float* bias;    // Rounded up too; may be null.
   const float* addend;  // Laid out as `out`, which it may be; may be null.
   float* out;
   int64_t out_stride;
   Epilogue epilogue;
-  // How much of what follows the panel to fetch into the cache meanwhile.
+  // What to fetch into the cache meanwhile.
+  const void* prefetch;
   int64_t prefetch_bytes;
+  // For integers, by column and rounded up: a sum starts from the first, and is scaled by the
+  // second.
+  const int32_t* starts = nullptr;
+  const float* factors = nullptr;
+};
+
+// How quantize_linear turns the floats -scale...scale into integers.
+struct Rounding {
+  float scale;
+  bool ties_to_even;
+};
+
+// For a product of integers. An element of the left matrix is then a *word* of 32 bits, which holds
+// `word_size` integers, each raised by `offset`. One of the panel is as many i8.
+struct IntegerKernels {
+  void (*multiply)(const PanelProduct&);
+  int64_t word_size;
+  int32_t offset;
+  // Makes words of `count` floats, and fills the last with zeros. False if they cannot hold one.
+  bool (*quantize)(const float* source, int64_t count, Rounding rounding, uint32_t* words);
 };
 
 struct TileKernels {
   int64_t lanes;
   int64_t max_vectors;  // In the width of a panel.
   void (*multiply)(const PanelProduct&);
+  // Turns rows of `width` i8 into floats, each column with its factor.
+  void (*dequantize)(const int8_t* source, const float* factors, int64_t rows, int64_t width,
+                     float* target);
+  IntegerKernels integers;
+  IntegerKernels naturals;  // For a left matrix without a negative number, which may be faster.
 };
 
 const TileKernels& Tiles();  // For this machine.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <string>
 
 namespace oarlock {
@@ -27,5 +28,8 @@ class Progress {
   Clock::time_point next_ = start_ + std::chrono::seconds(1);
   bool shown_ = false;
 };
+
+// For Measuring::progress. Each kind of work gets a bar of its own, which goes when it is done.
+std::function<void(std::string_view what, int64_t done, int64_t total)> ProgressBars();
 
 }  // namespace oarlock

@@ -1,8 +1,9 @@
-#include "cli/progress.h"
+#include "driver/progress.h"
 
 #include <unistd.h>
 
 #include <cstdio>
+#include <memory>
 
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
@@ -25,6 +26,14 @@ void Progress::Update(int64_t done) {
 void Progress::Erase() {
   if (shown_) std::fputs("\r\033[K", stderr);
   shown_ = false;
+}
+
+std::function<void(std::string_view, int64_t, int64_t)> ProgressBars() {
+  return [bar = std::shared_ptr<Progress>()](std::string_view what, int64_t done,
+                                             int64_t total) mutable {
+    if (!bar) bar = std::make_shared<Progress>(std::string(what), total);
+    done < total ? bar->Update(done) : bar.reset();
+  };
 }
 
 }  // namespace oarlock
