@@ -41,10 +41,13 @@ absl::StatusOr<std::function<absl::Status(Graph&)>> RunSettings::Optimizer(
     OARLOCK_ASSIGN_OR_RETURN(bytes, ParseByteCount(budget, "--memory-budget"));
   }
   if (steps.empty() && !bytes) return std::function<absl::Status(Graph&)>();
-  return [steps, bytes, target = backend().device, note = note](Graph& fixed) {
+  const bool saves_memory =
+      !bytes && pipeline.empty() && HasBackwardPart(graph) && backend().device == Device::kCpu;
+  return [steps, bytes, saves_memory, target = backend().device, note = note](Graph& fixed) {
     PassManager manager(fixed, {.evaluate = EvaluateOp});
     OARLOCK_RETURN_IF_ERROR(manager.Run(steps));
     if (note) std::ranges::for_each(manager.Notes(), note);
+    if (saves_memory) SaveMemoryCheaply(fixed);
     return bytes ? FitMemoryBudget(fixed, *bytes, target) : absl::OkStatus();
   };
 }

@@ -7,13 +7,12 @@
 #include "ir/schema.h"
 #include "ir/user_ops.h"
 #include "llvm/ADT/Hashing.h"
-#include "llvm/Support/StringSaver.h"
 
 namespace oarlock {
 namespace {
 
 template <typename T>
-T* Make(llvm::BumpPtrAllocator& arena, size_t count) {
+T* Make(Arena& arena, size_t count) {
   if (count == 0) return nullptr;
   T* objects = arena.Allocate<T>(count);
   std::uninitialized_value_construct_n(objects, count);
@@ -123,22 +122,24 @@ void Builder::Index(Variable& variable) {
   Block& block = variable.block();
   // Of two declarations in one block the later counts, as in Paddle.
   if (Variable* earlier = block.FindLocal(variable.name())) Unindex(*earlier);
-  block.names_->variables.insert(&variable);
+  block.names_->variables.insert(Block::NameIndex::Entry(&variable));
   if (&block != &graph_->top())
     graph_->storage_->inner_variables[variable.name()].push_back(&variable);
 }
 
 void Builder::Unindex(const Variable& variable) {
   auto* key = const_cast<Variable*>(&variable);
-  if (!variable.block().names_->variables.erase(key) || &variable.block() == &graph_->top()) return;
+  if (!variable.block().names_->variables.erase(Block::NameIndex::Entry(key)) ||
+      &variable.block() == &graph_->top())
+    return;
   llvm::erase(graph_->storage_->inner_variables[variable.name()], key);
 }
 
 Variable& Builder::AddVariable(Block& block, std::string_view name,
                                const Declaration& declaration) {
-  llvm::BumpPtrAllocator& arena = graph_->storage_->arena;
-  Variable& variable = *Make<Variable>(arena, 1);
-  variable.name_ = llvm::StringSaver(arena).save(llvm::StringRef(name));
+  Arena& arena = graph_->storage_->arena;
+  Variable& variable = *Make<Variable>(graph_->storage_->variables, 1);
+  variable.name_ = llvm::StringRef(name).copy(arena);
   variable.block_ = &block;
   variable.declaration_ = declaration;
   variable.id_ = graph_->variable_id_bound_++;
@@ -164,7 +165,7 @@ VariableDetails& Builder::details(Variable& variable) {
 
 void Builder::Rename(Variable& variable, std::string_view name) {
   Unindex(variable);
-  variable.name_ = llvm::StringSaver(graph_->storage_->arena).save(llvm::StringRef(name));
+  variable.name_ = llvm::StringRef(name).copy(graph_->storage_->arena);
   Index(variable);
 }
 
@@ -257,8 +258,8 @@ void Builder::Place(Op& op, Block& block, Op* before) {
 }
 
 Op& Builder::Insert(Block& block, Op* before, const OpSpec& spec) {
-  llvm::BumpPtrAllocator& arena = graph_->storage_->arena;
-  Op& op = *Make<Op>(arena, 1);
+  Arena& arena = graph_->storage_->arena;
+  Op& op = *Make<Op>(graph_->storage_->ops, 1);
   op.signature_ = &Intern(spec.user_op ? Adopt(*graph_, *spec.user_op).type : spec.type, spec);
   op.attrs_ = &Intern(spec.attrs);
   op.id_ = graph_->op_id_bound_++;
@@ -289,6 +290,7 @@ Op& Builder::Insert(Block& block, Op* before, const OpSpec& spec) {
   std::ranges::copy(spec.regions, op.regions_);
   for (Block* region : spec.regions) region->owner_ = &op;
   Place(op, block, before);
+  if (op.Is("feed") || op.Is("fetch")) graph_->storage_->feeds_and_fetches.push_back(&op);
   return op;
 }
 

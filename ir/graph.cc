@@ -164,7 +164,7 @@ Effect Op::effect() const {
   return Effect::kNone;
 }
 
-bool Op::HidesAlias() const { return schema() && schema()->effect == Effect::kHiddenAlias; }
+bool Signature::HidesAlias() const { return schema && schema->effect == Effect::kHiddenAlias; }
 
 bool Op::IsPure() const { return effect() == Effect::kNone; }
 
@@ -176,13 +176,20 @@ bool Op::Writes(const Value& result) const {
   return !slot || !slot->unwritten || !slot->unwritten(OpView(*this));
 }
 
+std::span<Op* const> Graph::feeds_and_fetches() const { return storage_->feeds_and_fetches; }
+
+bool Graph::HasHad(llvm::function_ref<bool(const Signature&)> is_wanted) const {
+  return std::ranges::any_of(storage_->signatures,
+                             [&](const auto& entry) { return is_wanted(entry.second); });
+}
+
 Block::Block() : names_(std::make_unique<NameIndex>()) {}
 
 Block::~Block() = default;
 
 Variable* Block::FindLocal(std::string_view name) const {
-  const auto found = names_->variables.find_as(name);
-  return found == names_->variables.end() ? nullptr : *found;
+  const auto found = names_->variables.find_as(NameIndex::Name(name));
+  return found == names_->variables.end() ? nullptr : found->variable;
 }
 
 Variable* Block::Find(std::string_view name) const {

@@ -207,6 +207,8 @@ struct Slot {
 
 // Internal. An op's type and slots. Interned: within a graph, equal signatures are one object.
 struct Signature {
+  bool HidesAlias() const;  // It is one of Paddle's aliasing ops, such as `share_data`.
+
   Symbol type;
   const Schema* schema = nullptr;
   std::vector<Slot> inputs;
@@ -285,8 +287,8 @@ class Op : public llvm::ilist_node<Op> {
 
   // Internal.
   const Signature& signature() const { return *signature_; }
-  Effect effect() const;    // Its own, or else the first among the ops of its regions.
-  bool HidesAlias() const;  // It is one of Paddle's aliasing ops, such as `share_data`.
+  Effect effect() const;  // Its own, or else the first among the ops of its regions.
+  bool HidesAlias() const { return signature_->HidesAlias(); }
   std::span<const Sharing> sharing() const { return {sharing_, num_sharing_}; }
 
  private:
@@ -394,6 +396,9 @@ class Graph {
   uint32_t op_id_bound() const { return op_id_bound_; }
   uint32_t value_id_bound() const { return value_id_bound_; }
   uint32_t variable_id_bound() const { return variable_id_bound_; }
+  // These spare a walk over all ops. Both count ops that have been erased too.
+  std::span<Op* const> feeds_and_fetches() const;
+  bool HasHad(llvm::function_ref<bool(const Signature&)> is_wanted) const;
 
  private:
   friend Builder;

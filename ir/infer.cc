@@ -97,6 +97,7 @@ class Inference {
     for (const Use& use : graph_.top().yield().Inputs(kStateSlot)) {
       if (use.get()) written_state_[use.get()->home()] = &use;
     }
+    if (!graph_.HasHad(std::mem_fn(&Signature::HidesAlias))) return;
     for (const Block* block : graph_.blocks()) {
       for (const Op& op : block->ops()) {
         if (!op.HidesAlias()) continue;

@@ -6,7 +6,6 @@
 #include "absl/strings/strip.h"
 #include "ir/builder.h"
 #include "ir/schema.h"
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 #include "support/text.h"
 
@@ -15,9 +14,10 @@ namespace {
 
 std::vector<Op*> OpsByColumn(const Graph& graph, Symbol type) {
   std::vector<Op*> ops;
-  for (Op& op : graph.top().ops()) {
-    if (op.type() == type) ops.push_back(&op);
+  for (Op* op : graph.feeds_and_fetches()) {
+    if (!op->erased() && &op->block() == &graph.top() && op->type() == type) ops.push_back(op);
   }
+  std::ranges::sort(ops, [](const Op* a, const Op* b) { return a->IsBefore(*b); });
   std::ranges::stable_sort(ops, {}, [](const Op* op) { return op->attrs().Int("col"); });
   return ops;
 }
@@ -36,12 +36,19 @@ std::string Name(const Op& op, int position) {
 }
 
 // Of each variable, in the order of first writes.
-llvm::MapVector<const Variable*, Value*> LastWrites(const Block& block) {
-  llvm::MapVector<const Variable*, Value*> last;
+std::vector<std::pair<const Variable*, Value*>> LastWrites(const Block& block) {
+  std::vector<std::pair<const Variable*, Value*>> last;
+  std::vector<int> places(block.graph().variable_id_bound(), -1);
   for (const Op& op : block.ops()) {
     if (op.Is(kUndef)) continue;
     for (Value& result : op.results()) {
-      if (op.Writes(result)) last[result.home()] = &result;
+      if (!op.Writes(result)) continue;
+      int& place = places[result.home()->id()];
+      if (place < 0) {
+        place = static_cast<int>(last.size());
+        last.emplace_back(result.home(), nullptr);
+      }
+      last[place].second = &result;
     }
   }
   return last;
@@ -67,10 +74,15 @@ bool IsDerived(const Op& op) {
 bool HasBackwardPart(const Graph& graph) {
   static const Symbol fill = "fill_constant";
   static const Symbol fill_like = "fill_any_like";
-  return std::ranges::any_of(graph.top().ops(), [](const Op& op) {
-    const bool fills = op.type() == fill || op.type() == fill_like;
-    return fills ? RoleBits(op) == (kBackwardRole | kLossRole) : RoleOf(op) == Role::kGradient;
-  });
+  const auto may_tell = [](const Signature& op) {
+    return !op.schema || op.schema->role == Role::kGradient || op.type == fill ||
+           op.type == fill_like;
+  };
+  return graph.HasHad(may_tell) && std::ranges::any_of(graph.top().ops(), [](const Op& op) {
+           const bool fills = op.type() == fill || op.type() == fill_like;
+           return fills ? RoleBits(op) == (kBackwardRole | kLossRole)
+                        : RoleOf(op) == Role::kGradient;
+         });
 }
 
 Role RoleOf(const Op& op) {

@@ -61,8 +61,11 @@ bool IsRetyped(const Use& use, DType from) {
 
 bool CanRetype(const Op& op, DType from, DType to) {
   const Value* main = MainResult(op);
+  // A table is not widened, but gains most from being narrowed.
+  const bool as_stored =
+      HasTrait(op, Trait::kRoundsAsStored) && !(HasTrait(op, Trait::kLooksUp) && IsHalf(to));
   if (!op.schema() || !op.regions().empty() || !main || main->type().dtype() != from ||
-      op.Is("cast") || HasTrait(op, Trait::kForwards) || HasTrait(op, Trait::kRoundsAsStored))
+      op.Is("cast") || HasTrait(op, Trait::kForwards) || as_stored)
     return false;
   const auto is_fixed = [&](const Use& use) {
     return IsRetyped(use, from) && (use.BindsName() || !use.get()->type().dense() ||

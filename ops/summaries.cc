@@ -40,6 +40,8 @@ atan2: The angle of each point (X2, X1)
 atanh: The inverse hyperbolic tangent of each element
 batch_fc: Input @ W + Bias, with a matrix for each slice of the first axis
 batch_norm sync_batch_norm: Normalises each channel, by the batch's or by running statistics
+batch_norm_relu: batch_norm, a residual and relu
+batch_norm_relu_gradients: The gradients of batch_norm_relu
 bce_loss: The binary cross entropy of probabilities
 bernoulli: 1 with the probability in each element, and otherwise 0
 bicubic_interp bicubic_interp_v2: Resizes images by bicubic interpolation

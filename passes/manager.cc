@@ -159,7 +159,8 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
     return absl::OkStatus();
   }
   OARLOCK_RETURN_IF_ERROR(RefreshTypes(graph_, options_.evaluate, /*edited=*/false));
-  if (pipeline[0].pass->name != kAliasPass && FindOp(graph_, std::mem_fn(&Op::HidesAlias))) {
+  if (pipeline[0].pass->name != kAliasPass && graph_.HasHad(std::mem_fn(&Signature::HidesAlias)) &&
+      FindOp(graph_, std::mem_fn(&Op::HidesAlias))) {
     OARLOCK_ASSIGN_OR_RETURN(Pipeline first, ParsePipeline(kAliasPass));
     first[0].goal = pipeline[0].goal;
     OARLOCK_RETURN_IF_ERROR(RunStep(first[0]));

@@ -22,4 +22,11 @@ absl::Status FitMemoryBudget(Graph& graph, int64_t bytes, Device device) {
   return absl::OkStatus();
 }
 
+void SaveMemoryCheaply(Graph& graph) {
+  Record record(graph);
+  Rewriter rewriter(graph, record, {.pass = "recompute", .goal = Goal::kRun});
+  RecomputeCheaply(rewriter);
+  rewriter.Finish();
+}
+
 }  // namespace oarlock

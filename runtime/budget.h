@@ -11,4 +11,7 @@ namespace oarlock {
 // fails with the least that it reached. The graph's inputs must have their final types.
 absl::Status FitMemoryBudget(Graph& graph, int64_t bytes, Device device = {});
 
+// What a training step gets without a budget: the recomputation that costs next to no time.
+void SaveMemoryCheaply(Graph& graph);
+
 }  // namespace oarlock

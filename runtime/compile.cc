@@ -10,6 +10,7 @@
 #include "ir/schema.h"
 #include "kernels/backend.h"
 #include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringMap.h"
 #include "passes/manager.h"
 #include "passes/memory/aliases.h"
 #include "passes/memory/checker.h"
@@ -79,10 +80,14 @@ class Preparer {
 
   absl::StatusOr<int64_t> operator()(const Op& op) {
     if (!IsKnownNow(op)) return 0;
+    int64_t* remembered = to_run_ ? nullptr : WorkspaceOfLike(op);
+    if (remembered && *remembered >= 0) return *remembered;
     const auto constant = [&](int operand) { return IsConstant(*op.operands()[operand].get()); };
     absl::StatusOr<PreparedKernel> prepared =
         Prepare(op, compiled_.known, constant, TargetOf(op, target_));
-    if (!to_run_) return prepared.ok() ? prepared->workspace_bytes : 0;
+    const int64_t bytes = prepared.ok() ? prepared->workspace_bytes : 0;
+    if (remembered) *remembered = bytes;
+    if (!to_run_) return bytes;
     if (!prepared.ok()) return InContext(prepared.status(), Describe(op));
     return (compiled_.kernels[op.id()] = *std::move(prepared)).workspace_bytes;
   }
@@ -91,6 +96,24 @@ class Preparer {
   bool IsConstant(const Value& value) const {
     if (value.kind() == ValueKind::kCaptured) return IsConstant(*OperandOf(value)->get());
     return value.kind() == ValueKind::kState && !written_.contains(value.home());
+  }
+
+  // Shared by the ops that no kernel can tell apart, and negative at first. Null if more counts
+  // than types and attributes.
+  int64_t* WorkspaceOfLike(const Op& op) {
+    if (!op.regions().empty()) return nullptr;
+    llvm::SmallVector<const void*, 16> key = {&op.signature(), &op.stored_attrs()};
+    for (const Use& use : op.operands()) {
+      const Value* value = use.get();
+      if (value && (IsConstant(*value) || compiled_.known.Data(*value))) return nullptr;
+      key.push_back(value ? value->type().key() : nullptr);
+    }
+    for (const Value& result : op.results())
+      key.push_back(op.Writes(result) ? result.type().key() : nullptr);
+    const auto in_place = [](const Sharing& each) { return each.kind == Sharing::kInPlace; };
+    if (!std::ranges::all_of(op.sharing(), in_place)) return nullptr;
+    const llvm::StringRef bytes(reinterpret_cast<const char*>(key.data()), key.size_in_bytes());
+    return &workspaces_.try_emplace(bytes, -1).first->second;
   }
 
   bool IsKnownNow(const Op& op) const {
@@ -113,6 +136,7 @@ class Preparer {
   const bool to_run_;
   const DeviceContext target_;
   llvm::DenseSet<const Variable*> written_;
+  llvm::StringMap<int64_t> workspaces_;
 };
 
 void FetchLast(Graph& graph) {

@@ -50,14 +50,24 @@ std::optional<int64_t> ByteSize(DType dtype, std::span<const int64_t> dims) {
   return empty ? 0 : bytes;
 }
 
-std::shared_ptr<std::byte> AllocateBytes(size_t bytes) {
-  // Huge pages spare a large array most of its page faults and TLB misses.
-  constexpr size_t kHugePage = 2 << 20;
-  const std::align_val_t alignment{bytes < kHugePage ? kAlignment : kHugePage};
-  void* memory = ::operator new(bytes, alignment);
+// Huge pages spare a large array most of its page faults and TLB misses.
+constexpr size_t kHugePage = 2 << 20;
+
+void* AllocateAligned(size_t bytes) {
+  void* memory =
+      ::operator new(bytes, std::align_val_t{bytes < kHugePage ? kAlignment : kHugePage});
   if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(memory),
-          [alignment](std::byte* data) { ::operator delete(data, alignment); }};
+  return memory;
+}
+
+void FreeAligned(const void* memory, size_t bytes) {
+  ::operator delete(const_cast<void*>(memory),
+                    std::align_val_t{bytes < kHugePage ? kAlignment : kHugePage});
+}
+
+std::shared_ptr<std::byte> AllocateBytes(size_t bytes) {
+  return {static_cast<std::byte*>(AllocateAligned(bytes)),
+          [bytes](std::byte* data) { FreeAligned(data, bytes); }};
 }
 
 Tensor::Tensor(DType dtype, std::span<const int64_t> dims) : Tensor(dtype, dims, nullptr) {

@@ -33,6 +33,9 @@ std::optional<int64_t> ByteSize(DType dtype, std::span<const int64_t> dims);
 
 // Internal. Uninitialised memory at kAlignment. Throws std::bad_alloc, as `new` does.
 std::shared_ptr<std::byte> AllocateBytes(size_t bytes);
+// The same without an owner.
+void* AllocateAligned(size_t bytes);
+void FreeAligned(const void* memory, size_t bytes);
 
 // Copies share their elements, which do not change once the tensor has been handed on.
 class Tensor {

@@ -37,7 +37,9 @@ void Scanner::FailExpecting(std::string_view what) {
 }
 
 const char* Scanner::Position() {
-  while (next_ != end_) {
+  // Most calls stand at a token already, or one space before it.
+  if (next_ != end_ && *next_ == ' ') ++next_;
+  while (next_ != end_ && (*next_ <= ' ' || *next_ == '/')) {
     const char c = *next_;
     if (c == ' ' || c == '\t' || c == '\r' || (c == '\n' && brackets_ > 0)) {
       ++next_;

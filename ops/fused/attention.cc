@@ -6,6 +6,7 @@
 #include "ops/fused/attention.h"
 
 #include "ir/body.h"
+#include "ops/prim/prim.h"
 
 namespace oarlock {
 namespace {
@@ -86,17 +87,19 @@ absl::StatusOr<Attention> AttentionOf(const OpView& op) {
 }
 
 OARLOCK_SCHEMAS {
-  Define("fused_attention_qkv")
-      .In("Q K V Mask?")
-      .Out("Out")
-      .Attr("scale", 1.0)
-      .Attr("key_transposed", false)
-      .Attr("heads_inner", false)
-      .Attr("group", 1)
-      .Infer(InferAttention)
-      .Body(Attend)
-      .Is(Trait::kMatrixProduct)
-      .Is(Trait::kOarlockOnly);
+  Schema& attention = Define("fused_attention_qkv")
+                          .In("Q K V Mask?")
+                          .Out("Out")
+                          .Attr("scale", 1.0)
+                          .Attr("key_transposed", false)
+                          .Attr("heads_inner", false)
+                          .Attr("group", 1)
+                          .Infer(InferAttention)
+                          .Body(Attend)
+                          .Is(Trait::kMatrixProduct)
+                          .Is(Trait::kOarlockOnly);
+  // It computes the softmax again, which therefore need not be kept.
+  DefineDerivedGradient(attention, "Q K V", "Out").Is(Trait::kOarlockOnly);
 }
 
 }  // namespace oarlock

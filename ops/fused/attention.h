@@ -18,6 +18,12 @@ struct Attention {
   Dim key_width = 1;
   Dim value_width = 1;
   bool mask_widens = false;  // The mask may have more queries than Q, or more keys than K.
+
+  // Whether none of Q, K and V is broadcast.
+  bool HasOwnHeads() const {
+    return !mask_widens && MustEqual(q_batch, batch) && MustEqual(k_batch, batch) &&
+           MustEqual(v_batch, batch);
+  }
 };
 
 // The axis of K and V that holds the heads.

@@ -146,6 +146,31 @@ OpSpec FusionOf(std::span<Op* const> ops) {
   return spec;
 }
 
+Block& CopyFusedBlock(const Block& region, Block& outer) {
+  Builder builder(outer.graph());
+  Block& copy = builder.AddBlock();
+  builder.Link(copy, &outer, nullptr);
+  const auto home_like = [&](const Variable* home) {
+    return home ? &builder.AddFreshVariable(copy, home->name(), home->declaration()) : nullptr;
+  };
+  Values copies;
+  for (const Value* argument : region.arguments()) {
+    copies[argument] = &builder.AddArgument(copy, ValueKind::kBound, *home_like(argument->home()),
+                                            argument->type());
+  }
+  for (const Op& op : region.ops()) {
+    OpSpec spec(op);
+    for (OpSpec::Input& slot : spec.inputs) {
+      for (Value*& value : slot.values) value = copies.lookup(value);
+    }
+    for (OpSpec::Output& slot : spec.outputs) {
+      for (OpSpec::Result& result : slot.results) result.home = home_like(result.home);
+    }
+    Record(op, builder.Insert(copy, nullptr, spec), copies);
+  }
+  return copy;
+}
+
 OARLOCK_SCHEMAS {
   // Each op in it rounds as it would by itself. The result may lie on any operand.
   Define("fusion")

@@ -18,6 +18,9 @@ namespace oarlock {
 // it. Its result is the first that the last op writes.
 OpSpec FusionOf(std::span<Op* const> ops);
 
+// Adds a copy of a fusion's region, for a second op in `outer` to own.
+Block& CopyFusedBlock(const Block& region, Block& outer);
+
 // The operands that count for an op in a fusion, in its schema's order.
 llvm::SmallVector<Value*, 4> FusedOperands(const Op& op);
 

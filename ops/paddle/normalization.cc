@@ -292,6 +292,66 @@ void DefineBatchNorm(std::string_view type, Effect effect) {
     forward.Opaque("it measures the batches of all devices").body = gradient.body = nullptr;
 }
 
+// The fused op as a plain one of this type, on the slots that the two share.
+OpSpec Unfused(const BodyContext& op, std::string_view type) {
+  OpSpec spec(type);
+  const Schema& plain = *FindSchema(type);
+  for (const SlotSchema& slot : plain.inputs) {
+    if (op.Has(slot.name.str())) spec.In(slot.name, op.In(slot.name.str()).get());
+  }
+  spec.attrs = AttrsFor(type, op);
+  return spec;
+}
+
+void SetShared(BodyContext& op, const Emitted& plain) {
+  for (Value& result : plain.op().results()) {
+    if (plain.op().Writes(result))
+      op.Set(plain.op().SlotOf(result).name.str(), op.emitter()(&result));
+  }
+}
+
+void BatchNormRelu(BodyContext& op) {
+  const Emitted plain = op.emitter().Emit(Unfused(op, "batch_norm").Out("ReserveSpace"));
+  SetShared(op, plain);
+  op.Set("Y", op.Call("relu", {op.Has("Residual") ? plain["Y"] + op.In("Residual") : plain["Y"]}));
+}
+
+void BatchNormReluGradients(BodyContext& op) {
+  const Term dy = op.Has("Addend") ? op.In("Y@GRAD") + op.In("Addend") : op.In("Y@GRAD");
+  const Term gated =
+      op.emitter().Emit("relu_grad", {{"Out", {op.In("Y")}}, {"Out@GRAD", {dy}}}).main();
+  SetShared(op, op.emitter().Emit(Unfused(op, "batch_norm_grad").In("Y@GRAD", gated.get())));
+  op.Set("Gated", gated);
+}
+
+absl::Status InferBatchNormRelu(ShapeContext& op) {
+  const Type x = op.Input("X");
+  for (const char* slot : {"Residual", "Addend", "Y"}) {
+    const Type other = op.Input(slot);
+    OARLOCK_REQUIRE(!other || (other.dtype() == x.dtype() && Equate(other.dims(), x.dims())), slot,
+                    " is ", other, ", but X is ", x);
+  }
+  op.Set("Gated", x);
+  return InferBatchNorm(op);
+}
+
+void DefineBatchNormRelu() {
+  // relu(batch_norm(X) + Residual)
+  Schema& forward = DefineLike("batch_norm_relu", "batch_norm").In("Residual?").Body(BatchNormRelu);
+  // Of that, whose result Y has the gradient Y@GRAD + Addend. Gated is the gradient of Residual.
+  Schema& gradients = DefineLike("batch_norm_relu_gradients", "batch_norm_grad")
+                          .In("Y Addend?")
+                          .Out("Gated?")
+                          .InPlace("Addend", "Gated")
+                          .Body(BatchNormReluGradients);
+  for (Schema* schema : {&forward, &gradients}) {
+    schema->Infer(InferBatchNormRelu).Is(Trait::kOarlockOnly).Is(Role::kForward);
+    schema->axes = nullptr;
+    schema->differentiable = false;
+    schema->gradient_of = {};
+  }
+}
+
 }  // namespace
 
 bool UsesRunningStatistics(const OpView& op) {
@@ -306,6 +366,7 @@ int ChannelAxis(const OpView& op, Type image) {
 OARLOCK_SCHEMAS {
   DefineBatchNorm("batch_norm", Effect::kNone);
   DefineBatchNorm("sync_batch_norm", Effect::kCollective);
+  DefineBatchNormRelu();
 
   DefineNorm("layer_norm", InferLayerNorm, Norm::kLayer)
       .Out("Mean Variance")

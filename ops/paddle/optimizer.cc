@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "ir/graph.h"
 #include "ops/paddle/training.h"
 
 namespace oarlock::elementwise {
@@ -276,6 +278,32 @@ void DefineJoint(std::string_view type) {
 }
 
 }  // namespace
+
+bool IsEntryOfJoint(const Op& op, const Op& joint, int index) {
+  if (!op.schema() ||
+      !joint.Is(absl::StrCat("joint_", absl::StripPrefix(op.type().str(), "scaled_"))))
+    return false;
+  const auto same_input = [&](const SlotSchema& slot) {
+    return op.Input(slot.name.str()) == joint.Input(slot.name.str(), slot.list ? index : 0);
+  };
+  const auto coefficient = [](const Op& update, double coeff) {
+    return update.attrs().Bool("with_decay") ? coeff : 0;
+  };
+  const auto same_attr = [&](const Attr& declared) {
+    const std::string_view name = declared.name.str();
+    const AttrValue& own = *op.attrs().Find(name);
+    const AttrValue& all = *joint.attrs().Find(name);
+    if (!llvm::is_contained(kPerParameterAttrs, name)) return name == "with_decay" || own == all;
+    if (name == "regularization_method")
+      return index < std::ssize(all.strings) && own.strings[0] == all.strings[index];
+    return index < std::ssize(all.floats) &&
+           (name == "coeff"
+                ? coefficient(op, own.floats[0]) == coefficient(joint, all.floats[index])
+                : own.floats[0] == all.floats[index]);
+  };
+  return std::ranges::all_of(joint.schema()->inputs, same_input) &&
+         std::ranges::all_of(joint.schema()->defaults, same_attr);
+}
 
 OARLOCK_SCHEMAS {
   DefineUpdate("sgd", "Param LearningRate Grad MasterParam?", "Param MasterParam", Sgd);

@@ -23,4 +23,8 @@ inline double OwnNumber(const OpView& update, std::string_view attr, int paramet
   return numbers[parameter];
 }
 
+// Whether the entry `index` of a joint op has the operands and attributes of `op`, and so by
+// definition its results.
+bool IsEntryOfJoint(const Op& op, const Op& joint, int index);
+
 }  // namespace oarlock::elementwise

@@ -2,6 +2,7 @@
 // roles or devices stay apart, since Paddle selects ops by those, and so do ops that update state.
 #include <algorithm>
 
+#include "ir/program.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/Hashing.h"
@@ -24,7 +25,9 @@ class AttrClasses {
     AttrList attrs;
     for (const Attr& attr : op.stored_attrs()) {
       const std::string_view name = attr.name.str();
-      if (IsBookkeeping(name) && name != "op_role" && name != "op_device") continue;
+      const bool places = (name == "op_role" && RoleBits(op) != 0) ||
+                          (name == "op_device" && attr.value != AttrValue(""));
+      if (IsBookkeeping(name) && !places) continue;
       const AttrValue* fallback = FindAttr(op.schema()->defaults, name);
       if (FindAttr(op.stored_attrs(), name) == &attr.value &&
           !(fallback && *fallback == attr.value))
@@ -93,7 +96,7 @@ bool Merge(Op& op, Op& earlier, Rewriter& rewriter) {
 absl::Status EliminateCommonExpressions(PassContext& context) {
   Rewriter& rewriter = context.rewriter();
   AttrClasses classes;
-  llvm::DenseMap<Expression, Op*, ExpressionInfo> seen;
+  llvm::DenseMap<Expression, Op*, ExpressionInfo> seen(context.graph().op_id_bound());
   const auto enter = [&](Op& op) {
     const uint32_t attrs = classes.Of(op);
     llvm::hash_code hash = llvm::hash_combine(&op.block(), &op.signature(), attrs);

@@ -5,11 +5,13 @@
 //
 // A group grows from its last op towards its operands. An op joins if only the group reads its
 // result, so nothing is computed twice. Broadcasts and constants cost nothing in a loop, and so
-// join every group that reads them. The results have the same bits as before.
+// join every group that reads them. So does a bias that an activation and its gradient read. The
+// results have the same bits as before.
 #include <algorithm>
 
 #include "ir/body.h"
 #include "ir/devices.h"
+#include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
@@ -100,6 +102,22 @@ class Candidates {
   llvm::DenseMap<std::pair<const Signature*, const AttrList*>, bool> bodies_;
 };
 
+// Whether it adds a vector, only for an activation and its gradient op. The sum is then not stored,
+// and the gradient keeps the operand in its place.
+bool IsBiasOfActivation(const Op& op, Candidates& candidates) {
+  if (!op.Is("elementwise_add") || op.Input("Y")->type().rank() != 1 ||
+      op.Input("X")->type().rank() < 2)
+    return false;
+  llvm::SmallVector<const Op*, 2> readers;
+  for (const Use& use : op.results()[0].uses()) {
+    if (!candidates.Contains(use.user())) return false;
+    readers.push_back(&use.user());
+  }
+  return std::ranges::any_of(readers, [&](const Op* reader) {
+    return readers.size() == 2 && RoleOf(*reader) == Role::kGradient;
+  });
+}
+
 class Group {
  public:
   Group(Op& root, Candidates& candidates)
@@ -117,7 +135,8 @@ class Group {
       if (producers.empty()) break;
       std::ranges::sort(producers, [](const Op* a, const Op* b) { return a->IsBefore(*b); });
       Op& producer = *producers.pop_back_val();
-      if (!producer.Is("prim.reduce") && candidates.Contains(producer)) TryAdd(producer);
+      if (!producer.Is("prim.reduce") && candidates.Contains(producer))
+        TryAdd(producer, IsBiasOfActivation(producer, candidates));
     }
     std::ranges::reverse(ops_);
   }
@@ -136,12 +155,12 @@ class Group {
     return operands.size();
   }
 
-  void TryAdd(Op& op) {
+  void TryAdd(Op& op, bool shared) {
     const Value& result = op.results()[0];
     const auto inside = [&](const Use& use) { return llvm::is_contained(ops_, &use.user()); };
     // A smaller result would need a loop of its own.
     if (!IsFree(op) && (!MayEqual(result.type().dims(), loop_.dims()) ||
-                        !std::ranges::all_of(result.uses(), inside)))
+                        !(shared || std::ranges::all_of(result.uses(), inside))))
       return;
     ops_.push_back(&op);
     if (CountOperands() > kMaxOperands) ops_.pop_back();

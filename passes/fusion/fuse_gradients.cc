@@ -4,8 +4,10 @@
 //   the gradient of x + y for an x of the same shape  -> the gradient itself
 //   transpose2_grad, reshape2_grad                    -> transpose2, reshape2
 //   the gradients of x w, and of a bias added to that -> fc_gradients
+//   softmax_grad of cross_entropy's gradient          -> softmax_with_cross_entropy_grad
 #include <algorithm>
 
+#include "ir/program.h"
 #include "llvm/ADT/STLExtras.h"
 #include "passes/pass.h"
 
@@ -98,7 +100,34 @@ bool AddBiasGradient(Op& op, Rewriter& rewriter) {
   return false;
 }
 
-void Rewrite(Op& op, Rewriter& rewriter) {
+// The loss itself only picks a probability from each row, and so stays.
+bool JoinLossGradient(Op& op, Rewriter& rewriter) {
+  Value* probabilities = op.Input("Out");
+  const Op* first = op.Input("Out@GRAD")->op();
+  if (!first || !(first->Is("cross_entropy_grad") || first->Is("cross_entropy_grad2")))
+    return false;
+  const Op* loss = first->Is("cross_entropy_grad") ? first : first->Input("MatchX")->op();
+  const Type type = probabilities->type();
+  const int64_t axis = op.attrs().Int("axis");
+  if (!loss || !(loss == first ? !first->attrs().Bool("soft_label") : loss->Is("cross_entropy2")) ||
+      loss->Input("X") != probabilities || loss->Input("Label") != first->Input("Label") ||
+      !probabilities->op() || !probabilities->op()->Is("softmax") ||
+      probabilities->op()->attrs().Int("axis") != axis || type.dtype() != DType::kF32 ||
+      type.rank() < 2 || (axis != -1 && axis != type.rank() - 1))
+    return false;
+  // It is equal only for what a softmax gives, so the rewrite has one of its own. cse merges that.
+  Op& softmax = *probabilities->op();
+  OpSpec copy(softmax);
+  copy.Out("Out").Attr("op_role", static_cast<int>(RoleBits(softmax)));
+  Value& again = *rewriter.Create(softmax, copy).Output("Out");
+  OpSpec spec("softmax_with_cross_entropy_grad");
+  spec.In("Label", first->Input("Label")).In("Softmax", &again);
+  spec.In("Loss@GRAD", first->Input("Y@GRAD"));
+  return rewriter.Replace(
+      op, spec.Attr("ignore_index", static_cast<int>(first->attrs().Int("ignore_index"))));
+}
+
+void Rewrite(Op& op, Rewriter& rewriter, bool linear) {
   const auto apply = [&](std::string_view name, auto edit) {
     if (!op.erased()) rewriter.Apply(name, op, edit);
   };
@@ -112,7 +141,9 @@ void Rewrite(Op& op, Rewriter& rewriter) {
     apply("transpose", [&] { return Untranspose(op, rewriter); });
   } else if (op.Is("reshape2_grad")) {
     apply("reshape", [&] { return Unreshape(op, rewriter); });
-  } else if (op.Is("matmul_v2_grad")) {
+  } else if (op.Is("softmax_grad")) {
+    apply("softmax-loss", [&] { return JoinLossGradient(op, rewriter); });
+  } else if (linear && op.Is("matmul_v2_grad")) {
     apply("fc", [&] { return AddBiasGradient(op, rewriter); });
   }
 }
@@ -124,10 +155,12 @@ OARLOCK_PASSES {
       .KeepsGradients()
       .DefaultGoal(Goal::kRun)
       .SharesName()
+      .Option("linear", true, "Whether to join a linear layer's gradients, as a GPU does")
       .Run([](PassContext& context) {
+        const bool linear = context.options().Bool("linear");
         for (Op* op : EditableOps(context.graph())) {
           // A gradient region is tied to its forward one by names.
-          if (!op->erased() && !op->block().owner()) Rewrite(*op, context.rewriter());
+          if (!op->erased() && !op->block().owner()) Rewrite(*op, context.rewriter(), linear);
         }
         return absl::OkStatus();
       });

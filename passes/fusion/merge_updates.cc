@@ -115,8 +115,16 @@ void Merge(const Ops& ops, Rewriter& rewriter) {
   });
 }
 
+// Whether its gradient may as well be kept to the end: it is small, or waits for a global norm.
+bool CanWait(const Op& op) {
+  constexpr int64_t kSmall = 4096;
+  const Value* parameter = op.Input("Param");
+  return op.Input("GradScale") ||
+         (parameter && parameter->type().IsStatic() && parameter->type().size() <= kSmall);
+}
+
 // Lists the ops that can be joined, with each list complete when an op reads one of its results.
-std::vector<Ops> JoinableOps(const Block& block) {
+std::vector<Ops> JoinableOps(const Block& block, bool all) {
   std::vector<Ops> lists;
   std::vector<size_t> open;
   llvm::DenseMap<const Op*, size_t> list_of;
@@ -126,7 +134,7 @@ std::vector<Ops> JoinableOps(const Block& block) {
       if (source != list_of.end()) std::erase(open, source->second);
     }
     const Schema* joint = JointSchema(op);
-    if (!joint) continue;
+    if (!joint || !(all || CanWait(op))) continue;
     const auto takes = [&](size_t list) { return AreAlike(*lists[list].front(), op, *joint); };
     const auto found = std::ranges::find_if(open, takes);
     const size_t list = found != open.end() ? *found : open.emplace_back(lists.size());
@@ -143,8 +151,10 @@ OARLOCK_PASSES {
       .KeepsGradients()
       .DefaultGoal(Goal::kRun)
       .SharesName()
+      .Option("all", true, "Also those for which gradients must then be kept longer")
       .Run([](PassContext& context) {
-        for (const Ops& ops : JoinableOps(context.graph().top())) Merge(ops, context.rewriter());
+        for (const Ops& ops : JoinableOps(context.graph().top(), context.options().Bool("all")))
+          Merge(ops, context.rewriter());
         return absl::OkStatus();
       });
 }

@@ -72,6 +72,9 @@ std::vector<std::string> StaleGradients(const Graph& graph, bool strict) {
   const auto is_gradient = [](const Op& op) {
     return op.schema() && !op.schema()->gradient_of.empty() && op.regions().empty();
   };
+  if (!graph.HasHad(
+          [](const Signature& op) { return op.schema && !op.schema->gradient_of.empty(); }))
+    return {};
   std::vector<const Op*> gradients;
   for (const Block* block : graph.blocks()) {
     if (IsFused(*block)) continue;
@@ -97,6 +100,10 @@ std::vector<std::string> StaleGradients(const Graph& graph, bool strict) {
     if (!writer || writer->Is("feed")) continue;
     // One gradient op, of another name, serves all quantisers.
     if (op->Is("stright_throuth_estimator_grad") && IsQuantizer(*writer)) continue;
+    // fuse-gradients makes this one of those of two ops.
+    if (op->Is("softmax_with_cross_entropy_grad") &&
+        writer->type().str().starts_with("cross_entropy"))
+      continue;
     // A derived op may serve an op of the writer's body, and then reads none of its results.
     const auto from_writer = [&](const Use& use) { return use.get() && use.get()->op() == writer; };
     if (IsDerived(*op) && std::ranges::none_of(op->operands(), from_writer)) continue;

@@ -98,7 +98,7 @@ def main(name: str, folder: Path) -> None:
         elif name in CHECKPOINTS:
             batches = photographs(part, random)
         else:
-            size = (256, 256) if name.endswith("det") else (48, 192) if "cls" in name else (32, 192)
+            size = (256, 256) if name.endswith("det") else (48, 192) if "cls" in name else (32, 100)
             batches = drawn_words(part, random, *size)
         (folder / part).mkdir(parents=True, exist_ok=True)
         for i, array in enumerate(batches):

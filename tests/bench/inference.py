@@ -31,6 +31,7 @@ SMALL = [
     "mobilenet-v2-gesture-1.6",
     "shufflenet-v2-fluid",
 ]
+RECOGNISER = "ppocr-v3-rec-svtr"  # It has attention blocks, and comes without weights.
 LARGE = ["mobilenet_v3_large", "resnet50", "bert-base", "distilgpt2"]
 PEERS = {"paddle2": "Paddle", "openvino": "OpenVINO", "onnxruntime": "ONNX Runtime"}
 ENGINES = ["oarlock", *PEERS]
@@ -40,7 +41,7 @@ Figures = dict[str, dict[str, float | str]]  # By model and engine: a number, or
 
 def stage(name: str) -> Path:
     """Lays a case out as model.pdmodel, model.pdiparams and model.onnx, which all engines read."""
-    folder = CACHE / name
+    folder = CACHE / (f"{name}-320" if name == RECOGNISER else name)
     if (folder / "staged").exists():
         return folder
     folder.mkdir(parents=True, exist_ok=True)
@@ -55,6 +56,13 @@ def stage(name: str) -> Path:
         (folder / "model.pdiparams").write_bytes(b"".join(path.read_bytes() for path in weights))
         for file in "case.json", "inputs.npz", "expected.npz":
             (folder / file).write_bytes((source / file).read_bytes())
+    elif name == RECOGNISER:
+        weighted = ["--random-weights", "-p", "none", "-o", folder / "model.pdmodel"]
+        launch(BINARY, "opt", PUBLIC / name, *weighted)
+        image = np.random.default_rng(0).standard_normal((1, 3, 48, 320), np.float32)
+        np.savez(folder / "inputs.npz", x=image)
+        launch(*command("paddle2", folder, 1), 0, folder / "expected.npz")
+        (folder / "case.json").write_text('{"rtol": 1e-3, "atol": 1e-6}')
     elif not (folder / "case.json").exists():
         launch(python_with("model-maker"), HERE / "_networks.py", name, folder)
     return export_onnx(folder)
@@ -137,7 +145,8 @@ def report(title: str, figures: Figures, digits: int) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=SMALL + LARGE, default=SMALL + LARGE)
+    models = [*SMALL, RECOGNISER, *LARGE]
+    parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--seconds", type=float, default=1, help="timed in each process")
     parser.add_argument("--rounds", type=int, default=2)

@@ -1,12 +1,13 @@
-"""One training step in f32 on one thread: its share of the FMA peak, and its ratio to Paddle's.
+"""One training step in f32 on one thread: its share of the FMA peak, and its ratios to the peers.
 
-Both run the startup program and two steps on the same input, and the second step counts. Work is
+Each runs two steps, of which the second counts; PyTorch on networks of the same sizes. Work is
 that of the program's convolutions and matrix products.
 """
 
 import argparse
 import json
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,11 +17,12 @@ from typing import Any
 
 import numpy as np
 
-from bench._measure import launch, print_table
+from bench._measure import Process, launch, print_table
 from support.cli import BINARY, ROOT
 
 MADE = ROOT.parent / "shared" / "corpus" / "made"
 LOSSES = {"gpt2-small-train": "tmp_50", "resnet50-train": "mean_0.tmp_0"}
+PEERS = ["Paddle", "PyTorch", "torch.compile"]
 
 
 def inputs_of(name: str) -> dict[str, Any]:
@@ -72,6 +74,23 @@ def step_in_paddle(folder: Path, inputs: Path) -> None:
     print("\n" + json.dumps({"min_cpu_ms": (time.process_time() - start) * 1e3}))
 
 
+def step_in_pytorch(name: str, compiled: bool) -> Process:
+    """conda-forge's build, which needs no CUDA libraries."""
+    prefix = Path(os.environ["OARLOCK_CACHE"]) / "pytorch-cpu"
+    python = prefix / "bin" / "python"
+    if not python.exists():
+        make = [sys.executable, ROOT / "bazel" / "make_environment.py", prefix]
+        subprocess.run([*make, "pytorch-cpu", "python=3.12", "numpy", "gxx"], check=True)
+    code = f"""
+import os, sys
+os.environ["CXX"] = {str(prefix / "bin" / "g++")!r}
+sys.path.insert(0, {str(ROOT / "tests" / "cuda" / "bundle")!r})
+from beside_pytorch import time_pytorch
+print('\\n{{"min_cpu_ms": %f}}' % time_pytorch({name!r}, "cpu", 1, {compiled}))
+"""
+    return launch(python, "-c", code)
+
+
 def fma_peak() -> float:
     """In GFLOP/s."""
     build = [
@@ -88,7 +107,7 @@ def fma_peak() -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", nargs="+", choices=list(LOSSES), default=list(LOSSES))
-    parser.add_argument("--no-paddle", action="store_true", help="it takes two minutes")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--paddle-step", nargs=2, type=Path, help=argparse.SUPPRESS)
     options, _ = parser.parse_known_args()
     if options.paddle_step:
@@ -99,8 +118,9 @@ def main() -> int:
         return 0
 
     peak = fma_peak()
-    heading = ["one step", "GFLOP", "Oarlock s", f"share of {peak:.0f} GFLOP/s", "peak MiB"]
-    rows = [heading + ([] if options.no_paddle else ["Paddle s", "its peak MiB", "ratio of times"])]
+    rows = [
+        ["one step", "engine", "s", f"share of {peak:.0f} GFLOP/s", "peak MiB", "our time over it"]
+    ]
     for name in options.programs:
         folder = MADE / name
         work = operations(folder / "model.pdmodel") / 1e9
@@ -114,15 +134,20 @@ def main() -> int:
                 "--input",
                 inputs,
             ]
-            ours = launch(BINARY, "run", *files, "--threads", 1, "--repeat", 1, "--json")
-            seconds = ours.json()["min_cpu_ms"] / 1e3
-            row = [name, f"{work:.0f}", f"{seconds:.2f}", f"{work / seconds / peak:.0%}"]
-            row.append(f"{ours.peak_mib:.0f}")
-            if not options.no_paddle:
-                theirs = launch(sys.executable, __file__, "--paddle-step", folder, inputs)
-                slower = theirs.json()["min_cpu_ms"] / 1e3
-                row += [f"{slower:.1f}", f"{theirs.peak_mib:.0f}", f"{seconds / slower:.2f}"]
-        rows.append(row)
+            run = [BINARY, "run", *files, "--threads", 1, "--repeat", 1, "--json"]
+            steps = {"Oarlock": launch(*run)}
+            steps["Oarlock, recomputing nothing"] = launch(*run, "-p", "run-training")
+            for peer in options.peers:
+                if peer == "Paddle":
+                    steps[peer] = launch(sys.executable, __file__, "--paddle-step", folder, inputs)
+                else:
+                    steps[peer] = step_in_pytorch(name, compiled=peer == "torch.compile")
+        ours = steps["Oarlock"].json()["min_cpu_ms"] / 1e3
+        for engine, step in steps.items():
+            seconds = step.json()["min_cpu_ms"] / 1e3
+            figures = [f"{seconds:.2f}", f"{work / seconds / peak:.0%}", f"{step.peak_mib:.0f}"]
+            title = f"{name}, {work:.0f} GFLOP" if engine == "Oarlock" else ""
+            rows.append([title, engine, *figures, f"{ours / seconds:.2f}"])
     print_table(rows)
     return 0
 

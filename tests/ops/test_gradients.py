@@ -17,6 +17,8 @@ OFFSETS = [[0, 1, 4]]
 ELSEWHERE = {
     # Of complex numbers. test_signal.py compares them with Paddle's.
     *(f"{op}_grad" for op in "angle complex real imag fft_c2c fft_c2r fft_r2c stft".split()),
+    # tests/python/test_training_step.py has these.
+    *("fused_attention_qkv_grad", "batch_norm_relu_gradients"),
     # tests/test_control_flow.py has their differences.
     *("while_grad", "conditional_block_grad", "pylayer_grad", "tensor_array_to_tensor_grad"),
     # Paddle 2.6 cannot run their ops on a CPU; test_layers.py has their differences.

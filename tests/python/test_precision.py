@@ -308,3 +308,13 @@ def test_real_programs(name, pipeline):
     assert sum(w.nbytes for w in small.weights.values()) < 0.75 * sum(
         w.nbytes for w in model.weights.values()
     )
+
+
+def test_a_table_that_is_looked_up_and_multiplied_is_stored_in_half():
+    model = oarlock.Model()
+    with model.edit() as edit:
+        table = edit.weight("table", np.random.default_rng(0).normal(size=(50, 16)).astype("f4"))
+        rows = op.lookup_table_v2(edit.input("ids", [6], "int64"), table)
+        edit.output(op.matmul_v2(rows, table, trans_y=True), "y")
+    small, _ = converted(model, "to-half{dtype=f16;max-error=0.02}", [{"ids": np.arange(6)}])
+    assert [weight.dtype for weight in small.weights.values()] == [np.float16]

@@ -8,6 +8,7 @@
 #include "ir/program.h"
 #include "ir/regions.h"
 #include "llvm/ADT/STLExtras.h"
+#include "ops/paddle/optimizer.h"
 #include "support/raise.h"
 #include "support/text.h"
 #include "verify/check/comparison.h"
@@ -36,6 +37,10 @@ bool HasAttrsOf(const Op& op, const Op& other) {
 bool IsTwin(const Value& old_value, const Value& new_value, const Rewrite& rewrite) {
   const Op* a = old_value.op();
   const Op* b = new_value.op();
+  if (a && b && a->IsPure() && a->SlotOf(old_value).name == b->SlotOf(new_value).name &&
+      elementwise::IsEntryOfJoint(*a, *b,
+                                  static_cast<int>(new_value.index() - b->SlotOf(new_value).begin)))
+    return true;
   // An op with an effect equals only the one that takes its place.
   return a && b && (a->IsPure() || b->origin() == rewrite.number) && a->regions().empty() &&
          &a->signature() == &b->signature() && old_value.index() == new_value.index() &&

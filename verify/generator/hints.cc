@@ -105,6 +105,10 @@ constexpr Hint kOps[] = {
     {"spectral_norm", "Weight:[N,C] U:[N] V:[C]"},
     {"batch_norm",
      "X:{[N,C,..]|[N,C,..]|[N,..,C] data_layout=NHWC} Scale:[C]! Bias:[C]! Mean:[C] Variance:[C]"},
+    {"batch_norm_relu", "X:[N,C,H] Scale:[C]! Bias:[C]! Mean:[C] Variance:[C] {Residual:[N,C,H]|}"},
+    {"batch_norm_relu_gradients",
+     "X:[N,C,H] Scale:[C] Y:[N,C,H] Y@GRAD:[N,C,H] {Addend:[N,C,H]|} SavedMean:[C] "
+     "SavedVariance:[C] is_test=0 use_global_stats=0"},
     {"group_norm", "G={1|2} X:[N,G*C,..] groups=G {Scale:[G*C]! Bias:[G*C]!|}"},
     {"instance_norm affine_channel", "X:[N,C,..] Scale:[C]! Bias:[C]!"},
     {"layer_norm", "X:[..,C] {begin_norm_axis=R+-1 Scale:[C]! {Bias:[C]!|}|begin_norm_axis=A}"},

@@ -18,6 +18,11 @@ struct Norm {
         scale(setup.In("Scale")),
         bias(setup.In("Bias")),
         dy(setup.In(absl::StrCat(output, "@GRAD"))),
+        relu(setup.type().starts_with("batch_norm_relu")),
+        residual(setup.In("Residual")),
+        addend(setup.In("Addend")),
+        activated(setup.In("Y")),
+        gated(setup.Out("Gated")),
         y(setup.Out(output)),
         dx(setup.Out("X@GRAD")),
         dscale(setup.Out("Scale@GRAD")),
@@ -40,13 +45,19 @@ struct Norm {
     const auto out = [&](const Result& result) {
       return result ? args.Out<T>(result) + start : nullptr;
     };
-    if (!dy) return normalizer.Normalize(data, args.In<T>(scale), args.In<T>(bias), out(y));
-    normalizer.Differentiate(data, args.In<T>(scale), args.In<T>(dy) + start, fixed, out(dx),
-                             args.Out<T>(dscale), args.Out<T>(dbias));
+    if (!dy) {
+      return normalizer.Normalize(data, args.In<T>(scale), args.In<T>(bias), args.In<T>(residual),
+                                  relu, out(y));
+    }
+    normalizer.Differentiate(data, args.In<T>(scale), args.In<T>(dy) + start,
+                             {args.In<T>(activated), args.In<T>(addend), out(gated)}, fixed,
+                             out(dx), args.Out<T>(dscale), args.Out<T>(dbias));
   }
 
   Operand x, scale, bias, dy;
-  Result y, dx, dscale, dbias;
+  bool relu;
+  Operand residual, addend, activated;
+  Result gated, y, dx, dscale, dbias;
   T epsilon;
   ChannelLayout layout;
   int64_t scratch;
@@ -67,6 +78,7 @@ absl::StatusOr<Kernel> PrepareBatchNorm(KernelSetup& setup) {
   const int64_t bytes = channels * int64_t{sizeof(T)};
   // Paddle passes a batch of one value through, and learns nothing from it.
   const bool passes = op.layout.size() == 0 || (!running && op.layout.size() == channels);
+  if (passes && op.relu) return Unsupported("the batch has one value at most");
   return Kernel([=](KernelArgs& args) {
     if (passes) {
       if (op.y) CopyBytes(args.Out(op.y), args.In(op.x), op.x.type.byte_size());
@@ -104,6 +116,7 @@ absl::StatusOr<Kernel> PrepareBatchNormGrad(KernelSetup& setup) {
   OARLOCK_REQUIRE(mean && spread, "the inputs Mean and Variance are missing");
   const int64_t bytes = op.layout.channels * int64_t{sizeof(T)};
   const bool passes = op.layout.size() == 0 || (!running && op.layout.size() == op.layout.channels);
+  if (passes && op.relu) return Unsupported("the batch has one value at most");
   return Kernel([=](KernelArgs& args) {
     op.ClearTotals(args);
     if (passes) {
@@ -185,8 +198,10 @@ void Register(std::string_view type, KernelFactory for_float, KernelFactory for_
 }  // namespace
 
 OARLOCK_KERNELS {
-  Register("batch_norm", PrepareBatchNorm<float>, PrepareBatchNorm<double>);
-  Register("batch_norm_grad", PrepareBatchNormGrad<float>, PrepareBatchNormGrad<double>);
+  for (const char* type : {"batch_norm", "batch_norm_relu"})
+    Register(type, PrepareBatchNorm<float>, PrepareBatchNorm<double>);
+  for (const char* type : {"batch_norm_grad", "batch_norm_relu_gradients"})
+    Register(type, PrepareBatchNormGrad<float>, PrepareBatchNormGrad<double>);
   for (const char* type :
        {"group_norm", "group_norm_grad", "instance_norm", "instance_norm_grad"}) {
     Register(type, PrepareSampleNorm<float>, PrepareSampleNorm<double>);

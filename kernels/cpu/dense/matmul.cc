@@ -7,7 +7,9 @@
 #include "kernels/cpu/dense/narrow_operands.h"
 #include "kernels/cpu/dense/onednn.h"
 #include "kernels/cpu/dense/packed_matrix.h"
+#include "kernels/cpu/tensor/simd.h"
 #include "kernels/geometry/products.h"
+#include "llvm/Support/MathExtras.h"
 #include "support/threads.h"
 
 namespace oarlock {
@@ -24,35 +26,54 @@ int64_t MatrixIndex(int64_t index, const Dims& batch, const Dims& own) {
   return matrix;
 }
 
-// Packs a block of `y` at a time, and passes all rows of `x` over it while it is in the cache.
+// Packs a block of `y` at a time, and passes the rows of `x` over it while it is in the cache.
 Routine BlockedProduct(const MatrixProduct& p) {
   constexpr int64_t kColumns = 128;
   constexpr int64_t kDepth = 768;
+  // A transposed `x` is turned so many rows at a time. Read in place, each step would miss.
+  const int64_t band = p.transpose_x ? std::min<int64_t>(p.m, 1536) : p.m;
+  const int64_t depth_step = llvm::divideCeilSigned(p.k, llvm::divideCeilSigned(p.k, kDepth));
   const int64_t block_bytes = PackedMatrix::ByteSize(kDepth, kColumns);
+  const int64_t blocks_bytes = ThreadCount() * block_bytes;
+  const int64_t y_row = p.transpose_y ? 1 : p.n;
+  const int64_t y_column = p.transpose_y ? p.k : 1;
   const auto run = [=](const std::byte* x_bytes, const std::byte* y_bytes, std::byte* out_bytes,
                        std::byte* scratch) {
-    const auto* x = reinterpret_cast<const float*>(x_bytes);
     const auto* y = reinterpret_cast<const float*>(y_bytes);
-    ParallelFor((p.n + kColumns - 1) / kColumns, 1, [&](int64_t first, int64_t last, int thread) {
-      auto* storage = reinterpret_cast<float*>(scratch + thread * block_bytes);
-      for (int64_t k = 0; k < p.k; k += kDepth) {
-        for (int64_t column = first * kColumns; column < last * kColumns; column += kColumns) {
-          PackedMatrix block(std::min(kDepth, p.k - k), std::min(kColumns, p.n - column), storage);
-          block.Pack(y + k * p.n + column, p.n, 1);
-          float* out = reinterpret_cast<float*>(out_bytes) + column;
-          block.Multiply(p.m, {x + k, p.k}, {out, p.n, k > 0 ? out : nullptr});
+    for (int64_t row = 0; row < p.m; row += band) {
+      const int64_t rows = std::min(band, p.m - row);
+      for (int64_t k = 0; k < p.k; k += depth_step) {
+        const int64_t depth = std::min(depth_step, p.k - k);
+        LeftMatrix left = {reinterpret_cast<const float*>(x_bytes) + k, p.k};
+        if (p.transpose_x) {
+          const auto* from = reinterpret_cast<const uint32_t*>(x_bytes) + k * p.m + row;
+          auto* to = reinterpret_cast<uint32_t*>(scratch + blocks_bytes);
+          ParallelFor(rows, GrainFor(depth), [&](int64_t first, int64_t last, int) {
+            tensor_ops::Transpose32(from + first, p.m, to + first * depth, depth, last - first,
+                                    depth);
+          });
+          left = {reinterpret_cast<const float*>(to), depth};
         }
+        const auto multiply = [&](int64_t first, int64_t last, int thread) {
+          auto* storage = reinterpret_cast<float*>(scratch + thread * block_bytes);
+          for (int64_t column = first * kColumns; column < last * kColumns; column += kColumns) {
+            PackedMatrix block(depth, std::min(kColumns, p.n - column), storage);
+            block.Pack(y + k * y_row + column * y_column, y_row, y_column);
+            float* out = reinterpret_cast<float*>(out_bytes) + row * p.n + column;
+            block.Multiply(rows, left, {out, p.n, k > 0 ? out : nullptr});
+          }
+        };
+        ParallelFor((p.n + kColumns - 1) / kColumns, 1, multiply);
       }
-    });
+    }
     return absl::OkStatus();
   };
-  return {run, ThreadCount() * block_bytes};
+  return {run, blocks_bytes + (p.transpose_x ? band * kDepth * int64_t{sizeof(float)} : 0)};
 }
 
-// oneDNN reads a `y` that is not transposed where it lies, which is slow once it is large.
+// oneDNN reads large operands where they lie, which is slow.
 bool GainsFromBlocks(const MatrixProduct& p) {
-  return p.batch.empty() && !p.transpose_x && !p.transpose_y && p.alpha == 1 && p.m >= 128 &&
-         p.n >= 512 && p.k >= 512;
+  return p.batch.empty() && p.alpha == 1 && p.m >= 128 && p.n >= 512 && p.k >= 256;
 }
 
 absl::StatusOr<Routine> RoutineFor(const MatrixProduct& product) {

@@ -34,9 +34,10 @@ Normalizer<T>::Normalizer(const ChannelLayout& layout, int64_t group_size, T* sc
     : layout_(layout), group_size_(group_size), scratch_(scratch) {}
 
 template <typename T>
-void Normalizer<T>::Correlate(Centered<T> a, Centered<T> b, T* sums, T* products) const {
+void Normalizer<T>::Correlate(Centered<T> a, Centered<T> b, const ReluGate<T>& gate, T* sums,
+                              T* products) const {
   ForChannelRanges(layout_, [&](int64_t first, int64_t last) {
-    Channels<T>().correlate(layout_, first, last, a, b, sums, products);
+    Channels<T>().correlate(layout_, first, last, a, b, gate, sums, products);
   });
 }
 
@@ -62,7 +63,7 @@ void Normalizer<T>::Measure(const T* x) {
     Channels<T>().sum(layout_, first, last, x, mean());
   });
   AverageGroups(mean());
-  Correlate({x, mean()}, {x, mean()}, Array(3), variance());
+  Correlate({x, mean()}, {x, mean()}, {}, Array(3), variance());
   AverageGroups(variance());
 }
 
@@ -74,26 +75,29 @@ void Normalizer<T>::Invert(T epsilon) {
 }
 
 template <typename T>
-void Normalizer<T>::Normalize(const T* x, const T* scale, const T* bias, T* y) {
+void Normalizer<T>::Normalize(const T* x, const T* scale, const T* bias, const T* residual,
+                              bool relu, T* y) {
   T* factor = Array(3);
   T* shift = Array(4);
   for (int64_t c = 0; c < layout_.channels; ++c) {
     factor[c] = inverse_deviation()[c] * (scale ? scale[c] : 1);
     shift[c] = (bias ? bias[c] : 0) - mean()[c] * factor[c];
   }
-  if (y) Apply({x, factor, shift, y});
+  if (y) Apply({x, factor, shift, y, {}, nullptr, residual, relu});
 }
 
 template <typename T>
-void Normalizer<T>::Differentiate(const T* x, const T* scale, const T* dy, bool fixed, T* dx,
-                                  T* dscale, T* dbias) {
+void Normalizer<T>::Differentiate(const T* x, const T* scale, const T* dy, ReluGate<T> gate,
+                                  bool fixed, T* dx, T* dscale, T* dbias) {
   const T* inverse = inverse_deviation();
   T* zeros = Array(3);
   T* factor = Array(4);
   T* shift = Array(5);
   T* slope = Array(6);
   std::fill_n(zeros, layout_.channels, T{0});
-  Correlate({dy, zeros}, {x, mean()}, shift, slope);
+  if (!gate.gated) gate.gated = dx;
+  Correlate({dy, zeros}, {x, mean()}, gate, shift, slope);
+  if (gate.output) dy = gate.gated;
   // dx = (g - mean(g) - n * mean(g * n)) / deviation, where g = dy * scale and n is normalised x.
   for (int64_t c = 0; c < layout_.channels; ++c) {
     if (dbias) dbias[c] += shift[c];

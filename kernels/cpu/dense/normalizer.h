@@ -22,12 +22,12 @@ class Normalizer {
   void Measure(const T* x);
   // Sets inverse_deviation() from variance().
   void Invert(T epsilon);
-  // `scale` and `bias` may be null.
-  void Normalize(const T* x, const T* scale, const T* bias, T* y);
+  // `scale`, `bias` and `residual` may be null.
+  void Normalize(const T* x, const T* scale, const T* bias, const T* residual, bool relu, T* y);
   // Adds to `dscale` and `dbias`. Unless the statistics are `fixed`, they depend on x. `scale` and
   // any result may be null.
-  void Differentiate(const T* x, const T* scale, const T* dy, bool fixed, T* dx, T* dscale,
-                     T* dbias);
+  void Differentiate(const T* x, const T* scale, const T* dy, ReluGate<T> gate, bool fixed, T* dx,
+                     T* dscale, T* dbias);
 
   T* mean() const { return Array(0); }
   T* variance() const { return Array(1); }
@@ -35,7 +35,7 @@ class Normalizer {
 
  private:
   T* Array(int index) const { return scratch_ + index * layout_.channels; }
-  void Correlate(Centered<T> a, Centered<T> b, T* sums, T* products) const;
+  void Correlate(Centered<T> a, Centered<T> b, const ReluGate<T>& gate, T* sums, T* products) const;
   void Apply(const ChannelAffine<T>& map) const;
   // Turns sums over channels into means over their groups.
   void AverageGroups(T* sums) const;

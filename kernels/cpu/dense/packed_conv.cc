@@ -11,6 +11,19 @@
 namespace oarlock {
 namespace {
 
+// The taps that some output does not have in the padding. A line of text has a third of them.
+std::vector<int64_t> TapsOnImage(const WindowAxis& y, const WindowAxis& x) {
+  const auto on_image = [](const WindowAxis& axis, int64_t tap) {
+    const int64_t first = tap * axis.dilation - axis.pad_before;
+    return first < axis.input && first + (axis.output - 1) * axis.stride >= 0;
+  };
+  std::vector<int64_t> taps;
+  for (int64_t tap = 0; tap < y.kernel * x.kernel; ++tap) {
+    if (on_image(y, tap / x.kernel) && on_image(x, tap % x.kernel)) taps.push_back(tap);
+  }
+  return taps.empty() ? std::vector<int64_t>{0} : taps;
+}
+
 // Reads each patch where it lies, through tables of offsets. Only an input that is padded, or
 // rounded to integers, is copied.
 class DirectConv {
@@ -19,6 +32,7 @@ class DirectConv {
       : conv_(conv),
         y_(conv.window.axes[1]),
         x_(conv.window.axes[2]),
+        used_(TapsOnImage(y_, x_)),
         channels_first_(setup.Bool("input_channels_first")),
         channels_(conv.window.input_channels / conv.window.groups),
         inputs_(conv.operands.Elements(channels_)),
@@ -29,9 +43,10 @@ class DirectConv {
         pixel_stride_(channels_first_ ? 1 : inputs_ * conv.window.groups),
         channel_stride_(channels_first_ ? height_ * width_ : 1),
         group_bytes_(
-            PackedMatrix::ByteSize(conv.window.taps() * inputs_, outputs_, conv.operands.form())),
-        storage_(setup, conv.Layout("direct"), conv.window.groups * group_bytes_, conv.filter,
-                 conv.bias, conv.operands.scales()) {
+            PackedMatrix::ByteSize(std::ssize(used_) * inputs_, outputs_, conv.operands.form())),
+        storage_(setup, conv.Layout(absl::StrCat("direct ", used_.front(), " ", used_.back())),
+                 conv.window.groups * group_bytes_, conv.filter, conv.bias,
+                 conv.operands.scales()) {
     if (height_ != y_.input || width_ != x_.input || conv.operands.form().words) {
       padded_ = Reserve<float>(setup, conv.window.batch * image_size());
     }
@@ -77,7 +92,7 @@ class DirectConv {
         }
       }
     }
-    for (int64_t tap = 0; tap < window.taps(); ++tap) {
+    for (const int64_t tap : used_) {
       const int64_t pixel = tap / x_.kernel * y_.dilation * width_ + tap % x_.kernel * x_.dilation;
       for (int64_t c = 0; c < inputs_; ++c) {
         taps_.push_back(pixel * pixel_stride_ + c * channel_stride_);
@@ -86,7 +101,7 @@ class DirectConv {
   }
 
   PackedMatrix Weights(float* packed, int64_t group) const {
-    return {conv_.window.taps() * inputs_, outputs_, packed + group * group_bytes_ / sizeof(float),
+    return {std::ssize(used_) * inputs_, outputs_, packed + group * group_bytes_ / sizeof(float),
             bool{conv_.bias}, conv_.operands.form()};
   }
 
@@ -99,13 +114,13 @@ class DirectConv {
       if (conv_.operands.narrow()) {
         const int64_t run = inputs_ * conv_.operands.word_size();
         conv_.operands.Pack(args, matrix, group * outputs_, channels_ * taps, [&](int64_t row) {
-          return row % run < channels_ ? row % run * taps + row / run : -1;
+          return row % run < channels_ ? row % run * taps + used_[row / run] : -1;
         });
         continue;
       }
       const float* filter = args.In<float>(conv_.filter) + group * outputs_ * inputs_ * taps;
-      for (int64_t tap = 0; tap < taps; ++tap)
-        matrix.PackRows(tap * inputs_, inputs_, filter + tap, taps, inputs_ * taps);
+      for (int64_t i = 0; i < std::ssize(used_); ++i)
+        matrix.PackRows(i * inputs_, inputs_, filter + used_[i], taps, inputs_ * taps);
     }
   }
 
@@ -137,6 +152,7 @@ class DirectConv {
   PackedConv conv_;
   WindowAxis y_;
   WindowAxis x_;
+  std::vector<int64_t> used_;  // The taps that count.
   bool channels_first_;
   int64_t channels_;  // Of one group of the input.
   int64_t inputs_;    // The elements of the left matrix that those are.

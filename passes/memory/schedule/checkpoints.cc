@@ -1,7 +1,7 @@
-// First the early part is cut into segments, keeping only what crosses a cut (Chen et al.,
-// "Training Deep Nets with Sublinear Memory Cost", 2016); that gives the least memory. Whatever a
-// budget leaves over is then spent on keeping the values that cost most per byte. No op runs more
-// than twice.
+// A minimum cut gives the cheapest repeats for the bytes that are kept (cut.h). It does not see
+// what the repeats hold themselves, which counts once they are long. So it is also tried within
+// segments, of which only what crosses their ends is kept (Chen et al., "Training Deep Nets with
+// Sublinear Memory Cost", 2016). No op runs more than twice.
 #include "passes/memory/schedule/checkpoints.h"
 
 #include <algorithm>
@@ -22,37 +22,13 @@ int FirstLateStep(const Lifetimes& lifetimes) {
   return std::min(lifetimes.Present().peak_time + 1, lifetimes.steps() - 1);
 }
 
-// How many multiply-adds go into an element of the op's result; 0 if it is no product.
-int64_t DepthOf(const Op& op) {
-  for (const Use& filter : InputsFor(op, SlotRole::kFilter)) {
-    const Type type = filter.get() ? filter.get()->type() : Type();
-    if (type.size() > 0 && type.rank() > 0) return type.size() / type.dim(0);
-  }
-  if (!op.schema()->HasTrait(Trait::kMatrixProduct)) return 0;
-  const Value* left = op.Input(op.schema()->inputs.front().name.str());
-  return left && left->type().rank() > 0 ? std::max<Dim>(left->type().dim(-1), 0) : 0;
-}
-
-// In bytes moved. A core does some eight multiply-adds in the time that it moves one.
-double CostOf(const Lifetimes& lifetimes, const Op& op) {
-  if (op.schema()->view) return 0;
-  double cost = 0;
-  for (const Use& use : op.operands()) {
-    if (use.get()) cost += static_cast<double>(lifetimes.BytesOf(use.get()->type()));
-  }
-  const double per_byte = 1 + static_cast<double>(DepthOf(op)) / 8 / sizeof(float);
-  for (const Value& result : op.results()) {
-    cost += per_byte * static_cast<double>(lifetimes.BytesOf(result.type()));
-  }
-  return cost;
-}
-
 }  // namespace
 
 Checkpoints::Checkpoints(const Graph& graph, const Lifetimes& lifetimes)
     : lifetimes_(lifetimes), split_(FirstLateStep(lifetimes)) {
   FindOverwrites(graph);
   FindDroppable();
+  for (int step = 0; step < split_; ++step) costs_.push_back(CostOf(lifetimes.op(step)));
   least_ = Schedule(std::vector<bool>(lifetimes.nodes()));
   // A target that is too low cuts so often that the cuts themselves take more.
   int worse = 0;
@@ -61,11 +37,18 @@ Checkpoints::Checkpoints(const Graph& graph, const Lifetimes& lifetimes)
     worse = tried.peak < least_.peak ? 0 : worse + 1;
     if (worse == 0) least_ = std::move(tried);
   }
-  least_ = Within(0);  // To keep a value can also lower the peak.
+  segmented_ = least_.dropped;
+  // To keep a value can also lower the peak.
+  Search([](const Recomputation&) { return false; },
+         [&](const Recomputation& tried) {
+           if (std::pair(tried.peak, tried.cost) < std::pair(least_.peak, least_.cost))
+             least_ = tried;
+         });
 }
 
 bool Checkpoints::NeedsSnapshot(const Value& value) const {
-  return overwriter_[value.id()] >= 0 && overwriter_[value.id()] < split_;
+  const int overwriter = overwriter_[lifetimes_.NodeOf(value)];
+  return overwriter >= 0 && overwriter < split_;
 }
 
 void Checkpoints::FindOverwrites(const Graph& graph) {
@@ -77,7 +60,7 @@ void Checkpoints::FindOverwrites(const Graph& graph) {
       if (!lifetimes_.op(step).Writes(result) || !result.home()->persistable()) continue;
       const Value* old = std::exchange(latest[result.home()->id()], &result);
       if (!old) continue;
-      overwriter_[old->id()] = step;
+      overwriter_[lifetimes_.NodeOf(*old)] = step;
       for (const Use& use : old->uses()) {
         if (lifetimes_.StepOf(use.user()) < split_)
           must_precede_.Add(lifetimes_.StepOf(use.user()));
@@ -97,7 +80,7 @@ bool Checkpoints::CanRepeat(int step) const {
     if (!operand) continue;
     if (!operand->type().dense()) return false;
     if (NeedsSnapshot(*operand)) {
-      gained -= 2 * lifetimes_.BytesOf(operand->type());
+      gained -= 2 * BytesOf(operand->type());
     } else if (use.BindsName()) {
       return false;
     }
@@ -124,7 +107,7 @@ void Checkpoints::FindDroppable() {
       droppable_[root] = repeatable && lifetimes_.node(root).bytes * 16 >= largest;
     }
     for (const Value& result : op.results()) {
-      const int root = lifetimes_.node(static_cast<int>(result.id())).root;
+      const int root = lifetimes_.node(lifetimes_.NodeOf(result)).root;
       const auto binds_late = [&](const Use& use) {
         return lifetimes_.StepOf(use.user()) >= split_ && use.BindsName();
       };
@@ -161,6 +144,7 @@ Recomputation Checkpoints::Schedule(std::vector<bool> dropped) const {
   std::vector<int> sequence(split_);
   std::iota(sequence.begin(), sequence.end(), 0);
   std::vector<int> repeats;
+  double cost = 0;
   const auto claim = [&](int step) {
     if (owed[step]) repeats.push_back(step);
     owed[step] = false;
@@ -177,11 +161,13 @@ Recomputation Checkpoints::Schedule(std::vector<bool> dropped) const {
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows as it is read.
     for (size_t next = 0; next < repeats.size(); ++next) claim_operands(repeats[next]);
     std::ranges::sort(repeats);
+    for (const int repeat : repeats) cost += costs_[repeat];
     sequence.insert(sequence.end(), repeats.begin(), repeats.end());
     sequence.push_back(step);
   }
   const int64_t peak = lifetimes_.Measure(sequence, dropped).peak;
-  return {std::move(dropped), std::move(sequence), peak};
+  return {std::move(dropped), std::move(sequence), peak,
+          cost / std::accumulate(costs_.begin(), costs_.end(), 1.0)};
 }
 
 // A segment ends when its saved values, on top of all that is kept before it, pass the target. The
@@ -223,49 +209,61 @@ std::vector<bool> Checkpoints::Segment(int64_t target) const {
   return dropped;
 }
 
-// The saved roots that least() drops. Each is charged with the temporaries that lead to it.
-std::vector<int> Checkpoints::DearestFirst() const {
-  std::vector<double> cost(lifetimes_.steps());
-  std::vector<std::pair<double, int>> ranked;
+CutProblem Checkpoints::ProblemOf(const std::vector<bool>& droppable) const {
+  CutProblem problem{std::vector<CutProblem::Item>(lifetimes_.nodes(), {0.0})};
   for (int step = 0; step < split_; ++step) {
-    if (!CanRepeat(step)) continue;
-    cost[step] = CostOf(lifetimes_, lifetimes_.op(step));
-    for (const Lifetimes::Read read : lifetimes_.reads(step)) {
-      const int root = lifetimes_.node(read.node).root;
-      if (least_.dropped[root] && !saved_[root]) {
-        cost[step] += std::exchange(cost[lifetimes_.node(read.node).step], 0);
-      }
-    }
+    // An early value is held longer. This also keeps equal layers from all changing at one price.
+    const double held = 1.25 - 0.25 * step / split_;
     for (const int root : lifetimes_.allocations(step)) {
-      if (!least_.dropped[root] || !saved_[root]) continue;
-      ranked.emplace_back(cost[step] / static_cast<double>(lifetimes_.node(root).bytes), root);
+      problem.items[root] = {held * static_cast<double>(lifetimes_.node(root).bytes),
+                             droppable[root] ? step : -1, saved_[root]};
+    }
+    CutProblem::Step& added = problem.steps.emplace_back(costs_[step]);
+    for (const Lifetimes::Read read : lifetimes_.reads(step))
+      added.reads.push_back(lifetimes_.node(read.node).root);
+  }
+  return problem;
+}
+
+void Checkpoints::Search(llvm::function_ref<bool(const Recomputation&)> enough,
+                         llvm::function_ref<void(const Recomputation&)> show) const {
+  constexpr int kHalvings = 8;
+  for (const std::vector<bool>* droppable : {&droppable_, &segmented_}) {
+    const CutProblem problem = ProblemOf(*droppable);
+    const auto suffices = [&](double price) {
+      std::vector<bool> dropped = CheapestToKeep(problem, price);
+      for (size_t root = 0; root < dropped.size(); ++root)
+        dropped[root] = !dropped[root] && (*droppable)[root];
+      const Recomputation tried = Schedule(std::move(dropped));
+      show(tried);
+      return enough(tried);
+    };
+    double high = kLeastPrice;
+    while (high <= kGreatestPrice && !suffices(high)) high *= 2;
+    double low = high / 2;
+    for (int i = 0; i < kHalvings && high <= kGreatestPrice; ++i) {
+      const double middle = (low + high) / 2;
+      (suffices(middle) ? high : low) = middle;
     }
   }
-  std::ranges::sort(ranked, std::greater());
-  std::vector<int> roots(ranked.size());
-  std::ranges::transform(ranked, roots.begin(), &std::pair<double, int>::second);
-  return roots;
 }
 
 Recomputation Checkpoints::Within(int64_t peak) const {
-  const std::vector<int> roots = DearestFirst();
   Recomputation best = least_;
-  // Each trial measures the whole program, so a large one gets few, and they take many roots each.
-  int trials = 48 + 2'000'000 / lifetimes_.steps();
-  for (size_t next = 0, batch = roots.size(); next < roots.size() && trials-- > 0;) {
-    batch = std::min(batch, roots.size() - next);
-    std::vector<bool> dropped = best.dropped;
-    for (const int root : std::span(roots).subspan(next, batch)) dropped[root] = false;
-    Recomputation tried = Schedule(std::move(dropped));
-    if (tried.peak <= std::max(peak, best.peak)) {
-      best = std::move(tried);
-      next += std::exchange(batch, 2 * batch);
-    } else if (batch > 1) {
-      batch /= 2;
-    } else {
-      ++next;
-    }
-  }
+  const auto fits = [&](const Recomputation& tried) { return tried.peak <= peak; };
+  Search(fits, [&](const Recomputation& tried) {
+    if (fits(tried) && tried.cost < best.cost) best = tried;
+  });
+  return best;
+}
+
+Recomputation Checkpoints::Costing(double cost) const {
+  Recomputation best = Schedule(std::vector<bool>(lifetimes_.nodes()));
+  const auto too_dear = [&](const Recomputation& tried) { return tried.cost > cost; };
+  Search(too_dear, [&](const Recomputation& tried) {
+    if (!too_dear(tried) && std::pair(tried.peak, tried.cost) < std::pair(best.peak, best.cost))
+      best = tried;
+  });
   return best;
 }
 

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "passes/memory/schedule/cut.h"
 #include "passes/memory/schedule/lifetimes.h"
 
 namespace oarlock::schedule {
@@ -13,6 +15,7 @@ struct Recomputation {
   std::vector<bool> dropped;  // By root.
   std::vector<int> sequence;  // Every step in order, with some early ones again among the late.
   int64_t peak = 0;
+  double cost = 0;  // Of the repeats, as a share of the early part's.
 };
 
 class Checkpoints {
@@ -21,8 +24,10 @@ class Checkpoints {
 
   // The lowest peak found, whatever it costs.
   const Recomputation& least() const { return least_; }
-  // Keeps the values that are dearest to compute, as far as the peak allows.
+  // The cheapest choice found that stays within the peak, or else least().
   Recomputation Within(int64_t peak) const;
+  // The lowest peak found for that cost.
+  Recomputation Costing(double cost) const;
 
   // Whether this is state that the early part overwrites, so that a repeat needs a copy of it.
   bool NeedsSnapshot(const Value& value) const;
@@ -34,7 +39,10 @@ class Checkpoints {
   bool IsLost(int node, const std::vector<bool>& dropped) const;
   Recomputation Schedule(std::vector<bool> dropped) const;
   std::vector<bool> Segment(int64_t target) const;
-  std::vector<int> DearestFirst() const;
+  CutProblem ProblemOf(const std::vector<bool>& droppable) const;
+  // Shows the cuts at rising prices until `enough` holds, and then some around that price.
+  void Search(llvm::function_ref<bool(const Recomputation&)> enough,
+              llvm::function_ref<void(const Recomputation&)> show) const;
 
   const Lifetimes& lifetimes_;
   int split_;  // The first late step.
@@ -45,7 +53,9 @@ class Checkpoints {
   std::vector<bool> saved_;  // A late step reads it.
   std::vector<bool> droppable_;
 
-  Lists<int> must_precede_;  // By step: early steps that read the state which it overwrites.
+  Lists<int> must_precede_;      // By step: early steps that read the state which it overwrites.
+  std::vector<double> costs_;    // By early step.
+  std::vector<bool> segmented_;  // What the best segments drop.
   Recomputation least_;
 };
 

@@ -30,22 +30,26 @@ std::span<Value> Views(const Op& op) {
 
 }  // namespace
 
-Lifetimes::Lifetimes(const Graph& graph, Dim unknown)
-    : unknown_(unknown), steps_(graph.op_id_bound(), -1), nodes_(graph.value_id_bound()) {
-  for (int id = 0; id < nodes(); ++id) nodes_[id].root = id;
-  for (Op& op : graph.top().ops()) {
-    steps_[op.id()] = steps();
+Lifetimes::Lifetimes(const Block& block, Dim unknown) : unknown_(unknown) {
+  const auto add_nodes = [&](size_t count) {
+    while (count-- > 0) nodes_.push_back({.root = nodes()});
+  };
+  add_nodes(block.arguments().size());
+  for (Op& op : block.ops()) {
+    steps_[&op] = steps();
+    first_nodes_.push_back(nodes());
+    add_nodes(op.results().size());
     AddResults(op);
     AddReads(op);
     ops_.push_back(&op);
   }
 }
 
-int64_t Lifetimes::BytesOf(Type type) const {
+int64_t BytesOf(Type type, Dim unknown) {
   if (!type.ranked()) return 0;
   int64_t bytes = static_cast<int64_t>(SizeOf(type.dtype()));
   for (const Dim dim : type.dims()) {
-    if (llvm::MulOverflow(bytes, dim < 0 ? unknown_ : dim, bytes)) return kMaxBytes;
+    if (llvm::MulOverflow(bytes, dim < 0 ? unknown : dim, bytes)) return kMaxBytes;
   }
   return static_cast<int64_t>(llvm::alignTo(std::min(bytes, kMaxBytes), kAlignment));
 }
@@ -53,13 +57,13 @@ int64_t Lifetimes::BytesOf(Type type) const {
 void Lifetimes::AddResults(const Op& op) {
   const std::span<Value> views = Views(op);
   for (const Value& result : op.results()) {
-    Node& node = nodes_[result.id()];
+    Node& node = nodes_[NodeOf(result)];
     node.step = steps();
     if (!IsInArena(result) || !op.Writes(result) || op.Is(kUndef) || op.Is("feed")) continue;
     if (!views.empty() && &result >= &views.front() && &result <= &views.back()) {
-      node.root = nodes_[op.Input(op.schema()->view->input.str())->id()].root;
+      node.root = nodes_[NodeOf(*op.Input(op.schema()->view->input.str()))].root;
     } else {
-      node.bytes = BytesOf(result.type());
+      node.bytes = BytesOf(result.type(), unknown_);
       if (node.bytes > 0) allocations_.Add(node.root);
     }
   }
@@ -75,8 +79,8 @@ void Lifetimes::AddReads(const Op& op) {
     const std::span<Value> results = op.Outputs(pair.output.str());
     for (size_t i = 0; i < std::min(operands.size(), results.size()); ++i) {
       const Value* operand = operands[i].get();
-      const int64_t bytes = nodes_[results[i].id()].bytes;
-      if (!operand || bytes == 0 || bytes != BytesOf(operand->type())) continue;
+      const int64_t bytes = nodes_[NodeOf(results[i])].bytes;
+      if (!operand || bytes == 0 || bytes != BytesOf(operand->type(), unknown_)) continue;
       if (pair.when && !pair.when(OpView(op))) continue;
       may_overwrite[operands[i].index()] = true;
       if (!std::exchange(counted[results[i].index()], true)) in_place_bytes += bytes;
@@ -84,7 +88,7 @@ void Lifetimes::AddReads(const Op& op) {
   }
   for (const Use& use : op.operands()) {
     if (!use.get() || !use.ReadsData()) continue;
-    reads_.Add({static_cast<int>(use.get()->id()), may_overwrite[use.index()]});
+    reads_.Add({NodeOf(*use.get()), may_overwrite[use.index()]});
   }
   reads_.EndList();
   in_place_bytes_.push_back(in_place_bytes);

@@ -1,4 +1,4 @@
-// A model of the top block's memory, in which another order of its ops can be weighed without
+// A model of a block's memory, in which another order of its ops can be weighed without
 // touching the graph. It assumes the views and in-place pairs that the schemas permit, and knows
 // nothing of kernel workspace; the planner has the last word.
 #pragma once
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "llvm/ADT/DenseMap.h"
 
 namespace oarlock::schedule {
 
@@ -33,7 +34,11 @@ struct Usage {
   double area = 0;  // The bytes alive, summed over time.
 };
 
-// Steps are the ops in their present order, the yield last. Nodes are values, by Value::id().
+// What a dimension that is not known counts as.
+inline constexpr Dim kUsualLength = 32;
+int64_t BytesOf(Type type, Dim unknown = kUsualLength);
+
+// Steps are the ops in their present order, the yield last. Nodes are the block's values.
 class Lifetimes {
  public:
   struct Node {
@@ -42,15 +47,16 @@ class Lifetimes {
     int64_t bytes = 0;  // In the arena, so 0 for views, arguments and state.
   };
 
-  // A dimension that is not known counts as `unknown`.
-  explicit Lifetimes(const Graph& graph, Dim unknown = 32);
+  explicit Lifetimes(const Block& block, Dim unknown = kUsualLength);
 
   int steps() const { return static_cast<int>(ops_.size()); }
   int nodes() const { return static_cast<int>(nodes_.size()); }
   Op& op(int step) const { return *ops_[step]; }
-  int StepOf(const Op& op) const { return steps_[op.id()]; }
+  int StepOf(const Op& op) const { return steps_.at(&op); }
+  int NodeOf(const Value& value) const {
+    return static_cast<int>(value.index()) + (value.op() ? first_nodes_[StepOf(*value.op())] : 0);
+  }
   const Node& node(int id) const { return nodes_[id]; }
-  int64_t BytesOf(Type type) const;
 
   struct Read {
     int node;
@@ -70,7 +76,8 @@ class Lifetimes {
 
   Dim unknown_;
   std::vector<Op*> ops_;
-  std::vector<int> steps_;  // By Op::id().
+  llvm::DenseMap<const Op*, int> steps_;
+  std::vector<int> first_nodes_;  // By step.
   std::vector<Node> nodes_;
   Lists<Read> reads_;
   Lists<int> allocations_;

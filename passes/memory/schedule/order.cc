@@ -42,9 +42,9 @@ bool IsBarrier(const Op& op) {
 
 // The steps that must come before each. Those with effects need no edges among themselves, since
 // they are neither hastened nor deferred.
-Lists<int> Predecessors(const Graph& graph, const Lifetimes& lifetimes) {
-  std::vector<const Value*> latest(graph.variable_id_bound());
-  for (const Value* argument : graph.top().arguments()) latest[argument->home()->id()] = argument;
+Lists<int> Predecessors(const Block& block, const Lifetimes& lifetimes) {
+  llvm::DenseMap<const Variable*, const Value*> latest;
+  for (const Value* argument : block.arguments()) latest[argument->home()] = argument;
   Lists<int> predecessors;
   int barrier = -1;
   for (int step = 0; step < lifetimes.steps(); ++step) {
@@ -56,7 +56,7 @@ Lists<int> Predecessors(const Graph& graph, const Lifetimes& lifetimes) {
     // A write stays behind the readers of what its variable held, or that would have to be copied.
     for (const Value& result : op.results()) {
       if (!op.Writes(result)) continue;
-      const Value* old = std::exchange(latest[result.home()->id()], &result);
+      const Value* old = std::exchange(latest[result.home()], &result);
       if (!old) continue;
       after(old->op());
       for (const Use& use : old->uses()) after(&use.user());
@@ -80,9 +80,9 @@ enum class Deferred : uint8_t {
 
 // What every attempt needs to know of the steps.
 struct Constraints {
-  Constraints(const Graph& graph, const Lifetimes& lifetimes)
+  Constraints(const Block& block, const Lifetimes& lifetimes)
       : lifetimes(lifetimes),
-        before(Predecessors(graph, lifetimes)),
+        before(Predecessors(block, lifetimes)),
         after(Invert(before, lifetimes.steps())),
         allocated(lifetimes.steps()) {
     std::vector<int> last_reader(lifetimes.nodes(), -1);
@@ -108,7 +108,8 @@ struct Constraints {
     const Op& op = lifetimes.op(step);
     if (!op.IsPure() || !ControlRegions(op).empty()) return Deferred::kNever;
     const auto is_input = [](const Use& use) {
-      return use.get() && use.get()->kind() == ValueKind::kInput;
+      return use.get() && !use.get()->op() && use.get()->kind() != ValueKind::kState &&
+             use.get()->kind() != ValueKind::kCaptured;
     };
     if (std::ranges::all_of(before[step], [&](int other) { return IsConstant(other); }) &&
         std::ranges::none_of(op.operands(), is_input)) {
@@ -233,13 +234,13 @@ bool HasUnknownDimension(const Lifetimes& lifetimes) {
 
 }  // namespace
 
-std::vector<int> FindLeanerOrder(const Graph& graph) {
-  const Lifetimes lifetimes(graph);
-  const Constraints constraints(graph, lifetimes);
+std::vector<int> FindLeanerOrder(const Block& block) {
+  const Lifetimes lifetimes(block);
+  const Constraints constraints(block, lifetimes);
 
   // Where sizes are open, the order must also hold up if they are small and if they are large.
   std::vector<Lifetimes> extremes;
-  if (HasUnknownDimension(lifetimes)) extremes = {Lifetimes(graph, 1), Lifetimes(graph, 1024)};
+  if (HasUnknownDimension(lifetimes)) extremes = {Lifetimes(block, 1), Lifetimes(block, 1024)};
   const auto holds_up = [&](const std::vector<int>& order) {
     return std::ranges::all_of(extremes, [&](const Lifetimes& other) {
       return other.Measure(order).peak <= other.Present().peak;
@@ -260,7 +261,7 @@ std::vector<int> FindLeanerOrder(const Graph& graph) {
     const Usage usage = lifetimes.Measure(order);
     // At an equal peak, only the mildest change is worth making.
     const bool better =
-        usage.peak < least.peak || (usage.peak == least.peak && best.empty() &&
+        usage.peak < least.peak || (usage.peak == least.peak && best.empty() && !block.owner() &&
                                     usage.area < least.area && deferred == Deferred::kConstants);
     if (!better || !holds_up(order)) continue;
     best = std::move(order);

@@ -1,4 +1,4 @@
-// The search for an order of the top block that needs less memory.
+// The search for an order of a block that needs less memory.
 #pragma once
 
 #include <vector>
@@ -9,6 +9,6 @@ namespace oarlock::schedule {
 
 // The ops' present positions in their new order, the yield last; or nothing if no order that is
 // tried beats the present one.
-std::vector<int> FindLeanerOrder(const Graph& graph);
+std::vector<int> FindLeanerOrder(const Block& block);
 
 }  // namespace oarlock::schedule

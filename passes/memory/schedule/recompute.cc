@@ -5,7 +5,9 @@
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
+#include "ops/fused/fusion.h"
 #include "passes/memory/schedule/checkpoints.h"
+#include "passes/memory/schedule/saved_values.h"
 #include "passes/memory/schedule/schedule.h"
 #include "support/text.h"
 
@@ -51,12 +53,7 @@ class Repeater {
   }
 
   Variable& TemporaryLike(const Value& value) {
-    Declaration declaration = value.home()->declaration();
-    declaration.flags = {.stop_gradient = declaration.flags.stop_gradient};
-    declaration.source = Declaration::kImplied;
-    declaration.type = WithoutSymbols(value.type());
-    return rewriter_.Edit().AddFreshVariable(rewriter_.graph().top(),
-                                             absl::StrCat(value.name(), ".again"), declaration);
+    return schedule::HomeOfRepeat(rewriter_, rewriter_.graph().top(), value);
   }
 
   // A repeat updates no state. Where the op does, as batch_norm does its running mean, the repeat
@@ -64,7 +61,7 @@ class Repeater {
   void Repeat(int step, Op& before) {
     Op& op = *ops_[step];
     const Op& model = lifetimes_.op(step);
-    OpSpec spec(op);
+    OpSpec spec = schedule::SpecOfRepeat(op.block(), op);
     llvm::SmallDenseMap<const Variable*, Variable*> snapshots;
     size_t index = 0;
     for (OpSpec::Input& slot : spec.inputs) {
@@ -82,7 +79,7 @@ class Repeater {
     for (OpSpec::Output& slot : spec.outputs) {
       for (OpSpec::Result& result : slot.results) {
         const Value& original = op.results()[index];
-        const int node = static_cast<int>(model.results()[index++].id());
+        const int node = lifetimes_.NodeOf(model.results()[index++]);
         if (Variable* snapshot = snapshots.lookup(result.home)) {
           result.home = snapshot;
         } else if (op.Writes(original)) {
@@ -91,7 +88,6 @@ class Repeater {
         }
       }
     }
-    if (op.attrs().HasAttr("op_role")) spec.Attr("op_role", static_cast<int>(kBackwardRole));
 
     Op& repeat = rewriter_.Create(before, std::move(spec));
     ReadRepeats(repeat);
@@ -110,12 +106,27 @@ class Repeater {
 
 }  // namespace
 
+OpSpec schedule::SpecOfRepeat(Block& block, const Op& op) {
+  OpSpec spec(op);
+  for (Block*& region : spec.regions) region = &CopyFusedBlock(*region, block);
+  if (op.attrs().HasAttr("op_role")) spec.Attr("op_role", static_cast<int>(kBackwardRole));
+  return spec;
+}
+
+Variable& schedule::HomeOfRepeat(Rewriter& rewriter, Block& block, const Value& value) {
+  Declaration declaration = value.home()->declaration();
+  declaration.flags = {.stop_gradient = declaration.flags.stop_gradient};
+  declaration.source = Declaration::kImplied;
+  declaration.type = WithoutSymbols(value.type());
+  return rewriter.Edit().AddFreshVariable(block, absl::StrCat(value.name(), ".again"), declaration);
+}
+
 absl::Status RecomputeToFit(Rewriter& rewriter, int64_t budget, const ArenaMeasure& measure) {
   const Graph& graph = rewriter.graph();
   OARLOCK_ASSIGN_OR_RETURN(const int64_t present, measure(Clone(graph)));
   if (present <= budget) return absl::OkStatus();
 
-  const Lifetimes lifetimes(graph);
+  const Lifetimes lifetimes(graph.top());
   const Checkpoints checkpoints(graph, lifetimes);
   const auto arena_with = [&](const Recomputation& choice) {
     std::unique_ptr<Graph> copy = Clone(graph);
@@ -149,10 +160,22 @@ absl::Status RecomputeToFit(Rewriter& rewriter, int64_t budget, const ArenaMeasu
 }
 
 void RecomputeToShare(Rewriter& rewriter, double share) {
-  const Lifetimes lifetimes(rewriter.graph());
+  schedule::RecomputeInLoops(rewriter, share);
+  const Lifetimes lifetimes(rewriter.graph().top());
   const Checkpoints checkpoints(rewriter.graph(), lifetimes);
   const auto target = static_cast<int64_t>(share * static_cast<double>(lifetimes.Present().peak));
   Repeater(rewriter, lifetimes, checkpoints, checkpoints.Within(target)).Run();
+}
+
+void RecomputeCheaply(Rewriter& rewriter) {
+  constexpr int64_t kLargePeak = int64_t{256} << 20;
+  constexpr double kCost = 0.1;  // A step is some three forward parts.
+  const Lifetimes lifetimes(rewriter.graph().top());
+  const int64_t present = lifetimes.Present().peak;
+  if (present < kLargePeak) return;
+  const Checkpoints checkpoints(rewriter.graph(), lifetimes);
+  const Recomputation choice = checkpoints.Costing(kCost);
+  if (choice.peak < present / 10 * 9) Repeater(rewriter, lifetimes, checkpoints, choice).Run();
 }
 
 }  // namespace oarlock

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/regions.h"
 #include "passes/memory/inplace.h"
 #include "passes/memory/planner.h"
 #include "passes/memory/schedule/order.h"
@@ -40,8 +41,10 @@ absl::StatusOr<Plan> PlanOf(Graph& graph) {
   return MakePlan(graph);
 }
 
-// The order was chosen on a model, which does not know all that the analysis decides.
-bool PlannerAgrees(const Graph& graph, std::span<const int> order) {
+using Orders = std::vector<std::pair<const Block*, std::vector<int>>>;
+
+// The orders were chosen on a model, which does not know all that the analysis decides.
+bool PlannerAgrees(const Graph& graph, const Orders& orders) {
   const std::unique_ptr<Graph> copy = Clone(graph);
   const auto sizes = [&] {
     const absl::StatusOr<Plan> plan = PlanOf(*copy);
@@ -49,24 +52,38 @@ bool PlannerAgrees(const Graph& graph, std::span<const int> order) {
                      : std::pair<int64_t, int64_t>();
   };
   const auto [old_bound, old_arena] = sizes();
-  Reorder(copy->top(), order, [&](Op& op, Op& before) { Builder(*copy).Move(op, before); });
+  for (const auto& [block, order] : orders) {
+    Reorder(*copy->blocks()[block->index()], order,
+            [&](Op& op, Op& before) { Builder(*copy).Move(op, before); });
+  }
   const auto [new_bound, new_arena] = sizes();
   return new_bound <= old_bound && new_arena <= old_arena;
 }
 
-}  // namespace
-
-void ScheduleMemory(Rewriter& rewriter) {
-  const Block& top = rewriter.graph().top();
-  const std::vector<int> order = schedule::FindLeanerOrder(rewriter.graph());
-  if (order.empty()) return;
-  rewriter.Apply("reorder", top.ops().front(), [&] {
-    if (!PlannerAgrees(rewriter.graph(), order)) {
+void ScheduleBlocks(Rewriter& rewriter, std::span<Block* const> blocks) {
+  Orders orders;
+  for (const Block* block : blocks) {
+    if (IsFused(*block) || !IsEditable(*block)) continue;
+    if (std::vector<int> order = schedule::FindLeanerOrder(*block); !order.empty())
+      orders.emplace_back(block, std::move(order));
+  }
+  if (orders.empty()) return;
+  rewriter.Apply("reorder", orders.front().first->ops().front(), [&] {
+    if (!PlannerAgrees(rewriter.graph(), orders)) {
       return rewriter.Decline("the order that was found does not plan as well as the present one");
     }
-    Reorder(top, order, [&](Op& op, Op& before) { rewriter.Move(op, before); });
+    for (const auto& [block, order] : orders)
+      Reorder(*block, order, [&](Op& op, Op& before) { rewriter.Move(op, before); });
     return true;
   });
+}
+
+}  // namespace
+
+// The regions are planned together, since a plan for each would take quadratic time.
+void ScheduleMemory(Rewriter& rewriter) {
+  ScheduleBlocks(rewriter, rewriter.graph().blocks().subspan(1));
+  ScheduleBlocks(rewriter, rewriter.graph().blocks().first(1));
 }
 
 }  // namespace oarlock

@@ -1,4 +1,4 @@
-// The two rewrites that lower a program's peak. Both work on the top block, and change no result.
+// The two rewrites that lower a program's peak. They change no result.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,10 @@ using ArenaMeasure = std::function<absl::StatusOr<int64_t>(std::unique_ptr<Graph
 absl::Status RecomputeToFit(Rewriter& rewriter, int64_t budget, const ArenaMeasure& measure);
 
 // The same for a share of the present peak, by estimate, which needs no exact sizes. It gets as
-// near as it can.
+// near as it can, and does the same for what each loop saves for its gradient.
 void RecomputeToShare(Rewriter& rewriter, double share);
+
+// Lowers a large peak as far as some 3% more time allows.
+void RecomputeCheaply(Rewriter& rewriter);
 
 }  // namespace oarlock

@@ -22,7 +22,7 @@ constexpr int64_t kGroupChannels = 512;
 
 template <typename T, bool kProducts>
 void Reduce(const ChannelLayout& layout, int64_t first, int64_t last, Centered<T> a, Centered<T> b,
-            T* sums, T* products) {
+            const ReluGate<T> gate, T* sums, T* products) {
   const hn::ScalableTag<T> d;
   const auto [outer, channels, inner] = layout;
   std::fill(sums + first, sums + last, T{0});
@@ -34,6 +34,12 @@ void Reduce(const ChannelLayout& layout, int64_t first, int64_t last, Centered<T
   const auto add = [&](int64_t i, int64_t count) OARLOCK_INLINED {
     Vector<T> v = LoadSome(a.data + i, count);
     if constexpr (kProducts) {
+      if (gate.output) {
+        if (gate.addend) v = hn::Add(v, LoadSome(gate.addend + i, count));
+        const auto open = hn::Gt(LoadSome(gate.output + i, count), hn::Zero(d));
+        v = hn::Mul(v, hn::IfThenElseZero(open, Splat(T{1})));
+        if (gate.gated) StoreSome(v, gate.gated + i, count);
+      }
       v = hn::Sub(v, a_center);
       if (count != kLanes<T>) v = hn::IfThenElseZero(hn::FirstN(d, count), v);
       product = hn::MulAdd(v, hn::Sub(LoadSome(b.data + i, count), b_center), product);
@@ -73,18 +79,17 @@ void Reduce(const ChannelLayout& layout, int64_t first, int64_t last, Centered<T
 
 template <typename T, bool kProducts>
 void ReduceInGroups(const ChannelLayout& layout, int64_t first, int64_t last, Centered<T> a,
-                    Centered<T> b, T* sums, T* products) {
+                    Centered<T> b, const ReluGate<T>& gate, T* sums, T* products) {
   if (layout.inner != 1 || layout.outer <= kRowGroup)
-    return Reduce<T, kProducts>(layout, first, last, a, b, sums, products);
+    return Reduce<T, kProducts>(layout, first, last, a, b, gate, sums, products);
   for (; first < last; first += kGroupChannels) {
     const int64_t count = std::min(kGroupChannels, last - first);
     double totals[2][kGroupChannels] = {};
     for (int64_t row = 0; row < layout.outer; row += kRowGroup) {
-      const auto from_row = [&](Centered<T> x) {
-        return Centered<T>{x.data ? x.data + row * layout.channels : nullptr, x.center};
-      };
+      const auto at = [&](auto* data) { return data ? data + row * layout.channels : nullptr; };
       Reduce<T, kProducts>({std::min(kRowGroup, layout.outer - row), layout.channels, 1}, first,
-                           first + count, from_row(a), from_row(b), sums, products);
+                           first + count, {at(a.data), a.center}, {at(b.data), b.center},
+                           {at(gate.output), at(gate.addend), at(gate.gated)}, sums, products);
       for (int64_t c = 0; c < count; ++c) {
         totals[0][c] += sums[first + c];
         if (kProducts) totals[1][c] += products[first + c];
@@ -97,7 +102,7 @@ void ReduceInGroups(const ChannelLayout& layout, int64_t first, int64_t last, Ce
 
 template <typename T>
 void Sum(const ChannelLayout& layout, int64_t first, int64_t last, const T* x, T* sums) {
-  ReduceInGroups<T, false>(layout, first, last, {x}, {}, sums, nullptr);
+  ReduceInGroups<T, false>(layout, first, last, {x}, {}, {}, sums, nullptr);
 }
 
 template <typename T>
@@ -109,6 +114,8 @@ void Affine(const ChannelLayout& layout, int64_t first, int64_t last, const Chan
       const Vector<T> y = hn::Sub(LoadSome(job.y.data + i, count), factor(job.y.center));
       v = hn::MulAdd(y, factor(job.y_scale), v);
     }
+    if (job.residual) v = hn::Add(v, LoadSome(job.residual + i, count));
+    if (job.relu) v = hn::IfThenElseZero(hn::Gt(v, Splat(T{0})), v);
     StoreSome(v, job.out + i, count);
   };
   const auto [outer, channels, inner] = layout;

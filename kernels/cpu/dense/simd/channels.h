@@ -22,6 +22,14 @@ struct Centered {
   const T* center = nullptr;
 };
 
+// The gradient of a relu, which is applied to data on the way: (data + addend) * (output > 0).
+template <typename T>
+struct ReluGate {
+  const T* output = nullptr;  // Null for no gate.
+  const T* addend = nullptr;  // May be null.
+  T* gated = nullptr;         // Takes the result, unless it is null.
+};
+
 // out = x * scale + shift + y * y_scale, with the factors by channel. `y` may be absent.
 template <typename T>
 struct ChannelAffine {
@@ -31,6 +39,8 @@ struct ChannelAffine {
   T* out;
   Centered<T> y;
   const T* y_scale = nullptr;
+  const T* residual = nullptr;  // Added to that.
+  bool relu = false;
 };
 
 // A box of pixels in a channels-last image, from the pixel that the kernel is pointed at.
@@ -43,9 +53,9 @@ template <typename T>
 struct ChannelKernels {
   // These two write the channels from `first` up to `last`.
   void (*sum)(const ChannelLayout&, int64_t first, int64_t last, const T* x, T* sums);
-  // The sums of a, and of a * b.
+  // The sums of a, and of a * b. The gate is for a.
   void (*correlate)(const ChannelLayout&, int64_t first, int64_t last, Centered<T> a, Centered<T> b,
-                    T* sums, T* products);
+                    const ReluGate<T>& gate, T* sums, T* products);
   // Over a range of rows if `inner` is 1, and otherwise of [outer * channels] planes.
   void (*affine)(const ChannelLayout&, int64_t first, int64_t last, const ChannelAffine<T>&);
 
