@@ -37,7 +37,7 @@ def test_every_op_that_runs_is_drawn():
     made_by_passes.add("constant_like")  # Only in bodies: tests/python/test_user_ops.py.
     like_a_branch = {"pylayer", "pylayer_grad"}  # tests/test_control_flow.py has them.
     # Only merge-updates makes these, and tests/test_cuda.py has each.
-    undrawn = {op for op in check("undrawn", 0, 4000).split() if not op.startswith("joint_")}
+    undrawn = {op for op in check("undrawn", 0, 8000).split() if not op.startswith("joint_")}
     assert undrawn == made_by_passes | like_a_branch
 
 

@@ -61,7 +61,8 @@ def test_a_baseline_of_version_1_is_read_and_written_again(suite):
     old = ROOT / "tests" / "data" / "baseline-v1.json"
     assert set(results(regress(suite, "--baseline", old)).values()) == {"ok"}
     regress(suite, "-p", "canonicalize,rebuild-alternate", "--check", "--update")
-    assert (suite / "baseline.json").read_text() == old.read_text()
+    rows = {name: row | {"error": 0} for name, row in json.loads(old.read_text())["models"].items()}
+    assert {name: {"error": 0} | row for name, row in stored(suite)["models"].items()} == rows
     row = stored(suite)["models"]["deep/er/tanh.oir"]
     assert (row["ops_in"], row["ops_out"], row["sites"]) == (5, 4, {"canonicalize/copy": [2]})
     assert set(row["checks"].values()) == {"pass"}
@@ -227,7 +228,7 @@ def test_odd_names_and_links(suite, tmp_path):
 @pytest.mark.parametrize(
     ("text", "says"),
     [
-        ('{"format": "oarlock-baseline", "version": 2, "models": {}}', "version 2"),
+        ('{"format": "oarlock-baseline", "version": 3, "models": {}}', "version 3"),
         ('{"my": "settings"}', "no oarlock-baseline file"),
         ('{\n<<<<<<< HEAD\n"format": 1', "merge conflict"),
         ("[" * 100_000, "nested"),

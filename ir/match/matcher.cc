@@ -105,6 +105,7 @@ class Search {
     int present = 0;  // Ops of the right type.
     int total = 0;
     size_t failures = 0;
+    bool has_form = false;  // At most other readers stand in its way.
     std::string reason;
   };
 
@@ -353,14 +354,14 @@ class Search {
     if (!explaining())
       return accept_(Match(root_, std::span(bindings_.data(), bindings_.size()),
                            std::span(results.data(), results.size())));
-    Score();
+    Score(/*has_form=*/failures == 0);
     failures_.resize(failures);
     return false;
   }
 
-  void Score() {
+  void Score(bool has_form) {
     llvm::SmallPtrSet<const Node*, 16> ops;
-    Attempt attempt{.matched = 0, .failures = failures_.size()};
+    Attempt attempt{.matched = 0, .failures = failures_.size(), .has_form = has_form};
     for (const Match::Binding& binding : bindings_) {
       if (binding.node->kind != Node::kOp) continue;
       ops.insert(binding.node);
@@ -373,7 +374,7 @@ class Search {
     attempt.total = static_cast<int>(ops.size());
     if (!failures_.empty()) attempt.reason = failures_[0].reason;
     const auto rank = [](const Attempt& a) {
-      return std::tuple(a.matched >= 0 && a.failures == 0, a.matched, a.present,
+      return std::tuple(a.matched >= 0 && a.failures == 0, a.has_form, a.matched, a.present,
                         -static_cast<int>(a.failures));
     };
     if (rank(attempt) > rank(best_)) best_ = std::move(attempt);

@@ -121,6 +121,7 @@ void CrossEntropyGradient(BodyContext& op) {
 void PairwiseRanking(BodyContext& op) {
   const Term x = op.In("X");
   const Labels labels(op, ShapeOf(x), -1);
+  Require(x.dim(-1) != 0, "X has no classes");
   const Term lead = x - labels.Picked(x);
   const Term losses = Select(labels.IsLabel(), 0, Max(lead, 0) + SoftTail(lead));
   op.Set("Y", Sum(losses, {-1}, true) / (Length(x, -1) - 1));

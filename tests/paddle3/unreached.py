@@ -34,6 +34,7 @@ OTHERS = {
     **dict.fromkeys(
         "addmm broadcast_tensors dot lp_pool2d rms_norm swiglu var".split(), "it has a substitute"
     ),
+    "memcpy": "only Paddle 2's mixed precision writes it",
     "mv": "it becomes matmul_v2",
     "full_int_array": "it becomes assign_value",
     "sync_batch_norm": "it has a row, but in training only a GPU build of Paddle runs it",

@@ -21,7 +21,7 @@ struct Norm {
         relu(setup.type().starts_with("batch_norm_relu")),
         residual(setup.In("Residual")),
         addend(setup.In("Addend")),
-        activated(setup.In("Y")),
+        activated(relu ? setup.In("Y") : Operand()),
         gated(setup.Out("Gated")),
         y(setup.Out(output)),
         dx(setup.Out("X@GRAD")),
@@ -148,7 +148,7 @@ absl::StatusOr<Kernel> PrepareSampleNorm(KernelSetup& setup) {
   const ChannelLayout sample = {op.layout.outer / samples, op.layout.channels, op.layout.inner};
   const int64_t groups = instance ? sample.channels : setup.Int("groups");
   const int64_t group_size = sample.channels / groups;
-  // It would magnify the rounding of x * factor - mean * factor by 1 / sqrt(epsilon).
+  // Its gradient is 0, of which the kernel would leave a rounding error over sqrt(epsilon).
   if (sample.size() == groups) return Unsupported("a group has only one element");
   return Kernel([=](KernelArgs& args) {
     op.ClearTotals(args);

@@ -81,9 +81,9 @@ void Normalizer<T>::Normalize(const T* x, const T* scale, const T* bias, const T
   T* shift = Array(4);
   for (int64_t c = 0; c < layout_.channels; ++c) {
     factor[c] = inverse_deviation()[c] * (scale ? scale[c] : 1);
-    shift[c] = (bias ? bias[c] : 0) - mean()[c] * factor[c];
+    shift[c] = bias ? bias[c] : 0;
   }
-  if (y) Apply({x, factor, shift, y, {}, nullptr, residual, relu});
+  if (y) Apply({{x, mean()}, factor, shift, y, {}, nullptr, residual, relu});
 }
 
 template <typename T>
@@ -107,10 +107,10 @@ void Normalizer<T>::Differentiate(const T* x, const T* scale, const T* dy, ReluG
     slope[c] *= -factor[c] * inverse[c] * inverse[c];
   }
   if (!dx) return;
-  if (fixed) return Apply({dy, factor, zeros, dx});
+  if (fixed) return Apply({{dy, zeros}, factor, zeros, dx});
   AverageGroups(shift);
   AverageGroups(slope);
-  Apply({dy, factor, shift, dx, {x, mean()}, slope});
+  Apply({{dy, zeros}, factor, shift, dx, {x, mean()}, slope});
 }
 
 template class Normalizer<float>;

@@ -56,8 +56,10 @@ class DirectConv {
     if (taps_.empty()) FindPatches();
     float* packed = storage_.Get(args, [&](float* memory) { Pack(args, memory); });
     const auto* input = args.In<float>(conv_.input);
-    if (padded_ >= 0) input = Pad(input, args.workspace<float>(padded_));
-    if (padded_ >= 0 && !input) return conv_.operands.RunBody(args);
+    if (padded_ >= 0) {
+      if (!Pad(input, args.workspace<float>(padded_))) return conv_.operands.RunBody(args);
+      input = args.workspace<float>(padded_);
+    }
     const auto* residual = args.In<float>(conv_.residual);
     const Window& window = conv_.window;
     const auto multiply = [&](int64_t first, int64_t last, int) {
@@ -124,8 +126,8 @@ class DirectConv {
     }
   }
 
-  // Null if NarrowOperands::Stage fails.
-  const float* Pad(const float* input, float* padded) const {
+  // False if NarrowOperands::Stage fails.
+  bool Pad(const float* input, float* padded) const {
     const int64_t planes = conv_.window.batch * (channels_first_ ? conv_.window.input_channels : 1);
     const int64_t row_size = width_ * pixel_stride_;
     const int64_t runs = x_.input * (channels_first_ ? 1 : conv_.window.groups);
@@ -146,7 +148,7 @@ class DirectConv {
         std::fill(to, end, zero);
       }
     });
-    return staged ? padded : nullptr;
+    return staged;
   }
 
   PackedConv conv_;

@@ -4,7 +4,7 @@
 #include <limits>
 #include <random>
 
-#include "gtest/gtest.h"
+#include "catch2/catch_test_macros.hpp"
 
 namespace oarlock::schedule {
 namespace {
@@ -30,7 +30,7 @@ double CostOfKeeping(const CutProblem& problem, const std::vector<bool>& kept, d
   return cost;
 }
 
-TEST(Cut, NoOtherChoiceIsCheaper) {
+TEST_CASE("no other choice is cheaper than the cut") {
   for (unsigned seed = 0; seed < 300; ++seed) {
     std::mt19937 random(seed);
     const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
@@ -49,7 +49,7 @@ TEST(Cut, NoOtherChoiceIsCheaper) {
       for (int i = 0; i < kItems; ++i) kept[i] = (bits >> i & 1) != 0;
       least = std::min(least, CostOfKeeping(problem, kept, price));
     }
-    ASSERT_EQ(CostOfKeeping(problem, CheapestToKeep(problem, price), price), least) << seed;
+    REQUIRE(CostOfKeeping(problem, CheapestToKeep(problem, price), price) == least);
   }
 }
 

@@ -109,7 +109,9 @@ template <typename T>
 void Affine(const ChannelLayout& layout, int64_t first, int64_t last, const ChannelAffine<T>& map) {
   const ChannelAffine<T> job = map;
   const auto apply = [&](int64_t i, int64_t count, const auto& factor) OARLOCK_INLINED {
-    Vector<T> v = hn::MulAdd(LoadSome(job.x + i, count), factor(job.scale), factor(job.shift));
+    // Centred first, or a large mean would cancel what has been rounded.
+    Vector<T> v = hn::Sub(LoadSome(job.x.data + i, count), factor(job.x.center));
+    v = hn::MulAdd(v, factor(job.scale), factor(job.shift));
     if (job.y.data) {
       const Vector<T> y = hn::Sub(LoadSome(job.y.data + i, count), factor(job.y.center));
       v = hn::MulAdd(y, factor(job.y_scale), v);

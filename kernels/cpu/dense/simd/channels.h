@@ -33,7 +33,7 @@ struct ReluGate {
 // out = x * scale + shift + y * y_scale, with the factors by channel. `y` may be absent.
 template <typename T>
 struct ChannelAffine {
-  const T* x;
+  Centered<T> x;
   const T* scale;
   const T* shift;
   T* out;
