@@ -100,7 +100,8 @@ OARLOCK_KERNELS {
     Register(type, [](Reducer& op) { op.Give(op.x(), Fold::kMin); });
   }
   for (const char* type : {"reduce_max_grad", "reduce_min_grad"}) {
-    Register(type, [](Reducer& op) { op.GiveGradient(op.dout() * Same(op.x(), op.out())); });
+    Register(type,
+             [](Reducer& op) { op.GiveGradient(Where(Same(op.x(), op.out()), op.dout(), 0)); });
   }
 
   // A number becomes true if it is not 0.

@@ -103,7 +103,7 @@ class Conversion {
     if (!type.IsStatic() || type.size() == 0 || type.rank() > 4)
       return rewriter_.Decline(slot.str(), " has no static shape below an image's rank");
     if (type.size() == 1) return true;
-    const int64_t axis = op_.schema()->FindDeclared("axis") ? op_.attrs().Int("axis") : -1;
+    const int64_t axis = elementwise::BroadcastAxis(OpView(op_));
     if (type.rank() == 1 && axis == 1) {
       spec_.Attr("axis", 3);
       return true;

@@ -13,6 +13,15 @@ bool IsRegular(const WindowAxis& axis) {
   return room >= 0 && room / axis.stride + 1 == axis.output;
 }
 
+// With a strided window of one pixel and less than a vector of channels, oneDNN's gradient of the
+// filter depends on what lay in memory before.
+bool IsMiscomputed(const Window& window) {
+  constexpr int64_t kWidestVector = 16;
+  const auto is_strided = [](const WindowAxis& axis) { return axis.stride > 1; };
+  return window.taps() == 1 && std::ranges::any_of(window.axes, is_strided) &&
+         window.input_channels / window.groups < kWidestVector;
+}
+
 absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
   OARLOCK_ASSIGN_OR_RETURN(const Convolution conv, ConvolutionOf(setup));
   std::vector<std::pair<ConvStep, Routine>> steps;
@@ -21,6 +30,8 @@ absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
     const bool empty = !step.out.type.size() || !step.a.type.size() || !step.b.type.size();
     if (empty || !std::ranges::all_of(conv.window.axes, IsRegular))
       return Unsupported("oneDNN takes no empty tensor, and no window that hangs over the image");
+    if (step.computes == ConvResult::kFilter && IsMiscomputed(conv.window))
+      return Unsupported("oneDNN's gradient of this filter is wrong");
     OARLOCK_ASSIGN_OR_RETURN(
         const Routine routine,
         OneDnnConv(conv.window, step.computes, step.b.constant, setup.target().weights));

@@ -1,0 +1,62 @@
+"""Programs on which the default pipeline or a kernel is easily wrong, beside the reference."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import oarlock
+
+
+def check(body, **shapes):
+    """A first run leaves large numbers in the arena."""
+    random = np.random.default_rng(0)
+    inputs = {
+        name: shape if isinstance(shape, np.ndarray) else random.normal(size=shape).astype("f4")
+        for name, shape in shapes.items()
+    }
+    feeds = "".join(f"%{name} = feed : f32{list(x.shape)}\n" for name, x in inputs.items())
+    model = oarlock.parse(feeds + body)
+    want = model.run(inputs, device="reference")
+    for pipeline in "none", None:
+        session = oarlock.Session(model, pipeline=pipeline, threads=1)
+        session.run({name: 1e3 * x for name, x in inputs.items()})
+        for name, got in session.run(inputs).items():
+            np.testing.assert_allclose(got, want[name], rtol=1e-5, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "channels, strides", itertools.product([2, 3, 7, 17], [[1, 2], [2, 1], [2, 2]])
+)
+def test_the_gradient_of_a_strided_filter_of_one_pixel(channels, strides):
+    body = f"""%dx, %dw = conv2d_grad(%x, %w, Output@GRAD: %dy) {{
+        strides = {strides}, data_format = "NHWC"}}
+    fetch %dx, %dw"""
+    dy = (2, 6 // strides[0], 6 // strides[1], 12)
+    check(body, x=(2, 6, 6, channels), w=(12, channels, 1, 1), dy=dy)
+
+
+@pytest.mark.parametrize("image", [(1, 9), (9, 1), (1, 1), (2, 2)])
+@pytest.mark.parametrize("dilation", [1, 3])
+def test_taps_that_meet_only_padding(image, dilation):
+    body = f"""var %w : f32[2,3,3,3] persistable = {np.linspace(-1, 1, 54).tolist()}
+    %y = conv2d(%x, %w) {{paddings = {[dilation] * 2}, dilations = {[dilation] * 2}}}
+    fetch %y"""
+    check(body, x=(2, 3, *image))
+
+
+def test_an_op_without_an_axis_broadcasts_from_the_end_in_any_layout():
+    body = "%y = conv2d(%x, %w)\n%z = elementwise_heaviside(%y, %v)\nfetch %z"
+    check(body, x=np.zeros((1, 3, 3, 3), "f4"), w=(3, 3, 1, 1), v=(3,))
+
+
+def test_a_large_mean_costs_a_normalisation_no_accuracy():
+    x = np.array([[1024.25, 1023.75], [4096.5, 4095.5]], "f4")
+    check("%y, ... = group_norm(%x) {groups = 1}\nfetch %y", x=x)
+
+
+def test_only_the_maximum_takes_a_gradient_that_is_nan():
+    body = """%y = reduce_max(%x) {dim = [1]}
+    %dx = reduce_max_grad(%x, Out: %y, Out@GRAD: %dy) {dim = [1]}
+    fetch %dx"""
+    check(body, x=(2, 3), dy=np.array([np.nan, 1], "f4"))
