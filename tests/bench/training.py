@@ -79,7 +79,7 @@ def step_in_pytorch(name: str, compiled: bool) -> Process:
     prefix = Path(os.environ["OARLOCK_CACHE"]) / "pytorch-cpu"
     python = prefix / "bin" / "python"
     if not python.exists():
-        make = [sys.executable, ROOT / "bazel" / "make_environment.py", prefix]
+        make = [sys.executable, str(ROOT / "bazel" / "make_environment.py"), str(prefix)]
         subprocess.run([*make, "pytorch-cpu", "python=3.12", "numpy", "gxx"], check=True)
     code = f"""
 import os, sys

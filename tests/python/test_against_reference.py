@@ -36,6 +36,15 @@ def test_the_gradient_of_a_strided_filter_of_one_pixel(channels, strides):
     check(body, x=(2, 6, 6, channels), w=(12, channels, 1, 1), dy=dy)
 
 
+@pytest.mark.parametrize("op", ["conv2d", "conv2d_transpose"])
+def test_a_wide_filter_of_one_pixel(op):
+    inputs, outputs = (65, 130) if op == "conv2d" else (130, 65)
+    body = f"""%y = {op}(%x, %w) {{data_format = "NHWC"}}
+    %dx, %dw = {op}_grad(%x, %w, Output@GRAD: %dy) {{data_format = "NHWC"}}
+    fetch %y, %dx, %dw"""
+    check(body, x=(2, 3, 5, inputs), w=(130, 65, 1, 1), dy=(2, 3, 5, outputs))
+
+
 @pytest.mark.parametrize("image", [(1, 9), (9, 1), (1, 1), (2, 2)])
 @pytest.mark.parametrize("dilation", [1, 3])
 def test_taps_that_meet_only_padding(image, dilation):

@@ -50,9 +50,11 @@ def quantized(seed: int) -> tuple[oarlock.Model, dict[str, Any]]:
         one = op.const(np.array([127], np.float32))
         if pick(True, True, False):
             steps = op.quantize_linear(
-                x, edit.weight("s", np.float32([127])), one, quant_axis=-1, round_type=pick(0, 1)
+                x, edit.weight("s", np.array([127], "f")), one, quant_axis=-1, round_type=pick(0, 1)
             )
-            x = op.dequantize_linear(steps, edit.weight("t", np.float32([127])), one, quant_axis=-1)
+            x = op.dequantize_linear(
+                steps, edit.weight("t", np.array([127], "f")), one, quant_axis=-1
+            )
         scales = edit.weight("scales", (127 * 2.0 ** random.integers(-3, 3, outputs)).astype("f"))
         integers = random.choice([-128, -127, -3, 0, 1, 127], dims).astype(
             pick(np.int8, np.float32)
