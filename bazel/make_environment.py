@@ -94,7 +94,8 @@ async def install(folder: Path, specs: list[str]) -> None:
                 shutil.copytree(licences, draft / "licenses" / record.name.source)
 
 
-def main(folder: Path, specs: list[str]) -> None:
+def main(folder: Path, specs: list[str]) -> str:
+    """Returns what went wrong, if anything."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with open(folder.parent / "install.lock", "w") as lock:
@@ -103,15 +104,16 @@ def main(folder: Path, specs: list[str]) -> None:
             if not folder.exists():
                 asyncio.run(install(folder, specs))
         except KeyboardInterrupt:
-            sys.exit("dev: interrupted. Run the command again to go on.")
+            return "dev: interrupted. Run the command again to go on.\n"
         except Exception as error:
-            sys.exit(
-                f"dev: could not install {folder}: {error}\ndev: run the command again to go on."
+            return (
+                f"dev: could not install {folder}: {error}\ndev: run the command again to go on.\n"
             )
+    return ""
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute(), sys.argv[2:])
+    failure = main(Path(sys.argv[1]).absolute(), sys.argv[2:])
+    print(failure, end="", file=sys.stderr, flush=True)
     # Rattler's threads are still running, and could crash while the interpreter shuts down.
-    sys.stderr.flush()
-    os._exit(0)
+    os._exit(1 if failure else 0)
