@@ -128,6 +128,12 @@ cc_library(
 )
 
 cc_library(
+    name = "libfuzzer",
+    srcs = glob(["lib/clang/*/lib/linux/libclang_rt.fuzzer_no_main-x86_64.a"]),
+    linkopts = ["-Wl,--undefined=LLVMFuzzerRunDriver"],
+)
+
+cc_library(
     name = "catch2",
     testonly = True,
     hdrs = glob(["include/catch2/**"]),

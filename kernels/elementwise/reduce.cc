@@ -39,10 +39,12 @@ void Register(std::string_view type, void (*build)(Reducer&)) {
   RegisterKernel(Device::kCpu, type, [build](KernelSetup& setup) -> absl::StatusOr<Kernel> {
     const Type x = setup.Input(setup.Has("X") ? "X" : "x");
     if (ElementsOf(x.dtype()) == kComplexes) return Unsupported("chains are for real numbers");
+    OARLOCK_ASSIGN_OR_RETURN(const Reduction shape, ReductionOf(setup));
+    if (shape.count == 0 && !IsFloat(x.dtype()))
+      return Unsupported("a chain starts from the neutral number of a wider type");
     // A sum converts its operand first.
     const bool converts = setup.type() == "reduce_sum" && setup.HasOutput("Out");
     KernelBuilder kernel(setup, converts ? x.WithDType(setup.Output("Out").dtype()) : x);
-    OARLOCK_ASSIGN_OR_RETURN(const Reduction shape, ReductionOf(setup));
     Reducer reducer{setup, kernel, shape, x.dims()};
     build(reducer);
     return kernel.Finish();

@@ -160,7 +160,7 @@ absl::Status InferGradient(ShapeContext& op) {
   op.Set("X@GRAD", op.Input("X"));
   op.Set("Y@GRAD", op.Input("Y"));
   OARLOCK_RETURN_IF_ERROR(RequireDType(op, "Out@GRAD", out.dtype()));
-  return RequireElements(op, "Out@GRAD Out", Product(out.dims()));
+  return RequireElementsOf(op, "Out@GRAD Out", out.dims());
 }
 
 std::vector<int64_t> ViewIfNotSummed(const OpView& op) {

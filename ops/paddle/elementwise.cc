@@ -72,6 +72,16 @@ absl::Status RequireElements(const OpView& op, std::string_view slots, Dim count
   return absl::OkStatus();
 }
 
+absl::Status RequireElementsOf(const OpView& op, std::string_view slots, const Dims& dims) {
+  for (std::string_view slot : Words(slots)) {
+    for (Type type : op.Inputs(slot)) {
+      OARLOCK_REQUIRE(!type || type.rank() != std::ssize(dims) || MayEqual(type.dims(), dims), slot,
+                      " is ", type, ", but should be ", type.WithDims(dims));
+    }
+  }
+  return RequireElements(op, slots, Product(dims));
+}
+
 absl::Status RequireDType(const OpView& op, std::string_view slots, DType dtype) {
   for (std::string_view slot : Words(slots)) {
     for (Type type : op.Inputs(slot)) {
@@ -103,7 +113,8 @@ absl::Status RequireAlike(const OpView& op, std::string_view slots) {
   if (space == std::string_view::npos) return absl::OkStatus();
   const Type first = op.Input(slots.substr(0, space));
   OARLOCK_RETURN_IF_ERROR(RequireDType(op, slots.substr(space), first.dtype()));
-  return RequireElements(op, slots.substr(space), first.size());
+  return first.ranked() ? RequireElementsOf(op, slots.substr(space), first.dims())
+                        : absl::OkStatus();
 }
 
 ShapeRule Alike(std::string_view inputs, std::string_view outputs) {

@@ -27,10 +27,13 @@ absl::StatusOr<Dims> AlphaDims(const OpView& op);
 
 // In these, slots are separated by spaces, and absent operands pass.
 absl::Status RequireElements(const OpView& op, std::string_view slots, Dim count);
+// That many elements, and at that rank those dimensions. Otherwise an op would pair other elements
+// in another layout.
+absl::Status RequireElementsOf(const OpView& op, std::string_view slots, const Dims& dims);
 absl::Status RequireDType(const OpView& op, std::string_view slots, DType dtype);
 absl::Status RequireFloat(const OpView& op, std::string_view slot);
 absl::Status RequireDense(const OpView& op, std::string_view slots);
-// The same element type and count as the first.
+// The element type and the elements of the first.
 absl::Status RequireAlike(const OpView& op, std::string_view slots);
 // The rule that requires that of `inputs`, and gives `outputs` the type of the first.
 ShapeRule Alike(std::string_view inputs, std::string_view outputs);

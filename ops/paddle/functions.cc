@@ -224,7 +224,7 @@ absl::Status InferAbsGradient(ShapeContext& op) {
   const Type x = op.Input("X");
   op.Set("X@GRAD", op.Input("Out@GRAD").WithDType(x.dtype()));
   OARLOCK_RETURN_IF_ERROR(RequireDType(op, "Out@GRAD", PartType(x.dtype())));
-  return RequireElements(op, "Out@GRAD", x.size());
+  return RequireElementsOf(op, "Out@GRAD", x.dims());
 }
 
 void DefineFunction(const Function& function) {

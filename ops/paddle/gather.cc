@@ -101,6 +101,7 @@ absl::StatusOr<Type> Coordinates(const OpView&, Type x) {
 absl::StatusOr<Type> LookedUp(const OpView& op, Type table) {
   OARLOCK_RETURN_IF_ERROR(RequireRank(op, "W", 2));
   OARLOCK_RETURN_IF_ERROR(RequireIndex(op, "Ids"));
+  OARLOCK_REQUIRE(table.dim(0) != 0 || op.Int("padding_idx") == -1, "W has no row for padding_idx");
   Dims dims = op.Input("Ids").dims();
   if (!op.type().starts_with("lookup_table_v2")) {
     OARLOCK_REQUIRE(!dims.empty() && Equate(dims.back(), 1), "Ids is ", op.Input("Ids"),
@@ -254,8 +255,10 @@ Term FindNonzero(const OpTerms& op, Term x) {
   if (x.rank() == 0) return Full(op, 0, DType::kI64, {Length(rest, 0), 0});
   Terms coordinates(x.rank());
   for (int axis = x.rank() - 1; axis > 0; --axis) {
-    coordinates[axis] = rest % Length(x, axis);
-    rest = rest / Length(x, axis);
+    // ONNX Runtime refuses to divide even nothing by zero.
+    const Size length = Max(Length(x, axis), 1);
+    coordinates[axis] = rest % length;
+    rest = rest / length;
   }
   coordinates[0] = rest;
   return Stack(coordinates, 1);

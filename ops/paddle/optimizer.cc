@@ -279,10 +279,12 @@ void DefineJoint(std::string_view type) {
 
 }  // namespace
 
+const Schema* JointSchemaOf(const Op& op) {
+  return FindSchema(absl::StrCat("joint_", absl::StripPrefix(op.type().str(), "scaled_")));
+}
+
 bool IsEntryOfJoint(const Op& op, const Op& joint, int index) {
-  if (!op.schema() ||
-      !joint.Is(absl::StrCat("joint_", absl::StripPrefix(op.type().str(), "scaled_"))))
-    return false;
+  if (!op.schema() || !joint.schema() || joint.schema() != JointSchemaOf(op)) return false;
   const auto same_input = [&](const SlotSchema& slot) {
     return op.Input(slot.name.str()) == joint.Input(slot.name.str(), slot.list ? index : 0);
   };

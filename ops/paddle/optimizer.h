@@ -23,6 +23,9 @@ inline double OwnNumber(const OpView& update, std::string_view attr, int paramet
   return numbers[parameter];
 }
 
+// The op for lists of parameters that `op` could be an entry of; null if there is none.
+const Schema* JointSchemaOf(const Op& op);
+
 // Whether the entry `index` of a joint op has the operands and attributes of `op`, and so by
 // definition its results.
 bool IsEntryOfJoint(const Op& op, const Op& joint, int index);

@@ -300,6 +300,7 @@ OARLOCK_SCHEMAS {
 
   for (const std::string_view type : {"dropout", "dropout_nd"}) {
     Schema& dropout = WithTestMode(Define(type).In("X Seed?").Out("Out Mask"), "Mask")
+                          .Takes("X", kNumbers)
                           .Attr("dropout_prob", 0.5)
                           .Attr("dropout_implementation", "downgrade_in_infer")
                           .Attr("fix_seed", false)
@@ -310,6 +311,7 @@ OARLOCK_SCHEMAS {
                           .View("X", "Out", ViewIfIdentity);
     if (type == "dropout_nd") dropout.Attr("axis", kInts);
     DefineGradientOp(dropout, "Mask? Out@GRAD", "X@GRAD", Dropout)
+        .Takes("Out@GRAD", kNumbers)
         .MayBeUndefined("Mask")
         .Infer(InferDropout)
         .InPlace("Out@GRAD", "X@GRAD");

@@ -153,7 +153,8 @@ void SetResult(ShapeContext& op, const Reduction& reduction, DType dtype) {
 absl::Status InferReduceGradient(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const Reduction reduction, ReductionOf(op));
   op.Set("X@GRAD", op.Input("X"));
-  return RequireElements(op, "Out Out@GRAD", Product(reduction.kept));
+  return RequireElementsOf(op, "Out Out@GRAD",
+                           reduction.ranked ? reduction.result : reduction.kept);
 }
 
 Term GradientOf(const Reducer& reducer, R r, Term y, Term dy) {

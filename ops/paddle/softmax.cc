@@ -1,5 +1,6 @@
 // softmax, its logarithm, and its masked forms.
 #include "ir/axis_rule.h"
+#include "ops/paddle/elementwise.h"
 #include "ops/paddle/layers.h"
 
 namespace oarlock::layers {
@@ -10,9 +11,7 @@ absl::Status InferSoftmax(ShapeContext& op) {
   OARLOCK_RETURN_IF_ERROR(NormalizeAxis(op.Int("axis"), std::max(x.rank(), 1)).status());
   op.Set("Out", x);
   op.Set("X@GRAD", x);
-  const Type dy = op.Input("Out@GRAD");
-  OARLOCK_REQUIRE(!dy || MayEqual(dy.size(), x.size()), "Out@GRAD is ", dy, ", but Out is ", x);
-  return absl::OkStatus();
+  return elementwise::RequireElementsOf(op, "Out@GRAD", x.dims());
 }
 
 Term Softmax(Term given, int64_t axis, bool logarithm = false) {

@@ -137,7 +137,7 @@ constexpr Binary kBinaries[] = {
     // The x-th derivative of the digamma function, at y.
     {"polygamma", kReals,
      [](Term dz, Term x, Term y, Term) { return Terms{{}, dz * Scalar2("polygamma", x + 1, y)}; }},
-    {"nextafter", kReals},
+    {"nextafter", kReals, [](Term dz, Term, Term, Term) { return Terms{dz, {}}; }},
     {"and", kBooleans | kIntegers, nullptr, true},
     {"or", kBooleans | kIntegers, nullptr, true},
     {"xor", kBooleans | kIntegers, nullptr, true},

@@ -52,14 +52,17 @@ Op* OnlyReader(const Value* value, std::string_view type, std::string_view slot)
   return value && value->HasOneUse() ? Reader(value, type, slot) : nullptr;
 }
 
-bool IsGradientOfProduct(const Op* gradient, const Op& product) {
+// Whether it has the very operands and attributes of `forward`. FindForwardOp goes by variables.
+bool Mirrors(const Op* gradient, const Op& forward) {
+  const auto same_input = [&](const SlotSchema& slot) {
+    return gradient->Input(slot.name.str()) == forward.Input(slot.name.str());
+  };
   const auto same_attr = [&](const Attr& declared) {
     return *gradient->attrs().Find(declared.name.str()) ==
-           *product.attrs().Find(declared.name.str());
+           *forward.attrs().Find(declared.name.str());
   };
-  return gradient && gradient->Input("X") == product.Input("X") &&
-         gradient->Input("Y") == product.Input("Y") &&
-         std::ranges::all_of(product.schema()->defaults, same_attr);
+  return gradient && std::ranges::all_of(forward.schema()->inputs, same_input) &&
+         std::ranges::all_of(forward.schema()->defaults, same_attr);
 }
 
 // The two directions are replaced in turn, since the one is computed from readers of the other.
@@ -76,8 +79,7 @@ bool ReplaceStep(const Op& scores, const Op* scale, const Op& softmax, Op& mix, 
   const auto gradient_type = [](const Op& op) { return absl::StrCat(op.type(), "_grad"); };
   const Value* weights = softmax.Output("Out");
   Op* of_mix = Reader(weights, gradient_type(mix), "X");
-  if (!IsGradientOfProduct(of_mix, mix) || std::ranges::distance(weights->uses()) != 3)
-    return false;
+  if (!Mirrors(of_mix, mix) || std::ranges::distance(weights->uses()) != 3) return false;
   const Op* of_softmax = OnlyReader(of_mix->Output("X@GRAD"), "softmax_grad", "Out@GRAD");
   if (!of_softmax || of_softmax->Input("Out") != weights ||
       of_softmax->attrs().Int("axis") != softmax.attrs().Int("axis"))
@@ -91,7 +93,7 @@ bool ReplaceStep(const Op& scores, const Op* scale, const Op& softmax, Op& mix, 
     slopes = scaled->Output("Out");
   }
   const Op* of_scores = OnlyReader(slopes, gradient_type(scores), "Out@GRAD");
-  if (!IsGradientOfProduct(of_scores, scores))
+  if (!Mirrors(of_scores, scores))
     return rewriter.Decline("the gradient of the scores has other readers");
 
   const Op& fused = rewriter.Create(mix, spec);
@@ -181,13 +183,7 @@ struct HeadsOperand {
 bool AddGradients(const Op& old, OpSpec spec, std::vector<Value*>& old_values,
                   std::vector<Value*>& new_values, Rewriter& rewriter) {
   Op* gradient = Reader(old.Input("V"), kGradient, "V");
-  const auto same = [&](const char* slot) { return gradient->Input(slot) == old.Input(slot); };
-  if (!gradient || !std::ranges::all_of(std::array{"Q", "K", "Mask"}, same) ||
-      gradient->attrs().Bool("heads_inner") ||
-      gradient->attrs().Float("scale") != old.attrs().Float("scale") ||
-      gradient->attrs().Int("group") != old.attrs().Int("group") ||
-      gradient->attrs().Bool("key_transposed") != old.attrs().Bool("key_transposed"))
-    return false;
+  if (!Mirrors(gradient, old)) return false;
   const auto create = [&](OpSpec made) -> Op& {
     return rewriter.Create(*gradient, made.Attr("op_role", static_cast<int>(kBackwardRole)));
   };

@@ -50,13 +50,7 @@ bool Untranspose(Op& op, Rewriter& rewriter) {
     if (order[i] < 0 || order[i] >= std::ssize(order)) return false;
     inverse[order[i]] = i;
   }
-  // The gradient op asks only for the right number of elements.
-  const Type given = op.Input("Out@GRAD")->type();
-  const Type wanted = op.Output("X@GRAD")->type();
-  if (given.rank() != std::ssize(order) || wanted.rank() != given.rank()) return false;
-  for (int axis = 0; axis < given.rank(); ++axis) {
-    if (!MustEqual(given.dim(axis), wanted.dim(static_cast<int>(order[axis])))) return false;
-  }
+  if (op.Input("Out@GRAD")->type().rank() != std::ssize(order)) return false;
   return rewriter.Replace(op,
                           OpSpec("transpose2").In("X", op.Input("Out@GRAD")).Attr("axis", inverse));
 }

@@ -28,7 +28,7 @@ const Schema* JointSchema(const Op& op) {
       !std::ranges::all_of(op.operands(), is_plain) ||
       !IsFloat(op.operands()[0].get()->type().dtype()))
     return nullptr;
-  return FindSchema(absl::StrCat("joint_", absl::StripPrefix(op.type().str(), "scaled_")));
+  return elementwise::JointSchemaOf(op);
 }
 
 bool IsOwnAttr(Symbol name) {

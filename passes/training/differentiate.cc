@@ -114,23 +114,37 @@ absl::Status Differentiate(PassContext& context) {
       unreached.push_back(unread);
   }
   const Value* stop = flow.first_stop();
-  OARLOCK_REQUIRE(unreached.empty() || (names.empty() && !request.wanted.empty()), loss.name(),
-                  " does not reach ",
-                  names.empty() ? "any trainable parameter" : unreached[0]->name(),
-                  stop ? absl::StrCat("; ", stop->name(), " stops gradients") : "");
-  if (!unreached.empty()) NoteUnreached(context, unreached);
+  const std::string why = stop ? absl::StrCat("; ", stop->name(), " stops gradients") : "";
+  const std::string loss_name(loss.name());
+  const auto require_reach = [&](bool reaches_any) {
+    Require(unreached.empty() || (names.empty() && reaches_any), loss_name, " does not reach ",
+            names.empty() || unreached.empty() ? "any trainable parameter" : unreached[0]->name(),
+            why);
+  };
+  require_reach(!request.wanted.empty());
 
   request.seeds = {&AddSeed(rewriter, loss)};
+  std::vector<Variable*> targets;  // Values may be replaced on the way.
   for (const Value* value : request.wanted) {
+    targets.push_back(value->home());
     request.homes.push_back(
         &rewriter.Edit().AddFreshVariable(graph.top(), GradientName(value->name()), {}));
   }
-  std::vector<Value*> outputs;
-  if (!llvm::is_contained(ProgramOutputs(graph), &loss)) outputs.push_back(&loss);
-  for (Value& gradient : InsertRequest(rewriter, EndOf(graph), request).results())
-    outputs.push_back(&gradient);
-  AddOutputs(rewriter, outputs);
-  AnswerRequests(context);
+  InsertRequest(rewriter, EndOf(graph), request);
+  if (!llvm::is_contained(ProgramOutputs(graph), &loss)) AddOutputs(rewriter, std::array{&loss});
+  // The flow passes from each operand of an op to each result, and so may reach too much. Updates
+  // that the program has already serve another loss, and stay.
+  AnswerRequests(context, [&](const Parameters& missed) {
+    std::vector<Value*> gradients;
+    for (const auto [target, home] : llvm::zip(targets, request.homes)) {
+      if (!missed.contains(target))
+        gradients.push_back(OrRaise(FindLastValue(graph, home->name())));
+    }
+    llvm::append_range(unreached, missed);
+    require_reach(!gradients.empty());
+    if (!unreached.empty()) NoteUnreached(context, unreached);
+    AddOutputs(rewriter, gradients);
+  });
   YieldSparseOutputs(rewriter);
   return absl::OkStatus();
 }

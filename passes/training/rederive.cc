@@ -123,6 +123,23 @@ void DropFrozenUpdates(PassContext& context) {
   if (!frozen.empty()) OrRaise(DropUpdates(context, frozen));
 }
 
+// A parameter that no loss reaches any more loses its updates.
+void BuildAgain(PassContext& context) {
+  AnswerRequests(context, [&](const Parameters& unreached) {
+    if (unreached.empty()) return;
+    for (const Variable* variable : unreached)
+      Require(variable->persistable(), "the loss does not reach ", variable->name());
+    NoteUnreached(context, unreached.getArrayRef());
+    std::vector<Op*> fetches;
+    for (Op& op : context.graph().top().ops()) {
+      if (op.Is("fetch") && op.Input("X") && unreached.contains(NamedTarget(*op.Input("X"))))
+        fetches.push_back(&op);
+    }
+    EraseFetches(context.rewriter(), fetches);
+    OrRaise(DropUpdates(context, unreached));
+  });
+}
+
 absl::Status Rederive(PassContext& context) {
   DropFrozenUpdates(context);
   const BackwardParts found = FindBackwardParts(context.graph());
@@ -134,7 +151,7 @@ absl::Status Rederive(PassContext& context) {
     context.Note(absl::StrCat("the gradients may change, since ", found.oddity));
   WithdrawAll(context, found);
   TrainNewParameters(context, 0);
-  AnswerRequests(context);
+  BuildAgain(context);
   return absl::OkStatus();
 }
 
@@ -164,7 +181,7 @@ std::vector<Value*> TrainableParameters(const Graph& graph) {
   return parameters;
 }
 
-void AnswerRequests(PassContext& context) {
+void AnswerRequests(PassContext& context, llvm::function_ref<void(const Parameters&)> then) {
   Rewriter& rewriter = context.rewriter();
   Graph& graph = context.graph();
   std::vector<Op*> requests;
@@ -174,18 +191,7 @@ void AnswerRequests(PassContext& context) {
   std::vector<Op*> holds;
   Parameters unreached;
   for (Op* request : requests) unreached.insert_range(Answer(rewriter, *request, holds));
-  for (const Variable* variable : unreached)
-    Require(variable->persistable(), "the loss does not reach ", variable->name());
-  if (!unreached.empty()) {
-    NoteUnreached(context, unreached.getArrayRef());
-    std::vector<Op*> fetches;
-    for (Op& op : graph.top().ops()) {
-      if (op.Is("fetch") && op.Input("X") && unreached.contains(NamedTarget(*op.Input("X"))))
-        fetches.push_back(&op);
-    }
-    EraseFetches(rewriter, fetches);
-    OrRaise(DropUpdates(context, unreached));
-  }
+  then(unreached);
   rewriter.Finish();
   for (Op* hold : holds) Builder(graph).Erase(*hold);
   OrRaise(InferTypes(graph, {.evaluate = rewriter.evaluator()}).status());
@@ -271,7 +277,7 @@ void GradientKeeper::Keep(std::span<const Rewrite> rewrites, std::vector<std::st
       WithdrawAll(context, found);
     }
     TrainNewParameters(context, first_variable_);
-    AnswerRequests(context);
+    BuildAgain(context);
   });
   OrRaise(Verify(graph_));
 }

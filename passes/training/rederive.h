@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/checkpoint.h"
+#include "passes/edit/updates.h"
 #include "passes/pass.h"
 #include "passes/training/parts.h"
 
@@ -15,9 +16,9 @@ namespace oarlock {
 // The parameters that do not stop gradients, but for running statistics.
 std::vector<Value*> TrainableParameters(const Graph& graph);
 
-// Answers every request (request.h) and ends the rewrite. A parameter that no loss reaches gets a
-// note, and loses its updates. Raises.
-void AnswerRequests(PassContext& context);
+// Answers every request (request.h) and ends the rewrite. `then` gets the wanted variables that no
+// loss reaches, while gradients without a reader are still there. Raises.
+void AnswerRequests(PassContext& context, llvm::function_ref<void(const Parameters&)> then);
 
 // Keeps the gradients of a training program right while its forward part is rewritten.
 class GradientKeeper {

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fuzz.seeds import CRASHERS, FUZZ, targets, write_seeds
+from fuzz.seeds import CRASHERS, FUZZ, OF_ANY_PROGRAM, targets, write_seeds
 from support.cli import ROOT
 
 OUT = ROOT / ".out" / "fuzz"
@@ -29,7 +29,7 @@ def fuzz(target: str, seconds: str) -> bool:
     home = OUT / target
     write_seeds(target, home / "seeds")
     folders = [home / "corpus", home / "seeds", *CRASHERS.glob(target)]
-    folders += [op_cases()] if target in ("run", "commands") else []
+    folders += [op_cases()] if target in OF_ANY_PROGRAM else []
     for name in "corpus", "faults":
         (home / name).mkdir(exist_ok=True)
     flags = [f"-max_total_time={seconds}", f"-artifact_prefix={home}/faults/", "-timeout=60"]

@@ -1,6 +1,7 @@
 // The targets that read a program, rewrite it and run it.
 #include <new>
 
+#include "absl/strings/str_join.h"
 #include "cli/command.h"
 #include "converters/model.h"
 #include "converters/paddle/program_desc.h"
@@ -180,6 +181,22 @@ absl::Status Run(std::string_view bytes) {
   }
 }
 
+// Returns how many of them accept the program.
+absl::StatusOr<size_t> RunEach(std::span<const std::vector<std::string>> commands,
+                               const std::string& path) {
+  size_t accepted = 0;
+  for (std::vector<std::string> arguments : commands) {
+    arguments.insert(arguments.begin(), "oarlock");
+    arguments.push_back(path);
+    std::vector<char*> argv;
+    for (std::string& argument : arguments) argv.push_back(argument.data());
+    const int status = OarlockMain(static_cast<int>(argv.size()), argv.data());
+    if (status == 3) return Internal(absl::StrJoin(arguments, " "), " exits with 3");
+    accepted += status != 2;
+  }
+  return accepted;
+}
+
 // The reports of the commands, which the targets above do not reach.
 absl::Status Commands(std::string_view bytes) {
   const std::string path = AsFile(bytes);
@@ -192,17 +209,22 @@ absl::Status Commands(std::string_view bytes) {
       {"plan", "--all"},
       {"plan", "-p", "none", "--json"},
   };
-  bool refused = false;
-  for (std::vector<std::string> arguments : commands) {
-    arguments.insert(arguments.begin(), "oarlock");
-    arguments.push_back(path);
-    std::vector<char*> argv;
-    for (std::string& argument : arguments) argv.push_back(argument.data());
-    const int status = OarlockMain(static_cast<int>(argv.size()), argv.data());
-    if (status == 3) return Internal(arguments[1], " exits with 3");
-    refused |= status == 2;
-  }
-  return refused ? Invalid("a command refused it") : absl::OkStatus();
+  OARLOCK_ASSIGN_OR_RETURN(const size_t accepted, RunEach(commands, path));
+  return accepted < std::size(commands) ? Invalid("a command refused it") : absl::OkStatus();
+}
+
+// What makes another kind of program or file from it. Few programs suit them all.
+absl::Status Conversions(std::string_view bytes) {
+  const std::vector<std::string> commands[] = {
+      {"opt", "--random-weights", "-o", InScratch("model.onnx")},
+      {"opt", "-p", "decompose"},
+      {"opt", "-p", "unfreeze,add-loss,differentiate{loss=loss},add-optimizer"},
+      {"opt", "-p", "rederive,recompute{budget=50%}"},
+      {"opt", "--random-weights", "-p", "to-half"},
+      {"view", "-o", InScratch("page.html")},
+  };
+  OARLOCK_ASSIGN_OR_RETURN(const size_t accepted, RunEach(commands, AsFile(bytes)));
+  return accepted == 0 ? Invalid("each command refused it") : absl::OkStatus();
 }
 
 OARLOCK_FUZZ_TARGET("oir", Text);
@@ -211,6 +233,7 @@ OARLOCK_FUZZ_TARGET("pir", Pir);
 OARLOCK_FUZZ_TARGET("pipeline", PipelineText);
 OARLOCK_FUZZ_TARGET("run", Run);
 OARLOCK_FUZZ_TARGET("commands", Commands);
+OARLOCK_FUZZ_TARGET("conversions", Conversions);
 
 }  // namespace
 }  // namespace oarlock::fuzz

@@ -1,12 +1,16 @@
 // The targets for what is not a program.
+#include <fstream>
+
 #include "desc/npz.h"
 #include "desc/params_info.h"
 #include "desc/state_dict.h"
 #include "desc/weights.h"
+#include "inspect/bisect/reproducer.h"
 #include "inspect/lint/patch_lint.h"
 #include "inspect/regress/baseline.h"
 #include "passes/memory/placement/csv.h"
 #include "tests/fuzz/target.h"
+#include "verify/case.h"
 
 namespace oarlock::fuzz {
 namespace {
@@ -71,6 +75,16 @@ absl::Status Baseline(std::string_view text) {
   return regress::ReadBaseline(AsFile(text)).status();
 }
 
+// The files that describe a folder.
+absl::Status Manifest(std::string_view text) {
+  for (const char* name : {kCaseFile, "reproducer.json"}) std::ofstream(InScratch(name)) << text;
+  const absl::Status as_case = ReadCase(InScratch("")).status();
+  BisectOptions options;
+  const absl::Status as_reproducer = bisect::ReadReproducer(InScratch(""), options).status();
+  return Succeeded(as_reproducer) ? as_reproducer : as_case;
+}
+
+OARLOCK_FUZZ_TARGET("manifest", Manifest);
 OARLOCK_FUZZ_TARGET("baseline", Baseline);
 OARLOCK_FUZZ_TARGET("weights", Weights);
 OARLOCK_FUZZ_TARGET("info", ParamsInfo);

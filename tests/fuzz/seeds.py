@@ -16,6 +16,7 @@ from support.cli import EXAMPLES, ROOT, oarlock
 FUZZ = ROOT / "bazel-bin" / "tests" / "fuzz" / "fuzz"
 CRASHERS = ROOT / "tests" / "fuzz" / "crashers"
 CORPUS = ROOT.parent / "shared" / "corpus"
+OF_ANY_PROGRAM = ("run", "commands", "conversions")
 PIPELINES = [
     "training, inference",
     "run,schedule-memory,inplace",
@@ -58,7 +59,7 @@ def small(*patterns: str) -> list[bytes]:
 
 def seeds(target: str, scratch: Path) -> list[bytes]:
     x = np.arange(6, dtype="f4").reshape(2, 3)
-    if target in ("desc", "run", "commands"):
+    if target in ("desc", *OF_ANY_PROGRAM):
         # Generated programs have loops, branches and aliases.
         generator = ROOT / "bazel-bin" / "tests" / "property" / "generated"
         subprocess.run([generator, "programs", "0", "12", scratch], check=True, capture_output=True)
@@ -83,6 +84,10 @@ def seeds(target: str, scratch: Path) -> list[bytes]:
         ],
         "npy": lambda: [saved(np.save, array) for array in (x, x.T.astype(">c8"), x > 2)],
         "npz": lambda: [saved(save, **sequence) for save in (np.savez, np.savez_compressed)],
+        "manifest": lambda: [
+            *small("*/case.json"),
+            (ROOT / "tests/data/reproducer-v1/reproducer.json").read_bytes(),
+        ],
         "csv": lambda: small("placement/*.csv"),
         "patch": lambda: small("lint/*.patch", "lint/*.csv"),
     }

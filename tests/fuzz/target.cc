@@ -6,6 +6,9 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/FileSystem.h"
+
 namespace oarlock::fuzz {
 
 std::map<std::string_view, Target>& Targets() {
@@ -24,6 +27,16 @@ std::string AsFile(std::string_view bytes) {
   OARLOCK_CHECK(ftruncate(file, 0) == 0 &&
                 pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes));
   return absl::StrCat("/proc/self/fd/", file);
+}
+
+std::string InScratch(std::string_view name) {
+  struct Folder {
+    Folder() { OARLOCK_CHECK(!llvm::sys::fs::createUniqueDirectory("oarlock-fuzz", path)); }
+    ~Folder() { std::ignore = llvm::sys::fs::remove_directories(path); }
+    llvm::SmallString<128> path;
+  };
+  static Folder folder;
+  return absl::StrCat(folder.path.c_str(), "/", name);
 }
 
 }  // namespace oarlock::fuzz

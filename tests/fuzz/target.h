@@ -24,6 +24,9 @@ bool Succeeded(const absl::Status& status);
 // The path of a file in memory that holds `bytes` until the next call.
 std::string AsFile(std::string_view bytes);
 
+// A path in a temporary folder, for what needs a name. The folder goes when the process exits.
+std::string InScratch(std::string_view name);
+
 #define OARLOCK_FUZZ_TARGET(name, ...)                            \
   [[maybe_unused]] const bool OARLOCK_CONCAT(kTarget, __LINE__) = \
       ::oarlock::fuzz::Targets().emplace(name, __VA_ARGS__).second

@@ -20,7 +20,7 @@ def test_seeds_and_mutants(target, tmp_path):
     seeds = write_seeds(target, tmp_path / "seeds")
     count, accepted = feed("replay", target, *seeds)
     assert accepted > 0.7 * count
-    budget = 150 if target in ("commands", "pir") else 500
+    budget = 150 if target in ("commands", "conversions", "pir") else 500
     count, accepted = feed("sweep", target, 0, 1 + budget // len(seeds), tmp_path, *seeds)
     assert 0 < accepted < count
 

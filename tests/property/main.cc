@@ -4,10 +4,11 @@
 //   generated networks FIRST_SEED COUNT [FOLDER]
 //   generated bodies FIRST_SEED COUNT [FOLDER]
 //   generated undrawn FIRST_SEED COUNT
+//   generated write FIRST_SEED COUNT FOLDER
 //
 // With a count of 1 it prints a program that fails. With a folder it writes each program as a
 // corpus case, and each network that fails with its inputs. `undrawn` names the ops that run, but
-// that no program or network of these seeds has.
+// that no program or network of these seeds has. `write` saves each network, unchecked.
 #include <cstdio>
 #include <set>
 
@@ -78,6 +79,13 @@ int ListUndrawn(uint64_t first, uint64_t count) {
   return 0;
 }
 
+int WriteNetworks(uint64_t first, uint64_t count, const std::string& folder) {
+  for (uint64_t seed = first; seed < first + count; ++seed)
+    OARLOCK_CHECK(
+        WriteNetwork(GenerateNetwork(seed).value(), absl::StrCat(folder, "/", seed)).ok());
+  return 0;
+}
+
 }  // namespace
 }  // namespace oarlock
 
@@ -86,13 +94,16 @@ int main(int argc, char** argv) {
   uint64_t first = 0;
   uint64_t count = 0;
   if (argc < 4 || !absl::SimpleAtoi(argv[2], &first) || !absl::SimpleAtoi(argv[3], &count) ||
-      (what != "programs" && what != "networks" && what != "bodies" && what != "undrawn")) {
-    std::fputs("usage: generated programs|networks|bodies|undrawn FIRST_SEED COUNT [FOLDER]\n",
-               stderr);
+      (what != "programs" && what != "networks" && what != "bodies" && what != "undrawn" &&
+       (what != "write" || argc < 5))) {
+    std::fputs(
+        "usage: generated programs|networks|bodies|undrawn|write FIRST_SEED COUNT [FOLDER]\n",
+        stderr);
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A crash must not take earlier findings with it.
   const oarlock::ThreadScope threads(1);
   if (what == "undrawn") return oarlock::ListUndrawn(first, count);
+  if (what == "write") return oarlock::WriteNetworks(first, count, argv[4]);
   return oarlock::Check(what, first, count, argc > 4 ? argv[4] : "");
 }

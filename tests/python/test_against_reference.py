@@ -69,3 +69,34 @@ def test_only_the_maximum_takes_a_gradient_that_is_nan():
     %dx = reduce_max_grad(%x, Out: %y, Out@GRAD: %dy) {dim = [1]}
     fetch %dx"""
     check(body, x=(2, 3), dy=np.array([np.nan, 1], "f4"))
+
+
+def test_a_padded_convolution_of_no_images():
+    body = """var %w : f32[2,3,3,3] persistable = 0.5
+    %y = conv2d(%x, %w) {paddings = [1, 1]}
+    fetch %y"""
+    check(body, x=(0, 3, 4, 4))
+
+
+@pytest.mark.parametrize("dtype", ["i32", "u8", "bool"])
+@pytest.mark.parametrize("op", ["reduce_max", "reduce_min"])
+def test_an_extreme_of_no_integers(op, dtype):
+    model = oarlock.parse(f"var %x : {dtype}[0,2] persistable = 0\n%y = {op}(%x)\nfetch %y")
+    assert model.run()["y"].tolist() == model.run(device="reference")["y"].tolist()
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "transpose_grad(%x, %dy) {axis = [0, 1, 2, 3]}",
+        "slice_grad(%x, %dy) {axes = [0], starts = [0], ends = [1]}",
+        "relu_grad(%dy, Out: %x)",
+        "softmax_grad(%x, %dy)",
+        "elementwise_add_grad(%x, %x, Out@GRAD: %dy)",
+        "reduce_sum_grad(%x, Out@GRAD: %dy) {dim = [0], keep_dim = true}",
+    ],
+)
+def test_a_gradient_of_another_shape_is_refused(op):
+    """Another layout would pair other elements."""
+    with pytest.raises(oarlock.Error, match=r"Out@GRAD is f32\[1,3,2,4\]|Out is f32\[1,2,3,4\]"):
+        check(f"X@GRAD: %dx = {op}\nfetch %dx", x=(1, 2, 3, 4), dy=(1, 3, 2, 4))

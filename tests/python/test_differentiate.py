@@ -338,6 +338,29 @@ def test_a_parameter_that_the_loss_does_not_reach_is_reported():
     assert len(report.notes) == 1 and len(list(model.walk("adam"))) == 1
 
 
+def test_a_second_loss_leaves_the_updates_of_the_first():
+    text = """
+    var %w : f32[2] persistable is_parameter = [1, 2]
+    var %v : f32[2] persistable is_parameter = [3, 4]
+    %first = matmul_v2(%w, %v)
+    [%a, %b], ... = meshgrid([%w, %v])
+    %second = reduce_sum(%a) {reduce_all = true}
+    fetch %first, %second"""
+    model = oarlock.parse(text)
+    model.apply("differentiate{loss=first},add-optimizer{kind=sgd}")
+    with pytest.warns(UserWarning, match="does not reach these parameters.*: v"):
+        model.apply("differentiate{loss=second}")
+    assert len(list(model.walk("sgd"))) == 2
+    with pytest.raises(oarlock.Error, match="second does not reach v"):
+        oarlock.parse(text).apply("differentiate{loss=second;wrt=w,v}")
+
+
+def test_the_next_float_has_the_slope_of_its_operand():
+    model = oarlock.parse("%x = feed : f32[]\n%y = feed : f32[]\n%z = nextafter(%x, %y)\nfetch %z")
+    model.apply("differentiate{wrt=x}")
+    assert model.run({"x": np.float32(1), "y": np.float32(2)})["x@GRAD"] == 1
+
+
 def test_the_programs_of_the_generator(tmp_path):
     generator = ROOT / "bazel-bin/tests/property/generated"
     subprocess.run([generator, "programs", "5000", "150", tmp_path / "cases"], check=True)

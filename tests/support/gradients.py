@@ -118,6 +118,8 @@ def compare_with_differences(model: oarlock.Model, inputs: Arrays, scratch: Path
     values = dict(wide.weights) | wide_inputs
     names = [name for name, x in values.items() if x.dtype == np.float64 and x.size]
     exact, compared = gradients(wide, wide_inputs, names, pipeline="none"), 0
+    # A large loss swallows a small step.
+    resolution = np.spacing(abs(wide.run(wide_inputs, pipeline="none")["loss"].item())) / STEP
     for name in names:
         direction = dice.normal(size=values[name].shape)
         want, coarse = (
@@ -126,7 +128,7 @@ def compare_with_differences(model: oarlock.Model, inputs: Arrays, scratch: Path
         terms = exact.get(name, 0) * direction
         tolerance = 1e-5 * np.abs(terms).sum() + 1e-6
         # Otherwise there is a jump or a pole nearby.
-        if np.isfinite(want) and abs(want - coarse) < tolerance / 2:
+        if np.isfinite(want) and abs(want - coarse) + resolution < tolerance / 2:
             assert abs(terms.sum() - want) < tolerance, f"{name}: {terms.sum()}, not {want}"
             compared += 1
     return compared

@@ -28,22 +28,16 @@ Checkpoints::Checkpoints(const Graph& graph, const Lifetimes& lifetimes)
     : lifetimes_(lifetimes), split_(FirstLateStep(lifetimes)) {
   FindOverwrites(graph);
   FindDroppable();
-  for (int step = 0; step < split_; ++step) costs_.push_back(CostOf(lifetimes.op(step)));
-  least_ = Schedule(std::vector<bool>(lifetimes.nodes()));
+  for (int step = 0; step < split_; ++step)
+    whole_cost_ += costs_.emplace_back(CostOf(lifetimes.op(step)));
+  segmented_ = Schedule(std::vector<bool>(lifetimes.nodes()));
   // A target that is too low cuts so often that the cuts themselves take more.
   int worse = 0;
-  for (int64_t target = least_.peak; target > 0 && worse < 12; target = target * 9 / 10) {
+  for (int64_t target = segmented_.peak; target > 0 && worse < 12; target = target * 9 / 10) {
     Recomputation tried = Schedule(Segment(target));
-    worse = tried.peak < least_.peak ? 0 : worse + 1;
-    if (worse == 0) least_ = std::move(tried);
+    worse = tried.peak < segmented_.peak ? 0 : worse + 1;
+    if (worse == 0) segmented_ = std::move(tried);
   }
-  segmented_ = least_.dropped;
-  // To keep a value can also lower the peak.
-  Search([](const Recomputation&) { return false; },
-         [&](const Recomputation& tried) {
-           if (std::pair(tried.peak, tried.cost) < std::pair(least_.peak, least_.cost))
-             least_ = tried;
-         });
 }
 
 bool Checkpoints::NeedsSnapshot(const Value& value) const {
@@ -166,8 +160,7 @@ Recomputation Checkpoints::Schedule(std::vector<bool> dropped) const {
     sequence.push_back(step);
   }
   const int64_t peak = lifetimes_.Measure(sequence, dropped).peak;
-  return {std::move(dropped), std::move(sequence), peak,
-          cost / std::accumulate(costs_.begin(), costs_.end(), 1.0)};
+  return {std::move(dropped), std::move(sequence), peak, cost / whole_cost_};
 }
 
 // A segment ends when its saved values, on top of all that is kept before it, pass the target. The
@@ -228,7 +221,7 @@ CutProblem Checkpoints::ProblemOf(const std::vector<bool>& droppable) const {
 void Checkpoints::Search(llvm::function_ref<bool(const Recomputation&)> enough,
                          llvm::function_ref<void(const Recomputation&)> show) const {
   constexpr int kHalvings = 8;
-  for (const std::vector<bool>* droppable : {&droppable_, &segmented_}) {
+  for (const std::vector<bool>* droppable : {&droppable_, &segmented_.dropped}) {
     const CutProblem problem = ProblemOf(*droppable);
     const auto suffices = [&](double price) {
       std::vector<bool> dropped = CheapestToKeep(problem, price);
@@ -249,11 +242,14 @@ void Checkpoints::Search(llvm::function_ref<bool(const Recomputation&)> enough,
 }
 
 Recomputation Checkpoints::Within(int64_t peak) const {
-  Recomputation best = least_;
-  const auto fits = [&](const Recomputation& tried) { return tried.peak <= peak; };
-  Search(fits, [&](const Recomputation& tried) {
-    if (fits(tried) && tried.cost < best.cost) best = tried;
-  });
+  Recomputation best = segmented_;
+  const auto rank = [&](const Recomputation& choice) {
+    return std::pair(std::max(choice.peak, peak), choice.cost);
+  };
+  Search([&](const Recomputation& tried) { return tried.peak <= peak; },
+         [&](const Recomputation& tried) {
+           if (rank(tried) < rank(best)) best = tried;
+         });
   return best;
 }
 

@@ -22,9 +22,7 @@ class Checkpoints {
  public:
   Checkpoints(const Graph& graph, const Lifetimes& lifetimes);
 
-  // The lowest peak found, whatever it costs.
-  const Recomputation& least() const { return least_; }
-  // The cheapest choice found that stays within the peak, or else least().
+  // The cheapest choice found that stays within the peak, or else the one with the lowest peak.
   Recomputation Within(int64_t peak) const;
   // The lowest peak found for that cost.
   Recomputation Costing(double cost) const;
@@ -53,10 +51,10 @@ class Checkpoints {
   std::vector<bool> saved_;  // A late step reads it.
   std::vector<bool> droppable_;
 
-  Lists<int> must_precede_;      // By step: early steps that read the state which it overwrites.
-  std::vector<double> costs_;    // By early step.
-  std::vector<bool> segmented_;  // What the best segments drop.
-  Recomputation least_;
+  Lists<int> must_precede_;    // By step: early steps that read the state which it overwrites.
+  std::vector<double> costs_;  // By early step.
+  double whole_cost_ = 1;
+  Recomputation segmented_;  // The best segments.
 };
 
 }  // namespace oarlock::schedule

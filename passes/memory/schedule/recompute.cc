@@ -5,8 +5,8 @@
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
-#include "ops/fused/fusion.h"
 #include "passes/memory/schedule/checkpoints.h"
+#include "passes/memory/schedule/repeat.h"
 #include "passes/memory/schedule/saved_values.h"
 #include "passes/memory/schedule/schedule.h"
 #include "support/text.h"
@@ -106,21 +106,6 @@ class Repeater {
 
 }  // namespace
 
-OpSpec schedule::SpecOfRepeat(Block& block, const Op& op) {
-  OpSpec spec(op);
-  for (Block*& region : spec.regions) region = &CopyFusedBlock(*region, block);
-  if (op.attrs().HasAttr("op_role")) spec.Attr("op_role", static_cast<int>(kBackwardRole));
-  return spec;
-}
-
-Variable& schedule::HomeOfRepeat(Rewriter& rewriter, Block& block, const Value& value) {
-  Declaration declaration = value.home()->declaration();
-  declaration.flags = {.stop_gradient = declaration.flags.stop_gradient};
-  declaration.source = Declaration::kImplied;
-  declaration.type = WithoutSymbols(value.type());
-  return rewriter.Edit().AddFreshVariable(block, absl::StrCat(value.name(), ".again"), declaration);
-}
-
 absl::Status RecomputeToFit(Rewriter& rewriter, int64_t budget, const ArenaMeasure& measure) {
   const Graph& graph = rewriter.graph();
   OARLOCK_ASSIGN_OR_RETURN(const int64_t present, measure(Clone(graph)));
@@ -141,17 +126,14 @@ absl::Status RecomputeToFit(Rewriter& rewriter, int64_t budget, const ArenaMeasu
   int64_t least = present;
   int64_t target = budget;
   for (int attempt = 1; attempt <= kAttempts; ++attempt) {
-    const bool last = attempt == kAttempts || target < checkpoints.least().peak;
-    const Recomputation choice = last ? checkpoints.least() : checkpoints.Within(target);
+    const Recomputation choice = checkpoints.Within(attempt == kAttempts ? 0 : target);
     OARLOCK_ASSIGN_OR_RETURN(const int64_t arena, arena_with(choice));
     if (arena <= budget) {
       Repeater(rewriter, lifetimes, checkpoints, choice).Run();
       return absl::OkStatus();
     }
-    if (last) {
-      least = std::min(least, arena);
-      break;
-    }
+    least = std::min(least, arena);
+    if (choice.peak > target) break;
     target = std::min(target, choice.peak) - (arena - budget) * attempt;
   }
   return Invalid("the arena cannot fit in ", FormatBytes(budget),

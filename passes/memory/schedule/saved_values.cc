@@ -11,6 +11,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "passes/memory/schedule/cut.h"
 #include "passes/memory/schedule/lifetimes.h"
+#include "passes/memory/schedule/repeat.h"
 
 namespace oarlock::schedule {
 namespace {
