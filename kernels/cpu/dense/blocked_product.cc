@@ -11,7 +11,7 @@
 namespace oarlock {
 
 Routine BlockedProduct(const MatrixProduct& p) {
-  constexpr int64_t kColumns = 128;
+  constexpr int64_t kColumns = 96;
   constexpr int64_t kDepth = 768;
   // A transposed `x` is turned so many rows at a time. Read in place, each step would miss.
   const int64_t band = p.transpose_x ? std::min<int64_t>(p.m, 1536) : p.m;

@@ -13,14 +13,22 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
   const int64_t channels = conv.window.groups;
   const int64_t taps = conv.window.taps();
   constexpr int64_t kLine = kAlignment / sizeof(float);
-  const int64_t stride = (channels + kLine - 1) / kLine * kLine;
+  // An odd number of cache lines, or the taps would compete for a few sets of the cache.
+  const int64_t stride = ((channels + kLine - 1) / kLine | 1) * kLine;
   // A window that hangs over the end has more padding there than the op states.
   const DepthwiseShape shape = {
       channels,     x.input,
       x.output,     x.kernel,
       x.stride,     x.dilation,
       x.pad_before, (x.output - 1) * x.stride + x.extent() - x.pad_before - x.input};
-  const DepthwiseFunction compute_row = ChooseDepthwise(shape);
+  const DepthwiseKernel kernel = ChooseDepthwise(shape);
+  // A wide image goes in strips, whose rows stay in the cache until the window has passed them.
+  constexpr int64_t kStripElements = 32 << 10;
+  const int64_t tile_elements = y.kernel * kernel.pixels * x.stride * channels;
+  const int64_t tiles = (x.output + kernel.pixels - 1) / kernel.pixels;
+  const int64_t wanted = std::clamp<int64_t>(tiles * tile_elements / kStripElements, 1, tiles);
+  const int64_t strip = (tiles + wanted - 1) / wanted * kernel.pixels;
+  const int64_t strips = (x.output + strip - 1) / strip;
   PackedStorage storage(setup, conv.Layout("depthwise"),
                         (taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias,
                         conv.operands.scales());
@@ -40,28 +48,34 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
         column[taps * stride] = conv.bias ? args.In<float>(conv.bias)[c] : 0;
       }
     });
-    const auto compute_rows = [&](int64_t begin, int64_t end, int) {
+    const auto compute = [&](int64_t row, int64_t left) {
       const int64_t row_size = x.input * channels;
-      for (int64_t row = begin; row < end; ++row) {
-        const int64_t top = row % y.output * y.stride - y.pad_before;
-        int64_t first = 0;
-        int64_t last = y.kernel;
-        while (first < last && top + first * y.dilation < 0) ++first;
-        while (first < last && top + (last - 1) * y.dilation >= y.input) --last;
-        const int64_t input_row = row / y.output * y.input + top + first * y.dilation;
-        compute_row({.shape = shape,
-                     .input = args.In<float>(conv.input) + input_row * row_size,
-                     .input_stride = y.dilation * row_size,
-                     .rows = last - first,
-                     .weights = packed + first * x.kernel * stride,
-                     .bias = packed + taps * stride,
-                     .weight_stride = stride,
-                     .out = args.Out<float>(conv.output) + row * x.output * channels,
-                     .epilogue = conv.epilogue});
-      }
+      const int64_t top = row % y.output * y.stride - y.pad_before;
+      int64_t first = 0;
+      int64_t last = y.kernel;
+      while (first < last && top + first * y.dilation < 0) ++first;
+      while (first < last && top + (last - 1) * y.dilation >= y.input) --last;
+      const int64_t input_row = row / y.output * y.input + top + first * y.dilation;
+      kernel.compute({.shape = shape,
+                      .first_pixel = left,
+                      .last_pixel = std::min(left + strip, x.output),
+                      .input = args.In<float>(conv.input) + input_row * row_size,
+                      .input_stride = y.dilation * row_size,
+                      .rows = last - first,
+                      .weights = packed + first * x.kernel * stride,
+                      .bias = packed + taps * stride,
+                      .weight_stride = stride,
+                      .out = args.Out<float>(conv.output) + row * x.output * channels,
+                      .epilogue = conv.epilogue});
     };
-    ParallelFor(conv.window.batch * y.output, GrainFor(x.output * channels * taps / 4),
-                compute_rows);
+    // A thread takes a run of the output, as it does in the products before and after.
+    const int64_t grain = GrainFor(x.output / strips * channels * taps / 4);
+    ParallelFor(conv.window.batch * y.output * strips, grain, [&](int64_t begin, int64_t end, int) {
+      for (int64_t first = begin; first < std::min(begin + strips, end); ++first) {
+        const int64_t left = first % strips * strip;
+        for (int64_t at = first, row = first / strips; at < end; at += strips) compute(row++, left);
+      }
+    });
     return absl::OkStatus();
   };
 }

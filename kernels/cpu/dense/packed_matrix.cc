@@ -18,6 +18,7 @@ constexpr int64_t kMaxDepth = 768;
 // the rows do too, and otherwise many, so that the weights are read seldom.
 constexpr int64_t kFewRows = 48;
 constexpr int64_t kManyRows = 288;
+constexpr int64_t kRowElements = 16 << 10;  // Of those rows and their results.
 constexpr int64_t kCachedBytes = 192 << 10;
 constexpr int64_t kWidenedElements = 4096;   // They stay in the first-level cache.
 constexpr int64_t kWorkPerThread = 1 << 16;  // Multiplications.
@@ -36,6 +37,14 @@ int64_t EvenPart(int64_t size, int64_t limit) {
 }
 
 int64_t Padded(int64_t columns) { return DivideUp(columns, Tiles().lanes) * Tiles().lanes; }
+
+int64_t PanelWidth(int64_t padded_columns, MatrixForm form) {
+  const int64_t vectors = padded_columns / Tiles().lanes;
+  int64_t width = EvenPart(vectors, form.words ? form.words->max_vectors : Tiles().max_vectors);
+  // A last panel of one vector is slow, which tells if there are few.
+  if (width == 3 && vectors % 6 == 4 && vectors <= 16) width = 2;
+  return width * Tiles().lanes;
+}
 
 int64_t ElementBytes(MatrixForm form) {
   return form.words ? form.words->word_size : static_cast<int64_t>(SizeOf(form.dtype));
@@ -69,7 +78,7 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, float* storage, bool 
     : depth_(depth),
       columns_(columns),
       padded_columns_(Padded(columns)),
-      panel_width_(EvenPart(padded_columns_ / Tiles().lanes, Tiles().max_vectors) * Tiles().lanes),
+      panel_width_(PanelWidth(padded_columns_, form)),
       form_(form),
       element_bytes_(ElementBytes(form)),
       bias_(storage),
@@ -180,7 +189,10 @@ void PackedMatrix::MultiplyPart(int64_t first_row, int64_t last_row, int64_t fir
   const auto multiply = form_.words ? form_.words->multiply : Tiles().multiply;
   const bool widens = form_.dtype != DType::kF32 && !form_.words;
   const bool cached = depth_ * padded_columns_ * element_bytes_ <= kCachedBytes;
-  const int64_t row_step = cached && !widens ? kFewRows : EvenPart(last_row - first_row, kManyRows);
+  // Short rows come in greater numbers, or the calls would take as long as the products.
+  const int64_t few_rows = std::clamp<int64_t>(
+      kRowElements / (depth_ + padded_columns_) / kFewRows * kFewRows, kFewRows, kManyRows);
+  const int64_t row_step = cached && !widens ? few_rows : EvenPart(last_row - first_row, kManyRows);
   alignas(kAlignment) std::array<float, kWidenedElements> widened;
   // Integers are summed to the end, so that they round once.
   const int64_t depth_step =

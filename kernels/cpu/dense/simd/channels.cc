@@ -55,7 +55,15 @@ void Reduce(const ChannelLayout& layout, int64_t first, int64_t last, Centered<T
         sum = product = hn::Zero(d);
         if (kProducts) a_center = LoadSome(a.center + c, count);
         if (kProducts) b_center = LoadSome(b.center + c, count);
-        for (int64_t i = block * channels + c; i < end; i += channels) add(i, count);
+        int64_t i = block * channels + c;
+        // Additions in a row would wait for each other.
+        for (; !kProducts && i + 3 * channels < end; i += 4 * channels) {
+          const auto pair = [&](const T* at) OARLOCK_INLINED {
+            return hn::Add(LoadSome(at, count), LoadSome(at + channels, count));
+          };
+          sum = hn::Add(sum, hn::Add(pair(a.data + i), pair(a.data + i + 2 * channels)));
+        }
+        for (; i < end; i += channels) add(i, count);
         StoreSome(hn::Add(sum, LoadSome(sums + c, count)), sums + c, count);
         if (kProducts)
           StoreSome(hn::Add(product, LoadSome(products + c, count)), products + c, count);

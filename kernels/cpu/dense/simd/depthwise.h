@@ -21,6 +21,8 @@ struct DepthwiseShape {
 // One row of the output, from the `rows` rows of the kernel that lie inside the image.
 struct DepthwiseRow {
   DepthwiseShape shape;
+  int64_t first_pixel;  // The part of the row.
+  int64_t last_pixel;
   const float* input;
   int64_t input_stride;  // Between the rows that the kernel's rows read.
   int64_t rows;
@@ -31,7 +33,10 @@ struct DepthwiseRow {
   Epilogue epilogue;
 };
 
-using DepthwiseFunction = void (*)(const DepthwiseRow&);
-DepthwiseFunction ChooseDepthwise(const DepthwiseShape& shape);
+struct DepthwiseKernel {
+  void (*compute)(const DepthwiseRow&);
+  int64_t pixels;  // A part of a row is a multiple of this, or else ends the row.
+};
+DepthwiseKernel ChooseDepthwise(const DepthwiseShape& shape);
 
 }  // namespace oarlock

@@ -19,11 +19,11 @@ using V = Vector<float>;
 constexpr int64_t kWidth = kLanes<float>;
 
 // The sums, a row of the panel and one broadcast must fit in 32 registers, or in 16.
-constexpr int kMaxVectors = kWidth == 16 ? 4 : 2;
+constexpr int kFullVectors = kWidth == 16 ? 4 : 2;
 constexpr int64_t kLongDepth = 256;
 template <typename Kind>
 constexpr int MaxRows(int vectors) {
-  return kWidth < 8 ? 4 : vectors == kMaxVectors ? Kind::kFullRows : 8;
+  return kWidth < 8 || vectors > kFullVectors ? 4 : vectors == kFullVectors ? Kind::kFullRows : 8;
 }
 
 // Into the second-level cache. The address may lie past the end of the weights.
@@ -39,6 +39,8 @@ using Integers = hn::ScalableTag<int32_t>;
 struct Floats {
   using Sum = V;
   static constexpr int kFullRows = 6;
+  // Four rows of three vectors take fewer loads than six of two, and every register of AVX2.
+  static constexpr int kMaxVectors = kWidth == 8 ? 3 : kFullVectors;
   static constexpr int64_t kStepBytes = sizeof(float);
   static HWY_INLINE V Start(const PanelProduct&, int) { return Splat(0.0F); }
   static HWY_INLINE V Weights(const std::byte* at) {
@@ -52,6 +54,7 @@ struct Floats {
 struct Words {
   using Sum = hn::Vec<Integers>;
   [[maybe_unused]] static constexpr int kFullRows = 6;
+  [[maybe_unused]] static constexpr int kMaxVectors = kFullVectors;
   [[maybe_unused]] static constexpr bool kSigned = true;
   static HWY_INLINE Sum Start(const PanelProduct& job, int vector) {
     return hn::LoadU(Integers(), job.starts + vector * kWidth);
@@ -157,7 +160,7 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
       panel += kVectors * kWidth * Kind::kStepBytes;
       // With few tiles, a step of a wide panel is more than one cache line.
       Fetch(ahead);
-      if (kVectors > 2) Fetch(ahead + ahead_step / 2);
+      if (kVectors * kWidth > 32) Fetch(ahead + ahead_step / 2);
       ahead += ahead_step;
       OARLOCK_UNROLLED
       for (int r = 0; r < kRows; ++r) {
@@ -216,7 +219,7 @@ constexpr auto ByVectorsAndRows(std::integer_sequence<int, kIndices...>) {
 template <typename Kind>
 void MultiplyPanel(const PanelProduct& job) {
   static constexpr auto kFunctions =
-      ByVectorsAndRows<Kind>(std::make_integer_sequence<int, kMaxVectors>());
+      ByVectorsAndRows<Kind>(std::make_integer_sequence<int, Kind::kMaxVectors>());
   const auto vectors = static_cast<int>((job.columns + kWidth - 1) / kWidth);
   const int64_t tiles = (job.rows + MaxRows<Kind>(vectors) - 1) / MaxRows<Kind>(vectors);
   const int64_t height = job.rows / tiles;
@@ -267,12 +270,12 @@ bool Quantize(const float* source, int64_t count, Rounding rounding, uint32_t* w
 }
 
 template <typename Kind>
-constexpr IntegerKernels kIntegers = {MultiplyPanel<Kind>, Kind::kStepBytes, Kind::kOffset,
-                                      Quantize<Kind>};
+constexpr IntegerKernels kIntegers = {MultiplyPanel<Kind>, Kind::kMaxVectors, Kind::kStepBytes,
+                                      Kind::kOffset, Quantize<Kind>};
 
 template <typename Any, typename NotNegative = Any>
-constexpr TileKernels kKernelsWith = {kWidth,     kMaxVectors,    MultiplyPanel<Floats>,
-                                      Dequantize, kIntegers<Any>, kIntegers<NotNegative>};
+constexpr TileKernels kKernelsWith = {kWidth,     Floats::kMaxVectors, MultiplyPanel<Floats>,
+                                      Dequantize, kIntegers<Any>,      kIntegers<NotNegative>};
 
 }  // namespace
 

@@ -42,6 +42,7 @@ struct Rounding {
 // `word_size` integers, each raised by `offset`. One of the panel is as many i8.
 struct IntegerKernels {
   void (*multiply)(const PanelProduct&);
+  int64_t max_vectors;
   int64_t word_size;
   int32_t offset;
   // Makes words of `count` floats, and fills the last with zeros. False if they cannot hold one.

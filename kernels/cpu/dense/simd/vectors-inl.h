@@ -37,10 +37,31 @@ HWY_INLINE Vector<T> LoadSome(const T* source, int64_t count = kLanes<T>) {
   return count == kLanes<T> ? hn::LoadU(d, source) : hn::LoadN(d, source, count);
 }
 
+// For less than a vector. A masked store of AVX2 takes AMD's processors dozens of cycles.
+template <typename D>
+HWY_INLINE void StoreInPieces(D d, hn::Vec<D> v, hn::TFromD<D>* target, int64_t count) {
+  if constexpr (hn::MaxLanes(d) > 1) {
+    const hn::Half<D> half;
+    constexpr int64_t kHalf = hn::MaxLanes(half);
+    auto rest = hn::LowerHalf(half, v);
+    if (count & kHalf) {
+      hn::StoreU(rest, half, target);
+      rest = hn::UpperHalf(half, v);
+      target += kHalf;
+    }
+    StoreInPieces(half, rest, target, count);
+  }
+}
+
 template <typename T>
 HWY_INLINE void StoreSome(Vector<T> v, T* target, int64_t count = kLanes<T>) {
   const hn::ScalableTag<T> d;
-  count == kLanes<T> ? hn::StoreU(v, d, target) : hn::StoreN(v, d, target, count);
+  if (count == kLanes<T>) return hn::StoreU(v, d, target);
+#if HWY_TARGET == HWY_AVX2
+  StoreInPieces(d, v, target, count);
+#else
+  hn::StoreN(v, d, target, count);
+#endif
 }
 
 // Calls body(index, count) for each vector of [0, size); only the last may be short.
