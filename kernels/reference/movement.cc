@@ -14,7 +14,7 @@ struct Strided {
   int64_t first = 0;
 };
 
-template <size_t kBytes>
+template <int64_t kBytes>
 void CopyRow(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step,
              int64_t count) {
   for (int64_t i = 0; i < count; ++i)

@@ -39,6 +39,7 @@ Pooled PoolSpans(Term x, const std::vector<Spans>& spans, bool maximum, bool exc
   const Shape image = ShapeOf(x, 2, x.rank());
   Term places = Reshape(Iota(emitter, {Count(image)}, 0, DType::kI32), image);
   places = BroadcastTo(places, ShapeOf(x));
+  Terms divisors;
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
     const auto& [begin, end, widest] = spans[axis - 2];
     const Size length = image[axis - 2];
@@ -56,9 +57,11 @@ Pooled PoolSpans(Term x, const std::vector<Spans>& spans, bool maximum, bool exc
       places = Squeeze(TakeAlong(windows(places, -1), best, axis + 1), axis + 1);
     } else {
       x = Sum(windows(x, 0), {axis + 1});
-      x = x / Along(Convert(exclusive ? count : end - begin, x.dtype()), x, axis);
+      divisors.push_back(Along(Convert(exclusive ? count : end - begin, x.dtype()), x, axis));
     }
   }
+  // Only now, so that a window that is empty along any axis has no mean.
+  for (Term divisor : divisors) x = x / divisor;
   return {maximum ? Select(places < 0, kEmptyMaximum, x) : x, places};
 }
 

@@ -45,7 +45,8 @@ def save(trials: list[op_check.Trial], variants: Sequence[str], flags: Sequence[
         if sum(np.size(array_of(value)) for value in trial.operands.values()) > 5000:
             continue
         words = [value for value in trial.case.attrs.values() if isinstance(value, str)]
-        form = re.sub(r"\W", "-", "-".join([trial.ops[-1].type, *trial.inputs, *words]))[:100]
+        slots = [slot.parameter for slot in trial.ops[0].inputs]
+        form = re.sub(r"\W", "-", "-".join([trial.ops[-1].type, *slots, *words]))[:100]
         seen[form] += 1
         if seen[form] <= PER_FORM:
             path = Path(os.environ["OARLOCK_OP_CASES"]) / f"{form}-{seen[form]}.pdmodel"

@@ -18,8 +18,8 @@ def check(body, **shapes):
     feeds = "".join(f"%{name} = feed : f32{list(x.shape)}\n" for name, x in inputs.items())
     model = oarlock.parse(feeds + body)
     want = model.run(inputs, device="reference")
-    for pipeline in "none", None:
-        session = oarlock.Session(model, pipeline=pipeline, threads=1)
+    for pipeline, threads in ("none", 1), (None, 1), (None, 2):
+        session = oarlock.Session(model, pipeline=pipeline, threads=threads)
         session.run({name: 1e3 * x for name, x in inputs.items()})
         for name, got in session.run(inputs).items():
             np.testing.assert_allclose(got, want[name], rtol=1e-5, atol=2e-5)
@@ -52,6 +52,49 @@ def test_taps_that_meet_only_padding(image, dilation):
     %y = conv2d(%x, %w) {{paddings = {[dilation] * 2}, dilations = {[dilation] * 2}}}
     fetch %y"""
     check(body, x=(2, 3, *image))
+
+
+def whole(*shape):
+    """Small whole numbers, whose sums are exact in any order."""
+    return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype("f4")
+
+
+@pytest.mark.parametrize("op", ["conv2d", "conv2d_transpose"])
+@pytest.mark.parametrize(
+    "filter, attrs",
+    [
+        ((26, 32, 3, 3), "paddings = [1, 1]"),
+        ((5, 3, 2, 3), "paddings = [0, 1, 2, 0], dilations = [2, 1]"),
+        ((9, 7, 3, 3), "paddings = [3, 1], strides = [2, 1]"),
+        ((512, 512, 1, 1), "strides = [1, 2]"),
+    ],
+)
+def test_a_filter_that_learns_over_many_pixels(op, filter, attrs):
+    attrs = f'{{{attrs}, data_format = "NHWC"}}'
+    x = whole(2, 21, 27, filter[op == "conv2d"])
+    forward = f"%y = {op}(%x, %w) {attrs}\n"
+    feeds = f"%x = feed : f32{list(x.shape)}\n%w = feed : f32{list(filter)}\n"
+    dy = whole(*oarlock.parse(f"{feeds}{forward}fetch %y").outputs[0].shape)
+    body = f"{forward}%dx, %dw = {op}_grad(%x, %w, Output@GRAD: %dy) {attrs}\nfetch %y, %dx, %dw"
+    check(body, x=x, w=whole(*filter), dy=dy)
+
+
+@pytest.mark.parametrize("taps, stride", itertools.product([3, 5], [1, 2]))
+@pytest.mark.parametrize("channels, width", [(128, 9), (256, 171), (200, 150)])
+def test_a_depthwise_convolution_in_strips(taps, stride, channels, width):
+    weights = whole(channels, 1, taps, taps).ravel().tolist()
+    body = f"""var %w : f32[{channels},1,{taps},{taps}] persistable = {weights}
+    %y = depthwise_conv2d(%x, %w) {{
+        groups = {channels}, paddings = {[taps // 2] * 2}, strides = {[stride] * 2}}}
+    fetch %y"""
+    check(body, x=whole(1, channels, 3, width))
+
+
+def test_a_window_outside_the_image_has_no_mean():
+    body = """%y = pool2d(%x) {ksize = [2, 1], strides = [2, 2], paddings = [1, 0], ceil_mode = true,
+        exclusive = false, pooling_type = "avg"}
+    fetch %y"""
+    check(body, x=(1, 1, 3, 2))
 
 
 def test_an_op_without_an_axis_broadcasts_from_the_end_in_any_layout():

@@ -1,8 +1,9 @@
-// Convolutions, transposed ones and their gradients, in oneDNN. It takes only f32.
+// Convolutions, transposed ones and their gradients, in f32 and mostly in oneDNN.
 #include <algorithm>
 
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/onednn.h"
+#include "kernels/cpu/dense/product_conv.h"
 
 namespace oarlock {
 namespace {
@@ -34,7 +35,9 @@ absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
       return Unsupported("oneDNN's gradient of this filter is wrong");
     OARLOCK_ASSIGN_OR_RETURN(
         const Routine routine,
-        OneDnnConv(conv.window, step.computes, step.b.constant, setup.target().weights));
+        !step.b.constant && GainsFromProduct(conv.window, step.computes)
+            ? ProductConv(conv.window, step.computes)
+            : OneDnnConv(conv.window, step.computes, step.b.constant, setup.target().weights));
     scratch_bytes = std::max(scratch_bytes, routine.scratch_bytes);
     steps.emplace_back(step, routine);
   }
