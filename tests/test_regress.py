@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import random
+import re
 import shutil
 import subprocess
 import xml.etree.ElementTree as xml
@@ -22,6 +23,12 @@ SOFTMAXES = """
 fetch %c
 """
 TANH = "%x = feed : f32[2,6]\n%a = tanh(%x)\n%b = assign(%a)\n%c = exp(%b)\nfetch %c\n"
+LINEAR = """
+var %w : f32[2,2] persistable is_parameter = [0.1, 0.2, 0.3, 0.7]
+%x = feed : f32[4,2]
+%y = matmul_v2(%x, %w)
+fetch %y
+"""
 
 
 @pytest.fixture
@@ -55,6 +62,23 @@ def test_a_case_that_expects_nothing_is_no_pass(tmp_path):
         write(tmp_path / "expected.npz")
         row = regress(tmp_path, status=1)["."]
         assert row["checks"]["numerics"] == "fail" and "expected.npz" in row["messages"]["numerics"]
+
+
+def linear_case(suite):
+    (suite / "linear").mkdir()
+    (suite / "linear/model.oir").write_text(LINEAR)
+    (suite / "linear/case.json").write_text('{"program": "model.oir"}')
+    np.savez(suite / "linear/inputs.npz", x=np.arange(8, dtype="f4").reshape(4, 2))
+
+
+def test_a_baseline_of_version_2_is_read(suite):
+    linear_case(suite)
+    old = ROOT / "tests" / "data" / "baseline-v2.json"
+    assert set(results(regress(suite, "--baseline", old)).values()) == {"ok"}
+    # Its error is a bound too.
+    exact = suite / "exact.json"
+    exact.write_text(re.sub(r'"error": [^,]*', '"error": 1e-9', old.read_text()))
+    assert "regression" in results(regress(suite, "--baseline", exact, status=1)).values()
 
 
 def test_a_baseline_of_version_1_is_read_and_written_again(suite):

@@ -36,9 +36,7 @@ void Scanner::FailExpecting(std::string_view what) {
   Fail(next_, "expected ", what, ", found ", found);
 }
 
-const char* Scanner::Position() {
-  // Most calls stand at a token already, or one space before it.
-  if (next_ != end_ && *next_ == ' ') ++next_;
+const char* Scanner::SkipBlanks() {
   while (next_ != end_ && (*next_ <= ' ' || *next_ == '/')) {
     const char c = *next_;
     if (c == ' ' || c == '\t' || c == '\r' || (c == '\n' && brackets_ > 0)) {
@@ -54,12 +52,6 @@ const char* Scanner::Position() {
 
 void Scanner::Rewind(const char* position) {
   if (ok()) next_ = position;
-}
-
-bool Scanner::Eat(char mark) {
-  if (AtEnd() || *next_ != mark) return false;
-  ++next_;
-  return true;
 }
 
 bool Scanner::Eat(std::string_view marks) {

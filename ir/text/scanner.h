@@ -28,12 +28,19 @@ class Scanner {
   void FailExpecting(std::string_view what);
 
   // Of the next token. Spaces and comments are skipped, and line ends too inside brackets.
-  const char* Position();
+  const char* Position() {
+    // Most calls stand at a token already.
+    return next_ != end_ && *next_ > ' ' && *next_ != '/' ? next_ : SkipBlanks();
+  }
   void Rewind(const char* position);
   bool AtEnd() { return Position() == end_; }
   char Peek() { return AtEnd() ? '\n' : *next_; }
 
-  bool Eat(char mark);
+  bool Eat(char mark) {
+    if (AtEnd() || *next_ != mark) return false;
+    ++next_;
+    return true;
+  }
   bool Eat(std::string_view marks);
   void Expect(char mark);
   bool EatWord(std::string_view word);
@@ -52,6 +59,8 @@ class Scanner {
   void List(char open, char close, llvm::function_ref<void()> item);
 
  private:
+  const char* SkipBlanks();
+
   void Report(const char* at, std::string_view message);
   std::string_view PeekBareWord();
   Dim ReadDim();

@@ -74,7 +74,7 @@ def paddle(scratch: Path, _: int) -> None:
 
 def commands(scratch: Path) -> dict[str, list[object]]:
     """Each takes the program as its last argument."""
-    works: dict[str, list[object]] = {
+    return {
         "info": ["info"],
         "print": ["print"],
         "lint": ["lint"],
@@ -83,9 +83,6 @@ def commands(scratch: Path) -> dict[str, list[object]]:
         "plan": ["plan"],
         "run": ["run", "--random-weights", "--threads", 1],
     }
-    for each in launch(BINARY, "passes", "--json").json()["passes"]:
-        works[each["name"]] = ["opt", "-p", each["name"], "-o", scratch / "out.oir"]
-    return works
 
 
 def growth(scratch: Path, ops: int) -> None:
@@ -94,16 +91,31 @@ def growth(scratch: Path, ops: int) -> None:
         for name, shape in _graphs.SHAPES.items()
     ]
     rows = [[f"{ops // 10:,} to {ops:,} ops: time / memory", *_graphs.SHAPES]]
+
+    def factors(command: list[object], pair: list[Path]) -> tuple[float, float]:
+        try:
+            small, large = (launch(BINARY, *command, program) for program in pair)
+        except Failed:  # As by a pass that needs an option.
+            return 0, 0
+        return large.cpu_seconds / small.cpu_seconds, large.peak_mib / small.peak_mib
+
+    def cell(works: dict[str, list[object]], pair: list[Path]) -> str:
+        found = {work: factors(command, pair) for work, command in works.items()}
+        # The smaller run is short, so a high factor may be noise.
+        for work in [work for work, (time, _) in found.items() if time > 10]:
+            found[work] = min(found[work], *(factors(works[work], pair) for _ in range(2)))
+        worst = max(found, key=found.__getitem__)
+        time, memory = found[worst]
+        text = f"{time:.1f} / {memory:.1f}" if time else "refused"
+        return text if len(works) == 1 else f"{text} (`{worst}`)"
+
     for work, command in commands(scratch).items():
-        rows.append([work])
-        for pair in programs:
-            try:
-                small, large = (launch(BINARY, *command, program) for program in pair)
-            except Failed:  # As by a pass that needs an option.
-                rows[-1].append("refused")
-                continue
-            time, memory = large.cpu_seconds / small.cpu_seconds, large.peak_mib / small.peak_mib
-            rows[-1].append(f"{time:.1f} / {memory:.1f}")
+        rows.append([work, *(cell({work: command}, pair) for pair in programs)])
+    passes: dict[str, list[object]] = {
+        each["name"]: ["opt", "-p", each["name"], "-o", scratch / "out.oir"]
+        for each in launch(BINARY, "passes", "--json").json()["passes"]
+    }
+    rows.append([f"the worst of {len(passes)} passes", *(cell(passes, pair) for pair in programs)])
     print_table(rows)
 
 
