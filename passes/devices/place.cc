@@ -96,9 +96,9 @@ class SideChooser {
     llvm::DenseMap<const Variable*, llvm::SmallVector<const Op*, 1>> writers;
     std::vector<const Variable*> pending;
     for (const Op* op : ops_) {
+      const bool small = !IsStructure(*op) && IsSmall(*op);
       for (const Value& result : op->results()) {
-        if (op->Writes(result) && !IsStructure(*op) && IsSmall(*op))
-          writers[result.home()].push_back(op);
+        if (small && op->Writes(result)) writers[result.home()].push_back(op);
       }
       const bool steered =
           !ControlRegions(*op).empty() || (device_.is_builtin(*op) && !IsStructure(*op));

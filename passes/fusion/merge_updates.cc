@@ -125,6 +125,8 @@ bool CanWait(const Op& op) {
 
 // Lists the ops that can be joined, with each list complete when an op reads one of its results.
 std::vector<Ops> JoinableOps(const Block& block, bool all) {
+  // Analyses pair each result of an op with its operands, which takes quadratic time.
+  constexpr size_t kLongestList = 512;
   std::vector<Ops> lists;
   std::vector<size_t> open;
   llvm::DenseMap<const Op*, size_t> list_of;
@@ -140,6 +142,7 @@ std::vector<Ops> JoinableOps(const Block& block, bool all) {
     const size_t list = found != open.end() ? *found : open.emplace_back(lists.size());
     lists.resize(std::max(lists.size(), list + 1));
     lists[list_of[&op] = list].push_back(&op);
+    if (lists[list].size() == kLongestList) std::erase(open, list);
   }
   return lists;
 }

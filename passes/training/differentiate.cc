@@ -135,10 +135,15 @@ absl::Status Differentiate(PassContext& context) {
   // The flow passes from each operand of an op to each result, and so may reach too much. Updates
   // that the program has already serve another loss, and stay.
   AnswerRequests(context, [&](const Parameters& missed) {
+    std::vector<Value*> last(graph.variable_id_bound());
+    for (Op& op : graph.top().ops()) {
+      for (Value& result : op.results()) {
+        if (result.home()) last[result.home()->id()] = &result;
+      }
+    }
     std::vector<Value*> gradients;
     for (const auto [target, home] : llvm::zip(targets, request.homes)) {
-      if (!missed.contains(target))
-        gradients.push_back(OrRaise(FindLastValue(graph, home->name())));
+      if (!missed.contains(target)) gradients.push_back(last[home->id()]);
     }
     llvm::append_range(unreached, missed);
     require_reach(!gradients.empty());
