@@ -9,6 +9,7 @@
 #include "ir/builder.h"
 #include "ir/dims.h"
 #include "ir/program.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "passes/manager.h"
@@ -39,7 +40,13 @@ absl::StatusOr<OnnxExport> Write(const Graph& given, int64_t opset, const std::s
     if (source && source->op() && source->op()->Is(kUndef))
       Builder(*graph).ReplaceAllUses(*op.Output("Out"), *source);
   });
-  OARLOCK_ASSIGN_OR_RETURN(KnownValues known, InferTypes(*graph, {.evaluate = EvaluateOp}));
+  // The writers rely on what the shape rules check.
+  llvm::MapVector<const Op*, absl::Status> verdicts;
+  const auto hear = [&](const Op& op, const absl::Status& status) { verdicts[&op] = status; };
+  OARLOCK_ASSIGN_OR_RETURN(KnownValues known,
+                           InferTypes(*graph, {.evaluate = EvaluateOp, .on_op = hear}));
+  for (const auto& [op, status] : verdicts)
+    OARLOCK_RETURN_IF_ERROR(InContext(status, Describe(*op)));
   FileGroup files;
   OARLOCK_ASSIGN_OR_RETURN(OnnxExport report,
                            AddOnnx(*graph, std::move(known), opset, path, files));

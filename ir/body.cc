@@ -68,6 +68,9 @@ void AddArguments(const Op& op, const OpFacts& facts, Expansion& expansion) {
     const Slot& slot = op.SlotOf(use);
     const Type type = use.get() ? facts.OperandType(op, use.index()) : Type();
     Value*& argument = expansion.operands.emplace_back();
+    if (use.get() && !type && slot.schema && !slot.schema->optional && !slot.schema->list &&
+        !slot.schema->may_be_undefined)
+      Raise(Unsupported("the input ", slot.name, " is undefined"));
     // A slot that the schema lacks has no meaning, and is not checked.
     if (!type || (op.schema() && !slot.schema && slot.kind != SlotKind::kAttribute)) continue;
     if (!type.dense()) Raise(Unsupported(slot.name, " is ", type, ", not a dense tensor"));

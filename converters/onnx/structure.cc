@@ -28,9 +28,11 @@ Name Test(const Node& op, std::string_view slot) { return op.w.Scalar(op.InAs(kB
 // The variables that a region writes, but for those that nothing reads.
 struct Carried {
   Carried(const Op& op, Writer& w, const Value* also = nullptr) {
+    Require(!op.regions().empty(), "it has no block");
     const Block& region = *op.regions()[0];
     size_t next = 0;
     for (const Value* argument : region.arguments()) {
+      Require(argument->kind() <= ValueKind::kCaptured, "it reads what another block has saved");
       const Value* outer = OperandOf(*argument)->get();
       w.scope.names[argument] = w.Of(outer);
       if (w.scope.imaginary.contains(outer))

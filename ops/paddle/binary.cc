@@ -93,7 +93,9 @@ Shape AlignedShape(const OpTerms& op, std::string_view slot) {
   Shape shape = ShapeOf(op.In(slot));
   const int rank = std::max(op.In("X").rank(), op.In("Y").rank());
   const int64_t axis = BroadcastAxis(op);
-  if (axis != -1 && std::ssize(shape) < rank) shape.resize(rank - axis, 1);
+  if (axis == -1 || std::ssize(shape) >= rank) return shape;
+  Require(axis >= 0 && axis <= rank, "the axis ", axis, " does not fit the rank ", rank);
+  shape.resize(rank - axis, 1);
   return shape;
 }
 

@@ -93,6 +93,7 @@ Term TransposeAsListed(const OpTerms& op, Term x) { return Transpose(x, op.Ints(
 
 // A size of -1 keeps the operand's own.
 Term ExpandTo(Term x, Shape shape) {
+  Require(std::ssize(shape) >= x.rank(), x.type(), " does not expand to fewer axes");
   for (int i = 1; i <= x.rank(); ++i) {
     Size& size = shape[shape.size() - i];
     const Size own = Length(x, -i);

@@ -35,8 +35,8 @@ Rule Copy() {
   // A concat makes a vector of a scalar, which an operand of unknown rank may be.
   const Pattern concat =
       m::Op("concat", {x}).AnyAttrs().Where("an operand with axes", [](const Value& value) {
-        const Type type = value.op()->Input("X")->type();
-        return type.ranked() && type.rank() > 0;
+        const Value* operand = value.op()->Input("X");
+        return operand && operand->type().ranked() && operand->type().rank() > 0;
       });
   return {"copy",
           m::Either(

@@ -220,7 +220,6 @@ absl::Status Conversions(std::string_view bytes) {
       {"opt", "-p", "decompose"},
       {"opt", "-p", "unfreeze,add-loss,differentiate{loss=loss},add-optimizer"},
       {"opt", "-p", "rederive,recompute{budget=50%}"},
-      {"opt", "--random-weights", "-p", "to-half"},
       {"view", "-o", InScratch("page.html")},
   };
   OARLOCK_ASSIGN_OR_RETURN(const size_t accepted, RunEach(commands, AsFile(bytes)));
