@@ -84,6 +84,7 @@ class Exporter {
     NameTheEnds();
     WriteBlock(graph_.top(), writer_);
     AddOutputs();
+    Require(!top_.output().empty(), "the program has no output");
     for (const onnx::ValueInfoProto& output : top_.output()) needed_.insert(output.name());
     Prune(*top_.mutable_node(), needed_);
     AddInputs();

@@ -145,8 +145,9 @@ bool Pool(const Node& op) {
   const auto give = [&](const Name& y) {
     return op.Set("Out", Turned(op, y, rank, window.channels_last, true));
   };
-  if (op.Bool("global_pooling") ||
-      (op.Bool("adaptive") && op.Ints("ksize") == Dims(window.rank, 1)))
+  // With both attributes, each pixel is a window.
+  if (op.Bool("adaptive") ? !op.Bool("global_pooling") && op.Ints("ksize") == Dims(window.rank, 1)
+                          : op.Bool("global_pooling"))
     return give(op.w(maximum ? "GlobalMaxPool" : "GlobalAveragePool", {x}));
   std::optional<AttrList> attrs = op.Bool("adaptive") ? std::nullopt : WindowAttrs(window);
   if (!attrs || !Fits(op, window)) return false;

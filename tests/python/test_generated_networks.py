@@ -19,6 +19,7 @@ RANDOM = (
 )
 # By convention their gradients are not their slopes: they round, scale, or assume symmetry.
 NO_SLOPES = r"quantize|stright|f16\[|stop_gradient\(|data_norm|norm_by_times|cholesky\(|eig\w*h"
+NO_SLOPES += r"|fused_elementwise\(|c64\["  # They stay in f32, too coarse for differences.
 # ONNX Runtime stops at an index into nothing and at a filter larger than its image, and its own
 # optimiser loses a value that two scaled products share.
 RUNTIME_STOPS = r"inclusive range \[0,-1\]|Conv node.*Invalid input shape|is not a graph input"

@@ -97,6 +97,12 @@ def test_what_onnx_lacks_or_leaves_open(opset, tmp_path):
     agrees(build(function, **inputs), inputs, tmp_path, opset)
 
 
+def test_a_pool_that_is_both_global_and_adaptive_keeps_each_pixel(tmp_path):
+    attrs = {"ksize": [1, 1], "pooling_type": "max", "global_pooling": True, "adaptive": True}
+    inputs = {"x": floats(2, 3, 4, 4)}
+    agrees(build(lambda x: op.pool2d(x, **attrs), **inputs), inputs, tmp_path)
+
+
 def test_runtimes_see_their_own_ops_and_the_names_of_dimensions(tmp_path):
     def function(x):
         image = op.conv2d(x, op.const(floats(4, 3, 3, 3)), paddings=[1, 1])
