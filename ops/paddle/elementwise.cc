@@ -73,13 +73,14 @@ absl::Status RequireElements(const OpView& op, std::string_view slots, Dim count
 }
 
 absl::Status RequireElementsOf(const OpView& op, std::string_view slots, const Dims& dims) {
+  OARLOCK_RETURN_IF_ERROR(RequireElements(op, slots, Product(dims)));
   for (std::string_view slot : Words(slots)) {
     for (Type type : op.Inputs(slot)) {
       OARLOCK_REQUIRE(!type || type.rank() != std::ssize(dims) || MayEqual(type.dims(), dims), slot,
                       " is ", type, ", but should be ", type.WithDims(dims));
     }
   }
-  return RequireElements(op, slots, Product(dims));
+  return absl::OkStatus();
 }
 
 absl::Status RequireDType(const OpView& op, std::string_view slots, DType dtype) {

@@ -93,10 +93,10 @@ ShapeRule Backward(TypeRule rule, std::string_view input, std::string_view outpu
     }
     const Type x(op.Input(out_grad).dtype(), dims);
     OARLOCK_ASSIGN_OR_RETURN(const Type out, rule ? rule(op, x) : x);
+    OARLOCK_RETURN_IF_ERROR(RequireSize(op, out_grad, x.dtype(), CountOf(out)));
     // Paddle gives a scalar's gradient one axis or none.
     if (rule && out.ranked() && out.rank() == op.Input(out_grad).rank())
       OARLOCK_RETURN_IF_ERROR(RequireType(op, out_grad, x.dtype(), out.dims()));
-    OARLOCK_RETURN_IF_ERROR(RequireSize(op, out_grad, x.dtype(), CountOf(out)));
     op.Set(x_grad, x);
     return absl::OkStatus();
   };

@@ -92,6 +92,10 @@ class Finder {
   void Note(std::string& reason, const auto&... parts) {
     if (reason.empty()) reason = absl::StrCat(parts...);
   }
+  // Describe counts the ops before this one, which is too slow to do for each.
+  void NoteOn(std::string& reason, const Op& op, std::string_view text) {
+    if (reason.empty()) reason = absl::StrCat(Describe(op), text);
+  }
 
   Value* Named(const Value& gradient) const {
     const Variable* variable = NamedTarget(gradient);
@@ -167,7 +171,7 @@ class Finder {
     const bool typed = RoleOf(op) == Role::kGradient;
     if (!reads) {
       if (typed && !IsDerived(op))
-        Note(found_.obstacle, Describe(op), " does not come from the seed of a loss");
+        NoteOn(found_.obstacle, op, " does not come from the seed of a loss");
       return;
     }
     const Value* gradient = GradientRead(op);
@@ -194,7 +198,7 @@ class Finder {
         });
       };
       if (std::ranges::none_of(op.results(), feeds_part)) continue;
-      Note(found_.oddity, Describe(op), " is no gradient of a forward op");
+      NoteOn(found_.oddity, op, " is no gradient of a forward op");
       part_of_[&op] = between->second;
       found_.parts[between->second].ops.push_back(&op);
     }
@@ -236,7 +240,7 @@ class Finder {
     }
     for (const Op* op : part.ops) {
       if (!IsDerived(*op) && !IsExplained(*op, flow))
-        Note(found_.oddity, Describe(*op), " does not follow from the forward part and its flags");
+        NoteOn(found_.oddity, *op, " does not follow from the forward part and its flags");
     }
   }
 

@@ -78,6 +78,8 @@ absl::Status Baseline(std::string_view text) {
 // The files that describe a folder.
 absl::Status Manifest(std::string_view text) {
   for (const char* name : {kCaseFile, "reproducer.json"}) std::ofstream(InScratch(name)) << text;
+  for (const char* name : {"model.pdmodel", "model.pdiparams", "model.json"})
+    std::ofstream(InScratch(name)).close();
   const absl::Status as_case = ReadCase(InScratch("")).status();
   BisectOptions options;
   const absl::Status as_reproducer = bisect::ReadReproducer(InScratch(""), options).status();
