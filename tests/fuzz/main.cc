@@ -52,6 +52,7 @@ int RunAll(int64_t count, const std::function<Input(int64_t)>& input_at,
   };
   auto& progress = *static_cast<Progress*>(
       mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  InScratch("");  // Made before the forks, since a child does not clean up.
   int faults = 0;
   for (; progress.next < count; ++progress.next) {
     std::fflush(stdout);
