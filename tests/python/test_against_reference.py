@@ -91,8 +91,8 @@ def test_a_depthwise_convolution_in_strips(taps, stride, channels, width):
 
 
 def test_a_window_outside_the_image_has_no_mean():
-    body = """%y = pool2d(%x) {ksize = [2, 1], strides = [2, 2], paddings = [1, 0], ceil_mode = true,
-        exclusive = false, pooling_type = "avg"}
+    body = """%y = pool2d(%x) {ksize = [2, 1], strides = [2, 2], paddings = [1, 0],
+        ceil_mode = true, exclusive = false, pooling_type = "avg"}
     fetch %y"""
     check(body, x=(1, 1, 3, 2))
 
