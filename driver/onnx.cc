@@ -45,8 +45,9 @@ absl::StatusOr<OnnxExport> Write(const Graph& given, int64_t opset, const std::s
   const auto hear = [&](const Op& op, const absl::Status& status) { verdicts[&op] = status; };
   OARLOCK_ASSIGN_OR_RETURN(KnownValues known,
                            InferTypes(*graph, {.evaluate = EvaluateOp, .on_op = hear}));
-  for (const auto& [op, status] : verdicts)
-    OARLOCK_RETURN_IF_ERROR(InContext(status, Describe(*op)));
+  for (const auto& [op, status] : verdicts) {
+    if (!status.ok()) return InContext(status, Describe(*op));
+  }
   FileGroup files;
   OARLOCK_ASSIGN_OR_RETURN(OnnxExport report,
                            AddOnnx(*graph, std::move(known), opset, path, files));
