@@ -27,8 +27,16 @@ std::set<std::string> FoldersOf(const std::string& model, const std::string& wei
   std::error_code ignored;
   // Whoever fills a pipe may first have to save.
   if (model == "-" || fs::is_other(model, ignored)) return {};
+  std::vector<std::string> paths = {model, weights};
+  if (!fs::is_regular_file(model, ignored)) {
+    // FindProgram would miss a link whose file a save has moved away just now.
+    const fs::path in = fs::is_directory(model, ignored) ? model + "/" : LinkChain(model).front();
+    for (const auto& entry : fs::directory_iterator(in.parent_path(), ignored)) {
+      if (entry.is_symlink(ignored) && FormatOfName(entry.path())) paths.push_back(entry.path());
+    }
+  }
   std::set<std::string> folders;
-  for (const std::string& path : {model, FindProgram(model).value_or(""), weights}) {
+  for (const std::string& path : paths) {
     if (path.empty()) continue;
     for (const fs::path file : LinkChain(fs::is_directory(path, ignored) ? path + "/" : path))
       folders.insert(file.parent_path());
@@ -79,9 +87,12 @@ absl::Status AddProgramAndWeights(const Graph& graph, const std::string& path, b
   WantedWeights wanted = WeightsWantedBy(graph);
   if (beside) wanted.names = StoredNames(graph);
   if (IsInPlace(path, source)) {
-    files.MayReplace(path);
-    const std::string old = FindWeights(path, {StoredNames(graph)});
-    for (const std::string& file : WeightPaths(old, StoredNames(graph))) files.MayReplace(file);
+    files.BeforeCommit([&graph, &files, path] {
+      files.MayReplace(path);
+      const std::string old = FindWeights(path, {StoredNames(graph)});
+      for (const std::string& file : WeightPaths(old, StoredNames(graph))) files.MayReplace(file);
+      return absl::OkStatus();
+    });
   }
   files.BeforeCommit([&graph, &files, path, beside, weights, wanted, notes]() -> absl::Status {
     if (!beside) SetAsideStaleWeights(path, wanted, files, notes);

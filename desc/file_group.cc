@@ -80,7 +80,6 @@ absl::Status FileGroup::Add(const std::string& path, Writer write, Role role,
   const std::string given = LinkChain(path).front();
   const std::string target = TargetOf(path, role);
   program_is_link_ |= role == Role::kProgram && target != given;
-  if (role != Role::kCompanion) OARLOCK_RETURN_IF_ERROR(CheckWritable(path));
   OARLOCK_REQUIRE(!entries_.contains(target) || entries_[target].temporary.empty(), path,
                   ": two outputs would be written to this file");
   OARLOCK_RETURN_IF_ERROR(CannotWrite(path, MakeFolder(ParentOf(target))));
@@ -89,11 +88,17 @@ absl::Status FileGroup::Add(const std::string& path, Writer write, Role role,
   const bool under_root = !top.empty() && target.starts_with(top + "/");
   const std::string folder = under_root ? top : ParentOf(target);
   folders_.insert({folder, under_root ? top : ParentOf(given)});
-  std::string temporary;
-  const int descriptor = temporaries_.Create(folder, temporary);
-  if (descriptor < 0) return CannotWrite(path);
-  entries_[target] = {path, temporary, role};
-  KeepOwnerAndMode(path, descriptor);
+  int descriptor = -1;
+  {
+    FolderLock lock;
+    OARLOCK_RETURN_IF_ERROR(lock.TakeToRead(path));
+    if (role != Role::kCompanion) OARLOCK_RETURN_IF_ERROR(CheckWritable(path));
+    std::string temporary;
+    descriptor = temporaries_.Create(folder, temporary);
+    if (descriptor < 0) return CannotWrite(path);
+    entries_[target] = {path, temporary, role};
+    KeepOwnerAndMode(path, descriptor);
+  }
 
   llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
   OARLOCK_RETURN_IF_ERROR(WriteAndFlush(path, stream, write));

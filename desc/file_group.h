@@ -85,7 +85,7 @@ absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 // "-", a device or a pipe.
 bool IsStream(const std::string& path);
-// Fails if a file is there that is read-only.
+// Fails if a file is there that is read-only. The caller holds a FolderLock.
 absl::Status CheckWritable(const std::string& path);
 // Fails with kFailedPrecondition if it is one of CurrentInputs().
 absl::Status CheckNotAnInput(const std::string& path);

@@ -9,6 +9,9 @@
 #include "desc/npz.h"
 #include "desc/params_info.h"
 #include "desc/weights.h"
+#include <future>
+#include "desc/outputs.h"
+#include "absl/strings/match.h"
 
 namespace oarlock {
 namespace {
@@ -54,6 +57,32 @@ TEST_CASE("a failed commit puts the old files back") {
   CHECK(Contents(folder / "arrays") == "old");
   CHECK(Contents(folder / "stale") == "stale");
   CHECK(std::distance(fs::directory_iterator(folder), {}) == 4);
+}
+
+// Starts `work` at the moment at which another save has moved the program away.
+absl::Status DuringASaveOf(const fs::path& program, const std::function<absl::Status()>& work) {
+  std::future<absl::Status> status;
+  {
+    FolderLock lock;
+    REQUIRE(lock.Take({program.parent_path()}, FolderLock::kRename).ok());
+    fs::rename(program, BackupOf(program));
+    status = std::async(std::launch::async, work);
+    status.wait_for(std::chrono::milliseconds(100));
+    fs::rename(BackupOf(program), program);
+  }
+  return status.get();
+}
+
+TEST_CASE("a file that another save has moved away is not taken for absent") {
+  const fs::path program = EmptyFolder() / "program";
+  REQUIRE(WriteFile(program, "{}").ok());
+  const auto check = [&] { return CheckOutput(program, OutputKind::kReport); };
+  CHECK(absl::StrContains(DuringASaveOf(program, check).message(), "other JSON"));
+
+  const fs::perms only_owner = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(program, only_owner);
+  CHECK(DuringASaveOf(program, [&] { return WriteFile(program, "new"); }).ok());
+  CHECK(fs::status(program).permissions() == only_owner);
 }
 
 TEST_CASE("weights keep their LoD and rows in both layouts") {

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <random>
 
 #include "support/interrupt.h"
+#include "desc/links.h"
 
 namespace oarlock {
 namespace {
@@ -71,6 +73,10 @@ absl::Status FolderLock::Take(const std::set<std::string>& paths, Mode mode) {
   }
   while (mode == kRename && others(kRead)) OARLOCK_RETURN_IF_ERROR(Pause());
   return absl::OkStatus();
+}
+
+absl::Status FolderLock::TakeToRead(const std::string& file) {
+  return Take({std::filesystem::path(RealPath(file)).parent_path()}, kRead);
 }
 
 }  // namespace oarlock

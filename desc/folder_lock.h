@@ -42,6 +42,8 @@ class FolderLock {
   // Waits for all the folders, which are real paths, and holds them until it is destroyed. Fails
   // only if it is interrupted.
   absl::Status Take(const std::set<std::string>& paths, Mode mode);
+  // For a look at one file, which a save moves away for a moment.
+  absl::Status TakeToRead(const std::string& file);
 
   const std::list<Folder>& folders() const { return folders_; }
 

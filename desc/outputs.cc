@@ -48,10 +48,7 @@ std::string_view OtherThan(OutputKind kind, const std::string& path) {
   return "";
 }
 
-}  // namespace
-
-absl::Status CheckKindOfOutput(const std::string& path, OutputKind kind) {
-  if (IsStream(path)) return absl::OkStatus();
+absl::Status CheckKind(const std::string& path, OutputKind kind) {
   constexpr std::string_view kNames[] = {"a report", "a baseline", "arrays",
                                          "weights",  "a program",  "an ONNX model"};
   for (const std::string& name : LinkChain(path)) {
@@ -62,14 +59,25 @@ absl::Status CheckKindOfOutput(const std::string& path, OutputKind kind) {
   return absl::OkStatus();
 }
 
+}  // namespace
+
+absl::Status CheckKindOfOutput(const std::string& path, OutputKind kind) {
+  if (IsStream(path)) return absl::OkStatus();
+  FolderLock lock;
+  OARLOCK_RETURN_IF_ERROR(lock.TakeToRead(path));
+  return CheckKind(path, kind);
+}
+
 absl::Status CheckOutput(const std::string& path, OutputKind kind) {
   std::error_code ignored;
   OARLOCK_REQUIRE(path == "-" || !std::filesystem::is_directory(path, ignored), path,
                   ": cannot write: this is a folder");
   if (IsStream(path)) return absl::OkStatus();
+  FolderLock lock;
+  OARLOCK_RETURN_IF_ERROR(lock.TakeToRead(path));
   if (kind == OutputKind::kReport || kind == OutputKind::kArrays)
     OARLOCK_RETURN_IF_ERROR(CheckNotAnInput(path));
-  OARLOCK_RETURN_IF_ERROR(CheckKindOfOutput(path, kind));
+  OARLOCK_RETURN_IF_ERROR(CheckKind(path, kind));
   return CheckWritable(path);
 }
 

@@ -74,6 +74,7 @@ def test_saves_and_loads_at_once_never_mix_two_models(name, tmp_path):
     models = [oarlock.parse(linear(first, scale)) for first, scale in [(1, 10), (2, 1), (3, 2)]]
     right = [result(model) for model in models]
     models[0].save(tmp_path / name)
+    (tmp_path / name).chmod(0o600)
 
     def work(model):
         seen = []
@@ -85,6 +86,7 @@ def test_saves_and_loads_at_once_never_mix_two_models(name, tmp_path):
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(work, models)) == [[], [], []]
     assert not list(tmp_path.glob(".*"))
+    assert (tmp_path / name).stat().st_mode & 0o777 == 0o600
 
 
 def test_the_source_is_known_from_any_folder(tmp_path, monkeypatch):
