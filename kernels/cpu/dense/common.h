@@ -40,6 +40,13 @@ class PackedStorage {
 // The `grain` of a ParallelFor whose items each touch so many elements.
 inline int64_t GrainFor(int64_t elements) { return (16 << 10) / (elements + 1) + 1; }
 
+// Room for so many floats in an odd number of cache lines, so that rows which lie that far apart do
+// not compete for a few sets of the cache.
+inline int64_t SpreadStride(int64_t floats) {
+  constexpr int64_t kLine = kAlignment / sizeof(float);
+  return ((floats + kLine - 1) / kLine | 1) * kLine;
+}
+
 template <typename T>
 int64_t Reserve(KernelSetup& setup, int64_t count) {
   return setup.ReserveWorkspace(count * int64_t{sizeof(T)});

@@ -31,13 +31,13 @@ absl::StatusOr<Kernel> PrepareConv(KernelSetup& setup) {
     const bool empty = !step.out.type.size() || !step.a.type.size() || !step.b.type.size();
     if (empty || !std::ranges::all_of(conv.window.axes, IsRegular))
       return Unsupported("oneDNN takes no empty tensor, and no window that hangs over the image");
-    if (step.computes == ConvResult::kFilter && IsMiscomputed(conv.window))
+    const bool by_product = !step.b.constant && GainsFromProduct(conv.window, step.computes);
+    if (!by_product && step.computes == ConvResult::kFilter && IsMiscomputed(conv.window))
       return Unsupported("oneDNN's gradient of this filter is wrong");
-    OARLOCK_ASSIGN_OR_RETURN(
-        const Routine routine,
-        !step.b.constant && GainsFromProduct(conv.window, step.computes)
-            ? ProductConv(conv.window, step.computes)
-            : OneDnnConv(conv.window, step.computes, step.b.constant, setup.target().weights));
+    OARLOCK_ASSIGN_OR_RETURN(const Routine routine,
+                             by_product ? ProductConv(conv.window, step.computes)
+                                        : OneDnnConv(conv.window, step.computes, step.b.constant,
+                                                     setup.target().weights));
     scratch_bytes = std::max(scratch_bytes, routine.scratch_bytes);
     steps.emplace_back(step, routine);
   }

@@ -12,9 +12,7 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
   const WindowAxis x = conv.window.axes[2];
   const int64_t channels = conv.window.groups;
   const int64_t taps = conv.window.taps();
-  constexpr int64_t kLine = kAlignment / sizeof(float);
-  // An odd number of cache lines, or the taps would compete for a few sets of the cache.
-  const int64_t stride = ((channels + kLine - 1) / kLine | 1) * kLine;
+  const int64_t stride = SpreadStride(channels);
   // A window that hangs over the end has more padding there than the op states.
   const DepthwiseShape shape = {
       channels,     x.input,

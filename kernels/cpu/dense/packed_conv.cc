@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "kernels/cpu/dense/packed_matrix.h"
+#include "kernels/cpu/dense/patches.h"
 #include "ops/fused/packed.h"
 #include "support/threads.h"
 
@@ -24,36 +25,28 @@ std::vector<int64_t> TapsOnImage(const WindowAxis& y, const WindowAxis& x) {
   return taps.empty() ? std::vector<int64_t>{0} : taps;
 }
 
-// Reads each patch where it lies, through tables of offsets. Only an input that is padded, or
-// rounded to integers, is copied.
+// Only an input that is padded, or rounded to integers, is copied.
 class DirectConv {
  public:
   DirectConv(KernelSetup& setup, const PackedConv& conv)
       : conv_(conv),
-        y_(conv.window.axes[1]),
-        x_(conv.window.axes[2]),
-        used_(TapsOnImage(y_, x_)),
+        used_(TapsOnImage(conv.window.axes[1], conv.window.axes[2])),
         channels_first_(setup.Bool("input_channels_first")),
         channels_(conv.window.input_channels / conv.window.groups),
         inputs_(conv.operands.Elements(channels_)),
         outputs_(conv.window.output_channels / conv.window.groups),
-        // A window that hangs over the end still gives one output, as in Paddle.
-        height_(std::max(y_.input + y_.pad_before + y_.pad_after, y_.extent())),
-        width_(std::max(x_.input + x_.pad_before + x_.pad_after, x_.extent())),
-        pixel_stride_(channels_first_ ? 1 : inputs_ * conv.window.groups),
-        channel_stride_(channels_first_ ? height_ * width_ : 1),
+        patches_(conv.window, inputs_ * conv.window.groups, channels_first_),
         group_bytes_(
             PackedMatrix::ByteSize(std::ssize(used_) * inputs_, outputs_, conv.operands.form())),
         storage_(setup, conv.Layout(absl::StrCat("direct ", used_.front(), " ", used_.back())),
                  conv.window.groups * group_bytes_, conv.filter, conv.bias,
                  conv.operands.scales()) {
-    if (height_ != y_.input || width_ != x_.input || conv.operands.form().words) {
-      padded_ = Reserve<float>(setup, conv.window.batch * image_size());
-    }
+    if (patches_.padded() || conv.operands.form().words)
+      padded_ = Reserve<float>(setup, patches_.size());
   }
 
   absl::Status operator()(KernelArgs& args) {
-    if (taps_.empty()) FindPatches();
+    if (elements_.empty()) FindPatches();
     float* packed = storage_.Get(args, [&](float* memory) { Pack(args, memory); });
     const auto* input = args.In<float>(conv_.input);
     if (padded_ >= 0) {
@@ -67,9 +60,9 @@ class DirectConv {
         const int64_t column = group * outputs_;
         Weights(packed, group)
             .Multiply(window.batch * window.output_pixels(),
-                      {input + group * inputs_ * channel_stride_, pixel_stride_,
-                       patches_.empty() ? nullptr : patches_.data(),
-                       taps_.empty() ? nullptr : taps_.data()},
+                      {input + group * inputs_ * patches_.channel_stride(), patches_.pixel_stride(),
+                       starts_.empty() ? nullptr : starts_.data(),
+                       elements_.empty() ? nullptr : elements_.data()},
                       {args.Out<float>(conv_.output) + column, window.output_channels,
                        residual ? residual + column : nullptr, conv_.epilogue});
       }
@@ -79,27 +72,12 @@ class DirectConv {
   }
 
  private:
-  int64_t image_size() const { return height_ * width_ * inputs_ * conv_.window.groups; }
-
   void FindPatches() {
-    const Window& window = conv_.window;
-    const bool plain = !channels_first_ && window.taps() == 1 && y_.stride == 1 && x_.stride == 1;
-    if (plain && !conv_.operands.form().words) return;
-    patches_.reserve(plain ? 0 : window.batch * window.output_pixels());
-    for (int64_t n = 0; !plain && n < window.batch; ++n) {
-      for (int64_t y = 0; y < y_.output; ++y) {
-        for (int64_t x = 0; x < x_.output; ++x) {
-          const int64_t pixel = y * y_.stride * width_ + x * x_.stride;
-          patches_.push_back(n * image_size() + pixel * pixel_stride_);
-        }
-      }
-    }
-    for (const int64_t tap : used_) {
-      const int64_t pixel = tap / x_.kernel * y_.dilation * width_ + tap % x_.kernel * x_.dilation;
-      for (int64_t c = 0; c < inputs_; ++c) {
-        taps_.push_back(pixel * pixel_stride_ + c * channel_stride_);
-      }
-    }
+    const auto& [z, y, x] = conv_.window.axes;
+    const bool plain =
+        !channels_first_ && conv_.window.taps() == 1 && y.stride == 1 && x.stride == 1;
+    if (!plain) starts_ = patches_.Starts();
+    if (!plain || conv_.operands.form().words) elements_ = patches_.Elements(used_, inputs_);
   }
 
   PackedMatrix Weights(float* packed, int64_t group) const {
@@ -128,46 +106,27 @@ class DirectConv {
 
   // False if NarrowOperands::Stage fails.
   bool Pad(const float* input, float* padded) const {
-    const int64_t planes = conv_.window.batch * (channels_first_ ? conv_.window.input_channels : 1);
-    const int64_t row_size = width_ * pixel_stride_;
-    const int64_t runs = x_.input * (channels_first_ ? 1 : conv_.window.groups);
+    const int64_t runs = conv_.window.axes[2].input * (channels_first_ ? 1 : conv_.window.groups);
     const int64_t run = channels_first_ ? 1 : channels_;
-    const float zero = conv_.operands.Zero();
     std::atomic<bool> staged = true;
-    ParallelFor(planes * height_, GrainFor(row_size), [&](int64_t first, int64_t last, int) {
-      for (int64_t row = first; row < last; ++row) {
-        float* to = padded + row * row_size;
-        float* const end = to + row_size;
-        const int64_t y = row % height_ - y_.pad_before;
-        if (y >= 0 && y < y_.input) {
-          to = std::fill_n(to, x_.pad_before * pixel_stride_, zero);
-          const float* from = input + (row / height_ * y_.input + y) * runs * run;
-          if (!conv_.operands.Stage(from, runs, run, to)) staged = false;
-          to += x_.input * pixel_stride_;
-        }
-        std::fill(to, end, zero);
-      }
+    patches_.Pad(padded, conv_.operands.Zero(), [&](int64_t row, float* to) {
+      if (!conv_.operands.Stage(input + row * runs * run, runs, run, to)) staged = false;
     });
     return staged;
   }
 
   PackedConv conv_;
-  WindowAxis y_;
-  WindowAxis x_;
   std::vector<int64_t> used_;  // The taps that count.
   bool channels_first_;
   int64_t channels_;  // Of one group of the input.
   int64_t inputs_;    // The elements of the left matrix that those are.
   int64_t outputs_;
-  int64_t height_;  // With padding.
-  int64_t width_;
-  int64_t pixel_stride_;
-  int64_t channel_stride_;
+  Patches patches_;
   int64_t group_bytes_;
   int64_t padded_ = -1;  // In the workspace.
   PackedStorage storage_;
-  std::vector<int64_t> patches_;
-  std::vector<int64_t> taps_;
+  std::vector<int64_t> starts_;
+  std::vector<int64_t> elements_;
 };
 
 // Each row of the input makes one row of the output for each row of the filter.

@@ -1,9 +1,11 @@
 #include "kernels/cpu/dense/product_conv.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/packed_matrix.h"
+#include "kernels/cpu/dense/patches.h"
 #include "support/threads.h"
 
 namespace oarlock {
@@ -20,23 +22,18 @@ Window Reversed(Window window) {
   return window;
 }
 
-int64_t Padded(const WindowAxis& axis) { return axis.pad_before + axis.input + axis.pad_after; }
-
-// The input as a matrix with a row for each output pixel, in which pixels lie `stride` apart.
-struct Patches {
-  Patches(const Window& window, int64_t stride) : window(window), stride(stride) {
-    const auto& [z, y, x] = window.axes;
-    for (int64_t row = 0; row < window.batch * y.output; ++row) {
-      const int64_t line = row / y.output * Padded(y) + row % y.output * y.stride;
-      for (int64_t column = 0; column < x.output; ++column)
-        starts.push_back((line * Padded(x) + column * x.stride) * stride);
-    }
-    for (int64_t tap = 0; tap < window.taps(); ++tap) {
-      const int64_t pixel = tap / x.kernel * y.dilation * Padded(x) + tap % x.kernel * x.dilation;
-      for (int64_t c = 0; c < window.input_channels; ++c) elements.push_back(pixel * stride + c);
-    }
-    if (Padded(y) != y.input || Padded(x) != x.input || stride != window.input_channels)
-      copy_bytes = window.batch * Padded(y) * Padded(x) * stride * int64_t{sizeof(float)};
+// The patches of all taps, in an input whose pixels are set `stride` apart.
+struct InputMatrix {
+  InputMatrix(const Window& window, int64_t stride)
+      : patches(window, stride),
+        width(window.axes[2].input),
+        channels(window.input_channels),
+        starts(patches.Starts()) {
+    std::vector<int64_t> taps(window.taps());
+    std::iota(taps.begin(), taps.end(), 0);
+    elements = patches.Elements(taps, channels);
+    if (patches.padded() || stride != channels)
+      copy_bytes = patches.size() * int64_t{sizeof(float)};
   }
 
   // What the offsets refer to.
@@ -44,29 +41,19 @@ struct Patches {
     const auto* images = reinterpret_cast<const float*>(input);
     if (copy_bytes == 0) return images;
     auto* copy = reinterpret_cast<float*>(scratch);
-    const auto& [z, y, x] = window.axes;
-    const int64_t channels = window.input_channels;
-    const int64_t row_size = Padded(x) * stride;
-    ParallelFor(
-        window.batch * Padded(y), GrainFor(row_size), [&](int64_t first, int64_t last, int) {
-          for (int64_t row = first; row < last; ++row) {
-            float* to = copy + row * row_size;
-            if (const int64_t line = row % Padded(y) - y.pad_before; line >= 0 && line < y.input) {
-              to = std::fill_n(to, x.pad_before * stride, 0.0F);
-              const float* from = images + (row / Padded(y) * y.input + line) * x.input * channels;
-              for (int64_t i = 0; i < x.input; ++i, to += stride)
-                std::copy_n(from + i * channels, channels, to);
-            }
-            std::fill(to, copy + (row + 1) * row_size, 0.0F);
-          }
-        });
+    patches.Pad(copy, 0, [&](int64_t row, float* to) {
+      for (int64_t i = 0; i < width; ++i)
+        std::copy_n(images + (row * width + i) * channels, channels,
+                    to + i * patches.pixel_stride());
+    });
     return copy;
   }
 
-  Window window;
-  int64_t stride;
-  std::vector<int64_t> starts;    // By output pixel.
-  std::vector<int64_t> elements;  // By tap and channel.
+  Patches patches;
+  int64_t width;
+  int64_t channels;
+  std::vector<int64_t> starts;
+  std::vector<int64_t> elements;
   int64_t copy_bytes = 0;
 };
 
@@ -74,7 +61,7 @@ Routine Convolve(const Window& window, bool reversed) {
   const int64_t inputs = window.input_channels;
   const int64_t outputs = window.output_channels;
   const int64_t taps = window.taps();
-  const Patches patches(window, inputs);
+  const InputMatrix left(window, inputs);
   const int64_t packed_bytes = PackedMatrix::ByteSize(taps * inputs, outputs);
   const auto run = [=](const std::byte* input, const std::byte* weights, std::byte* out,
                        std::byte* scratch) {
@@ -87,13 +74,13 @@ Routine Convolve(const Window& window, bool reversed) {
             : matrix.PackRows(tap * inputs, inputs, filter + tap, taps, inputs * taps);
       }
     });
-    matrix.Multiply(std::ssize(patches.starts),
-                    {patches.Prepare(input, scratch + packed_bytes), 0, patches.starts.data(),
-                     patches.elements.data()},
-                    {reinterpret_cast<float*>(out), outputs});
+    matrix.Multiply(
+        std::ssize(left.starts),
+        {left.Prepare(input, scratch + packed_bytes), 0, left.starts.data(), left.elements.data()},
+        {reinterpret_cast<float*>(out), outputs});
     return absl::OkStatus();
   };
-  return {run, packed_bytes + patches.copy_bytes};
+  return {run, packed_bytes + left.copy_bytes};
 }
 
 // The transposed patches times the gradient of the output, a block of pixels at a time.
@@ -103,20 +90,19 @@ Routine FilterGradient(const Window& window) {
   const int64_t outputs = window.output_channels;
   const int64_t taps = window.taps();
   // Each step of a product reads another pixel, and those must not share a few sets of the cache.
-  const Patches patches(window, inputs % 32 == 0 ? inputs + 16 : inputs);
+  const InputMatrix left(window, inputs % 32 == 0 ? inputs + 16 : inputs);
   const int64_t packed_bytes = PackedMatrix::ByteSize(kBlock, outputs);
   const int64_t sums_bytes = taps * inputs * outputs * int64_t{sizeof(float)};
   const auto run = [=](const std::byte* input, const std::byte* gradient, std::byte* out,
                        std::byte* scratch) {
     auto* sums = reinterpret_cast<float*>(scratch + packed_bytes);
-    const float* images = patches.Prepare(input, scratch + packed_bytes + sums_bytes);
-    const auto pixels = std::ssize(patches.starts);
+    const float* images = left.Prepare(input, scratch + packed_bytes + sums_bytes);
+    const auto pixels = std::ssize(left.starts);
     for (int64_t first = 0; first < pixels; first += kBlock) {
       PackedMatrix block(std::min(kBlock, pixels - first), outputs,
                          reinterpret_cast<float*>(scratch));
       block.Pack(reinterpret_cast<const float*>(gradient) + first * outputs, outputs, 1);
-      block.Multiply(taps * inputs,
-                     {images, 0, patches.elements.data(), patches.starts.data() + first},
+      block.Multiply(taps * inputs, {images, 0, left.elements.data(), left.starts.data() + first},
                      {sums, outputs, first > 0 ? sums : nullptr});
     }
     ParallelFor(inputs, GrainFor(taps * outputs), [&](int64_t first, int64_t last, int) {
@@ -130,7 +116,7 @@ Routine FilterGradient(const Window& window) {
     });
     return absl::OkStatus();
   };
-  return {run, packed_bytes + sums_bytes + patches.copy_bytes};
+  return {run, packed_bytes + sums_bytes + left.copy_bytes};
 }
 
 }  // namespace

@@ -58,10 +58,8 @@ class Winograd {
                         PackedMatrix::ByteSize(kTaps * inputs_, outputs_), conv.filter, conv.bias) {
     const int64_t blocks = BlocksFor(std::ssize(tiles_));
     const int64_t block_tiles = std::min(kMaxBlockTiles, std::ssize(tiles_));
-    // An odd number of cache lines, so that the points do not compete for one set of the cache.
-    const auto spread = [](int64_t size) { return ((size + 15) / 16 | 1) * 16; };
-    input_stride_ = spread(block_tiles * inputs_);
-    output_stride_ = spread(block_tiles * outputs_);
+    input_stride_ = SpreadStride(block_tiles * inputs_);
+    output_stride_ = SpreadStride(block_tiles * outputs_);
     const int64_t threads = std::min<int64_t>(ThreadCount(), blocks);
     scratch_ = Reserve<float>(setup, threads * kPoints * (input_stride_ + output_stride_));
     energies_ = Reserve<float>(setup, conv.window.batch * y_.input * x_.input);
