@@ -1,17 +1,17 @@
 // What the command line cannot show. tests/test_files.py has the rest.
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <random>
 
+#include "absl/strings/match.h"
 #include "catch2/catch_test_macros.hpp"
 #include "desc/file_group.h"
 #include "desc/mapped_file.h"
 #include "desc/npz.h"
+#include "desc/outputs.h"
 #include "desc/params_info.h"
 #include "desc/weights.h"
-#include <future>
-#include "desc/outputs.h"
-#include "absl/strings/match.h"
 
 namespace oarlock {
 namespace {

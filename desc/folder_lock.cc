@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <random>
 
-#include "support/interrupt.h"
 #include "desc/links.h"
+#include "support/interrupt.h"
 
 namespace oarlock {
 namespace {

@@ -55,6 +55,34 @@ class ArgumentFacts : public OpFacts {
   const Expansion& expansion_;
 };
 
+class WidenedFacts : public OpFacts {
+ public:
+  WidenedFacts(const OpFacts& facts, DType least) : facts_(facts), least_(least) {}
+
+  Type OperandType(const Op& op, int operand) const override {
+    const Type type = facts_.OperandType(op, operand);
+    if (!type || HasTrait(op, Trait::kRoundsAsStored)) return type;
+    if (type.dtype() == DType::kC64 && least_ == DType::kF64) return type.WithDType(DType::kC128);
+    return IsFloat(type.dtype()) && type.dtype() != DType::kF64 ? type.WithDType(least_) : type;
+  }
+  const Tensor* Data(const Op& op, int operand) const override { return facts_.Data(op, operand); }
+  const Dims* Contents(const Op& op, int operand) const override {
+    return facts_.Contents(op, operand);
+  }
+
+ private:
+  const OpFacts& facts_;
+  const DType least_;
+};
+
+bool RoundsToHalf(const Op& op) {
+  constexpr std::string_view kOnlyMove[] = {
+      "prim.reshape", "prim.transpose", "prim.broadcast", "prim.slice",  "prim.pad",
+      "prim.concat",  "prim.gather",    "prim.reverse",   "prim.select", "prim.stop_gradient"};
+  return std::ranges::count(kOnlyMove, op.type().str()) == 0 &&
+         std::ranges::any_of(op.results(), [](const Value& x) { return IsHalf(x.type().dtype()); });
+}
+
 void AddArguments(const Op& op, const OpFacts& facts, Expansion& expansion) {
   uint32_t& last = expansion.last_outer_symbol;
   for (const Use& use : op.operands()) {
@@ -226,6 +254,44 @@ absl::StatusOr<Expansion> Expand(const Op& op, const OpFacts& facts, const BodyR
   const bool early =
       absl::IsInvalidArgument(status) && std::ranges::any_of(expansion.operands, lacks_rank);
   return early ? Undecided("the rank of an operand is unknown") : status;
+}
+
+absl::StatusOr<Expansion> ExpandWidened(const Op& op, const OpFacts& facts, DType least) {
+  return Expand(op, WidenedFacts(facts, least));
+}
+
+absl::StatusOr<Expansion> ExpandForProgram(const Op& op, const OpFacts& facts) {
+  OARLOCK_ASSIGN_OR_RETURN(Expansion narrow, Expand(op, facts));
+  if (HasTrait(op, Trait::kRoundsAsStored) ||
+      std::ranges::count_if(narrow.graph->top().ops(), RoundsToHalf) < 2)
+    return narrow;
+  OARLOCK_ASSIGN_OR_RETURN(const Expansion wide, ExpandWidened(op, facts, DType::kF32));
+  return Expand(op, facts, [&](BodyContext& body) {
+    const auto like = [&](Term x, const Value* model) {
+      if (!x || !model || x.dtype() == model->type().dtype()) return x;
+      return body.Call("prim.convert", {x}, {{"type", NameOf(model->type().dtype())}});
+    };
+    const auto measures = [](const Use& use) { return use.user().Is("prim.dim"); };
+    std::vector<Value*> operands;
+    for (const Use& use : op.operands()) {
+      const Value* model = wide.operands[use.index()];
+      Term x = body.operand(use.index());
+      if (use.ReadsData()) {
+        x = like(x, model);
+      } else if (model && IsHalf(x.dtype()) && !std::ranges::all_of(model->uses(), measures)) {
+        // Its elements may be gone, but its type must fit the others.
+        x = body.Call("fill_any_like", {x}, {{"dtype", static_cast<int>(DType::kF32)}});
+      }
+      operands.push_back(x.get());
+    }
+    const Terms results = Inline(wide, body, operands);
+    for (const Slot& slot : op.signature().outputs) {
+      for (uint32_t i = slot.begin; i < slot.begin + slot.size; ++i) {
+        if (results[i])
+          body.Set(slot.name.str(), i - slot.begin, like(results[i], narrow.results[i]));
+      }
+    }
+  });
 }
 
 Terms Inline(const Expansion& expansion, Emitter& emitter, std::span<Value* const> operands) {

@@ -80,6 +80,14 @@ struct Expansion {
 // Undecided if the body needs to know more.
 absl::StatusOr<Expansion> Expand(const Op& op, const OpFacts& facts, const BodyRule& body = {});
 
+// The same for floats that are at least as wide as `least`, which is f32 or f64. Its arguments and
+// results then have the wide types. An op with Trait::kRoundsAsStored keeps its own.
+absl::StatusOr<Expansion> ExpandWidened(const Op& op, const OpFacts& facts, DType least);
+
+// What may take the op's place in a program. An op on 16-bit floats computes in f32 and rounds its
+// results once, so a body with several steps that round is put between conversions.
+absl::StatusOr<Expansion> ExpandForProgram(const Op& op, const OpFacts& facts);
+
 // Builds a copy of it on other operands, and returns the results. Both are by position.
 Terms Inline(const Expansion& expansion, Emitter& emitter, std::span<Value* const> operands);
 

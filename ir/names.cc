@@ -7,6 +7,7 @@
 #include "ir/regions.h"
 #include "ir/schema.h"
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/SmallPtrSet.h"
 
 namespace oarlock {
 namespace {
@@ -125,15 +126,14 @@ bool IsPinned(const Value& value) {
 }
 
 bool OverwritesOperand(const Op& op) {
-  for (const Value& result : op.results()) {
-    if (!result.home() || !ControlRegions(op).empty()) continue;
-    for (const Use& use : op.operands()) {
-      if (ReadsHome(use) && use.get()->home() == result.home() && !use.BindsName() &&
-          op.Writes(result))
-        return true;
-    }
+  if (!ControlRegions(op).empty()) return false;
+  llvm::SmallPtrSet<const Variable*, 8> read;
+  for (const Use& use : op.operands()) {
+    if (ReadsHome(use) && !use.BindsName()) read.insert(use.get()->home());
   }
-  return false;
+  return std::ranges::any_of(op.results(), [&](const Value& result) {
+    return result.home() && read.contains(result.home()) && op.Writes(result);
+  });
 }
 
 bool NamesAreInOrder(const Graph& graph) {

@@ -7,25 +7,6 @@
 namespace oarlock {
 namespace {
 
-class WidenedFacts : public OpFacts {
- public:
-  WidenedFacts(const OpFacts& facts, Device device) : facts_(facts), device_(device) {}
-
-  Type OperandType(const Op& op, int operand) const override {
-    const Type type = facts_.OperandType(op, operand);
-    if (!type || HasTrait(op, Trait::kRoundsAsStored)) return type;
-    const bool widest = device_ == Device::kReference;
-    if (type.dtype() == DType::kC64 && widest) return type.WithDType(DType::kC128);
-    if (!IsFloat(type.dtype()) || type.dtype() == DType::kF64) return type;
-    return type.WithDType(widest ? DType::kF64 : DType::kF32);
-  }
-  const Tensor* Data(const Op& op, int operand) const override { return facts_.Data(op, operand); }
-
- private:
-  const OpFacts& facts_;
-  const Device device_;
-};
-
 absl::Status CheckResult(const Op& op, const Value& result, Type declared, const Value* computed) {
   if (!computed) {
     const bool needed = result.HasUses() && declared.size() != 0;
@@ -103,9 +84,10 @@ class BodyKernel {
 
 }  // namespace
 
-absl::StatusOr<Expansion> ExpandWidened(const KernelSetup& setup) {
+absl::StatusOr<Expansion> ExpandForKernel(const KernelSetup& setup) {
   const Op& op = setup.op();
-  OARLOCK_ASSIGN_OR_RETURN(Expansion body, Expand(op, WidenedFacts(setup.facts(), setup.device())));
+  const DType least = setup.device() == Device::kReference ? DType::kF64 : DType::kF32;
+  OARLOCK_ASSIGN_OR_RETURN(Expansion body, ExpandWidened(op, setup.facts(), least));
   for (const Value& result : op.results()) {
     const Type type = setup.facts().ResultType(op, result.index());
     if (op.Writes(result) && type)
@@ -116,7 +98,7 @@ absl::StatusOr<Expansion> ExpandWidened(const KernelSetup& setup) {
 
 absl::StatusOr<Kernel> PrepareBody(const KernelSetup& setup) {
   const Op& op = setup.op();
-  OARLOCK_ASSIGN_OR_RETURN(Expansion body, ExpandWidened(setup));
+  OARLOCK_ASSIGN_OR_RETURN(Expansion body, ExpandForKernel(setup));
   auto kernel = std::make_shared<BodyKernel>(std::move(body), setup.device());
   for (const Use& use : op.operands()) {
     const Value* argument = kernel->body().operands[use.index()];

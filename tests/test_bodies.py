@@ -84,3 +84,16 @@ def test_the_reference_rounds_once_for_each_op(tmp_path):
     files = ["--input", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
     oarlock("run", tmp_path / "model.oir", *files, "--device", "reference")
     assert np.load(tmp_path / "out.npz")["y"] == 1
+
+
+@pytest.mark.parametrize(
+    "x, op, message",
+    [
+        ("f32[2,0]", "%y, %z = softmax_with_cross_entropy(%x, %i)", "no classes"),
+        ("bool[2]", "%y, %z = dropout(%x)", "bool"),
+        ("f32[0,3]", "%y = lookup_table_v2(W: %x, Ids: %i) {padding_idx = 0}", "no row"),
+    ],
+)
+def test_an_op_without_a_meaning_is_refused(x, op, message, tmp_path):
+    (tmp_path / "m.oir").write_text(f"%x = feed : {x}\n%i = feed : i64[2,1]\n{op}\nfetch %y")
+    assert message in refusal("run", tmp_path / "m.oir")

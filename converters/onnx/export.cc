@@ -182,7 +182,7 @@ class Exporter {
 
   // A body is for the types and attributes of one op, so an op may have several functions.
   Name Define(const Op& op) {
-    Expansion body = OrRaise(Expand(op, OpFacts::FromGraph()));
+    Expansion body = OrRaise(ExpandForProgram(op, OpFacts::FromGraph()));
     LegalizeFor(scope_.opset, *body.graph, std::move(body.known));
     Scope scope(scope_.opset);
     scope.define = scope_.define;

@@ -163,7 +163,8 @@ void Transaction::Inline(Op& op, int64_t times, SourceLine line) {
     for (const Use& use : live.operands()) operands.push_back(use.get());
     const auto insert = [&](OpSpec spec) -> Op& { return rewriter_.Create(live, std::move(spec)); };
     Emitter emitter(rewriter_.graph(), insert, state_->known);
-    const Terms results = oarlock::Inline(OrRaise(Expand(live, state_->known)), emitter, operands);
+    const Terms results =
+        oarlock::Inline(OrRaise(ExpandForProgram(live, state_->known)), emitter, operands);
     for (auto [result, term] : llvm::zip(live.results(), results)) {
       Require(term || !result.HasUses(), "its body does not give ", result.name());
       if (result.HasUses()) rewriter_.Substitute(result, *term.get());

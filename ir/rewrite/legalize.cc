@@ -74,7 +74,9 @@ void Conversion::ReplaceByBody(const BodyRule& body) {
   OrRaise(ApplyShapeRule(*op_, *known_, types, contents));
   std::vector<Value*> operands;
   for (const Use& use : op_->operands()) operands.push_back(use.get());
-  Replace(Inline(OrRaise(Expand(*op_, *known_, body)), emitter_, operands));
+  const Expansion expansion =
+      OrRaise(body ? Expand(*op_, *known_, body) : ExpandForProgram(*op_, *known_));
+  Replace(Inline(expansion, emitter_, operands));
 }
 
 absl::StatusOr<std::vector<Leftover>> Legalize(Rewriter& rewriter, const Target& target,

@@ -38,7 +38,7 @@ class Lowering {
     } else if (const Block* region = FusedBlock(op_)) {
       results[0] = OpenRegion(*region, operands);
     } else {
-      results = OpenBody(OrRaise(ExpandWidened(setup_)), operands, 0);
+      results = OpenBody(OrRaise(ExpandForKernel(setup_)), operands, 0);
     }
     std::vector<int> taken;
     for (const Value& result : op_.results()) {

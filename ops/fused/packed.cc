@@ -117,20 +117,30 @@ void Shuffle(BodyContext& op) {
   Term x = op.emitter().Emit("concat", {{"X", op.Ins("X")}}, {{"axis", -1}}).main();
   const Dim channels = x.dim(-1);
   const int64_t groups = op.Int("groups");
-  const auto with_channels = [&, others = x.rank() - 1](Dims shape) {
-    shape.insert(shape.begin(), others, 0);
+  const auto split = [&](int64_t parts) {
+    OpSpec spec("split");
+    spec.In("X", x.get()).Out("Out", std::vector<OpSpec::Result>(parts));
+    spec.Attr("axis", x.rank() - 1).Attr("num", static_cast<int>(parts));
+    return parts == 1 ? Terms{x} : op.emitter().Emit(spec).List("Out");
+  };
+  const int last = x.rank() - 1;
+  const auto with_channels = [&](Dims shape) {
+    shape.insert(shape.begin(), last, 0);
     return op.Call("reshape2", {x}, {{"shape", shape}});
   };
-  x = with_channels({groups, channels > 0 ? channels / groups : -1});
-  Dims order = AllAxes(x);
-  std::swap(order[x.rank() - 2], order.back());
-  x = op.Call("transpose2", {x}, {{"axis", order}});
-  x = with_channels({channels > 0 ? channels : -1});
-  const int parts = op.OutputCount("Out");
-  OpSpec split("split");
-  split.In("X", x.get()).Out("Out", std::vector<OpSpec::Result>(parts));
-  split.Attr("axis", x.rank() - 1).Attr("num", parts);
-  op.SetAll("Out", parts == 1 ? Terms{x} : op.emitter().Emit(split).List("Out"));
+  if (channels > 0) {
+    x = with_channels({groups, channels / groups});
+    Dims order = AllAxes(x);
+    std::swap(order[last], order.back());
+    x = op.Call("transpose2", {x}, {{"axis", order}});
+    x = with_channels({channels});
+  } else {
+    Require(groups <= 1024, "an open number of channels may have at most 1024 groups");
+    // A reshape could not work out its -1 if the tensor is empty.
+    x = op.Call("stack", split(groups), {{"axis", last + 1}});
+    x = op.Call("flatten_contiguous_range", {x}, {{"start_axis", last}, {"stop_axis", last + 1}});
+  }
+  op.SetAll("Out", split(op.OutputCount("Out")));
 }
 
 void FcGradients(BodyContext& op) {

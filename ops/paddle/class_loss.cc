@@ -52,6 +52,8 @@ absl::Status InferSoftmaxLoss(ShapeContext& op) {
   OARLOCK_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(op.Int("axis"), scores.rank()));
   Dims rows = scores.dims();
   rows[axis] = 1;
+  OARLOCK_REQUIRE(scores.dim(axis) != 0 || std::ranges::count(rows, 0) > 0, "the scores are ",
+                  scores, ", which has no classes");
   op.Set("Softmax", scores);
   op.Set("Logits@GRAD", scores);
   op.Set("Loss", scores.WithDims(rows));

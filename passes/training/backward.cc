@@ -136,7 +136,7 @@ void Backward::ThroughBody(const Op& op, const Terms& gradients) {
     originals_[local] = use.get();
     flow_.Insert(*local);
   }
-  const Expansion expansion = OrRaise(Expand(op, writer_.known()));
+  const Expansion expansion = OrRaise(ExpandForProgram(op, writer_.known()));
   Terms results;
   const std::vector<Op*> ops =
       writer_.Apart([&](Emitter& emitter) { results = Inline(expansion, emitter, operands); });

@@ -54,7 +54,7 @@ class Comparison {
     constexpr int kMostShakings = 24;
     absl::Status status;
     for (int i = 0; !(status = Compare(got)).ok() && i < kMostShakings; ++i)
-      Allow(i == 0 ? EvaluateAsWritten(op_, operands_).value_or(want_) : Shaken());
+      Allow(EvaluateAsWritten(op_, i == 0 ? operands_ : Shaken()).value_or(want_));
     return status;
   }
 
@@ -90,7 +90,7 @@ class Comparison {
       operand = Tensor::FromDoubles(operand.dtype(), operand.dims(), numbers);
       operand.lod = lod;
     }
-    return EvaluateByBody(op_, shaken).value_or(want_);
+    return shaken;
   }
 
   void Allow(const Tensors& moved) {
@@ -124,18 +124,21 @@ absl::Status CheckOp(const Op& op, std::span<const Tensor> operands, const Tenso
     return absl::OkStatus();
   Comparison comparison(op, operands, *std::move(want));
   OARLOCK_RETURN_IF_ERROR(InContext(comparison.Judge(got), "the kernel"));
-  const auto is_open = [](const Use& use) { return use.get() && !use.get()->type().IsStatic(); };
+  // The body that `decompose` puts in differs from the reference's for these.
+  const auto is_open_or_half = [](const Use& use) {
+    return use.get() && (!use.get()->type().IsStatic() || IsHalf(use.get()->type().dtype()));
+  };
   const auto is_typed = [](const Use& use) {
     return !use.get() || use.get()->type().dtype() != DType::kUnknown;
   };
-  if (!op.schema()->body || std::ranges::none_of(op.operands(), is_open) ||
+  if (!op.schema()->body || std::ranges::none_of(op.operands(), is_open_or_half) ||
       !std::ranges::all_of(op.operands(), is_typed))
     return absl::OkStatus();
-  const absl::StatusOr<Expansion> body = Expand(op, known);
+  const absl::StatusOr<Expansion> body = ExpandForProgram(op, known);
   if (IsUndecided(body.status())) return absl::OkStatus();
   const absl::StatusOr<Tensors> open =
       body.ok() ? EvaluateExpansion(*body, operands, EvaluateByBody) : body.status();
-  return InContext(open.ok() ? comparison.Judge(*open) : open.status(), "the body for open sizes");
+  return InContext(open.ok() ? comparison.Judge(*open) : open.status(), "the body for a program");
 }
 
 }  // namespace

@@ -207,3 +207,38 @@ def test_a_training_step_in_half_runs_on_cuda(half, tmp_path):
     corpus.assert_close(
         dict(np.load(tmp_path / "gpu.npz")), dict(np.load(tmp_path / "cpu.npz")), 0.01, 0
     )
+
+
+def inline(model):
+    with model.edit() as edit:
+        edit.inline(next(model.walk("p_norm")))
+
+
+@pytest.mark.parametrize("open_body", [lambda model: model.apply("decompose"), inline])
+def test_an_opened_body_still_rounds_once(open_body):
+    """The squares are past the range of f16."""
+    model = oarlock.parse("%x = feed : f16[?,2]\n%y = p_norm(%x) {axis = 1}\nfetch %y")
+    open_body(model)
+    assert not list(model.walk("p_norm"))
+    got = model.run({"x": np.float16([[300, 400]])}, pipeline="none")["y"]
+    assert (got.dtype, got.tolist()) == (np.float16, [500])
+
+
+def test_so_does_a_gradient_through_a_body():
+    model = oarlock.parse("""
+        %x = feed : f16[1,2]
+        %y = feed : f16[1,2]
+        %loss, %a, %b = cos_sim(%x, %y)
+        fetch %loss""")
+    model.variables["x"].stop_gradient = False
+    model.apply("differentiate{loss=loss;wrt=x}")
+    got = model.run({"x": np.float16([[300, 0]]), "y": np.float16([[300, 400]])})
+    np.testing.assert_allclose(got["x@GRAD"], [[0, 0.8 / 300]], atol=2e-6)
+
+
+def test_a_body_that_only_moves_elements_is_not_widened():
+    model = oarlock.parse(
+        "%x = feed : f16[2,8,3,3]\n%y = pixel_shuffle(%x) {upscale_factor = 2}\nfetch %y"
+    )
+    model.apply("decompose")
+    assert "prim.transpose" in str(model) and "f32" not in str(model)

@@ -103,6 +103,21 @@ def test_a_pool_that_is_both_global_and_adaptive_keeps_each_pixel(tmp_path):
     agrees(build(lambda x: op.pool2d(x, **attrs), **inputs), inputs, tmp_path)
 
 
+@pytest.mark.parametrize("shape", [(2, 0), (0, 4), (3, 4)])
+def test_open_axes_may_be_empty(shape, tmp_path):
+    model = oarlock.parse("""
+        %x = feed : f32[?,?]
+        %where = where_index(%x)
+        [%a, %b] = shuffle_channels([%x])
+        fetch %where, %a, %b""")
+    agrees(model, {"x": floats(*shape)}, tmp_path)
+
+
+def test_a_program_without_outputs_is_refused(tmp_path):
+    with pytest.raises(oarlock.Error, match="no output"):
+        oarlock.parse("%x = feed : f32[2]").save(tmp_path / "m.onnx")
+
+
 def test_runtimes_see_their_own_ops_and_the_names_of_dimensions(tmp_path):
     def function(x):
         image = op.conv2d(x, op.const(floats(4, 3, 3, 3)), paddings=[1, 1])
