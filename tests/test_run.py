@@ -162,6 +162,25 @@ def test_random_inputs_follow_the_seed_and_the_shape(model, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "ops, given, assumed",
+    [
+        ("%x = feed : f32[?,?]\n%w = feed : f32[700,2]\n%y = matmul_v2(%x, %w)", [], "x=1,700"),
+        ("%x = feed : f32[?,3]\n%w = feed : f32[?,3]\n%y = stack([%x, %w])", ["w=5,3"], "x=5,3"),
+        ("%x = feed : f32[?,?]\n[%y, %a, %b] = split(%x) {axis = 1, num = 3}", [], "x=1,9"),
+        (
+            "%x = feed : f32[1,2,?,?]\n%w = feed : f32[98,2]\n%y = mul(%x, %w)",
+            [],
+            "x=1,2,7,7",
+        ),
+    ],
+)
+def test_assumed_shapes_fit_the_ops(ops, given, assumed, tmp_path):
+    (tmp_path / "m.oir").write_text(f"{ops}\nfetch %y")
+    _, notes = run(tmp_path / "m.oir", tmp_path, *(f"--shape={shape}" for shape in given))
+    assert f"assuming the shapes {assumed};" in notes
+
+
+@pytest.mark.parametrize(
     "source", [["--startup", GPT.folder / "startup.pdmodel"], ["--random-weights"]]
 )
 def test_training_without_a_weights_file_lowers_the_loss(source, tmp_path):

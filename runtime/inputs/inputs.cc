@@ -9,7 +9,9 @@
 #include "absl/strings/str_split.h"
 #include "ir/dims.h"
 #include "ir/program.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringMap.h"
+#include "runtime/inputs/fitting_shapes.h"
 #include "support/text.h"
 
 namespace oarlock {
@@ -131,21 +133,23 @@ absl::StatusOr<std::vector<NamedShape>> InputShapes(const Graph& graph,
     fixed[name] = &shape.dims;
   }
 
+  std::vector<ShapeGuess> guesses;
+  for (const Value* input : inputs) {
+    const Type type = Declared(*input);
+    const Dims* dims = fixed.lookup(input->name());
+    if (dims) OARLOCK_RETURN_IF_ERROR(CheckShape(*input, *dims));
+    OARLOCK_REQUIRE(dims || type.ranked(), "input ", input->name(),
+                    " has no declared shape; give one with --shape");
+    guesses.push_back(
+        {type, dims ? *dims : ChooseDims(type.dims(), batch), dims || type.IsStatic()});
+  }
+  if (!std::ranges::all_of(guesses, &ShapeGuess::fixed)) FitShapes(graph, guesses);
+
   std::vector<NamedShape> shapes;
   std::vector<std::string> chosen;
-  for (const Value* input : inputs) {
-    const std::string name(input->name());
-    const Type type = Declared(*input);
-    if (const Dims* dims = fixed.lookup(name)) {
-      OARLOCK_RETURN_IF_ERROR(CheckShape(*input, *dims));
-      shapes.push_back({name, *dims});
-      continue;
-    }
-    OARLOCK_REQUIRE(type.ranked(), "input ", name, " has no declared shape; give one with --shape");
-    shapes.push_back({name, ChooseDims(type.dims(), batch)});
-    if (shapes.back().dims != type.dims()) {
-      chosen.push_back(absl::StrCat(name, "=", absl::StrJoin(shapes.back().dims, ",")));
-    }
+  for (const auto [name, guess] : llvm::zip_equal(names, guesses)) {
+    shapes.push_back({std::string(name), guess.dims});
+    if (!guess.fixed) chosen.push_back(absl::StrCat(name, "=", absl::StrJoin(guess.dims, ",")));
   }
   if (!chosen.empty()) {
     const std::vector<std::string_view> views(chosen.begin(), chosen.end());

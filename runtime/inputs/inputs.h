@@ -20,7 +20,8 @@ struct NamedShape {
 absl::StatusOr<std::vector<NamedShape>> ParseShapes(std::span<const std::string> texts);
 
 // The full shape of each of ProgramInputs. An unknown dimension that `given` does not fix is
-// `batch` on the first axis, 64 on the last two of an image, and otherwise 8; `notes` says so.
+// `batch` on the first axis, 64 on the last two of an image, and otherwise 8, or else the nearest
+// size that the ops take; `notes` says so.
 absl::StatusOr<std::vector<NamedShape>> InputShapes(const Graph& graph,
                                                     std::span<const NamedShape> given,
                                                     std::vector<std::string>* notes = nullptr,
