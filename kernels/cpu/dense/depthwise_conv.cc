@@ -20,13 +20,8 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
       x.stride,     x.dilation,
       x.pad_before, (x.output - 1) * x.stride + x.extent() - x.pad_before - x.input};
   const DepthwiseKernel kernel = ChooseDepthwise(shape);
-  // A wide image goes in strips, whose rows stay in the cache until the window has passed them.
-  constexpr int64_t kStripElements = 32 << 10;
   const int64_t tile_elements = y.kernel * kernel.pixels * x.stride * channels;
   const int64_t tiles = (x.output + kernel.pixels - 1) / kernel.pixels;
-  const int64_t wanted = std::clamp<int64_t>(tiles * tile_elements / kStripElements, 1, tiles);
-  const int64_t strip = (tiles + wanted - 1) / wanted * kernel.pixels;
-  const int64_t strips = (x.output + strip - 1) / strip;
   PackedStorage storage(setup, conv.Layout("depthwise"),
                         (taps + 1) * stride * int64_t{sizeof(float)}, conv.filter, conv.bias,
                         conv.operands.scales());
@@ -46,7 +41,7 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
         column[taps * stride] = conv.bias ? args.In<float>(conv.bias)[c] : 0;
       }
     });
-    const auto compute = [&](int64_t row, int64_t left) {
+    const auto compute = [&](int64_t row, int64_t left, int64_t right) {
       const int64_t row_size = x.input * channels;
       const int64_t top = row % y.output * y.stride - y.pad_before;
       int64_t first = 0;
@@ -56,7 +51,7 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
       const int64_t input_row = row / y.output * y.input + top + first * y.dilation;
       kernel.compute({.shape = shape,
                       .first_pixel = left,
-                      .last_pixel = std::min(left + strip, x.output),
+                      .last_pixel = std::min(right, x.output),
                       .input = args.In<float>(conv.input) + input_row * row_size,
                       .input_stride = y.dilation * row_size,
                       .rows = last - first,
@@ -66,14 +61,30 @@ Kernel DepthwiseConv(const KernelSetup& setup, const PackedConv& conv) {
                       .out = args.Out<float>(conv.output) + row * x.output * channels,
                       .epilogue = conv.epilogue});
     };
-    // A thread takes a run of the output, as it does in the products before and after.
-    const int64_t grain = GrainFor(x.output / strips * channels * taps / 4);
-    ParallelFor(conv.window.batch * y.output * strips, grain, [&](int64_t begin, int64_t end, int) {
-      for (int64_t first = begin; first < std::min(begin + strips, end); ++first) {
-        const int64_t left = first % strips * strip;
-        for (int64_t at = first, row = first / strips; at < end; at += strips) compute(row++, left);
+    const auto compute_all = [&](int64_t first_row, int64_t last_row, int64_t first_tile,
+                                 int64_t last_tile) {
+      // A wide image goes in strips, whose rows stay in the cache until the window has passed them.
+      constexpr int64_t kStripElements = 32 << 10;
+      const int64_t count = last_tile - first_tile;
+      const int64_t strips = std::clamp<int64_t>(count * tile_elements / kStripElements, 1, count);
+      const auto edge = [&](int64_t i) {
+        return (first_tile + count * i / strips) * kernel.pixels;
+      };
+      for (int64_t strip = 0; strip < strips; ++strip) {
+        for (int64_t row = first_row; row < last_row; ++row)
+          compute(row, edge(strip), edge(strip + 1));
       }
-    });
+    };
+    // A thread takes the same pixels as in the products before and after.
+    const int64_t rows = conv.window.batch * y.output;
+    const int64_t tile_work = kernel.pixels * channels * taps / 4;
+    if (conv.SharesColumns()) {
+      ParallelFor(tiles, GrainFor(rows * tile_work),
+                  [&](int64_t first, int64_t last, int) { compute_all(0, rows, first, last); });
+    } else {
+      ParallelFor(rows, GrainFor(tiles * tile_work),
+                  [&](int64_t first, int64_t last, int) { compute_all(first, last, 0, tiles); });
+    }
     return absl::OkStatus();
   };
 }

@@ -55,6 +55,7 @@ class DirectConv {
     }
     const auto* residual = args.In<float>(conv_.residual);
     const Window& window = conv_.window;
+    const int64_t lines = conv_.SharesColumns() ? window.batch * window.axes[1].output : 1;
     const auto multiply = [&](int64_t first, int64_t last, int) {
       for (int64_t group = first; group < last; ++group) {
         const int64_t column = group * outputs_;
@@ -64,7 +65,8 @@ class DirectConv {
                        starts_.empty() ? nullptr : starts_.data(),
                        elements_.empty() ? nullptr : elements_.data()},
                       {args.Out<float>(conv_.output) + column, window.output_channels,
-                       residual ? residual + column : nullptr, conv_.epilogue});
+                       residual ? residual + column : nullptr, conv_.epilogue},
+                      lines);
       }
     };
     ParallelFor(window.groups, 4, multiply);

@@ -4,6 +4,7 @@
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/narrow_operands.h"
 #include "ops/paddle/window.h"
+#include "support/threads.h"
 
 namespace oarlock {
 
@@ -13,6 +14,16 @@ struct PackedConv {
     const Dims& dims = filter.type.dims();
     return absl::StrCat(method, " ", dims[0], " ", dims[1], " ", dims[2], " ", dims[3], " ",
                         window.groups, operands.Layout());
+  }
+
+  // Whether threads share the images by columns, and not by rows. A window at the border reads from
+  // another core's cache, which is slow, and in a flat image such as a line of text it is shorter
+  // so.
+  bool SharesColumns() const {
+    const auto& [z, y, x] = window.axes;
+    const int threads = ThreadCount();
+    return window.batch % threads != 0 &&
+           x.output >= std::max<int64_t>(2 * window.batch * y.output, 16 * threads);
   }
 
   Window window;

@@ -183,16 +183,19 @@ const float* PackedMatrix::Widened(const std::byte* block, int64_t depth, int64_
   return buffer;
 }
 
-void PackedMatrix::MultiplyPart(int64_t first_row, int64_t last_row, int64_t first_panel,
-                                int64_t last_panel, const LeftMatrix& left,
-                                const ProductOutput& out) const {
+void PackedMatrix::MultiplyPart(const Rows& rows, int64_t first_panel, int64_t last_panel,
+                                const LeftMatrix& left, const ProductOutput& out) const {
   const auto multiply = form_.words ? form_.words->multiply : Tiles().multiply;
   const bool widens = form_.dtype != DType::kF32 && !form_.words;
   const bool cached = depth_ * padded_columns_ * element_bytes_ <= kCachedBytes;
   // Short rows come in greater numbers, or the calls would take as long as the products.
   const int64_t few_rows = std::clamp<int64_t>(
       kRowElements / (depth_ + padded_columns_) / kFewRows * kFewRows, kFewRows, kManyRows);
-  const int64_t row_step = cached && !widens ? few_rows : EvenPart(last_row - first_row, kManyRows);
+  const int64_t length = rows.last - rows.first;
+  const bool streams = !cached || widens;
+  const int64_t row_step = streams ? EvenPart(length, kManyRows) : few_rows;
+  // A block of a panel serves so many lines while it is in the cache.
+  const int64_t line_step = streams ? EvenPart(rows.lines, kManyRows / row_step) : 1;
   alignas(kAlignment) std::array<float, kWidenedElements> widened;
   // Integers are summed to the end, so that they round once.
   const int64_t depth_step =
@@ -201,62 +204,77 @@ void PackedMatrix::MultiplyPart(int64_t first_row, int64_t last_row, int64_t fir
                                    : kMaxDepth);
   std::array<int64_t, kManyRows> strided_rows;
   if (!left.row_offsets) {
-    const int64_t count = std::min(row_step, last_row - first_row);
+    const int64_t count = std::min(row_step, length);
     for (int64_t i = 0; i < count; ++i) strided_rows[i] = i * left.row_stride;
   }
 
-  for (int64_t row = first_row; row < last_row; row += row_step) {
-    const float* rows = left.row_offsets ? left.data : left.data + row * left.row_stride;
+  // For `count` rows from `start` on, in each of `lines` lines.
+  const auto multiply_rows = [&](int64_t start, int64_t count, int64_t lines) {
     for (int64_t panel = first_panel; panel < last_panel; ++panel) {
       const int64_t column = panel * panel_width_;
       const int64_t width = PaddedWidth(column);
-      const int64_t corner = row * out.row_stride + column;
-      const float* addend = out.addend ? out.addend + corner : nullptr;
       for (int64_t k = 0; k == 0 || k < depth_; k += depth_step) {
         const int64_t depth = std::min(depth_step, depth_ - k);
-        const bool fetches = depth > 0 && (!cached || row == first_row);
+        const bool fetches = depth > 0 && (!cached || start == rows.first);
         const std::byte* block = reinterpret_cast<const std::byte*>(panels_) +
                                  (column * depth_ + k * width) * element_bytes_;
         const int64_t bytes = depth * width * element_bytes_;
-        multiply(
-            {.left = left.column_offsets ? rows : rows + k,
-             .row_offsets = left.row_offsets ? left.row_offsets + row : strided_rows.data(),
-             .column_offsets = left.column_offsets ? left.column_offsets + k : kCounting.data(),
-             .rows = std::min(row_step, last_row - row),
-             .depth = depth,
-             .columns = std::min(width, columns_ - column),
-             .panel = widens ? Widened(block, depth, column, widened.data())
-                             : static_cast<const void*>(block),
-             .bias = has_bias_ && k == 0 ? bias_ + column : nullptr,
-             .addend = k == 0 ? addend : out.data + corner,
-             .out = out.data + corner,
-             .out_stride = out.row_stride,
-             .epilogue = k + depth == depth_ ? out.epilogue : Epilogue(),
-             .prefetch = block + bytes,
-             .prefetch_bytes = fetches ? bytes : 0,
-             .starts = form_.words ? starts_ + column : nullptr,
-             .factors = factors_ + column});
+        const void* weights = widens ? Widened(block, depth, column, widened.data())
+                                     : static_cast<const void*>(block);
+        for (int64_t line = 0; line < lines; ++line) {
+          const int64_t row = start + line * rows.line_length;
+          const float* data = left.row_offsets ? left.data : left.data + row * left.row_stride;
+          const int64_t corner = row * out.row_stride + column;
+          const float* addend = out.addend ? out.addend + corner : nullptr;
+          multiply(
+              {.left = left.column_offsets ? data : data + k,
+               .row_offsets = left.row_offsets ? left.row_offsets + row : strided_rows.data(),
+               .column_offsets = left.column_offsets ? left.column_offsets + k : kCounting.data(),
+               .rows = count,
+               .depth = depth,
+               .columns = std::min(width, columns_ - column),
+               .panel = weights,
+               .bias = has_bias_ && k == 0 ? bias_ + column : nullptr,
+               .addend = k == 0 ? addend : out.data + corner,
+               .out = out.data + corner,
+               .out_stride = out.row_stride,
+               .epilogue = k + depth == depth_ ? out.epilogue : Epilogue(),
+               .prefetch = block + bytes,
+               .prefetch_bytes = fetches && line == 0 ? bytes : 0,
+               .starts = form_.words ? starts_ + column : nullptr,
+               .factors = factors_ + column});
+        }
       }
+    }
+  };
+  for (int64_t line = 0; line < rows.lines; line += line_step) {
+    for (int64_t row = rows.first; row < rows.last; row += row_step) {
+      multiply_rows(line * rows.line_length + row, std::min(row_step, rows.last - row),
+                    std::min(line_step, rows.lines - line));
     }
   }
 }
 
-void PackedMatrix::Multiply(int64_t rows, const LeftMatrix& left, const ProductOutput& out) const {
+void PackedMatrix::Multiply(int64_t rows, const LeftMatrix& left, const ProductOutput& out,
+                            int64_t lines) const {
   if (rows == 0 || columns_ == 0) return;
   const int64_t panels = DivideUp(columns_, panel_width_);
   // A row's share is at least that of a few, since those with little reuse wait for memory.
   const int64_t work = std::max<int64_t>(rows, 4) * (depth_ + 1) * padded_columns_;
-  if (work < 2 * kWorkPerThread) return MultiplyPart(0, rows, 0, panels, left, out);
-  // Each thread reads all of one operand, so that had better be the smaller.
+  if (work < 2 * kWorkPerThread) return MultiplyPart({0, rows}, 0, panels, left, out);
+  // Each thread reads all of one operand, so that had better be the smaller. But the next op shares
+  // the result by rows, so a share of the columns must then move between the cores.
   const int threads = ThreadCount();
-  const bool balanced = panels % threads == 0 || panels >= 8 * threads || rows < 4 * threads;
-  if (columns_ > rows && balanced) {
+  const bool few_rows = rows < 4 * threads && rows < columns_;
+  const bool balanced = panels % threads == 0 || panels >= 8 * threads;
+  if (few_rows || (balanced && (threads - 1) * depth_ * (columns_ - rows) > rows * columns_)) {
     ParallelFor(panels, panels * kWorkPerThread / work, [&](int64_t first, int64_t last, int) {
-      MultiplyPart(0, rows, first, last, left, out);
+      MultiplyPart({0, rows}, first, last, left, out);
     });
   } else {
-    ParallelFor(rows, rows * kWorkPerThread / work, [&](int64_t first, int64_t last, int) {
-      MultiplyPart(first, last, 0, panels, left, out);
+    const int64_t length = rows / lines;
+    ParallelFor(length, length * kWorkPerThread / work, [&](int64_t first, int64_t last, int) {
+      MultiplyPart({first, last, lines, length}, 0, panels, left, out);
     });
   }
 }

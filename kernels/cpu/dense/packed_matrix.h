@@ -63,13 +63,22 @@ class PackedMatrix {
                   int64_t column_stride, const float* scales, double unit);
 
   // out = epilogue(left * this + bias + addend), on several threads if it is large.
-  void Multiply(int64_t rows, const LeftMatrix& left, const ProductOutput& out) const;
+  // If the rows are several `lines` of one length, each thread takes the same part of every line.
+  void Multiply(int64_t rows, const LeftMatrix& left, const ProductOutput& out,
+                int64_t lines = 1) const;
 
  private:
   // `source` is the block's first element. The first column starts a panel.
   void PackBlock(int64_t first, int64_t count, int64_t first_column, int64_t columns,
                  const float* source, int64_t row_stride, int64_t column_stride);
-  void MultiplyPart(int64_t first_row, int64_t last_row, int64_t first_panel, int64_t last_panel,
+  // The same run in each line.
+  struct Rows {
+    int64_t first;
+    int64_t last;
+    int64_t lines = 1;
+    int64_t line_length = 0;
+  };
+  void MultiplyPart(const Rows& rows, int64_t first_panel, int64_t last_panel,
                     const LeftMatrix& left, const ProductOutput& out) const;
   const float* Widened(const std::byte* block, int64_t depth, int64_t column, float* buffer) const;
   int64_t PaddedWidth(int64_t first_column) const;

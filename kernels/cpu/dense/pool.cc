@@ -56,19 +56,32 @@ class Pooling {
 };
 
 template <typename T>
-Kernel GlobalAverage(const Pooling& pooling, const Operand& x, const Result& out) {
-  const int64_t size = pooling.pixels * pooling.channels;
-  const ChannelLayout layout = pooling.channels == 1
-                                   ? ChannelLayout{1, 1, pooling.pixels}
-                                   : ChannelLayout{pooling.pixels, pooling.channels, 1};
-  return [=, &kernels = Channels<T>()](KernelArgs& args) {
-    ParallelFor(pooling.images, GrainFor(size), [&](int64_t first, int64_t last, int) {
-      for (int64_t image = first; image < last; ++image) {
-        T* sums = args.Out<T>(out) + image * layout.channels;
-        kernels.sum(layout, 0, layout.channels, args.In<T>(x) + image * size, sums);
-        for (int64_t c = 0; c < layout.channels; ++c) sums[c] /= static_cast<T>(pooling.pixels);
+Kernel GlobalAverage(KernelSetup& setup, const Pooling& pooling, const Operand& x,
+                     const Result& out) {
+  const int64_t channels = pooling.channels;
+  const int64_t pixels = pooling.pixels;
+  // Threads share an image by its pixels, as they did when they wrote it, so that each reads from
+  // its own cache.
+  const int64_t wanted = std::min(ThreadCount() / pooling.images, pixels / GrainFor(channels));
+  const int64_t parts = std::max<int64_t>(wanted, 1);
+  const int64_t partial = parts > 1 ? Reserve<T>(setup, pooling.images * parts * channels) : -1;
+  return [=, images = pooling.images, &kernels = Channels<T>()](KernelArgs& args) {
+    T* means = args.Out<T>(out);
+    T* sums = parts > 1 ? args.workspace<T>(partial) : means;
+    const int64_t grain = parts > 1 ? 1 : GrainFor(pixels * channels);
+    ParallelFor(images * parts, grain, [&](int64_t first, int64_t last, int) {
+      for (int64_t part = first; part < last; ++part) {
+        const int64_t start = part * pixels / parts;
+        const int64_t count = (part + 1) * pixels / parts - start;
+        kernels.sum(channels == 1 ? ChannelLayout{1, 1, count} : ChannelLayout{count, channels, 1},
+                    0, channels, args.In<T>(x) + start * channels, sums + part * channels);
       }
     });
+    for (int64_t image = 0; parts > 1 && image < images; ++image) {
+      kernels.sum({parts, channels, 1}, 0, channels, sums + image * parts * channels,
+                  means + image * channels);
+    }
+    for (int64_t i = 0; i < images * channels; ++i) means[i] /= static_cast<T>(pixels);
     return absl::OkStatus();
   };
 }
@@ -82,7 +95,7 @@ absl::StatusOr<Kernel> PreparePool(KernelSetup& setup) {
   if (!out || out.type.size() == 0) return ZeroResults({});
   const Pooling pooling(setup, window);
   if (!maximum && CoversImage(PoolSpans(setup, window), window))
-    return GlobalAverage<T>(pooling, x, out);
+    return GlobalAverage<T>(setup, pooling, x, out);
   return Kernel([=, &kernels = Channels<T>()](KernelArgs& args) {
     pooling.ForEachBox(false, [&](const PixelBox& box, int64_t i, int64_t o, int64_t divisor) {
       if (maximum) return kernels.max_pool(box, args.In<T>(x) + i, args.Out<T>(out) + o);

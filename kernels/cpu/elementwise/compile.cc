@@ -12,7 +12,7 @@ using enum ChainStep::Kind;
 
 constexpr int64_t kTileBytes = 4 << 10;       // Several of these fit the first cache.
 constexpr int64_t kLoneTileBytes = 64 << 10;  // For one step, which has nothing to keep there.
-constexpr int64_t kWorkPerThread = 32 << 10;  // Elements times steps.
+constexpr int64_t kWorkPerThread = 16 << 10;  // Elements times steps.
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
