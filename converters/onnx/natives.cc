@@ -208,6 +208,7 @@ bool Resize(const Node& op) {
   const bool nearest = op.String("interp_method") == "nearest";
   const bool corners = op.Bool("align_corners");
   if (op.Input("X").rank() != 4 || IsChannelsLast(op, "data_layout") || op.Has("Scale") ||
+      op.InputCount("SizeTensor") == 1 ||
       (nearest ? corners : op.String("interp_method") != "bilinear"))
     return false;
   std::vector<double> scales = op.Floats("scale");
@@ -235,7 +236,7 @@ bool Resize(const Node& op) {
     for (int i = 0; i < op.InputCount("SizeTensor"); ++i)
       parts.push_back(w("Reshape", {op.InAs(kI64, "SizeTensor", i), w.List({1})}));
     if (parts.size() == 2)
-      parts.push_back(given ? op.InAs(kI64, "OutSize")
+      parts.push_back(given ? w("Reshape", {op.InAs(kI64, "OutSize"), w.List({2})})
                             : w.List({op.Int("out_h"), op.Int("out_w")}));
     operands[3] = w("Concat", parts, {{"axis", 0}});
   }

@@ -31,6 +31,8 @@ bool WriteNms(const Node& op) {
       "ONNX takes only f32 boxes that all classes share");
   Require(op.Input("BBoxes").dim(2) == 4, "ONNX takes only rectangles");
   Require(op.Float("nms_eta") >= 1, "ONNX has no threshold that adapts");
+  Require(op.Float("nms_threshold") >= 0, "ONNX takes no negative threshold");
+  Require(!llvm::is_contained(op.Input("Scores").dims(), 0), "there are no scores");
   const auto columns = [&](const Name& x, const Dims& which) {
     return w("Gather", {x, w.List(which)}, {{"axis", -1}});
   };
@@ -49,9 +51,9 @@ bool WriteNms(const Node& op) {
   const Name candidates = OnlyTheBest(
       w, w("Where", {w.Unsqueeze(background, {1}), w.Number(-kInf), scores}), op.Int("nms_top_k"));
   // Each row has an image, a class and a box, in the order of the result.
-  Name chosen = w("NonMaxSuppression",
-                  {corners, candidates, w.List({INT_MAX}), w.Number(op.Float("nms_threshold")),
-                   w.Number(op.Float("score_threshold"))});
+  Name chosen = w("NonMaxSuppression", {corners, candidates, w.List({INT_MAX}),
+                                        w.Number(std::min(op.Float("nms_threshold"), 1.0)),
+                                        w.Number(op.Float("score_threshold"))});
   if (op.Int("keep_top_k") >= 0) {
     const Name left =
         w("ScatterND", {Filled(w, -kInf, scores), chosen, w("GatherND", {scores, chosen})});

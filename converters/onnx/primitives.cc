@@ -57,6 +57,12 @@ bool Elementwise(const Node& op, std::string name) {
   }
   if (name == "rem" && IsFloat(dtype))
     return op.SetWide(op.w("Mod", Operands(op, true), {{"fmod", 1}}));
+  // ONNX Runtime turns 1 / x * y into y / x, also for integers, unless a node stands between.
+  if (name == "div" && IsInteger(dtype) &&
+      (op.Input("X").size() == 1 || op.w.scope.unexpanded.contains(op.op().Input("X")))) {
+    const Name quotient = op.w(type, Operands(op, true));
+    return op.SetWide(op.w("Max", {quotient, quotient}));
+  }
   // ONNX Runtime has the second list only for f32.
   const bool exists =
       among({"add", "sub", "mul", "div", "neg", "abs", "max", "min"}) ||
@@ -224,6 +230,8 @@ bool Scattered(const Node& op) {
   if (op.Input("X").rank() != 2 || op.InputCount("Indices") != 1 ||
       op.Input("Indices").rank() != 1 || op.Int("axis") != 0 || w.scope.opset < opset)
     return false;
+  // ONNX Runtime does not expand a length of 1 to 0.
+  if (op.Input("X").dim(1) == 0) return op.Set("Out", op.In("X"));
   const Name rows =
       w("Expand", {w.Unsqueeze(op.InAs(kI64, "Indices"), {1}), w("Shape", {op.In("Updates")})});
   AttrList attrs;

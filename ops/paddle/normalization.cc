@@ -152,7 +152,7 @@ class Norm {
   }
 
   void Backward() const {
-    const bool running = kind_ == kBatch && (op_.Bool("use_global_stats") || op_.Bool("is_test"));
+    const bool running = kind_ == kBatch && UsesRunningStatistics(op_);
     const bool inverted = kind_ == kInstance || (kind_ == kBatch && !running);
     const Term inverse =
         inverted ? Read("SavedVariance", statistics_) : Inverse(Read("Variance", statistics_));

@@ -74,6 +74,10 @@ class Chooser {
         table && FindAttr(attrs, "is_sparse") &&
         (table->kind() != ValueKind::kState || op_.attrs().Int("padding_idx") != -1))
       std::erase_if(attrs, [](const Attr& attr) { return attr.name == "is_sparse"; });
+    // Or stock Paddle would take the running statistics, which the op itself did not.
+    if (FindAttr(attrs, "trainable_statistics") && op_.attrs().Bool("trainable_statistics")) {
+      for (Attr& attr : attrs) attr.value = attr.name == "is_test" ? AttrValue(false) : attr.value;
+    }
     const Emitted made = emitter_.Emit(std::move(spec), attrs);
     Terms given(wanted_.size());
     for (const SlotSchema& slot : schema->outputs) {

@@ -328,7 +328,8 @@ def norms(make):
         attrs = {"data_layout": layout}
         yield op("group_norm", affine(*shape), attrs | {"groups": 2}, moments)
         yield op("affine_channel", affine(*shape), attrs)
-        for mode in {}, {"use_global_stats": True}, {"is_test": True}:
+        measuring = {"is_test": True, "trainable_statistics": True}
+        for mode in {}, {"use_global_stats": True}, {"is_test": True}, measuring:
             yield op(
                 "batch_norm",
                 affine(*shape) | {"Mean": normal(4), "Variance": make.uniform(1, 2, 4)},

@@ -1,14 +1,15 @@
 // Checks generated programs against themselves:
 //
 //   generated programs FIRST_SEED COUNT [FOLDER]
-//   generated networks FIRST_SEED COUNT [FOLDER]
-//   generated bodies FIRST_SEED COUNT [FOLDER]
+//   generated networks FIRST_SEED COUNT
+//   generated bodies FIRST_SEED COUNT
 //   generated undrawn FIRST_SEED COUNT
 //   generated write FIRST_SEED COUNT FOLDER
 //
 // With a count of 1 it prints a program that fails. With a folder it writes each program as a
-// corpus case, and each network that fails with its inputs. `undrawn` names the ops that run, but
-// that no program or network of these seeds has. `write` saves each network, unchecked.
+// corpus case. `undrawn` names the ops that run, but
+// that no program or network of these seeds has. `write` saves each network with its inputs,
+// unchecked.
 #include <cstdio>
 #include <set>
 
@@ -57,9 +58,7 @@ int Check(std::string_view what, uint64_t first, uint64_t count, const std::stri
     ++(IsRefusal(status) ? refused : failed);
     if (IsRefusal(status) && count > 1) continue;
     std::puts(absl::StrCat("seed ", seed, ": ", status.message()).c_str());
-    if (!program.ok()) continue;
-    if (count == 1) std::puts(PrintGraph(*program->graph, {.brief = true}).c_str());
-    if (networks && !own.empty()) OARLOCK_CHECK(WriteNetwork(*program, own).ok());
+    if (program.ok() && count == 1) std::puts(PrintGraph(*program->graph, {.brief = true}).c_str());
   }
   std::puts(absl::StrCat(count, " ", what, ": ", failed, " wrong, ", refused, " refused").c_str());
   // If refusals were free, refusing everything would pass.

@@ -373,3 +373,21 @@ def test_the_programs_of_the_generator(tmp_path):
             variable.stop_gradient = False
         compared += gradients.compare_with_differences(model, dict(np.load(case.inputs)), tmp_path)
     assert compared > 100
+
+
+def test_a_batch_norm_that_measures_its_batch_in_test_mode(tmp_path):
+    """Stock Paddle's gradient op would take the running statistics."""
+    inputs = {"x": np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)}
+    model = oarlock.Model()
+    with model.edit() as edit:
+        x = edit.input("x", [5, 4], np.float32)
+        names = "Scale", "Bias", "Mean", "Variance"
+        operands = {name: edit.weight(name, np.float32([1, 0.5, 0.3, 0.8])) for name in names}
+        y = op.batch_norm(x, **operands, is_test=True, trainable_statistics=True)
+        edit.output(op.reduce_sum(op.exp(y), reduce_all=True), "total")
+    model.variables["x"].stop_gradient = False
+    assert gradients.compare_with_differences(model, inputs, tmp_path) > 0
+    model.apply("differentiate{loss=total;wrt=x}")
+    (stock,) = gradients.in_paddle(model, inputs, ["x@GRAD"], tmp_path)
+    want = model.run(inputs)["x@GRAD"]
+    np.testing.assert_allclose(stock["x@GRAD"], want, atol=1e-4)

@@ -23,6 +23,10 @@ NO_SLOPES += r"|fused_elementwise\(|c64\["  # They stay in f32, too coarse for d
 # ONNX Runtime stops at an index into nothing and at a filter larger than its image, and its own
 # optimiser loses a value that two scaled products share.
 RUNTIME_STOPS = r"inclusive range \[0,-1\]|Conv node.*Invalid input shape|is not a graph input"
+# What the export and `differentiate` may refuse, and ops that cannot be widened for differences.
+REFUSALS = r"ONNX cannot express|is complex|do not compute with c|cannot be differentiated"
+REFUSALS += r"|not the same in every run|has no output"
+REFUSALS += r"|type f64 are not supported|should be (an )?f(32|64)|must be f32"
 
 
 def networks(folder, without):
@@ -43,11 +47,10 @@ def tally(check, cases, scratch):
         try:
             check(model, inputs, scratch)
             counts["right"] += 1
-        except oarlock.Error:
-            counts["refused"] += 1
         except Exception as error:
-            counts["stopped"] += 1
-            if not re.search(RUNTIME_STOPS, str(error)):
+            refused = isinstance(error, oarlock.Error)
+            counts["refused" if refused else "stopped"] += 1
+            if not re.search(REFUSALS if refused else RUNTIME_STOPS, str(error)):
                 faults.append(f"seed {seed}: {' '.join(str(error).split())[:300]}")
     print(dict(counts))
     assert not faults, "\n".join(faults)

@@ -113,6 +113,23 @@ def test_open_axes_may_be_empty(shape, tmp_path):
     agrees(model, {"x": floats(*shape)}, tmp_path)
 
 
+@pytest.mark.parametrize(
+    "ops",
+    [
+        "%c = fill_constant() {dtype = 2, shape = [1], value = 1.0}\n"
+        "%q = elementwise_div(%c, %n)\n%y = elementwise_mul(%q, %n)",
+        "%c = fill_constant() {dtype = 2, shape = [1], value = 1.0}\n%y = prim.pow(%n, %c)",
+        "%s = concat([%n, %n])\n%y = bilinear_interp_v2(%x, SizeTensor: [%s])",
+        "%b, %_ = reshape2(%x) {shape = [1, 4, 4]}\n"
+        "%y, %i, %k = multiclass_nms3(%b, %b) "
+        "{score_threshold = 0.1, nms_threshold = 2.0, nms_top_k = -1, keep_top_k = 3}",
+    ],
+)
+def test_forms_at_which_the_runtime_would_stumble(ops, tmp_path):
+    model = oarlock.parse(f"%x = feed : f32[1,1,4,4]\n%n = feed : i32[1]\n{ops}\nfetch %y")
+    agrees(model, {"x": floats(1, 1, 4, 4), "n": np.int32([3])}, tmp_path)
+
+
 def test_a_program_without_outputs_is_refused(tmp_path):
     with pytest.raises(oarlock.Error, match="no output"):
         oarlock.parse("%x = feed : f32[2]").save(tmp_path / "m.onnx")

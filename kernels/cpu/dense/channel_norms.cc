@@ -110,7 +110,7 @@ absl::StatusOr<Kernel> PrepareBatchNorm(KernelSetup& setup) {
 template <typename T>
 absl::StatusOr<Kernel> PrepareBatchNormGrad(KernelSetup& setup) {
   const Norm<T> op(setup, "Y");
-  const bool running = setup.Bool("use_global_stats") || setup.Bool("is_test");
+  const bool running = UsesRunningStatistics(setup);
   const Operand mean = setup.In(running ? "Mean" : "SavedMean");
   const Operand spread = setup.In(running ? "Variance" : "SavedVariance");
   OARLOCK_REQUIRE(mean && spread, "the inputs Mean and Variance are missing");
