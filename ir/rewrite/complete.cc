@@ -117,8 +117,9 @@ void AddResults(OpSpec& spec, const Schema& schema, bool by_products_only) {
   const size_t members = list == schema.inputs.end() ? 0 : Operands(spec, list->name.str()).size();
   for (const SlotSchema& slot : schema.outputs) {
     // Paddle's batch_norm writes this one whenever it measures the batch.
+    const AttrReader attrs(spec.attrs, nullptr);
     const bool reserved = slot.name == "ReserveSpace" && !by_products_only &&
-                          !AttrReader(spec.attrs, nullptr).Bool("is_test");
+                          (!attrs.Bool("is_test") || attrs.Bool("trainable_statistics"));
     const size_t count = slot.list ? members : !slot.optional || reserved;
     if (count == 0 || slot.names_only || (by_products_only && !slot.auxiliary)) continue;
     const auto given = std::ranges::find(spec.outputs, slot.name, &OpSpec::Output::name);
