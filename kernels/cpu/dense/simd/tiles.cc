@@ -168,6 +168,7 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
         OARLOCK_UNROLLED
         for (int v = 0; v < kVectors; ++v) {
           totals[r * kVectors + v] = Kind::Add(element, weights[v], totals[r * kVectors + v]);
+          Settle(totals[r * kVectors + v]);
         }
       }
     }

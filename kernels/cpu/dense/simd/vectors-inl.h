@@ -30,6 +30,13 @@ HWY_INLINE Vector<T> Splat(T value) {
   return hn::Set(hn::ScalableTag<T>(), value);
 }
 
+// Has `v` computed before any later load. Clang would put all the loads of an unrolled loop first,
+// run out of registers, and keep sums on the stack.
+template <typename V>
+HWY_INLINE void Settle(V& v) {
+  asm volatile("" : "+v"(v.raw) : : "memory");
+}
+
 // The lanes from `count` on are zero.
 template <typename T>
 HWY_INLINE Vector<T> LoadSome(const T* source, int64_t count = kLanes<T>) {
