@@ -145,6 +145,39 @@ def test_transposed_convolutions(tmp_path):
     net.check(tmp_path, "= packed_conv2d_transpose", "= conv2d_transpose")
 
 
+def test_products_of_few_columns_or_few_rows(tmp_path):
+    net = Network(7)
+    random = net.random
+    for outputs in 1, 2, 3, 4, 7, 8:
+        inputs, groups = int(random.choice([2, 4, 6, 100, 102])), int(random.choice([1, 3]))
+        x = net.data(2, groups * inputs, 7, 9)
+        shape = [groups * outputs, inputs, 3, 3]
+
+        def conv(x=x, shape=shape, groups=groups):
+            return net.conv(x, *shape, groups=groups, paddings=[1, 0], dilations=[1, 2])
+
+        net.finish(conv(), shape[0], conv)
+    sizes = [(rows, 900, 70) for rows in (5, 7, 10, 13, 20, 21)]
+    for rows, depth, columns in [*sizes, (9, 1540, 1), (20, 1542, 2), (33, 772, 4), (1, 6, 8)]:
+        operands = {
+            "X": net.data(rows, depth),
+            "Y": net.constant(depth, columns, scale=depth**-0.5),
+        }
+        net.finish(net.apply("matmul_v2", operands), columns)
+    net.check(tmp_path, "= packed_conv2d", "= fc")
+
+
+def test_short_rows(tmp_path):
+    net = Network(8)
+    for columns in 1, 2, 3, 8, 15, 16, 17, 24, 88:
+        x = net.data(2, int(net.random.choice([1, 65, 131, 700])), columns)
+        gated = net.apply("elementwise_mul", {"X": x, "Y": net.data(2, 1, columns)})
+        shifted = net.add(net.data(columns), gated)
+        for op_type in "softmax", "log_softmax":
+            net.fetch(net.apply(op_type, shifted, axis=-1))
+    net.check(tmp_path, "= fusion")
+
+
 def test_ops_between_convolutions(tmp_path):
     net = Network(5)
     x = net.conv(net.data(2, 3, 8, 6), 12, 3, 1, 1)

@@ -44,7 +44,7 @@ absl::StatusOr<Kernel> PreparePacked(KernelSetup& setup, const MatrixProduct& p,
   const Operand residual = setup.In("Residual");
   const Result out = setup.Out("Out");
   const NarrowOperands operands(setup, y, p.k);
-  const MatrixForm form = operands.form();
+  const MatrixForm form = operands.form().Fitted(p.k, p.n);
   const int64_t depth = operands.Elements(p.k);
   PackedStorage storage(setup,
                         absl::StrCat("matrix ", p.k, " ", p.n, " ", stride,

@@ -36,13 +36,14 @@ class DirectConv {
         inputs_(conv.operands.Elements(channels_)),
         outputs_(conv.window.output_channels / conv.window.groups),
         patches_(conv.window, inputs_ * conv.window.groups, channels_first_),
-        group_bytes_(
-            PackedMatrix::ByteSize(std::ssize(used_) * inputs_, outputs_, conv.operands.form())),
-        storage_(setup, conv.Layout(absl::StrCat("direct ", used_.front(), " ", used_.back())),
+        form_(conv.operands.form().Fitted(channels_first_ ? 1 : inputs_, outputs_)),
+        group_bytes_(PackedMatrix::ByteSize(std::ssize(used_) * inputs_, outputs_, form_)),
+        storage_(setup,
+                 conv.Layout(
+                     absl::StrCat("direct ", used_.front(), " ", used_.back(), " ", form_.terms)),
                  conv.window.groups * group_bytes_, conv.filter, conv.bias,
                  conv.operands.scales()) {
-    if (patches_.padded() || conv.operands.form().words)
-      padded_ = Reserve<float>(setup, patches_.size());
+    if (patches_.padded() || form_.words) padded_ = Reserve<float>(setup, patches_.size());
   }
 
   absl::Status operator()(KernelArgs& args) {
@@ -79,12 +80,12 @@ class DirectConv {
     const bool plain =
         !channels_first_ && conv_.window.taps() == 1 && y.stride == 1 && x.stride == 1;
     if (!plain) starts_ = patches_.Starts();
-    if (!plain || conv_.operands.form().words) elements_ = patches_.Elements(used_, inputs_);
+    if (!plain || form_.words) elements_ = patches_.Elements(used_, inputs_);
   }
 
   PackedMatrix Weights(float* packed, int64_t group) const {
     return {std::ssize(used_) * inputs_, outputs_, packed + group * group_bytes_ / sizeof(float),
-            bool{conv_.bias}, conv_.operands.form()};
+            bool{conv_.bias}, form_};
   }
 
   void Pack(const KernelArgs& args, float* packed) const {
@@ -124,6 +125,7 @@ class DirectConv {
   int64_t inputs_;    // The elements of the left matrix that those are.
   int64_t outputs_;
   Patches patches_;
+  MatrixForm form_;
   int64_t group_bytes_;
   int64_t padded_ = -1;  // In the workspace.
   PackedStorage storage_;
@@ -138,11 +140,13 @@ Kernel TiledTransposedConv(const KernelSetup& setup, const PackedConv& conv) {
   const int64_t inputs = conv.window.output_channels;
   const int64_t outputs = conv.window.input_channels;
   const int64_t columns = x.kernel * outputs;
-  const int64_t row_bytes = PackedMatrix::ByteSize(inputs, columns);
+  const MatrixForm form = MatrixForm().Fitted(inputs, columns);
+  const int64_t row_bytes = PackedMatrix::ByteSize(inputs, columns, form);
   PackedStorage storage(setup, conv.Layout("transposed"), y.kernel * row_bytes, conv.filter,
                         conv.bias);
   const auto weights = [=](float* packed, int64_t row) {
-    return PackedMatrix(inputs, columns, packed + row * row_bytes / sizeof(float), bool{conv.bias});
+    return PackedMatrix(inputs, columns, packed + row * row_bytes / sizeof(float), bool{conv.bias},
+                        form);
   };
   const auto pack = [=](const KernelArgs& args, float* packed) {
     std::vector<float> line(columns);

@@ -46,8 +46,9 @@ int64_t PanelWidth(int64_t padded_columns, MatrixForm form) {
   return width * Tiles().lanes;
 }
 
+// For each row and padded column.
 int64_t ElementBytes(MatrixForm form) {
-  return form.words ? form.words->word_size : static_cast<int64_t>(SizeOf(form.dtype));
+  return form.words ? form.words->word_size : static_cast<int64_t>(SizeOf(form.dtype)) / form.terms;
 }
 
 // The bias, and for i8 the factors and the starts.
@@ -67,6 +68,14 @@ void Interleave(const std::byte* source, std::span<const int64_t> rows, int64_t 
 }
 
 }  // namespace
+
+MatrixForm MatrixForm::Fitted(int64_t run, int64_t columns) const {
+  for (const int64_t count : {4, 2}) {
+    if (dtype == DType::kF32 && run % count == 0 && columns * count <= Tiles().lanes)
+      return {.terms = count};
+  }
+  return *this;
+}
 
 int64_t PackedMatrix::ByteSize(int64_t depth, int64_t columns, MatrixForm form) {
   const int64_t bytes = depth * ElementBytes(form) + VectorsAhead(form) * int64_t{sizeof(float)};
@@ -113,6 +122,14 @@ void PackedMatrix::PackStored(const std::byte* source, int64_t stride, bool tran
 
 void PackedMatrix::PackBlock(int64_t first, int64_t count, int64_t first_column, int64_t columns,
                              const float* source, int64_t row_stride, int64_t column_stride) {
+  if (const int64_t terms = form_.terms; terms > 1) {
+    for (int64_t k = first; k < first + count; ++k, source += row_stride) {
+      float* to = panels_ + k / terms * padded_columns_ + k % terms;
+      for (int64_t j = 0; j * terms < padded_columns_; ++j)
+        to[j * terms] = j < columns_ ? source[j * column_stride] : 0;
+    }
+    return;
+  }
   // A wide matrix is read a few whole rows at a time, and a transposed one by its own rows.
   const int64_t step = column_stride == 1 ? 16 : count;
   for (int64_t block = 0; block < count; block += step) {
@@ -185,7 +202,7 @@ const float* PackedMatrix::Widened(const std::byte* block, int64_t depth, int64_
 
 void PackedMatrix::MultiplyPart(const Rows& rows, int64_t first_panel, int64_t last_panel,
                                 const LeftMatrix& left, const ProductOutput& out) const {
-  const auto multiply = form_.words ? form_.words->multiply : Tiles().multiply;
+  const auto multiply = form_.words ? form_.words->multiply : Tiles().multiply[form_.terms / 2];
   const bool widens = form_.dtype != DType::kF32 && !form_.words;
   const bool cached = depth_ * padded_columns_ * element_bytes_ <= kCachedBytes;
   // Short rows come in greater numbers, or the calls would take as long as the products.
@@ -198,10 +215,10 @@ void PackedMatrix::MultiplyPart(const Rows& rows, int64_t first_panel, int64_t l
   const int64_t line_step = streams ? EvenPart(rows.lines, kManyRows / row_step) : 1;
   alignas(kAlignment) std::array<float, kWidenedElements> widened;
   // Integers are summed to the end, so that they round once.
-  const int64_t depth_step =
-      EvenPart(depth_, form_.words ? depth_
-                       : widens    ? std::min(kWidenedElements / panel_width_, kMaxDepth)
-                                   : kMaxDepth);
+  const int64_t max_depth = form_.words ? depth_
+                            : widens    ? std::min(kWidenedElements / panel_width_, kMaxDepth)
+                                        : kMaxDepth;
+  const int64_t depth_step = EvenPart(depth_ / form_.terms, max_depth / form_.terms) * form_.terms;
   std::array<int64_t, kManyRows> strided_rows;
   if (!left.row_offsets) {
     const int64_t count = std::min(row_step, length);

@@ -28,10 +28,16 @@ struct ProductOutput {
 
 // How a packed matrix keeps its elements. Those of fewer bits become f32 a block at a time.
 struct MatrixForm {
+  // The best for so many columns, if the rows of the left matrix are made of runs of `run`
+  // neighbouring elements.
+  MatrixForm Fitted(int64_t run, int64_t columns) const;
+
   DType dtype = DType::kF32;
   // With i8: they stay so, and multiply words (simd/tiles.h). The depth then counts words, and
   // the left matrix needs its `column_offsets`.
   const IntegerKernels* words = nullptr;
+  // With f32: columns that would leave most of a vector empty take so many terms at each step.
+  int64_t terms = 1;
 };
 
 // The right operand of a product, [depth, columns], and a bias for its columns.

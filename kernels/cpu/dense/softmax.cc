@@ -1,10 +1,33 @@
 // softmax, log_softmax and their gradients.
+#include <algorithm>
+
 #include "kernels/cpu/dense/common.h"
 #include "kernels/cpu/dense/simd/lines.h"
 #include "support/threads.h"
 
 namespace oarlock {
 namespace {
+
+constexpr int64_t kShortRow = 16;
+
+// Rows of a few classes are turned, so that each has a lane and not a whole vector.
+template <typename T>
+void SoftmaxOfShortRows(const T* x, T* y, int64_t rows, int64_t size, bool logarithm) {
+  constexpr int64_t kBlock = 64;
+  T turned[kShortRow * kBlock];
+  for (; rows > 0; rows -= kBlock, x += kBlock * size, y += kBlock * size) {
+    const int64_t count = std::min(rows, kBlock);
+    const int64_t width = (count + 15) / 16 * 16;  // Whole vectors.
+    if (count < width) std::fill_n(turned, size * width, 0);
+    for (int64_t i = 0; i < size; ++i) {
+      for (int64_t row = 0; row < count; ++row) turned[i * width + row] = x[row * size + i];
+    }
+    Lines<T>().softmax(turned, turned, size, width, logarithm);
+    for (int64_t i = 0; i < size; ++i) {
+      for (int64_t row = 0; row < count; ++row) y[row * size + i] = turned[i * width + row];
+    }
+  }
+}
 
 template <typename T>
 absl::StatusOr<Kernel> PrepareSoftmax(KernelSetup& setup) {
@@ -26,6 +49,10 @@ absl::StatusOr<Kernel> PrepareSoftmax(KernelSetup& setup) {
   const int64_t block = size * inner;
   return Kernel([=, &lines = Lines<T>()](KernelArgs& args) {
     ParallelFor(x.type.size() / block, GrainFor(block), [&](int64_t first, int64_t last, int) {
+      if (!grad && inner == 1 && size <= kShortRow) {
+        return SoftmaxOfShortRows(args.In<T>(x) + first * size, args.Out<T>(out) + first * size,
+                                  last - first, size, logarithm);
+      }
       for (int64_t i = first * block; i < last * block; i += block) {
         if (grad) {
           lines.softmax_grad(args.In<T>(x) + i, args.In<T>(grad) + i, args.Out<T>(out) + i, size,

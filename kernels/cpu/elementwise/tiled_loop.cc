@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "support/threads.h"
 
@@ -18,6 +19,39 @@ T IdentityOf(Fold fold) {
   if (fold == Fold::kMax) return Limits::has_infinity ? -Limits::infinity() : Limits::min();
   if (fold == Fold::kMin) return Limits::has_infinity ? Limits::infinity() : Limits::max();
   return fold == Fold::kProduct ? 1 : 0;
+}
+
+// Applies a formula to short rows, several at a time, with copies of each row that is broadcast.
+// Otherwise most vectors are partial, and in place each must wait for the store before it.
+// False if the sources do not allow that.
+bool ApplyToShortRows(const Formula& formula, std::array<Source, kMaxArity> sources, float* out,
+                      int64_t rows, int64_t columns) {
+  constexpr int64_t kRoom = 1024;
+  constexpr int64_t kLine = kAlignment / sizeof(float);
+  if (columns % kLine == 0) return false;
+  const int64_t unit = kLine / std::gcd(columns, kLine);  // So many rows fill whole vectors.
+  const int64_t joined = std::min(kRoom / columns, rows / 4) / unit * unit;
+  const auto is_repeated = [](const Source& source) { return source.varies && !source.row_stride; };
+  const std::span used(sources.data(), formula.arity);
+  if (joined == 0 || std::ranges::any_of(used, [&](const Source& source) {
+        return !is_repeated(source) && source.row_stride != (source.varies ? columns : 0);
+      }))
+    return false;
+  alignas(kAlignment) float copies[kMaxArity][kRoom];
+  for (int i = 0; i < formula.arity; ++i) {
+    Source& source = sources[i];
+    source.row_stride *= joined;
+    if (!is_repeated(source)) continue;
+    for (int64_t row = 0; row < joined; ++row)
+      std::copy_n(static_cast<const float*>(source.data), columns, copies[i] + row * columns);
+    source.data = copies[i];
+  }
+  const int64_t whole = rows / joined;
+  formula.loop(sources.data(), out, whole, joined * columns);
+  for (Source& source : used)
+    source.data = static_cast<const float*>(source.data) + whole * source.row_stride;
+  formula.loop(sources.data(), out + whole * joined * columns, 1, rows % joined * columns);
+  return true;
 }
 
 }  // namespace
@@ -72,6 +106,9 @@ inline void TiledLoop::Apply(const Instruction& step, const Tile& tile, const Ce
     for (int i = 0; i < step.arity; ++i) sources[i].varies = sources[i].row_stride != 0;
     one_run = true;
   }
+  if (!one_run && dtype == DType::kF32 &&
+      ApplyToShortRows(*step.formula, sources, static_cast<float*>(out), rows, columns))
+    return;
   step.formula->loop(sources.data(), out, one_run ? 1 : rows, one_run ? rows * columns : columns);
 }
 

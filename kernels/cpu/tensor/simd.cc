@@ -1,7 +1,8 @@
 #include "kernels/cpu/tensor/simd.h"
 
 // Each target compiles this file again, and these loops gain nothing from newer ones.
-#define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_SSE2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+#define HWY_DISABLED_TARGETS \
+  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/tensor/simd.cc"
 #include "hwy/foreach_target.h"

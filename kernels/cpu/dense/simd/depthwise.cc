@@ -69,14 +69,16 @@ void TiledRow(const DepthwiseRow& row) {
               job.input + (y * job.input_stride + start * channels + c + v * kWidth);
           OARLOCK_UNROLLED
           for (int i = 0; i < kSpan; ++i, input += channels) {
+            asm("" : "+r"(input));  // Or each pixel's offset is kept, on the stack.
             if (i < kTaps / 2 && start + i < 0) continue;
             if (i >= kSpan - kTaps / 2 && i >= inside) continue;
             const V value = hn::LoadU(d, input);
             OARLOCK_UNROLLED
             for (int tap = i % kStride; tap < kTaps; tap += kStride) {
               const int at = (i - tap) / kStride * kVectors + v;
-              if (i >= tap && at < kPixels * kVectors)
-                sums[at] = hn::MulAdd(value, taps[tap], sums[at]);
+              if (i < tap || at >= kPixels * kVectors) continue;
+              sums[at] = hn::MulAdd(value, taps[tap], sums[at]);
+              Settle(sums[at]);
             }
           }
         }

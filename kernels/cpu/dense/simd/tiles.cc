@@ -1,6 +1,7 @@
 #include "kernels/cpu/dense/simd/tiles.h"
 
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "kernels/cpu/dense/simd/instruction_set.h"
@@ -21,6 +22,9 @@ constexpr int64_t kWidth = kLanes<float>;
 // The sums, a row of the panel and one broadcast must fit in 32 registers, or in 16.
 constexpr int kFullVectors = kWidth == 16 ? 4 : 2;
 constexpr int64_t kLongDepth = 256;
+// With more rows, the arithmetic takes longer than reading the weights.
+constexpr int64_t kLegRows = kWidth + kWidth / 4;
+constexpr int64_t kLegBytes = 16 << 10;
 template <typename Kind>
 constexpr int MaxRows(int vectors) {
   return kWidth < 8 || vectors > kFullVectors ? 4 : vectors == kFullVectors ? Kind::kFullRows : 8;
@@ -34,10 +38,11 @@ HWY_INLINE void Fetch(uintptr_t address) {
 
 using Integers = hn::ScalableTag<int32_t>;
 
-// The kinds of arithmetic. Each step of a product takes an element of the left matrix and
-// kStepBytes of the panel for each column.
+// The kinds of arithmetic. Each step of a product takes kTerms elements of the left matrix and
+// kStepBytes of the panel for each lane.
 struct Floats {
   using Sum = V;
+  static constexpr int kTerms = 1;
   static constexpr int kFullRows = 6;
   // Four rows of three vectors take fewer loads than six of two, and every register of AVX2.
   static constexpr int kMaxVectors = kWidth == 8 ? 3 : kFullVectors;
@@ -51,8 +56,30 @@ struct Floats {
   static HWY_INLINE V Finish(const PanelProduct&, int, V sum) { return sum; }
 };
 
+// For few columns. Each has kCount lanes, which take neighbouring terms and are added at the end.
+template <int kCount>
+struct FewColumns : Floats {
+  static constexpr int kTerms = kCount;
+  static constexpr int kMaxVectors = 1;
+  static HWY_INLINE V Element(const float* at) {
+    if (kTerms == 4) return hn::LoadDup128(hn::DFromV<V>(), at);
+    double pair;
+    std::memcpy(&pair, at, sizeof(pair));
+    return hn::BitCast(hn::DFromV<V>(), Splat(pair));
+  }
+  static HWY_INLINE V Finish(const PanelProduct&, int, V sum) {
+    const hn::DFromV<V> d;
+    sum = hn::Add(sum, hn::Reverse2(d, sum));
+    if (kTerms == 4) sum = hn::Add(sum, hn::Reverse4(d, sum));
+    const auto firsts = hn::And(hn::ShiftLeft<kTerms / 2>(hn::Iota(Integers(), 0)),
+                                hn::Set(Integers(), kWidth - 1));
+    return hn::TableLookupLanes(sum, hn::IndicesFromVec(d, firsts));
+  }
+};
+
 struct Words {
   using Sum = hn::Vec<Integers>;
+  static constexpr int kTerms = 1;
   [[maybe_unused]] static constexpr int kFullRows = 6;
   [[maybe_unused]] static constexpr int kMaxVectors = kFullVectors;
   [[maybe_unused]] static constexpr bool kSigned = true;
@@ -124,22 +151,38 @@ struct Quads : Words {
 };
 #endif
 
-// Computes `tiles` tiles from the row `first` on. Each step of each tile fetches `ahead_step`
-// bytes.
+// Some steps of a product. Between such legs its sums wait as they are, so no bit changes.
+struct Leg {
+  const std::byte* panel;
+  const int64_t* offsets;
+  const int64_t* end;
+  const void* resumed;  // The sums so far, or null.
+  void* paused;         // Where they go, unless this is the last leg.
+  int64_t ahead_step;   // Each step of each tile fetches so many bytes.
+};
+
+// Computes `tiles` tiles from the row `first` on.
 template <typename Kind, int kRows, int kVectors>
-void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintptr_t ahead,
-                   int64_t ahead_step) {
+void MultiplyTiles(const PanelProduct& job, const Leg& leg, int64_t first, int64_t tiles,
+                   uintptr_t ahead) {
+  using Sum = Kind::Sum;
+  const int64_t ahead_step = leg.ahead_step;
   const int64_t tail = job.columns - (kVectors - 1) * kWidth;
   for (; tiles > 0; --tiles, first += kRows) {
     const float* rows[kRows];
-    typename Kind::Sum totals[kRows * kVectors];
+    Sum totals[kRows * kVectors];
     OARLOCK_UNROLLED
     for (int r = 0; r < kRows; ++r) rows[r] = job.left + job.row_offsets[first + r];
     OARLOCK_UNROLLED
     for (int i = 0; i < kRows * kVectors; ++i) totals[i] = Kind::Start(job, i % kVectors);
+    if (leg.resumed) {
+      OARLOCK_UNROLLED
+      for (int i = 0; i < kRows * kVectors; ++i)
+        totals[i] = static_cast<const Sum*>(leg.resumed)[first * kVectors + i];
+    }
 
     // In a long product there is time to fetch the tile's place, and the start of the next rows.
-    if (job.depth >= kLongDepth) {
+    if (job.depth >= kLongDepth && !leg.paused) {
       const float* place = (job.addend ? job.addend : job.out) + first * job.out_stride;
       for (int r = 0; r < kRows; ++r, place += job.out_stride) {
         for (int64_t j = 0; j < job.columns; j += 16) __builtin_prefetch(place + j, 1, 2);
@@ -150,10 +193,10 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
       }
     }
 
-    const auto* panel = static_cast<const std::byte*>(job.panel);
-    const int64_t* const end = job.column_offsets + job.depth;
-    for (const int64_t* offset = job.column_offsets; offset != end; ++offset) {
-      typename Kind::Sum weights[kVectors];
+    const std::byte* panel = leg.panel;
+    const int64_t* const end = leg.end;
+    for (const int64_t* offset = leg.offsets; offset != end; offset += Kind::kTerms) {
+      Sum weights[kVectors];
       OARLOCK_UNROLLED
       for (int v = 0; v < kVectors; ++v)
         weights[v] = Kind::Weights(panel + v * kWidth * Kind::kStepBytes);
@@ -171,6 +214,13 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
           Settle(totals[r * kVectors + v]);
         }
       }
+    }
+
+    if (leg.paused) {
+      OARLOCK_UNROLLED
+      for (int i = 0; i < kRows * kVectors; ++i)
+        static_cast<Sum*>(leg.paused)[first * kVectors + i] = totals[i];
+      continue;
     }
 
     V sums[kRows * kVectors];
@@ -203,7 +253,7 @@ void MultiplyTiles(const PanelProduct& job, int64_t first, int64_t tiles, uintpt
   }
 }
 
-using TileFunction = void (*)(const PanelProduct&, int64_t, int64_t, uintptr_t, int64_t);
+using TileFunction = void (*)(const PanelProduct&, const Leg&, int64_t, int64_t, uintptr_t);
 
 template <typename Kind, int kVectors, int... kIndices>
 constexpr std::array<TileFunction, 8> ByRows(std::integer_sequence<int, kIndices...>) {
@@ -212,7 +262,7 @@ constexpr std::array<TileFunction, 8> ByRows(std::integer_sequence<int, kIndices
 
 template <typename Kind, int... kIndices>
 constexpr auto ByVectorsAndRows(std::integer_sequence<int, kIndices...>) {
-  return std::array{ByRows<Kind, kIndices + 1>(
+  return std::array<std::array<TileFunction, 8>, sizeof...(kIndices)>{ByRows<Kind, kIndices + 1>(
       std::make_integer_sequence<int, MaxRows<Kind>(kIndices + 1)>())...};
 }
 
@@ -225,12 +275,35 @@ void MultiplyPanel(const PanelProduct& job) {
   const int64_t tiles = (job.rows + MaxRows<Kind>(vectors) - 1) / MaxRows<Kind>(vectors);
   const int64_t height = job.rows / tiles;
   const int64_t taller = job.rows % tiles;
-  const int64_t steps = tiles * job.depth;
-  const int64_t step = job.prefetch_bytes > 0 ? (job.prefetch_bytes + steps - 1) / steps : 0;
-  const auto ahead = reinterpret_cast<uintptr_t>(job.prefetch);
-  if (taller > 0) kFunctions[vectors - 1][height](job, 0, taller, ahead, step);
-  kFunctions[vectors - 1][height - 1](job, taller * (height + 1), tiles - taller,
-                                      ahead + taller * job.depth * step, step);
+  const auto run = [&](const Leg& leg, const void* prefetch) {
+    const auto ahead = reinterpret_cast<uintptr_t>(prefetch);
+    const int64_t tile_bytes = (leg.end - leg.offsets) / Kind::kTerms * leg.ahead_step;
+    if (taller > 0) kFunctions[vectors - 1][height](job, leg, 0, taller, ahead);
+    kFunctions[vectors - 1][height - 1](job, leg, taller * (height + 1), tiles - taller,
+                                        ahead + taller * tile_bytes);
+  };
+  const int64_t steps = tiles * (job.depth / Kind::kTerms);
+  Leg leg = {static_cast<const std::byte*>(job.panel),
+             job.column_offsets,
+             job.column_offsets + job.depth,
+             nullptr,
+             nullptr,
+             job.prefetch_bytes > 0 ? (job.prefetch_bytes + steps - 1) / steps : 0};
+  if (job.prefetch_bytes <= kLegBytes || tiles == 1 || job.rows > kLegRows)
+    return run(leg, job.prefetch);
+
+  // Few rows wait for memory. They all pass over a leg while it is in the first-level cache, and
+  // fetch the next, so that the weights come in an even stream.
+  typename Kind::Sum sums[kLegRows * Kind::kMaxVectors];
+  const int64_t step_bytes = vectors * kWidth * Kind::kStepBytes;
+  const int64_t leg_steps = kLegBytes / step_bytes;
+  for (const int64_t* const end = leg.end; leg.offsets != end;
+       leg.offsets = leg.end, leg.resumed = sums) {
+    leg.end = leg.offsets + std::min(end - leg.offsets, leg_steps * Kind::kTerms);
+    leg.paused = leg.end == end ? nullptr : sums;
+    run(leg, leg.panel + leg_steps * step_bytes);
+    leg.panel += leg_steps * step_bytes;
+  }
 }
 
 void Dequantize(const int8_t* source, const float* factors, int64_t rows, int64_t width,
@@ -275,8 +348,13 @@ constexpr IntegerKernels kIntegers = {MultiplyPanel<Kind>, Kind::kMaxVectors, Ki
                                       Kind::kOffset, Quantize<Kind>};
 
 template <typename Any, typename NotNegative = Any>
-constexpr TileKernels kKernelsWith = {kWidth,     Floats::kMaxVectors, MultiplyPanel<Floats>,
-                                      Dequantize, kIntegers<Any>,      kIntegers<NotNegative>};
+constexpr TileKernels kKernelsWith = {
+    kWidth,
+    Floats::kMaxVectors,
+    {MultiplyPanel<Floats>, MultiplyPanel<FewColumns<2>>, MultiplyPanel<FewColumns<4>>},
+    Dequantize,
+    kIntegers<Any>,
+    kIntegers<NotNegative>};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 // The innermost loops of a matrix product: a few rows times a few vectors of columns, in registers.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "kernels/cpu/dense/simd/epilogue.h"
@@ -52,7 +53,8 @@ struct IntegerKernels {
 struct TileKernels {
   int64_t lanes;
   int64_t max_vectors;  // In the width of a panel.
-  void (*multiply)(const PanelProduct&);
+  // For MatrixForm::terms of 1, 2 and 4.
+  std::array<void (*)(const PanelProduct&), 3> multiply;
   // Turns rows of `width` i8 into floats, each column with its factor.
   void (*dequantize)(const int8_t* source, const float* factors, int64_t rows, int64_t width,
                      float* target);
