@@ -127,7 +127,7 @@ bool GainsFromProduct(const Window& window, ConvResult result) {
   const auto is_reversible = [](const WindowAxis& axis) {
     return axis.stride == 1 && std::max(axis.pad_before, axis.pad_after) < axis.extent();
   };
-  // These were measured beside oneDNN's kernels for AVX2. It has another family for AVX-512.
+  // This beats oneDNN's kernels for AVX2, but takes a tenth longer than those for AVX-512.
   if (Tiles().lanes != 8 || !window.channels_last || window.rank != 2 || window.groups != 1 ||
       window.batch * window.output_pixels() < kLeastPixels)
     return false;
