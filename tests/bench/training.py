@@ -1,7 +1,8 @@
 """One training step in f32 on one thread: its share of the FMA peak, and its ratios to the peers.
 
 Each runs two steps, of which the second counts; PyTorch on networks of the same sizes. Work is
-that of the program's convolutions and matrix products.
+that of the program's convolutions and matrix products. The engines take turns for some rounds and
+the best of each counts, since a busy host slows one step by up to a half.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from support.cli import BINARY, ROOT
 
 MADE = ROOT.parent / "shared" / "corpus" / "made"
 LOSSES = {"gpt2-small-train": "tmp_50", "resnet50-train": "mean_0.tmp_0"}
+OURS = {"Oarlock": [], "Oarlock, recomputing nothing": ["-p", "run-training"]}
 PEERS = ["Paddle", "PyTorch", "torch.compile"]
 
 
@@ -104,10 +106,24 @@ def fma_peak() -> float:
     return float(launch(ROOT / "bazel-bin" / "tests" / "bench" / "fma_peak").output)
 
 
+def step_in(engine: str, folder: Path, inputs: Path) -> Process:
+    if engine == "Paddle":
+        return launch(sys.executable, __file__, "--paddle-step", folder, inputs)
+    if engine in PEERS:
+        return step_in_pytorch(folder.name, compiled=engine == "torch.compile")
+    files = [folder / "model.pdmodel", "--startup", folder / "startup.pdmodel", "--input", inputs]
+    return launch(BINARY, "run", *files, "--threads", 1, "--repeat", 1, "--json", *OURS[engine])
+
+
+def seconds_of(step: Process) -> float:
+    return float(step.json()["min_cpu_ms"]) / 1e3
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", nargs="+", choices=list(LOSSES), default=list(LOSSES))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--paddle-step", nargs=2, type=Path, help=argparse.SUPPRESS)
     options, _ = parser.parse_known_args()
     if options.paddle_step:
@@ -117,34 +133,23 @@ def main() -> int:
         print("training: skipped, since it needs ../shared", file=sys.stderr)
         return 0
 
-    peak = fma_peak()
+    peak = max(fma_peak() for _ in range(options.rounds))
     rows = [
         ["one step", "engine", "s", f"share of {peak:.0f} GFLOP/s", "peak MiB", "our time over it"]
     ]
     for name in options.programs:
         folder = MADE / name
         work = operations(folder / "model.pdmodel") / 1e9
+        runs: dict[str, list[Process]] = {engine: [] for engine in [*OURS, *options.peers]}
         with tempfile.TemporaryDirectory() as scratch:
             inputs = Path(scratch) / "inputs.npz"
             np.savez(inputs, **inputs_of(name))
-            files = [
-                folder / "model.pdmodel",
-                "--startup",
-                folder / "startup.pdmodel",
-                "--input",
-                inputs,
-            ]
-            run = [BINARY, "run", *files, "--threads", 1, "--repeat", 1, "--json"]
-            steps = {"Oarlock": launch(*run)}
-            steps["Oarlock, recomputing nothing"] = launch(*run, "-p", "run-training")
-            for peer in options.peers:
-                if peer == "Paddle":
-                    steps[peer] = launch(sys.executable, __file__, "--paddle-step", folder, inputs)
-                else:
-                    steps[peer] = step_in_pytorch(name, compiled=peer == "torch.compile")
-        ours = steps["Oarlock"].json()["min_cpu_ms"] / 1e3
+            for engine in list(runs) * options.rounds:
+                runs[engine].append(step_in(engine, folder, inputs))
+        steps = {engine: min(rounds, key=seconds_of) for engine, rounds in runs.items()}
+        ours = seconds_of(steps["Oarlock"])
         for engine, step in steps.items():
-            seconds = step.json()["min_cpu_ms"] / 1e3
+            seconds = seconds_of(step)
             figures = [f"{seconds:.2f}", f"{work / seconds / peak:.0%}", f"{step.peak_mib:.0f}"]
             title = f"{name}, {work:.0f} GFLOP" if engine == "Oarlock" else ""
             rows.append([title, engine, *figures, f"{ours / seconds:.2f}"])
