@@ -94,7 +94,7 @@ bool Sizes::Match(std::string_view pattern, const Dims& dims) {
       if (!tried.Solve(item, *dim++)) return false;
       continue;
     }
-    tried.rest_.emplace(dim, dim + spare + 1);
+    tried.rest_.emplace(dim, dim + (spare + 1));  // `spare` alone may be -1.
     if (rest_ && rest_ != tried.rest_) return false;
     dim += spare + 1;
   }
