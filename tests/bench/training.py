@@ -93,8 +93,8 @@ print('\\n{{"min_cpu_ms": %f}}' % time_pytorch({name!r}, "cpu", 1, {compiled}))
     return launch(python, "-c", code)
 
 
-def fma_peak() -> float:
-    """In GFLOP/s."""
+def fma_peak(rounds: int) -> float:
+    """The best of the rounds, in GFLOP/s."""
     build = [
         "bazel",
         "build",
@@ -103,7 +103,8 @@ def fma_peak() -> float:
         "//tests/bench:fma_peak",
     ]
     subprocess.run([ROOT / "dev", *build], check=True)
-    return float(launch(ROOT / "bazel-bin" / "tests" / "bench" / "fma_peak").output)
+    program = ROOT / "bazel-bin" / "tests" / "bench" / "fma_peak"
+    return max(float(launch(program).output) for _ in range(rounds))
 
 
 def step_in(engine: str, folder: Path, inputs: Path) -> Process:
@@ -133,7 +134,7 @@ def main() -> int:
         print("training: skipped, since it needs ../shared", file=sys.stderr)
         return 0
 
-    peak = max(fma_peak() for _ in range(options.rounds))
+    peak = fma_peak(options.rounds)
     rows = [
         ["one step", "engine", "s", f"share of {peak:.0f} GFLOP/s", "peak MiB", "our time over it"]
     ]
